@@ -1,0 +1,94 @@
+"""The C backend: NumPy's arrays, with products, formulas and whole epochs in native code."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from nunn.backend import Array, Declined, Plan, Settings
+from nunn.errors import BackendError, DataError
+from nunn.formulas import Formula
+from nunn_backends.c.native import Formulas, aligned, ffi, lib
+from nunn_backends.c.program import NativeProgram
+from nunn_backends.c.threads import available_threads
+from nunn_backends.numpy.backend import NumpyBackend
+
+
+def instruction_sets() -> list[str]:
+    """Those that this build and this processor have, fastest first."""
+    names = ["avx512", "avx2", "neon", "baseline"]
+    return [name for name in names if lib.nunn_kernels(name.encode(), False) != ffi.NULL]
+
+
+class COptions(Settings):
+    """`threads` is the most to use; `isa` overrides the choice of instruction set."""
+
+    threads: int | None = Field(default=None, ge=1, le=lib.MAX_THREADS)
+    isa: Literal["avx512", "avx2", "neon", "baseline"] | None = None
+
+
+class CBackend(NumpyBackend):
+    """Storage, reductions and gathers stay NumPy's."""
+
+    Options = COptions
+
+    def __init__(self, options: COptions | None = None) -> None:
+        super().__init__(options)
+        present = instruction_sets()
+        self.isa: str = self.options.isa or present[0]
+        if self.isa not in present:
+            raise BackendError(f"this processor has no {self.isa}: use {' or '.join(present)}")
+        self.threads: int = self.options.threads or min(available_threads(), lib.MAX_THREADS)
+        self.device = f"CPU, {self.isa}, up to {self.threads} thread{'s' * (self.threads > 1)}"
+
+    def compile(self, plan: Plan) -> NativeProgram:
+        return NativeProgram(plan, self._kernels(plan.dtype), self.isa, self.threads)
+
+    def matmul(
+        self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> None:
+        kernels = self._kernels(out.dtype)
+        rows, depth = a.shape[::-1] if transpose_a else a.shape
+        inner, columns = b.shape[::-1] if transpose_b else b.shape
+        if inner != depth or out.shape != (rows, columns) or not 0 < depth * out.size < 2**62:
+            raise DataError(f"cannot multiply {a.shape} by {b.shape} into {out.shape}")
+        if max(rows, depth, columns) > 2**30:
+            raise DataError("a matrix has at most 2**30 rows or columns")
+
+        def padded(shape: tuple[int, ...]) -> Array:
+            stride = lib.nunn_stride(kernels, shape[1])
+            return aligned(shape[0] * stride, out.dtype).reshape(-1, stride)
+
+        right, product = padded(b.shape), padded(out.shape)
+        right[:, : b.shape[1]] = b
+        arrays = np.ascontiguousarray(a, out.dtype), right, product, aligned(lib.PACK_BYTES, "u1")
+        a_at, b_at, c_at, pack = map(ffi.from_buffer, arrays)
+        lib.nunn_multiply(
+            kernels, rows, depth, columns, a_at, transpose_a, b_at, transpose_b, c_at, pack
+        )
+        out[...] = product[:, :columns]
+
+    def map(self, formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        shape, size, dtype = outputs[0].shape, outputs[0].size, outputs[0].dtype
+        if (len(inputs), len(outputs)) != (formula.inputs, len(formula.outputs)):
+            raise DataError(f"the formula maps {formula.inputs} matrices to {len(formula.outputs)}")
+        try:
+            kernels, native = self._kernels(dtype), Formulas([formula], dtype)
+        except Declined:
+            return super().map(formula, inputs, outputs)
+        count = -(-size // 16) * 16  # whole vectors on every instruction set
+        rows = aligned(count * (len(inputs) + len(outputs)), dtype).reshape(-1, count)
+        for row, matrix in zip(rows, inputs, strict=False):
+            row[:size].reshape(shape)[...] = matrix
+        pointers = [ffi.from_buffer(row) for row in rows]
+        lib.nunn_map(
+            kernels, native.pointer, count, pointers[: len(inputs)], pointers[len(inputs) :]
+        )
+        for row, matrix in zip(rows[len(inputs) :], outputs, strict=True):
+            matrix[...] = row[:size].reshape(shape)
+
+    def _kernels(self, dtype: np.dtype[Any]) -> Any:
+        if dtype not in (np.float32, np.float64):
+            raise DataError(f"matrices are float32 or float64, not {dtype}")
+        return lib.nunn_kernels(self.isa.encode(), dtype == np.float64)

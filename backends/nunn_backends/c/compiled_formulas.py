@@ -1,0 +1,61 @@
+"""The formulas that are compiled into the extension, and the header that holds them."""
+
+from collections.abc import Hashable
+from functools import cache
+
+from nunn.errors import ConfigError
+from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Formula, render
+from nunn.formulas.stages import Update, trace_activation, trace_activation_and_slope, trace_loss
+
+OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
+
+
+@cache
+def compiled_formulas() -> dict[Hashable, Formula]:
+    """Every structure that nunn's own activations, losses and optimizers trace to."""
+    formulas = [Update(optimizer()).formula for optimizer in OPTIMIZERS]
+    for activation in (kind() for kind in ACTIVATIONS):
+        formulas += [trace_activation(activation), trace_activation_and_slope(activation)]
+        for loss in LOSSES:
+            try:
+                formulas.append(trace_loss(loss(), activation)[1])
+            except ConfigError:
+                continue  # this loss does not fit this output
+    return {formula.structure: formula for formula in formulas}
+
+
+def _function(number: int, formula: Formula) -> str:
+    inputs = [f"in{k}" for k in range(formula.inputs)]
+    outputs = [f"out{k}" for k in range(len(formula.outputs))]
+    scalars = [f"s{k}" for k in range(len(formula.scalars))]
+    locals_ = [f"const vec *{name} = in[{k}];" for k, name in enumerate(inputs)]
+    locals_ += [f"vec *{name} = out[{k}];" for k, name in enumerate(outputs)]
+    locals_ += [f"const vec {name} = splat(scalars[{k}]);" for k, name in enumerate(scalars)]
+    arguments = [*(f"{name}[i]" for name in inputs), *scalars]
+    body = render(formula, arguments, [f"{name}[i]" for name in outputs], "vec")
+    return (
+        f"static void formula{number}(size_t count, const real *scalars, vec *const *in, "
+        f"vec *const *out) {{\n    (void)scalars; {' '.join(locals_)}\n"
+        f"    for (size_t i = 0; i < count; i++) {{ {body} }}\n}}\n"
+    )
+
+
+def header() -> str:
+    """The text of generated_formulas.h."""
+    formulas = list(compiled_formulas().values())
+    # A selection is a plain function of four values; the others are ufuncs.
+    operations = " ".join(
+        f"F({number}, {getattr(OPERATIONS[name], 'nin', 4)}, {name})"
+        for name, number in OPERATION_NUMBERS.items()
+    )
+    names = ", ".join(f"formula{number}" for number in range(len(formulas)))
+    return (
+        f"#define OPERATIONS(F) {operations}\n"
+        + "".join(_function(*numbered) for numbered in enumerate(formulas))
+        + f"static Builtin *const BUILTINS[] = {{{names}}};\n"
+    )
+
+
+def structures() -> str:
+    """The structures in order, one a line. The extension keeps this to match formulas against."""
+    return "\n".join(map(repr, compiled_formulas()))

@@ -1,0 +1,74 @@
+"""The extension, and the memory and formulas that are handed to it."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array, Declined
+from nunn.formulas import Formula
+from nunn_backends.c.compiled_formulas import OPERATION_NUMBERS
+
+_extension = import_module("nunn_backends.c._native")
+ffi: Any = _extension.ffi
+lib: Any = _extension.lib
+
+_COMPILED = {
+    structure: number
+    for number, structure in enumerate(ffi.string(lib.nunn_structures).decode().splitlines())
+}
+
+
+def aligned(count: int, dtype: Any) -> Array:
+    """Zeros that start on a cache line."""
+    size = count * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype)
+
+
+def _assemble(formula: Formula) -> tuple[list[Any], list[int]]:
+    """The interpreter's instructions, which reuse registers, and where the results end up."""
+    first = formula.inputs + len(formula.scalars)
+    steps, outputs = list(formula.instructions), list(formula.outputs)
+    for place, number in enumerate(outputs):
+        if number < formula.inputs:  # copy it, in case another output overwrites that input
+            outputs[place] = first + len(steps)
+            steps.append(("maximum", (number, number)))  # type: ignore[arg-type]
+    last_use = {number: time for time, (_, operands) in enumerate(steps) for number in operands}
+    last_use |= dict.fromkeys(outputs, len(steps))
+    homes, code = list(range(first)), []
+    free = list(reversed(range(first, first + lib.MAX_REGISTERS)))
+    for time, (operation, operands) in enumerate(steps):
+        free += {
+            homes[number] for number in operands if number >= first and last_use[number] == time
+        }
+        if not free:
+            raise Declined(f"a formula holds more than {lib.MAX_REGISTERS} values at once")
+        homes.append(free.pop())
+        code.append((OPERATION_NUMBERS[operation], homes[-1], [homes[n] for n in operands]))
+    return code, [homes[number] for number in outputs]
+
+
+class Formulas:
+    """An array of C formulas, with the memory that they point to."""
+
+    def __init__(self, formulas: list[Formula], dtype: np.dtype[Any]) -> None:
+        self._kept: list[Any] = []
+        described = [self._describe(formula, dtype) for formula in formulas]
+        self.interpreted = sum(fields[0] < 0 for fields in described)
+        self.pointer = ffi.new("Formula[]", described)
+
+    def _describe(self, formula: Formula, dtype: np.dtype[Any]) -> tuple[Any, ...]:
+        inputs, scalars, outputs = formula.inputs, len(formula.scalars), len(formula.outputs)
+        if max(inputs, outputs) > lib.MAX_ARRAYS or scalars > lib.MAX_SCALARS:
+            raise Declined(
+                f"a formula has over {lib.MAX_ARRAYS} inputs or {lib.MAX_SCALARS} scalars"
+            )
+        code, results = _assemble(formula)
+        with np.errstate(over="ignore"):
+            values = np.array(formula.scalars, dtype)
+        memory = ffi.new("Instruction[]", code), ffi.new("int[]", results), ffi.from_buffer(values)
+        self._kept.append(memory)
+        builtin = _COMPILED.get(repr(formula.structure), -1)
+        return builtin, inputs, scalars, len(code), outputs, *memory

@@ -1,0 +1,204 @@
+"""Whole epochs in C. This side owns the memory and checks everything that C will trust."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array, Plan, Program, Rows, Steps
+from nunn.errors import DataError, NotFiniteError
+from nunn_backends.c.native import Formulas, aligned, ffi, lib
+from nunn_backends.c.threads import WAKE_COST, best_parts
+
+_LOSS_INPUTS = {"logits": lib.LOGITS, "softmax": lib.SOFTMAX, "log_softmax": lib.LOG_SOFTMAX}
+MAX_BATCH = 1 << 30  # C counts a batch's rows in an int
+
+
+class Loaded(NamedTuple):
+    """Examples that C reads where they are."""
+
+    size: int
+    examples: Any
+    buffers: list[Any]  # these keep the arrays alive, and stop them from being resized
+
+
+class NativeProgram(Program):
+    """Trains on a layout cut into one part a thread, and predicts from a plain copy of it."""
+
+    def __init__(self, plan: Plan, kernels: Any, instruction_set: str, threads: int) -> None:
+        super().__init__(plan)
+        self.threads, self._lanes = threads, lib.nunn_lanes(kernels)
+        formulas = [plan.loss, plan.update.formula, *plan.activations, *plan.hidden]
+        self._formulas = Formulas(formulas, plan.dtype)
+        self.path = f"native epoch ({instruction_set})"
+        if self._formulas.interpreted:
+            self.path += ", with interpreted formulas"
+        self._sizes = ffi.new("int[]", plan.sizes)
+        self._shapes = [(a + 1, lib.nunn_stride(kernels, b)) for a, b in pairwise(plan.sizes)]
+        self._plain = aligned(sum(rows * stride for rows, stride in self._shapes), plan.dtype)
+        self._plain_is_current = False
+        first, layers = self._formulas.pointer, len(plan.activations)
+        self._net = ffi.new(
+            "Network *",
+            {
+                "kernels": kernels,
+                "layers": layers,
+                "sizes": self._sizes,
+                "loss": first,
+                "update": first + 1,
+                "activations": first + 2,
+                "hidden": first + 2 + layers,
+                "softmax": plan.softmax,
+                "loss_input": _LOSS_INPUTS[plan.loss_input],
+                "plain": ffi.from_buffer(self._plain),
+            },
+        )
+        self._lay_out(1)
+        self._batch = 0  # that the parts and the scratch memory were chosen for
+        self._scratch, self._scratch_size = ffi.NULL, 0
+        self._one_row_size = lib.nunn_infer_bytes(self._net, 1, 1)
+        self._row_cost = plan.parameter_count / self._lanes + 30
+
+    @property
+    def parts(self) -> int:
+        """How many threads the latest training asked for."""
+        return int(self._net.parts)
+
+    def read(self) -> Array:
+        return self._to_rows(self._state)
+
+    def write(self, state: Array) -> None:
+        self._plain_is_current = False
+        for slot, row in zip(self._state, state, strict=True):
+            for plain, values in zip(self._plain_layers(), self.plan.split(row), strict=True):
+                plain[0][...], plain[1][...] = values
+            lib.nunn_exchange(self._net, ffi.from_buffer(slot), self._net.plain, False)
+
+    def checkpoint(self) -> tuple[int, Array]:
+        return self._net.parts, self._state.copy()
+
+    def rollback(self, checkpoint: tuple[int, Array]) -> None:
+        parts, state = checkpoint
+        if parts != self.parts:
+            self._lay_out(parts)
+        self._state[...], self._plain_is_current, self._batch = state, False, 0
+
+    def is_finite(self) -> bool:
+        return bool(lib.nunn_state_is_finite(self._net))
+
+    def load(self, rows: Rows) -> Loaded:
+        x, y, weights = rows
+        size, sizes = len(x), self.plan.sizes
+        buffers = [self._buffer(x, (size, sizes[0])), self._buffer(y, (size, sizes[-1]))]
+        if weights is not None:
+            buffers.append(self._buffer(weights, (size,)))
+        return Loaded(size, ffi.new("Examples *", [size, *buffers]), buffers)
+
+    def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
+        shape = -(-len(order) // batch_size), 2, len(self.plan.update.formula.scalars)
+        self._prepare(batch_size)
+        return self._run(data, order, self._buffer(steps.scalars, shape), ffi.NULL)
+
+    def gradients(self, data: Loaded) -> Array:
+        self._prepare(data.size)
+        gradient = aligned(self._net.slot_size, self.plan.dtype)
+        self._run(data, np.arange(data.size), ffi.NULL, ffi.from_buffer(gradient))
+        return self._to_rows(gradient[None])[0]
+
+    def predict(self, x: Array) -> Array:
+        rows, plan = len(x), self.plan
+        out = np.empty((rows, plan.sizes[-1]), plan.dtype)
+        self._infer(self._buffer(x, (rows, plan.sizes[0])), ffi.NULL, ffi.NULL, rows, out)
+        return out
+
+    def cost(self, data: Loaded) -> float:
+        total, examples = np.zeros(1), data.examples
+        self._infer(examples.x, examples.y, examples.weights, data.size, total)
+        return float(total[0])
+
+    def _buffer(self, array: Array, shape: tuple[int, ...]) -> Any:
+        """cffi would take any dtype or size, so this is what keeps C in bounds."""
+        if array.shape != shape or array.dtype != self.plan.dtype or not shape[0]:
+            raise DataError(f"expected {self.plan.dtype} {shape}, not {array.dtype} {array.shape}")
+        return ffi.from_buffer(array)
+
+    def _lay_out(self, parts: int) -> None:
+        trial = ffi.new("Network *", self._net[0])
+        trial.parts = parts
+        trial.slot_size, slots = lib.nunn_slot_size(trial), self.plan.state_shape[0]
+        state = aligned(slots * trial.slot_size, self.plan.dtype).reshape(slots, -1)
+        trial.state = ffi.from_buffer(state)
+        self._net, self._state = trial, state  # together, so that a failure above changes nothing
+
+    def _prepare(self, batch: int) -> None:
+        if batch == self._batch:
+            return
+        if not 0 < batch <= MAX_BATCH:
+            raise DataError(f"a batch has 1 to {MAX_BATCH:,} rows, not {batch:,}")
+        self._batch = 0
+        parts = best_parts(self.plan.sizes, batch, self._lanes, self.threads)
+        if parts != self.parts:
+            self._cut_into(parts)
+        self._reserve(lib.nunn_train_bytes(self._net, batch))
+        self._batch = batch
+
+    def _cut_into(self, parts: int) -> None:
+        old_net, old_state, self._plain_is_current = self._net, self._state, False
+        try:
+            self._lay_out(parts)
+            for old, new in zip(old_state, self._state, strict=True):
+                lib.nunn_exchange(old_net, ffi.from_buffer(old), old_net.plain, True)
+                lib.nunn_exchange(self._net, ffi.from_buffer(new), old_net.plain, False)
+        except BaseException:  # Ctrl-C here must not leave half of the weights
+            self._net, self._state = old_net, old_state
+            raise
+
+    def _reserve(self, size: int) -> None:
+        if size > self._scratch_size:
+            self._scratch, self._scratch_size = ffi.from_buffer(aligned(size, np.uint8)), size
+
+    def _run(self, data: Loaded, order: Array, scalars: Any, gradient: Any) -> Array:
+        losses = np.empty(-(-len(order) // self._batch))
+        numbers = ffi.from_buffer("int64_t[]", np.ascontiguousarray(order, np.int64))
+        self._plain_is_current = False
+        status = lib.nunn_train(
+            self._net, data.examples, numbers, len(numbers), self._batch, scalars,
+            ffi.from_buffer("double[]", losses), gradient, self._scratch,
+        )  # fmt: skip
+        if status == lib.NO_SUCH_ROW:
+            raise DataError(f"a row number is outside the {data.size} loaded rows")
+        if status == lib.NOT_FINITE:
+            raise NotFiniteError
+        return losses
+
+    def _infer(self, x: Any, y: Any, weights: Any, rows: int, out: Array) -> None:
+        net = self._net
+        if not self._plain_is_current:
+            lib.nunn_exchange(net, net.state, net.plain, True)
+            self._plain_is_current = True
+        threads, size = 1, self._one_row_size
+        if rows > 1:
+            threads = min(self.threads, 1 + int(rows * self._row_cost / WAKE_COST))
+            size = lib.nunn_infer_bytes(net, rows, threads)
+        if size > self._scratch_size:
+            self._reserve(size)
+        if lib.nunn_infer(net, x, y, weights, rows, ffi.from_buffer(out), threads, self._scratch):
+            raise NotFiniteError
+
+    def _plain_layers(self) -> list[tuple[Array, Array]]:
+        """Views of (W, b) in the plain layout."""
+        layers, start = [], 0
+        for (rows, stride), outputs in zip(self._shapes, self.plan.sizes[1:], strict=True):
+            layer = self._plain[start : start + rows * stride].reshape(rows, stride)[:, :outputs]
+            layers.append((layer[:-1].T, layer[-1]))
+            start += rows * stride
+        return layers
+
+    def _to_rows(self, slots: Array) -> Array:
+        self._plain_is_current = False
+        rows = np.empty((len(slots), self.plan.parameter_count), self.plan.dtype)
+        for slot, row in zip(slots, rows, strict=True):
+            lib.nunn_exchange(self._net, ffi.from_buffer(slot), self._net.plain, True)
+            for plain, values in zip(self._plain_layers(), self.plan.split(row), strict=True):
+                values[0][...], values[1][...] = plain
+        return rows

@@ -1,0 +1,66 @@
+/* What Python sees. cffi reads this file as it stands, so it has no preprocessor lines.
+ *
+ * The C code allocates nothing. Python owns all memory and aligns it to 64 bytes, except for the
+ * user's examples. A `void *` points to floats or doubles, as the kernels were chosen.
+ */
+
+enum { MAX_ARRAYS = 16, MAX_SCALARS = 96, MAX_REGISTERS = 32, MAX_THREADS = 64 };
+enum { LOGITS, SOFTMAX, LOG_SOFTMAX }; /* what the loss reads */
+enum { DONE, NOT_FINITE, NO_SUCH_ROW };
+
+/* Operands and results number the inputs, then the scalars, then the registers. */
+typedef struct {
+    int operation, result, operands[4];
+} Instruction;
+
+typedef struct {
+    int builtin; /* the compiled formula of the same structure, or -1 to interpret `code` */
+    int inputs, scalars, instructions, outputs;
+    const Instruction *code;
+    const int *results;
+    const void *values; /* the scalars */
+} Formula;
+
+typedef struct Kernels Kernels;
+
+typedef struct {
+    const Kernels *kernels;
+    int layers;
+    const int *sizes; /* [layers + 1] */
+    const Formula *activations, *hidden, *loss, *update;
+    int softmax, loss_input;
+    int parts;        /* slices of each hidden layer; they fix the order of sums */
+    size_t slot_size; /* of `state`, from nunn_slot_size */
+    void *state;      /* [parameters, then each moment][slot_size], laid out for training */
+    void *plain;      /* each layer's [inputs + 1][stride], with the bias last, for prediction */
+} Network;
+
+typedef struct {
+    int64_t rows;
+    const void *x, *y, *weights; /* [rows][inputs], [rows][outputs], and [rows] or NULL */
+} Examples;
+
+/* NULL if the build or the processor lacks the instruction set. */
+const Kernels *nunn_kernels(const char *instruction_set, int is_double);
+int nunn_lanes(const Kernels *kernels);
+size_t nunn_stride(const Kernels *kernels, int columns);
+
+size_t nunn_slot_size(const Network *net);
+void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain);
+int nunn_state_is_finite(const Network *net);
+
+/* Both return DONE, or what is wrong with the examples. With `gradient`, a slot, nothing is
+ * updated. With `y`, `out` gets one double: the summed loss. */
+size_t nunn_train_bytes(const Network *net, int batch);
+int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
+               int batch, const void *scalars, double *losses, void *gradient, void *scratch);
+size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads);
+int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
+               void *out, int threads, void *scratch);
+
+/* The array methods, on matrices whose rows are padded to nunn_stride. */
+enum { PACK_BYTES = 65536 };
+void nunn_multiply(const Kernels *kernels, int rows, int depth, int columns, const void *a,
+                   int transpose_a, const void *b, int transpose_b, void *c, void *pack);
+void nunn_map(const Kernels *kernels, const Formula *formula, size_t count, void **inputs,
+              void **outputs);

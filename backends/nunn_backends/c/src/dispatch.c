@@ -1,0 +1,74 @@
+/* Chooses a build of the kernels at run time, and forwards Python's calls to it. */
+#include <string.h>
+
+#include "float_mode.h"
+#include "kernels.h"
+
+#define OFFER(name, supported)                                                                     \
+    extern const Kernels kernels_##name##_32, kernels_##name##_64;                                 \
+    if (strcmp(instruction_set, #name) == 0 && (supported))                                        \
+    return is_double ? &kernels_##name##_64 : &kernels_##name##_32
+
+const Kernels *nunn_kernels(const char *instruction_set, int is_double) {
+#if defined(__x86_64__)
+    /* These also ask whether the operating system saves the wide registers. */
+    int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+               __builtin_cpu_supports("bmi");
+    OFFER(avx512, avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"));
+    OFFER(avx2, avx2);
+#elif defined(__aarch64__)
+    OFFER(neon, 1);
+#endif
+    OFFER(baseline, 1);
+    return NULL;
+}
+
+int nunn_lanes(const Kernels *kernels) { return kernels->lanes; }
+
+size_t nunn_stride(const Kernels *kernels, int columns) { return kernels->stride(columns); }
+
+size_t nunn_slot_size(const Network *net) { return net->kernels->slot_size(net); }
+
+void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain) {
+    net->kernels->exchange(net, slot, plain, to_plain);
+}
+
+int nunn_state_is_finite(const Network *net) {
+    FloatMode caller = flush_subnormals();
+    int finite = net->kernels->state_is_finite(net);
+    restore_float_mode(caller);
+    return finite;
+}
+
+size_t nunn_train_bytes(const Network *net, int batch) {
+    return net->kernels->train_bytes(net, batch);
+}
+
+int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
+               int batch, const void *scalars, double *losses, void *gradient, void *scratch) {
+    return net->kernels->train(net, examples, order, rows, batch, scalars, losses, gradient,
+                               scratch);
+}
+
+size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads) {
+    return net->kernels->infer_bytes(net, rows, threads);
+}
+
+int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
+               void *out, int threads, void *scratch) {
+    return net->kernels->infer(net, x, y, weights, rows, out, threads, scratch);
+}
+
+void nunn_multiply(const Kernels *kernels, int rows, int depth, int columns, const void *a,
+                   int transpose_a, const void *b, int transpose_b, void *c, void *pack) {
+    FloatMode caller = flush_subnormals();
+    kernels->multiply(rows, depth, columns, a, transpose_a, b, transpose_b, c, pack);
+    restore_float_mode(caller);
+}
+
+void nunn_map(const Kernels *kernels, const Formula *formula, size_t count, void **inputs,
+              void **outputs) {
+    FloatMode caller = flush_subnormals();
+    kernels->map(formula, count, inputs, outputs);
+    restore_float_mode(caller);
+}

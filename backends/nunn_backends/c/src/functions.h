@@ -1,0 +1,82 @@
+/* The operations of a formula on whole vectors, each within a few ulps of libm. */
+#pragma once
+#include "vector.h"
+
+enum { FRACTION_BITS = BY_PRECISION(23, 52), EXPONENT_BIAS = BY_PRECISION(127, 1023) };
+
+#define SIGN_BIT ((real_bits)1 << (REAL_BITS - 1))
+/* Adding this rounds to a whole number, and leaves that number in the low bits. */
+#define ROUNDER ((real)1.5 * (real)((real_bits)1 << FRACTION_BITS))
+/* log 2 in two parts. The first is short enough that its product with an exponent is exact. */
+#define LOG2_HIGH ((real)BY_PRECISION(0x1.62ep-1, 0x1.62e42feep-1))
+#define LOG2_LOW ((real)BY_PRECISION(3.1946184945309417e-5, 1.9082149292705877e-10))
+
+INLINE vec op_add(vec a, vec b) { return a + b; }
+INLINE vec op_subtract(vec a, vec b) { return a - b; }
+INLINE vec op_multiply(vec a, vec b) { return a * b; }
+INLINE vec op_divide(vec a, vec b) { return a / b; }
+INLINE vec op_negative(vec a) { return -a; }
+INLINE vec op_absolute(vec a) { return (vec)((bits)a & ~SIGN_BIT); }
+INLINE vec op_maximum(vec a, vec b) { return op_if_equal(a, a, larger(a, b), a); }
+INLINE vec op_minimum(vec a, vec b) { return op_if_equal(a, a, smaller(a, b), a); }
+
+/* Splits exp(x) into 2 * half_scale * (1 + result), for x within the range of `clamp_exponent`. */
+INLINE vec split_exp(vec x, vec *half_scale) {
+    static const real INVERSE_FACTORIALS[] = {
+        1. / 2,     1. / 6,      1. / 24,      1. / 120,      1. / 720,       1. / 5040,
+        1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    enum { TERMS = BY_PRECISION(6, 12) };
+    vec rounded = multiply_add(x, splat((real)1.4426950408889634), splat(ROUNDER));
+    vec n = rounded - ROUNDER;
+    vec r = multiply_add(n, splat(-LOG2_LOW), multiply_add(n, splat(-LOG2_HIGH), x));
+    *half_scale = (vec)(((bits)rounded + (EXPONENT_BIAS - 1)) << FRACTION_BITS);
+    vec series = splat(INVERSE_FACTORIALS[TERMS - 1]);
+    UNROLL for (int term = TERMS - 2; term >= 0; term--) series =
+        multiply_add(series, r, splat(INVERSE_FACTORIALS[term]));
+    return multiply_add(series, r * r, r);
+}
+
+/* Just past where exp underflows and overflows. */
+INLINE vec clamp_exponent(vec x) {
+    return smaller(splat(BY_PRECISION(88.8f, 709.9)),
+                   larger(splat(BY_PRECISION(-87.4f, -708.5)), x));
+}
+
+INLINE vec op_exp(vec x) {
+    vec half_scale, rest = split_exp(clamp_exponent(x), &half_scale);
+    return multiply_add(rest, splat(2), splat(2)) * half_scale;
+}
+
+INLINE vec op_expm1(vec x) {
+    vec half_scale, rest = split_exp(clamp_exponent(x), &half_scale);
+    return multiply_add(half_scale, rest, half_scale - (real)0.5) * 2;
+}
+
+/* With h = expm1(2|x|) / 2, tanh |x| = h / (h + 1), which keeps its digits near zero. */
+INLINE vec op_tanh(vec x) {
+    vec half_scale, rest = split_exp(smaller(splat(40), op_absolute(x + x)), &half_scale);
+    vec h = multiply_add(half_scale, rest, half_scale - (real)0.5);
+    return (vec)((bits)(h / (h + 1)) | ((bits)x & SIGN_BIT));
+}
+
+/* x = m 2^n with m near 1, and log m = 2 atanh(s) for s = (m - 1) / (m + 1). */
+INLINE vec op_log(vec x) {
+    enum { TERMS = BY_PRECISION(4, 10) };
+    const bits one = (bits)splat(1), lowest_m = (bits)splat((real)0.7071067811865476);
+    bits exponent = ((bits)x + (one - lowest_m)) >> FRACTION_BITS;
+    vec m = (vec)((bits)x + one - (exponent << FRACTION_BITS));
+    vec n = (vec)(exponent + (bits)splat(ROUNDER)) - (ROUNDER + EXPONENT_BIAS);
+    vec s = (m - 1) / (m + 1), square = s * s, series = splat((real)2 / (2 * TERMS + 1));
+    UNROLL for (int term = TERMS - 1; term >= 0; term--) series =
+        multiply_add(series, square, splat((real)2 / (real)(2 * term + 1)));
+    vec result = multiply_add(n, splat(LOG2_HIGH), multiply_add(s, series, n * LOG2_LOW));
+    const vec zero = splat(0), infinity = splat(__builtin_inff());
+    result = op_if_less(x, infinity, result, x);
+    return op_if_less(zero, x, result, op_if_equal(x, zero, -infinity, splat(__builtin_nanf(""))));
+}
+
+/* The second term gives back what rounding 1 + x lost. */
+INLINE vec op_log1p(vec x) {
+    vec sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    return op_log(sum) + op_if_equal(lost, lost, lost, splat(0));
+}

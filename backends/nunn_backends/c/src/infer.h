@@ -1,0 +1,116 @@
+/* Prediction and cost. Threads take blocks of rows, and a row's result depends on no other row. */
+#pragma once
+#include <stdatomic.h>
+
+#include "output.h"
+#include "pool.h"
+#include "product.h"
+
+typedef struct {
+    const Network *net;
+    const real *x, *y, *weights;
+    int64_t rows;
+    real *out;
+    double *losses; /* [block], added up in order afterwards */
+    char *scratch;
+    atomic_llong next_block;
+    atomic_bool finite;
+} Inference;
+
+typedef struct {
+    real *layers[2], *pack;
+    OutputTile tile;
+} Bench;
+
+static int64_t blocks_for(int64_t rows) { return (rows + INFER_ROWS - 1) / INFER_ROWS; }
+
+static Bench take_bench(Arena *arena, const Network *net, int64_t rows) {
+    size_t widest = 0;
+    for (int layer = 1; layer <= net->layers; layer++)
+        if (stride_for(net->sizes[layer]) > widest) widest = stride_for(net->sizes[layer]);
+    Bench bench = {.tile = take_output_tile(arena, net->sizes[net->layers])};
+    for (int k = 0; k < 2; k++)
+        bench.layers[k] =
+            take(arena, (rows < INFER_ROWS ? rows : INFER_ROWS) * widest, sizeof(real));
+    bench.pack = take(arena, PACK_BYTES, 1);
+    return bench;
+}
+
+/* Returns the output layer's z, [rows][stride]. */
+static const real *logits(const Network *net, const Bench *bench, const real *x, int rows) {
+    Product product = {.rows = rows, .a = x, .a_row = net->sizes[0], .a_step = 1, .b = net->plain};
+    for (int layer = 0;; layer++) {
+        product.depth = net->sizes[layer], product.columns = net->sizes[layer + 1];
+        const size_t stride = product.b_stride = product.c_stride = stride_for(product.columns);
+        product.c = bench->layers[layer & 1];
+        product.start = product.b + product.depth * stride;
+        multiply(&product, bench->pack);
+        if (layer == net->layers - 1) return product.c;
+        vec *a = (vec *)product.c;
+        apply(&net->activations[layer], rows * stride / LANES, &a, &a);
+        product.a = product.c, product.a_row = stride, product.b = product.start + stride;
+    }
+}
+
+/* Writes the outputs of `rows` rows from `first` on or, given targets, returns their loss. */
+static double finish(const Inference *job, const OutputTile *tile, const real *z, int64_t first,
+                     int rows) {
+    const Network *net = job->net;
+    const int outputs = tile->outputs;
+    const size_t stride = stride_for(outputs);
+    double loss = 0;
+    for (int i = 0; i < rows; i += LANES) {
+        const int count = least(LANES, rows - i);
+        const int64_t row = first + i;
+        for (int lane = 0; lane < count; lane++)
+            set_lane(tile->z, lane, z + (i + lane) * stride, outputs);
+        if (job->y) {
+            for (int lane = 0; lane < count; lane++)
+                set_lane(tile->target, lane, job->y + (row + lane) * outputs, outputs);
+            const vec weights = job->weights ? load_first(job->weights + row, count) : splat(1);
+            loss += sum_first(weights * loss_and_delta(net, tile, weights), count);
+            continue;
+        }
+        if (net->softmax) softmax(tile);
+        else apply(&net->activations[net->layers - 1], outputs, &tile->z, &tile->probability);
+        for (int lane = 0; lane < count; lane++)
+            get_lane(tile->probability, lane, job->out + (row + lane) * outputs, outputs);
+    }
+    return loss;
+}
+
+static void run_blocks(void *context, int worker, int workers) {
+    (void)workers;
+    Inference *job = context;
+    const size_t inputs = job->net->sizes[0];
+    Arena arena = {job->scratch, 0};
+    Bench bench;
+    do bench = take_bench(&arena, job->net, job->rows);
+    while (worker--);
+    for (int64_t block; (block = job->next_block++) < blocks_for(job->rows);) {
+        const int64_t first = block * INFER_ROWS;
+        const int rows = job->rows - first < INFER_ROWS ? (int)(job->rows - first) : INFER_ROWS;
+        const real *x = job->x + first * inputs;
+        if (!all_finite(x, rows * inputs)) job->finite = false;
+        job->losses[block] =
+            finish(job, &bench.tile, logits(job->net, &bench, x, rows), first, rows);
+    }
+}
+
+static size_t infer_bytes(const Network *net, int64_t rows, int threads) {
+    Arena arena = {0};
+    take(&arena, blocks_for(rows), sizeof(double));
+    while (threads--) take_bench(&arena, net, rows);
+    return arena.used;
+}
+
+static int infer(const Network *net, const void *x, const void *y, const void *weights,
+                 int64_t rows, void *out, int threads, void *scratch) {
+    Arena arena = {scratch, 0};
+    double *losses = take(&arena, blocks_for(rows), sizeof(double)), total = 0;
+    Inference job = {net, x, y, weights, rows, out, losses, arena.base + arena.used, 0, true};
+    pool_run(run_blocks, &job, blocks_for(rows) < threads ? (int)blocks_for(rows) : threads);
+    for (int64_t block = 0; block < blocks_for(rows); block++) total += losses[block];
+    if (y) *(double *)out = total;
+    return job.finite ? DONE : NOT_FINITE;
+}

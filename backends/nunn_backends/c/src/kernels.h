@@ -1,0 +1,20 @@
+/* The table that each build of kernels.c fills in. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#include "api.h"
+
+struct Kernels {
+    int lanes;
+    size_t (*stride)(int);
+    __typeof__(nunn_slot_size) *slot_size;
+    __typeof__(nunn_exchange) *exchange;
+    __typeof__(nunn_state_is_finite) *state_is_finite;
+    __typeof__(nunn_train_bytes) *train_bytes;
+    __typeof__(nunn_train) *train;
+    __typeof__(nunn_infer_bytes) *infer_bytes;
+    __typeof__(nunn_infer) *infer;
+    void (*multiply)(int, int, int, const void *, int, const void *, int, void *, void *);
+    void (*map)(const Formula *, size_t, void **, void **);
+};

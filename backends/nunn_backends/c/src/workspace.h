@@ -1,0 +1,91 @@
+/* The memory of a training step, carved from one piece that Python supplies. */
+#pragma once
+#include "batch.h"
+#include "output.h"
+
+typedef struct {
+    real *data;
+    size_t stride;
+} Matrix;
+
+/* One part's share of one layer. */
+typedef struct {
+    Block block;
+    Matrix a, slope; /* hidden layers: [rows][own units] */
+    Matrix delta;    /* hidden layers: the own columns of `all_deltas` */
+    Matrix all_deltas;
+    /* [rows][all outputs]: the terms of z that come from this part's inputs. The output layer
+     * alternates between two, so that a thread may start a step while another still reads. */
+    Matrix partial[2];
+} Share;
+
+/* What each thread has to itself. All of them gather the batch and compute the output delta,
+ * which is cheaper than waiting for one to do it. */
+typedef struct {
+    _Alignas(64) Batch batch;
+    OutputTile tile;
+    Matrix output_delta;
+    real *pack, *strip;
+} Desk;
+
+typedef struct {
+    Share *shares; /* [part][layer] */
+    Desk *desks;   /* [thread] */
+} Workspace;
+
+static Matrix take_matrix(Arena *arena, int rows, int columns) {
+    const size_t stride = columns ? stride_for(columns) : 0;
+    return (Matrix){take(arena, rows * stride, sizeof(real)), stride};
+}
+
+/* How many rows of a gradient are computed and applied at a time. A large batch takes more, so
+ * that each block of its matrix is used several times. */
+static int strip_rows(size_t stride, int batch) {
+    const int cached = (int)(L1_BYTES / 4 / (stride * sizeof(real)));
+    const int rows = most(cached, least(batch, 2 * PACK_ROWS) / 2);
+    return batch < 4 ? most(rows, 1) : (rows + 23) / 24 * 24;
+}
+
+static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
+    const int layers = net->layers, outputs = net->sizes[layers];
+    Workspace work = {take(arena, (size_t)net->parts * layers, sizeof(Share)), NULL};
+    work.desks = take(arena, net->parts, sizeof(Desk));
+    size_t offset = 0, strip = 0;
+    for (int part = 0; part < net->parts; part++)
+        for (int layer = 0; layer < layers; layer++) {
+            Share share = {.block = next_block(net, part, layer, &offset)};
+            const int size = net->sizes[layer + 1];
+            if (layer < layers - 1) {
+                size_t ahead = offset;
+                const Block leaving = next_block(net, part, layer + 1, &ahead);
+                share.a = take_matrix(arena, batch, leaving.units);
+                share.delta = share.slope = take_matrix(arena, batch, leaving.units);
+                /* Every part reads a later layer's delta. Otherwise it overwrites the slope. */
+                if (layer == 0 || net->parts == 1) share.all_deltas = share.delta;
+                else if (part == 0)
+                    share.delta = share.all_deltas = take_matrix(arena, batch, size);
+                else if (work.shares) {
+                    share.delta = share.all_deltas = work.shares[layer].all_deltas;
+                    share.delta.data += leaving.first;
+                }
+            }
+            if (net->parts == 1 && layer < layers - 1) share.partial[0] = share.a;
+            else if (layer > 0 || layers == 1) share.partial[0] = take_matrix(arena, batch, size);
+            const bool alternate = layer == layers - 1 && net->parts > 1;
+            share.partial[1] = alternate ? take_matrix(arena, batch, size) : share.partial[0];
+            const size_t stride = share.block.stride;
+            const size_t needed =
+                (stride ? strip_rows(stride, batch) * stride : 0) + stride_for(size);
+            if (needed > strip) strip = needed;
+            if (work.shares) work.shares[part * layers + layer] = share;
+        }
+    for (int thread = 0; thread < net->parts; thread++) {
+        Desk desk = {.batch = take_batch(arena, batch, net->sizes[0])};
+        desk.tile = take_output_tile(arena, outputs);
+        desk.output_delta = take_matrix(arena, batch, outputs);
+        desk.pack = take(arena, PACK_BYTES, 1);
+        desk.strip = take(arena, strip, sizeof(real));
+        if (work.desks) work.desks[thread] = desk;
+    }
+    return work;
+}

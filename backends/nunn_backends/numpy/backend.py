@@ -1,0 +1,68 @@
+"""The NumPy backend: the eight array methods and nothing else."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array, ComputeBackend, Reduction, Shape
+from nunn.formulas import OPERATIONS, Formula
+
+BLOCK = 16_384  # elements mapped at a time, so that a formula's temporaries stay in the cache
+
+
+class NumpyBackend(ComputeBackend[Array]):
+    """Matrices are NumPy arrays. Overflow is silent here, because the model reports it."""
+
+    device = f"CPU, NumPy {np.__version__}"
+
+    def allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return np.empty(shape, dtype)
+
+    def view(self, matrix: Array, offset: int, shape: Shape) -> Array:
+        return matrix.reshape(-1)[offset : offset + shape[0] * shape[1]].reshape(shape)
+
+    def write(self, matrix: Array, values: Array) -> None:
+        matrix[...] = values
+
+    def read(self, matrix: Array) -> Array:
+        return matrix.copy()
+
+    def upload(self, values: Array) -> Array:
+        return np.ascontiguousarray(values)
+
+    @np.errstate(all="ignore")
+    def matmul(
+        self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> None:
+        # Unlike matmul, dot uses BLAS for the outer product of a batch of one.
+        np.dot(a.T if transpose_a else a, b.T if transpose_b else b, out=out)
+
+    @np.errstate(all="ignore")
+    def map(self, formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        size = outputs[0].size
+        if size <= BLOCK or any(matrix.size != size for matrix in inputs):
+            return _evaluate(formula, inputs, outputs)
+        for start in range(0, size, BLOCK):
+            blocks = [matrix.reshape(-1)[start : start + BLOCK] for matrix in (*inputs, *outputs)]
+            _evaluate(formula, blocks[: len(inputs)], blocks[len(inputs) :])
+
+    @np.errstate(all="ignore")
+    def reduce(self, reduction: Reduction, matrix: Array, axis: int, out: Array) -> None:
+        combine = np.add if reduction == "sum" else np.maximum
+        combine.reduce(matrix, axis, out=out, keepdims=True)
+
+    def gather(self, matrix: Array, rows: Array, out: Array) -> None:
+        matrix.take(rows, axis=0, out=out, mode="clip")  # the checking mode copies twice
+
+
+def _evaluate(formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+    scalars = map(outputs[0].dtype.type, formula.scalars)
+    results = formula.evaluate(OPERATIONS, [*inputs, *scalars])
+    # A result that is simply an input must not change when an output overwrites that input.
+    results = [
+        result.copy() if number < formula.inputs else result
+        for number, result in zip(formula.outputs, results, strict=True)
+    ]
+    for output, result in zip(outputs, results, strict=True):
+        output[...] = result

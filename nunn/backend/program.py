@@ -1,0 +1,87 @@
+"""Level 2 of the backend interface: a compiled network that runs whole epochs."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunn.backend.plan import Array, Plan
+from nunn.errors import NotFiniteError
+
+
+class Rows(NamedTuple):
+    """Examples, C-contiguous and in the plan's dtype."""
+
+    x: Array  # [rows, inputs]
+    y: Array  # [rows, outputs]
+    weights: Array | None  # [rows]: multiplies each row's loss
+
+
+class Steps(NamedTuple):
+    """The numbers that change from one update to the next."""
+
+    first: int  # the number of the first update, counted from 1
+    rates: Array  # [step]
+    scalars: Array  # [step, weights or biases, scalar] for `plan.update.formula`
+
+
+class Program(ABC):
+    """Holds a network's state on a device. Only one thread at a time calls it."""
+
+    path: str  # which code runs, in a few words
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    @abstractmethod
+    def read(self) -> Array:
+        """A copy of the state, of shape `plan.state_shape`."""
+
+    @abstractmethod
+    def write(self, state: Array) -> None:
+        """Replace the state."""
+
+    @abstractmethod
+    def load(self, rows: Rows) -> Any:
+        """Put examples on the device. On `MemoryError` they are offered again in blocks."""
+
+    @abstractmethod
+    def train(self, data: Any, order: Array, batch_size: int, steps: Steps) -> Array:
+        """Update once for each `batch_size` row numbers in `order`; the last batch may be short.
+
+        Returns each batch's summed loss before its update. This or `load` must raise
+        `NotFiniteError` for NaN or infinity in the rows.
+        """
+
+    @abstractmethod
+    def predict(self, x: Array) -> Array:
+        """Output activations, [rows, outputs]. Raises `NotFiniteError` for NaN or infinity."""
+
+    @abstractmethod
+    def cost(self, data: Any) -> float:
+        """The summed loss of loaded examples."""
+
+    @abstractmethod
+    def gradients(self, data: Any) -> Array:
+        """The gradient of the mean loss of loaded examples, laid out as a row of the state."""
+
+    def checkpoint(self) -> Any:
+        """A copy of the state in any form, for `rollback`."""
+        return self.read()
+
+    def rollback(self, checkpoint: Any) -> None:
+        """Return to a checkpoint."""
+        self.write(checkpoint)
+
+    def is_finite(self) -> bool:
+        """Whether the state is free of NaN and infinity."""
+        return bool(np.isfinite(self.read()).all())
+
+
+def require_finite(*arrays: Array | None) -> None:
+    """Raise `NotFiniteError` for NaN or infinity, without making a large temporary."""
+    block = 1 << 18
+    for flat in (array.reshape(-1) for array in arrays if array is not None):
+        for start in range(0, len(flat), block):
+            if not np.isfinite(flat[start : start + block]).all():
+                raise NotFiniteError

@@ -1,0 +1,49 @@
+"""The `nunn` command: its subcommands, and how failures become exit statuses."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from nunn import __version__
+from nunn.cli import demo, listing, scoring, train
+from nunn.cli.terminal import note
+from nunn.errors import NunnError
+
+
+@click.group(
+    commands=[
+        demo.demo,
+        train.train,
+        scoring.evaluate,
+        scoring.predict,
+        listing.backends,
+        listing.plugins,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="nunn")
+def nunn() -> None:
+    """Train and run multilayer perceptrons. Start with `nunn demo`."""
+
+
+def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Returns 0, 1 for a failure, 2 for wrong usage or 130 for Ctrl-C."""
+    try:
+        return int(command.main(arguments, command.name, standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return 130
+    except (NunnError, OSError) as error:
+        note(f"Error: {error}")
+    except MemoryError:
+        note("Error: out of memory. Use a smaller network, batch or data set")
+    return 1
+
+
+def main() -> NoReturn:
+    """The entry point of `nunn`."""
+    sys.exit(run(nunn))

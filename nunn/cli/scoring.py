@@ -1,0 +1,85 @@
+"""`nunn evaluate` and `nunn predict`."""
+
+import csv
+import sys
+from typing import Any
+
+import click
+
+from nunn.cli.image_job import image_outcome, locate
+from nunn.cli.terminal import backend_option, columns, json_option, say, say_json
+from nunn.data.images import read_images, read_pixels
+from nunn.loading import load
+from nunn.reports.outcome import Outcome
+
+
+def _outcomes(model_file: str, data: str, backend: str | None, *, labelled: bool) -> list[Outcome]:
+    model, path = load(model_file, backend), locate(data)
+    if labelled:
+        return [image_outcome(model, *read_images(path, "test"))]
+    return [image_outcome(model, read_pixels(path))]
+
+
+def _shown(key: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    if key in ("accuracy", "precision", "recall"):
+        return f"{value:.2%}"
+    return f"{value:.5g}" if isinstance(value, float) and key != "label" else str(value)
+
+
+def describe_scores(scores: dict[str, Any]) -> str:
+    """Scores as a table, and a table of classes if there are any."""
+    text = columns((key, _shown(key, value)) for key, value in scores.items() if key != "classes")
+    if classes := scores.get("classes"):
+        rows = [[_shown(key, value) for key, value in each.items()] for each in classes]
+        text += "\n\n" + columns([list(classes[0]), *rows])
+    return text
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@backend_option
+@json_option
+def evaluate(model: str, data: str, backend: str | None, as_json: bool) -> None:
+    """Score a model on a table, or on the test pair of a folder of IDX files."""
+    scores = {each.name: each.scores() for each in _outcomes(model, data, backend, labelled=True)}
+    if len(scores) == 1:
+        [only] = scores.values()
+        say_json(only) if as_json else say(describe_scores(only))
+    elif as_json:
+        say_json({"targets": scores})
+    else:
+        say("\n\n".join(f"{name}\n{describe_scores(each)}" for name, each in scores.items()))
+
+
+def _as_text(value: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        try:
+            float(value)
+        except ValueError:
+            return f"'{value}"
+    return value
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@backend_option
+def predict(model: str, data: str, backend: str | None) -> None:
+    """Write CSV with a prediction for each row of a table, or each test image."""
+    outcomes, table = _outcomes(model, data, backend, labelled=False), []
+    for outcome in outcomes:
+        suffix = f"_{outcome.name}" if len(outcomes) > 1 else ""
+        values = outcome.predicted.tolist()
+        if outcome.classes is None or outcome.probabilities is None:
+            table.append([f"prediction{suffix}", *(f"{value:.10g}" for value in values)])
+            continue
+        labels = [_as_text(label) for label in outcome.classes]
+        table.append([f"prediction{suffix}", *(labels[number] for number in values)])
+        for label, shares in zip(outcome.classes, outcome.probabilities.T.tolist(), strict=True):
+            table.append([f"probability{suffix}_{label}", *(f"{share:.7g}" for share in shares)])
+    csv.writer(sys.stdout, lineterminator="\n").writerows(zip(*table, strict=True))
+    sys.stdout.flush()  # while a closed pipe can still be handled

@@ -1,0 +1,39 @@
+"""Printing. Results go to standard output, and notes to standard error."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+
+
+def _printable(text: str) -> str:
+    """Labels and file names must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    """Print a result."""
+    click.echo(_printable(text))
+
+
+def note(text: str) -> None:
+    """Print a remark on progress."""
+    click.echo(_printable(text), err=True)
+
+
+def say_json(value: object) -> None:
+    """Print a result for another program."""
+    click.echo(json.dumps(value, indent=2))
+
+
+def columns(rows: Iterable[Sequence[object]]) -> str:
+    """Rows of cells, aligned."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+backend_option = click.option(
+    "--backend", metavar="NAME", help="auto, or a name with any options, as in c:threads=1."
+)

@@ -1,0 +1,94 @@
+"""Labelled images in a folder of IDX files."""
+
+import re
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.data.idx import read_idx
+from nunn.errors import DataError, MissingFileError
+from nunn.models.arrays import LazyRows
+
+SAMPLE = Path(__file__).parent / "sample"
+
+Split = Literal["train", "test"]
+_SPLITS = {"train": "train", "test": "t10k|test"}
+_ROLES = {"images": "images|idx3", "labels": "labels|idx1"}
+_EXPAND_BYTES = 200 << 20  # up to this size, pixels are worth turning into floats just once
+
+
+class Pixels(LazyRows):
+    """Images of bytes, as rows of numbers from 0 to 1."""
+
+    def __init__(self, images: Array, dtype: str) -> None:
+        self.rows, self.dtype = images.reshape(len(images), -1), dtype
+        self.shape = self.rows.shape[0], self.rows.shape[1]
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return np.asarray(np.divide(self.rows[rows], 255, dtype=self.dtype))
+
+
+def as_inputs(images: Array, dtype: str) -> Array | Pixels:
+    """A network's inputs for images of bytes."""
+    pixels = Pixels(images, dtype)
+    return pixels[:] if images.size * np.dtype(dtype).itemsize <= _EXPAND_BYTES else pixels
+
+
+class Images(NamedTuple):
+    """Images of bytes, [count, height, width], with a label each."""
+
+    pixels: Array
+    labels: Array
+
+
+def _find(folder: Path, split: Split, role: str) -> Path:
+    if not folder.is_dir():
+        raise MissingFileError(f"{folder} is not a folder: give a folder of IDX files")
+
+    def named(pattern: str, files: list[Path]) -> list[Path]:
+        return [file for file in files if re.search(pattern, file.name, re.IGNORECASE)]
+
+    files = [file for file in sorted(folder.iterdir()) if file.is_file()]
+    candidates = named(rf"^(?!\.)(?!.*\.(csv|json|md5?|png|sha\d+|txt)$).*({_ROLES[role]})", files)
+    # A folder with a single pair need not say which it is.
+    says_split = named("|".join(_SPLITS.values()), candidates)
+    found = named(_SPLITS[split], candidates) if says_split else candidates
+    # A file and its gzipped copy often lie side by side.
+    if len({re.sub(r"\.gz$|[-._]", "", file.name.lower()) for file in found}) > 1:
+        names = ", ".join(file.name for file in found)
+        raise DataError(f"{folder} has several {split} {role} files ({names}): keep only one there")
+    if not found:
+        example = f"{_SPLITS[split].split('|')[0]}-{_ROLES[role].replace('|', '-')}-ubyte.gz"
+        raise MissingFileError(f"{folder} has no {split} {role}: add a file such as {example}")
+    return found[0]
+
+
+def read_pixels(path: Path, split: Split = "test") -> Array:
+    """The images in an IDX file, or in one split of a folder."""
+    file = _find(path, split, "images") if path.is_dir() else path
+    pixels = read_idx(file)
+    if pixels.ndim < 2 or pixels.dtype != np.uint8:
+        raise DataError(
+            f"{file} holds {pixels.dtype.name} of shape {pixels.shape}, not images: "
+            "it needs unsigned bytes of shape (count, height, width)"
+        )
+    return pixels
+
+
+def read_images(folder: Path, split: Split) -> Images:
+    """The training pair or the test pair of a folder."""
+    image_file, label_file = _find(folder, split, "images"), _find(folder, split, "labels")
+    pixels, labels = read_pixels(image_file), read_idx(label_file)
+    if labels.size != len(labels) or labels.dtype.kind == "f":
+        raise DataError(
+            f"{label_file} holds {labels.dtype.name} of shape {labels.shape}, not labels: "
+            "it needs one whole number for each image"
+        )
+    if len(labels) != len(pixels):
+        raise DataError(
+            f"{image_file} has {len(pixels):,} images but {label_file} has {len(labels):,} labels: "
+            "use a pair that belongs together"
+        )
+    return Images(pixels, labels.reshape(-1).astype(np.int64))

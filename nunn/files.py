@@ -1,0 +1,65 @@
+"""Reading and writing files so that a failure is explained and loses nothing."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from nunn.errors import FileError, MissingFileError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def _explained(action: str, path: StrPath, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
+        raise kind(f"cannot {action} {path}: {error.strerror or error}. {remedy}") from None
+
+
+@contextmanager
+def reading(path: StrPath) -> Iterator[IO[bytes]]:
+    """Open a file to read its bytes."""
+    with _explained("read", path, "Check the path."), Path(path).open("rb") as stream:
+        yield stream
+
+
+@contextmanager
+def _draft(path: StrPath) -> Iterator[tuple[Path, Path]]:
+    """The file that `path` leads to, and an unused name beside it that is cleared afterwards."""
+    with _explained("write", path, "Choose a file in a folder that exists, with room to write."):
+        target = Path(os.path.realpath(path))
+        if target.exists() and not target.is_file():
+            raise FileError(f"cannot write {path}: it is a folder or a device. Name a file.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise FileError(f"cannot write {path}: it is read-only. Choose another file.")
+        draft = target.with_name(f".nunn-{os.urandom(6).hex()}.tmp")
+        try:
+            yield target, draft
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[IO[bytes]]:
+    """Write a file atomically: it holds either its old bytes or all of the new ones."""
+    with _draft(path) as (target, draft):
+        with draft.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+
+
+def check_writable(path: StrPath) -> None:
+    """Fail now if `replacing(path)` would fail after a long job."""
+    with _draft(path) as (_, draft):
+        draft.touch(exist_ok=False)

@@ -1,0 +1,75 @@
+"""The built-in activations."""
+
+from nunn.formulas.expression import Value, maximum, sigmoid, tanh, where
+from nunn.formulas.kinds import Activation
+
+
+class Linear(Activation):
+    """z itself."""
+
+    name = "linear"
+
+    def forward(self, z: Value) -> Value:
+        return z
+
+
+class Sigmoid(Activation):
+    """1 / (1 + exp(-z))."""
+
+    name = "sigmoid"
+
+    def forward(self, z: Value) -> Value:
+        return sigmoid(z)
+
+
+class Tanh(Activation):
+    """The hyperbolic tangent."""
+
+    name = "tanh"
+
+    def forward(self, z: Value) -> Value:
+        return tanh(z)
+
+
+class Relu(Activation):
+    """max(z, 0), with slope 0 at 0."""
+
+    name = "relu"
+    initialization = "he"
+
+    def forward(self, z: Value) -> Value:
+        return maximum(z, 0)
+
+
+class LeakyRelu(Activation):
+    """z above 0, and `leak` times z elsewhere."""
+
+    name = "leaky_relu"
+    initialization = "he"
+
+    leak: float = 0.01
+
+    def forward(self, z: Value) -> Value:
+        return where(z > 0, z, self.leak * z)
+
+
+class Silu(Activation):
+    """z times sigmoid(z)."""
+
+    name = "silu"
+    initialization = "he"
+
+    def forward(self, z: Value) -> Value:
+        return z * sigmoid(z)
+
+
+class Softmax(Activation):
+    """Probabilities that sum to 1, for the output layer."""
+
+    name = "softmax"
+
+    def forward(self, z: Value) -> Value:
+        return z  # softmax is not elementwise: programs run it as a stage after this
+
+
+ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Softmax)

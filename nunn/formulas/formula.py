@@ -1,0 +1,118 @@
+"""A traced function as a flat list of instructions: what a backend evaluates or renders."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunn.formulas.expression import COMPOSITES, Expression, Value, as_value
+from nunn.formulas.operations import OPERATIONS
+
+
+class Instruction(NamedTuple):
+    """One operation on earlier values, given by number."""
+
+    operation: str
+    operands: tuple[int, ...]
+
+
+class Formula(NamedTuple):
+    """An elementwise function. Values are numbered: inputs, then scalars, then instructions."""
+
+    inputs: int
+    scalars: tuple[float, ...]
+    instructions: tuple[Instruction, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def structure(self) -> Hashable:
+        """Everything but the scalars' values, which are run-time data: a key for compiled code."""
+        return self.inputs, len(self.scalars), self.instructions, self.outputs
+
+    def evaluate(
+        self, operations: Mapping[str, Callable[..., Any]], arguments: Sequence[Any]
+    ) -> list[Any]:
+        """Run the instructions on `arguments` (the inputs, then the scalars) of any type."""
+        values = list(arguments)
+        for operation, operands in self.instructions:
+            values.append(operations[operation](*[values[number] for number in operands]))
+        return [values[number] for number in self.outputs]
+
+
+def evaluate_scalar(value: Value, variables: Mapping[str, Any]) -> Any:
+    """Compute, in float64, a value that is the same for every element."""
+    if not isinstance(value, Expression):
+        return float(value)
+    if not value.operands:
+        return variables[value.operation]
+    operands = [evaluate_scalar(operand, variables) for operand in value.operands]
+    if value.operation in COMPOSITES:
+        names = [Expression(str(number)) for number in range(len(operands))]
+        parts = COMPOSITES[value.operation](*names)
+        return evaluate_scalar(parts, {str(n): operand for n, operand in enumerate(operands)})
+    with np.errstate(all="ignore"):
+        return OPERATIONS[value.operation](*operands)
+
+
+Key = tuple[str, int]  # "input", "scalar" or "result", and the place among its kind
+
+
+class _Flattener:
+    """Walks expressions, merges repeated parts and sets aside those that use no input."""
+
+    def __init__(self, inputs: Sequence[Expression]) -> None:
+        self.scalars: list[Value] = []
+        self.instructions: dict[tuple[str, tuple[Key, ...]], int] = {}
+        self.wholes: dict[int, Key] = {}
+        self.keys: dict[Expression, Key] = {x: ("input", n) for n, x in enumerate(inputs)}
+        self.varying = dict.fromkeys(inputs, True)
+
+    def varies(self, value: Value) -> bool:
+        if not isinstance(value, Expression):
+            return False
+        if value not in self.varying:
+            self.varying[value] = any(map(self.varies, value.operands))
+        return self.varying[value]
+
+    def scalar(self, value: Value) -> Key:
+        self.scalars.append(value)
+        return "scalar", len(self.scalars) - 1
+
+    def key(self, value: Value) -> Key:
+        if isinstance(value, int):
+            if value not in self.wholes:
+                self.wholes[value] = self.scalar(value)
+            return self.wholes[value]
+        if not isinstance(value, Expression):
+            return self.scalar(value)  # never merged: equal settings must not change the structure
+        if value not in self.keys:
+            self.keys[value] = self.instruction(value) if self.varies(value) else self.scalar(value)
+        return self.keys[value]
+
+    def instruction(self, value: Expression) -> Key:
+        if value.operation in COMPOSITES:
+            return self.key(COMPOSITES[value.operation](*value.operands))
+        instruction = value.operation, tuple(map(self.key, value.operands))
+        return "result", self.instructions.setdefault(instruction, len(self.instructions))
+
+
+def flatten(inputs: Sequence[Expression], outputs: Sequence[Value]) -> tuple[Formula, list[Value]]:
+    """The formula from `inputs` to `outputs`, with its scalars left at zero, and what they are."""
+    walk = _Flattener(inputs)
+    results = [walk.key(as_value(output)) for output in outputs]
+    first = {"input": 0, "scalar": len(inputs), "result": len(inputs) + len(walk.scalars)}
+
+    def numbers(keys: Sequence[Key]) -> tuple[int, ...]:
+        return tuple(first[kind] + index for kind, index in keys)
+
+    instructions = tuple(Instruction(name, numbers(keys)) for name, keys in walk.instructions)
+    formula = Formula(len(inputs), (0.0,) * len(walk.scalars), instructions, numbers(results))
+    return formula, walk.scalars
+
+
+def trace(function: Callable[..., Value | tuple[Value, ...]], inputs: int) -> Formula:
+    """Trace a Python function of `inputs` scalars that returns one value or a tuple."""
+    variables = [Expression(f"x{number}") for number in range(inputs)]
+    result = function(*variables)
+    formula, scalars = flatten(variables, result if isinstance(result, tuple) else (result,))
+    return formula._replace(scalars=tuple(float(evaluate_scalar(each, {})) for each in scalars))

@@ -1,0 +1,56 @@
+"""The built-in losses."""
+
+from pydantic import Field
+
+from nunn.formulas.expression import Value, log, softplus, where
+from nunn.formulas.kinds import Loss
+
+
+class Mse(Loss):
+    """Half the squared error."""
+
+    name = "mse"
+
+    def value(self, y: Value, t: Value) -> Value:
+        return (y - t) ** 2 / 2
+
+
+class Mae(Loss):
+    """The absolute error."""
+
+    name = "mae"
+
+    def value(self, y: Value, t: Value) -> Value:
+        return abs(y - t)
+
+
+class Huber(Loss):
+    """Half the squared error up to `delta`, and linear beyond."""
+
+    name = "huber"
+
+    delta: float = Field(default=1.0, gt=0)
+
+    def value(self, y: Value, t: Value) -> Value:
+        error = abs(y - t)
+        return where(error <= self.delta, error**2 / 2, self.delta * (error - self.delta / 2))
+
+
+class CrossEntropy(Loss):
+    """Categorical on a softmax output, binary on sigmoid outputs. Both train from the logits."""
+
+    name = "cross_entropy"
+
+    def value(self, y: Value, t: Value) -> Value:
+        return self.of_log_probability(log(y), t)
+
+    def of_log_probability(self, log_y: Value, t: Value) -> Value:
+        """One term of the categorical form."""
+        return -t * log_y
+
+    def of_logit(self, z: Value, t: Value) -> Value:
+        """The binary form, -t log y - (1 - t) log(1 - y) for y = sigmoid(z)."""
+        return t * softplus(-z) + (1 - t) * softplus(z)
+
+
+LOSSES = (Mse, Mae, Huber, CrossEntropy)

@@ -1,0 +1,93 @@
+"""Traces activations, losses and optimizers into the formulas of a training step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nunn.errors import ConfigError, FormulaError
+from nunn.formulas.activations import Sigmoid, Softmax
+from nunn.formulas.derivative import derivative, times
+from nunn.formulas.expression import Expression, Value
+from nunn.formulas.formula import Formula, evaluate_scalar, flatten, trace
+from nunn.formulas.kinds import Activation, Loss, Named, Optimizer, Step
+from nunn.formulas.losses import CrossEntropy
+
+LossInput = Literal["logits", "softmax", "log_softmax"]
+
+
+@contextmanager
+def _tracing(owner: Named) -> Iterator[None]:
+    try:
+        yield
+    except FormulaError as error:
+        raise FormulaError(f"{owner.kind} '{owner.name}': {error}") from error
+    except TypeError as error:
+        raise FormulaError(
+            f"{owner.kind} '{owner.name}' cannot be traced: {error}. "
+            "Use arithmetic, where(condition, then, otherwise) and the functions in nunn.formulas"
+        ) from error
+
+
+def trace_activation(activation: Activation) -> Formula:
+    """z -> a."""
+    with _tracing(activation):
+        return trace(activation.forward, 1)
+
+
+def trace_activation_and_slope(activation: Activation) -> Formula:
+    """z -> (a, f'(z))."""
+
+    def both(z: Value) -> tuple[Value, Value]:
+        a = activation.forward(z)
+        return a, activation.slope(z, a)
+
+    with _tracing(activation):
+        return trace(both, 1)
+
+
+def trace_loss(loss: Loss, output: Activation) -> tuple[LossInput, Formula]:
+    """What the loss reads of the output layer, u, and (u, target) -> (loss, its slope by u)."""
+
+    def through_activation(z: Value, t: Value) -> tuple[Value, Value]:
+        y = output.forward(z)
+        return loss.value(y, t), times(loss.slope(y, t), output.slope(z, y))
+
+    if not isinstance(loss, CrossEntropy):
+        with _tracing(loss):
+            reads: LossInput = "softmax" if isinstance(output, Softmax) else "logits"
+            return reads, trace(through_activation, 2)
+    if not isinstance(output, Sigmoid | Softmax):
+        raise ConfigError(
+            f"cross_entropy needs a sigmoid or softmax output, not {output.name}: "
+            "change the last layer's activation, or use mse, mae or huber"
+        )
+    form = loss.of_logit if isinstance(output, Sigmoid) else loss.of_log_probability
+    formula = trace(lambda u, t: (form(u, t), derivative(form(u, t), u)), 2)
+    return "logits" if isinstance(output, Sigmoid) else "log_softmax", formula
+
+
+class Update:
+    """An optimizer's formula, (gradient, parameter, *state) -> (parameter, *state)."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        names = ("gradient", "parameter", *optimizer.state)
+        gradient, parameter, *state = inputs = [Expression(name) for name in names]
+        with _tracing(optimizer):
+            step = Step(*map(Expression, Step._fields))
+            result = optimizer.update(parameter, gradient, tuple(state), step)
+            if not isinstance(result, tuple) or len(result) != 2 or len(result[1]) != len(state):
+                raise FormulaError(f"update must return (parameter, [{', '.join(names[2:])}])")
+            self.formula, self._scalars = flatten(inputs, [result[0], *result[1]])
+
+    def scalars(self, rates: NDArray[Any], first: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """The formula's scalars for steps from number `first`: [step, weights or biases, scalar]."""
+        numbers = np.arange(first, first + len(rates), dtype=np.float64)
+        step = {"rate": rates, "number": numbers, "is_weight": np.array([[1.0], [0.0]])}
+        table = np.empty((len(rates), 2, len(self._scalars)), dtype)
+        with np.errstate(over="ignore"):
+            for column, scalar in zip(table.T, self._scalars, strict=True):
+                column[...] = evaluate_scalar(scalar, step)
+        return table

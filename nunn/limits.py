@@ -1,0 +1,10 @@
+"""Sizes past which input is refused, so that a wrong or hostile file cannot exhaust the machine."""
+
+MAX_LAYER_SIZE = 1_000_000
+MAX_LAYERS = 256
+MAX_PARAMETERS = 200_000_000
+MAX_MODEL_FILE_BYTES = 2**31
+MAX_IDX_DIMENSIONS = 4
+MAX_IDX_BYTES = 2**32
+MAX_IMAGE_PIXELS = 64_000_000
+MAX_CATEGORIES = 1_000

@@ -1,0 +1,81 @@
+"""Class labels as targets."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError, DataError
+from nunn.models.arrays import LazyRows
+
+Label = str | bool | int | float
+
+
+def read_classes(classes: Iterable[Any], outputs: int) -> tuple[Label, ...]:
+    """Check a network's labels: one for each output, or two for a single output."""
+    listed = classes if isinstance(classes, Iterable) else []
+    labels = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
+    needed = max(outputs, 2)
+    plain = all(isinstance(label, Label) and label == label for label in labels)
+    if not plain or len(labels) != needed or len(set(labels)) != needed:
+        raise ConfigError(
+            f"classes must be {needed} different strings or numbers, to match the output layer, "
+            f"not {list(labels)!r:.80}"
+        )
+    return labels
+
+
+def is_text(array: Array) -> bool:
+    """Whether an array holds strings."""
+    if array.dtype.kind == "O":
+        return any(isinstance(value, str) for value in array.flat)
+    return array.dtype.kind in "UT"
+
+
+def learn_classes(labels: Array, outputs: int) -> tuple[Label, ...]:
+    """The sorted text labels of a training set."""
+    found = sorted({label for label in labels.tolist() if isinstance(label, str)})
+    if len(found) != max(outputs, 2):
+        raise DataError(
+            f"y has {len(found)} different labels, but the network has {outputs} outputs: "
+            "resize the last layer, or list every label with classes=[...]"
+        )
+    return tuple(found)
+
+
+def class_numbers(labels: Array, classes: Sequence[Label] | None, outputs: int) -> Array:
+    """Each label's place among the classes, which are 0, 1, 2 and so on if there are none."""
+    if classes is None:
+        wrong = ~((labels >= 0) & (labels < outputs) & (labels == np.floor(labels)))
+        numbers, known = labels, f"0 to {outputs - 1}; name others with classes=[...]"
+    else:
+        places = {label: place for place, label in enumerate(classes)}
+        numbers = np.array([places.get(label, -1) for label in labels.tolist()])
+        wrong, known = numbers < 0, f"{list(classes)!r:.200}"
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise DataError(
+            f"y has the label {labels[row : row + 1].tolist()[0]!r} at row {row}, column 0 "
+            f"(counted from 0), but the classes are {known}"
+        )
+    return numbers.astype(np.int64, copy=False)
+
+
+class OneHot(LazyRows):
+    """Targets that are 1 for a row's class and 0 elsewhere. A single output is the second class."""
+
+    def __init__(self, numbers: Array, outputs: int) -> None:
+        self.numbers = numbers
+        self.shape = len(numbers), outputs
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        hot = np.arange(self.shape[1], like=self.numbers) + (self.shape[1] == 1)
+        return np.equal(self.numbers[rows][:, None], hot)
+
+
+def predicted_numbers(outputs: Array) -> Array:
+    """The class that each row of outputs points to."""
+    if outputs.shape[-1] == 1:
+        return (outputs[..., 0] > 0.5).astype(np.int64)
+    return np.asarray(outputs.argmax(axis=-1))

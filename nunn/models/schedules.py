@@ -1,0 +1,65 @@
+"""How the learning rate changes during training."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.settings import Settings, name_and_options, suggest
+
+
+class Schedule(Settings):
+    """The optimizer's own rate throughout. Subclasses scale it."""
+
+    name: ClassVar[str] = "constant"
+
+    def factors(self, position: Array, step: float, run: range) -> Array:
+        """Multipliers for steps that start at `position` and last `step`, both in epochs.
+
+        Positions count over the model's whole life, and `run` is the epochs of this `fit`.
+        """
+        return np.ones_like(position)
+
+
+class Decay(Schedule):
+    """Multiplies the rate by `factor` after each epoch that the model has ever trained."""
+
+    name = "decay"
+
+    factor: float = Field(default=0.9, gt=0, le=1)
+
+    def factors(self, position: Array, step: float, run: range) -> Array:
+        return np.asarray(self.factor ** np.floor(position))
+
+
+class Cosine(Schedule):
+    """Falls to zero over one `fit`, or over the model's first `epochs` if that is given."""
+
+    name = "cosine"
+
+    epochs: int | None = Field(default=None, ge=1)
+    warmup: float = Field(default=0.0, ge=0, lt=1)  # the share spent first rising from zero
+
+    def factors(self, position: Array, step: float, run: range) -> Array:
+        if self.epochs and run.stop > self.epochs:
+            raise ConfigError(
+                f"the cosine ends at epoch {self.epochs}, but training would reach epoch "
+                f"{run.stop}: raise the schedule's epochs, or leave it out"
+            )
+        start, length = (0, self.epochs) if self.epochs else (run.start, len(run))
+        done = (position - start) / length
+        falling = (1 + np.cos(np.pi * np.maximum(done - self.warmup, 0) / (1 - self.warmup))) / 2
+        return np.minimum(falling, (done + step / length) / self.warmup) if self.warmup else falling
+
+
+def resolve_schedule(choice: object) -> Schedule:
+    """A schedule from an object, a name, or a mapping of name and settings."""
+    if isinstance(choice, Schedule):
+        return choice
+    kinds = {kind.name: kind for kind in (Schedule, Decay, Cosine)}
+    name, settings = name_and_options(choice)
+    if name not in kinds:
+        raise ConfigError(f"unknown schedule '{name}'. {suggest(name, kinds)}")
+    return kinds[name](**settings)

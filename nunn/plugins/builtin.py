@@ -1,0 +1,21 @@
+"""The built-in formulas, which come in by an entry point like anyone else's."""
+
+from collections.abc import Iterable
+
+from nunn.formulas import ACTIVATIONS, LOSSES, OPTIMIZERS, Activation, Loss, Optimizer
+from nunn.plugins.hooks import hookimpl
+
+
+@hookimpl
+def nunn_activations() -> Iterable[type[Activation]]:
+    return ACTIVATIONS
+
+
+@hookimpl
+def nunn_losses() -> Iterable[type[Loss]]:
+    return LOSSES
+
+
+@hookimpl
+def nunn_optimizers() -> Iterable[type[Optimizer]]:
+    return OPTIMIZERS

@@ -1,0 +1,31 @@
+"""The hooks that a module in the `nunn` entry-point group may implement."""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from nunn.backend import BackendEntry
+from nunn.formulas import Activation, Loss, Optimizer
+
+hookimpl = pluggy.HookimplMarker("nunn")
+_hookspec = pluggy.HookspecMarker("nunn")
+
+
+@_hookspec
+def nunn_backends() -> Iterable[BackendEntry]:  # type: ignore[empty-body]
+    """The plugin's backends."""
+
+
+@_hookspec
+def nunn_activations() -> Iterable[type[Activation]]:  # type: ignore[empty-body]
+    """The plugin's activation classes."""
+
+
+@_hookspec
+def nunn_losses() -> Iterable[type[Loss]]:  # type: ignore[empty-body]
+    """The plugin's loss classes."""
+
+
+@_hookspec
+def nunn_optimizers() -> Iterable[type[Optimizer]]:  # type: ignore[empty-body]
+    """The plugin's optimizer classes."""

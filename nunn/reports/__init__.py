@@ -1,0 +1,1 @@
+"""Scores, diagnoses and pictures of models."""
