@@ -156,7 +156,7 @@ class DefaultProgram(Program):
     def gradients(self, data: Loaded) -> Array:
         total = self.backend.allocate((1, 1), self.plan.dtype)
         self.differentiate(self._gather(data, np.arange(data.size)), total)
-        return self.backend.read(self.gradient)[0]
+        return self.backend.read(self.gradient).reshape(-1)
 
     def cost(self, data: Loaded) -> float:
         total, cost = self.backend.allocate((1, 1), self.plan.dtype), 0.0

@@ -1,5 +1,6 @@
 """`nunn train`."""
 
+import sys
 import zlib
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def _report_epoch(_: object, history: History) -> None:
     line = f"epoch {len(history.loss):3d}  loss {history.loss[-1]:.4f}"
     if history.validation_loss:
         line += f"  validation {history.validation_loss[-1]:.4f}"
-    if not click.get_text_stream("stderr").isatty():  # a terminal has the progress bar
+    if not sys.stderr.isatty():  # a terminal has the progress bar
         note(f"{line}  {history.seconds[-1]:.2f} s")
 
 
@@ -38,7 +39,8 @@ def _train_images(config: TrainConfig, folder: Path, out: Path, resume: bool, ev
     checkpoints = Checkpoints(out, run, every)
     model, earlier = checkpoints.restore(job.model.backend) if resume else (job.model, None)
     note(
-        f"Training {model} on {len(job.labels):,} images with backend {model.backend.name} ({model.backend.device})"
+        f"Training {model} on {len(job.labels):,} images "
+        f"with backend {model.backend.name} ({model.backend.device})"
     )
     try:
         history = model.fit(**job.arguments, callbacks=[_report_epoch, checkpoints], resume=earlier)

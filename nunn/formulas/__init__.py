@@ -3,6 +3,7 @@
 from nunn.formulas.activations import ACTIVATIONS
 from nunn.formulas.expression import (
     Value,
+    absolute,
     exp,
     expm1,
     log,
@@ -34,6 +35,7 @@ __all__ = [
     "Optimizer",
     "Step",
     "Value",
+    "absolute",
     "exp",
     "expm1",
     "log",

@@ -1,5 +1,7 @@
 """Symbolic differentiation of traced values."""
 
+from typing import Any
+
 from nunn.formulas.expression import Expression, Value, apply, exp, log, sigmoid, sign, where
 
 
@@ -23,9 +25,10 @@ def _minus(a: Value, b: Value) -> Value:
     return a if _is(b, 0) else -b if _is(a, 0) else a - b
 
 
-def _chain_rule(y: Expression, slopes: list[Value]) -> Value:
+def _chain_rule(y: Expression, slopes: list[Value]) -> Any:
     """The slope of `y`, from the slopes of its operands."""
-    match (y.operation, *y.operands, *slopes):
+    rule: tuple[Any, ...] = (y.operation, *y.operands, *slopes)
+    match rule:
         case "add", _, _, da, db:
             return _plus(da, db)
         case "subtract", _, _, da, db:

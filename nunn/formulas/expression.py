@@ -55,7 +55,7 @@ class Expression:
         return _comparison("if_equal")(self, other)
 
     def __ne__(self, other: Any) -> Condition:  # type: ignore[override]
-        return ~(self == other)
+        return ~_comparison("if_equal")(self, other)
 
     def __neg__(self) -> Expression:
         return Expression("negative", self)
@@ -142,6 +142,7 @@ def _function(operation: str) -> Callable[..., Value]:
     return lambda *operands: apply(operation, *operands)
 
 
+absolute = _function("absolute")
 maximum, minimum = _function("maximum"), _function("minimum")
 exp, expm1 = _function("exp"), _function("expm1")
 log, log1p = _function("log"), _function("log1p")
@@ -152,6 +153,6 @@ sigmoid, softplus = _function("sigmoid"), _function("softplus")
 # overflow or miss at zero. Backends see only the parts.
 COMPOSITES: dict[str, Callable[..., Value]] = {
     "sigmoid": lambda x: 1 / (1 + exp(-x)),
-    "softplus": lambda x: maximum(x, 0) + log1p(exp(-abs(x))),
+    "softplus": lambda x: maximum(x, 0) + log1p(exp(-absolute(x))),
     "power": lambda base, exponent: exp(exponent * log(base)),
 }

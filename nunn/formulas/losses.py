@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from nunn.formulas.expression import Value, log, softplus, where
+from nunn.formulas.expression import Value, absolute, log, softplus, where
 from nunn.formulas.kinds import Loss
 
 
@@ -21,7 +21,7 @@ class Mae(Loss):
     name = "mae"
 
     def value(self, y: Value, t: Value) -> Value:
-        return abs(y - t)
+        return absolute(y - t)
 
 
 class Huber(Loss):
@@ -32,7 +32,7 @@ class Huber(Loss):
     delta: float = Field(default=1.0, gt=0)
 
     def value(self, y: Value, t: Value) -> Value:
-        error = abs(y - t)
+        error = absolute(y - t)
         return where(error <= self.delta, error**2 / 2, self.delta * (error - self.delta / 2))
 
 

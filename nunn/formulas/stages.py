@@ -83,7 +83,7 @@ class Update:
             self.formula, self._scalars = flatten(inputs, [result[0], *result[1]])
 
     def scalars(self, rates: NDArray[Any], first: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """The formula's scalars for steps from number `first`: [step, weights or biases, scalar]."""
+        """The scalars for steps from number `first`: [step, weights or biases, scalar]."""
         numbers = np.arange(first, first + len(rates), dtype=np.float64)
         step = {"rate": rates, "number": numbers, "is_weight": np.array([[1.0], [0.0]])}
         table = np.empty((len(rates), 2, len(self._scalars)), dtype)

@@ -59,6 +59,7 @@ def draw_weights(
         outputs, inputs = matrix.shape
         fan = inputs if layer.activation.initialization == "he" else inputs + outputs
         bound = (6 / fan) ** 0.5
-        matrix[...] = random.uniform(*(weight_range or (-bound, bound)), matrix.shape)
+        low, high = weight_range or (-bound, bound)
+        matrix[...] = random.uniform(low, high, matrix.shape)
         if weight_range:
-            bias[...] = random.uniform(*weight_range, outputs)
+            bias[...] = random.uniform(low, high, outputs)

@@ -28,14 +28,7 @@ class Checkpoint(NamedTuple):
 
 def shuffled(rows: int, seed: int, epoch: int) -> Array:
     """The order of the rows in an epoch, from nothing but the seed and the epoch's number."""
-    # Sorting random keys is faster than swapping, and NumPy promises to keep this stream stable.
-    keys = np.random.SFC64([seed, epoch]).random_raw(rows)
-    number_bits = np.uint64((1 << rows.bit_length()) - 1)
-    keys &= ~number_bits
-    keys |= np.arange(rows, dtype=np.uint64)
-    keys.sort()
-    keys &= number_bits
-    return keys.view(np.int64)
+    return np.random.Generator(np.random.SFC64([seed, epoch])).permutation(rows)
 
 
 class Learner:

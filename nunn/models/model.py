@@ -21,6 +21,7 @@ from nunn.models.labels import predicted_numbers, read_classes
 from nunn.models.layers import Layer, draw_weights, read_topology
 from nunn.models.learner import Learner
 from nunn.models.model_file import Document, Place, SavedNetwork, describe
+from nunn.models.schedules import resolve_schedule
 from nunn.models.training import Training, train
 from nunn.plugins.registry import register, resolve
 from nunn.settings import whole_number
@@ -145,7 +146,7 @@ class Model(ABC):
             epochs=epochs,
             batch_size=self.default_batch_size if batch_size is None else batch_size,
             shuffle=shuffle,
-            schedule=schedule,
+            schedule=resolve_schedule(schedule),
             patience=patience,
             target_loss=target_loss,
         )
@@ -188,7 +189,7 @@ class Model(ABC):
         with self._lock:
             try:
                 if type(x) is np.ndarray and x.shape == plan.sizes[:1] and x.dtype == plan.dtype:
-                    return self._program.predict(np.ascontiguousarray(x)[None])[0]
+                    return self._program.predict(np.ascontiguousarray(x)[None]).reshape(-1)
                 given = (
                     x if isinstance(x, arrays.LazyRows) else arrays.as_array(x, "x", self._adopt)
                 )

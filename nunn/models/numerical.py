@@ -29,7 +29,7 @@ class GradientMethod(Settings):
         name, settings = name_and_options(choice)
         if name not in (names := ["backprop", "central", "forward"]):
             raise ConfigError(f"unknown gradient method '{name}'. {suggest(name, names)}")
-        return cls(name=name, **settings)
+        return cls(**{"name": name, **settings})
 
     def slope(self, cost_at: Callable[[Any], float], value: np.floating[Any]) -> float:
         """The slope of a cost at one parameter's `value`."""

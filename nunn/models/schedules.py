@@ -51,7 +51,8 @@ class Cosine(Schedule):
         start, length = (0, self.epochs) if self.epochs else (run.start, len(run))
         done = (position - start) / length
         falling = (1 + np.cos(np.pi * np.maximum(done - self.warmup, 0) / (1 - self.warmup))) / 2
-        return np.minimum(falling, (done + step / length) / self.warmup) if self.warmup else falling
+        rising = (done + step / length) / self.warmup if self.warmup else 1
+        return np.asarray(np.minimum(falling, rising))
 
 
 def resolve_schedule(choice: object) -> Schedule:

@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from nunn.errors import ConfigError
 from nunn.models.dataset import Dataset
 from nunn.models.history import Ending, History
 from nunn.models.learner import Learner, shuffled
-from nunn.models.schedules import Schedule, resolve_schedule
+from nunn.models.schedules import Schedule
 from nunn.settings import Settings
 
 
@@ -28,11 +28,6 @@ class Training(Settings):
     schedule: Schedule
     patience: int | None = Field(default=None, ge=1)
     target_loss: float | None = None
-
-    @field_validator("schedule", mode="before")
-    @classmethod
-    def _resolve(cls, choice: object) -> Schedule:
-        return resolve_schedule(choice)
 
     def ending(self, history: History) -> Ending | None:
         """Why training should stop after the latest epoch, if it should."""

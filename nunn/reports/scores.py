@@ -11,7 +11,7 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def as_probabilities(outputs: Array) -> Array:
-    """A classifier's outputs as rows that sum to 1. A single output is the second of two classes."""
+    """A classifier's outputs as rows that sum to 1. A single output is the second class."""
     scores = np.maximum(outputs, 0, dtype=np.float64)
     if scores.shape[1] == 1:
         scores = np.hstack([np.maximum(1 - scores, 0), scores])

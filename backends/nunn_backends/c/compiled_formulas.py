@@ -40,6 +40,25 @@ def _function(number: int, formula: Formula) -> str:
     )
 
 
+def _coast(number: int, formula: Formula) -> str:
+    """An optimizer over many steps without a gradient, on a few vectors held in registers."""
+    slots, count = len(formula.outputs), len(formula.scalars)
+    held = [f"held[{slot}][j]" for slot in range(slots)]
+    scalars = [f"splat(scalars[{2 * count} * step + {k}])" for k in range(count)]
+    each = f"UNROLL for (int slot = 0; slot < {slots}; slot++) EACH_HELD"
+    return f"""
+static void coast{number}(int64_t steps, size_t count, const real *scalars, vec *const *arrays) {{
+    for (size_t i = 0; i < count; i += COAST_VECTORS) {{
+        vec held[{slots}][COAST_VECTORS] = {{0}};
+        {each} if (i + j < count) held[slot][j] = arrays[slot][i + j];
+        for (int64_t step = 0; step < steps; step++)
+            EACH_HELD {{ {render(formula, ["splat(0)", *held, *scalars], held, "vec")} }}
+        {each} if (i + j < count) arrays[slot][i + j] = held[slot][j];
+    }}
+}}
+"""
+
+
 def header() -> str:
     """The text of generated_formulas.h."""
     formulas = list(compiled_formulas().values())
@@ -49,10 +68,15 @@ def header() -> str:
         for name, number in OPERATION_NUMBERS.items()
     )
     names = ", ".join(f"formula{number}" for number in range(len(formulas)))
+    optimizers = range(len(OPTIMIZERS))  # they come first
+    coasts = ", ".join(f"coast{number}" for number in optimizers)
     return (
         f"#define OPERATIONS(F) {operations}\n"
         + "".join(_function(*numbered) for numbered in enumerate(formulas))
         + f"static Builtin *const BUILTINS[] = {{{names}}};\n"
+        + "#define EACH_HELD UNROLL for (int j = 0; j < COAST_VECTORS; j++)"
+        + "".join(_coast(number, formulas[number]) for number in optimizers)
+        + f"static Coast *const COASTS[{len(formulas)}] = {{{coasts}}};\n"
     )
 
 

@@ -23,8 +23,8 @@ def aligned(count: int, dtype: Any) -> Array:
     """Zeros that start on a cache line."""
     size = count * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype)
+    start = -int(memory.ctypes.data) % 64
+    return np.frombuffer(memory, dtype, count, start)
 
 
 def _assemble(formula: Formula) -> tuple[list[Any], list[int]]:

@@ -103,7 +103,7 @@ class NativeProgram(Program):
         self._prepare(data.size)
         gradient = aligned(self._net.slot_size, self.plan.dtype)
         self._run(data, np.arange(data.size), ffi.NULL, ffi.from_buffer(gradient))
-        return self._to_rows(gradient[None])[0]
+        return self._to_rows(gradient[None]).reshape(-1)
 
     def predict(self, x: Array) -> Array:
         rows, plan = len(x), self.plan

@@ -5,7 +5,9 @@
 
 typedef void Builtin(size_t count, const real *scalars, vec *const *in, vec *const *out);
 
-/* Generated at build time from the Python formulas: BUILTINS, and OPERATIONS(F), which calls
+typedef void Coast(int64_t steps, size_t count, const real *scalars, vec *const *arrays);
+
+/* Generated at build time from the Python formulas: BUILTINS, COASTS for optimizers, and OPERATIONS(F), which calls
  * F(number, arity, name) for each operation. */
 #include "generated_formulas.h"
 
@@ -62,4 +64,16 @@ INLINE void apply_with(const Formula *f, const real *scalars, size_t count, vec 
 
 INLINE void apply(const Formula *f, size_t count, vec *const *in, vec *const *out) {
     apply_with(f, f->values, count, in, out);
+}
+
+/* Applies an optimizer `steps` times with a gradient of zero. `arrays` are its inputs, of which
+ * the gradient is scratch memory, and `scalars` is [step][weights or biases][scalar]. */
+static void coast(const Formula *f, const real *scalars, int64_t steps, size_t count, vec *const *arrays) {
+    if (f->builtin >= 0 && COASTS[f->builtin]) {
+        COASTS[f->builtin](steps, count, scalars, arrays + 1);
+        return;
+    }
+    memset(arrays[0], 0, count * sizeof(vec));
+    for (int64_t step = 0; step < steps; step++)
+        apply_with(f, scalars + 2 * step * f->scalars, count, arrays, arrays + 1);
 }

@@ -62,11 +62,9 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
     for (int i = 0; i < rows; i += LANES) {
         const int count = least(LANES, rows - i);
         const int64_t row = first + i;
-        for (int lane = 0; lane < count; lane++)
-            set_lane(tile->z, lane, z + (i + lane) * stride, outputs);
+        transpose(count, outputs, z + i * stride, stride, (real *)tile->z, LANES);
         if (job->y) {
-            for (int lane = 0; lane < count; lane++)
-                set_lane(tile->target, lane, job->y + (row + lane) * outputs, outputs);
+            pick_rows(tile->target, job->y + row * outputs, NULL, count, outputs);
             const vec weights = job->weights ? load_first(job->weights + row, count) : splat(1);
             loss += sum_first(weights * loss_and_delta(net, tile, weights), count);
             continue;
@@ -74,7 +72,7 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
         if (net->softmax) softmax(tile);
         else apply(&net->activations[net->layers - 1], outputs, &tile->z, &tile->probability);
         for (int lane = 0; lane < count; lane++)
-            get_lane(tile->probability, lane, job->out + (row + lane) * outputs, outputs);
+            for (int n = 0; n < outputs; n++) job->out[(row + lane) * outputs + n] = tile->probability[n][lane];
     }
     return loss;
 }

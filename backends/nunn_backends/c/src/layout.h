@@ -32,6 +32,16 @@ static void *take(Arena *arena, size_t count, size_t size) {
     return piece;
 }
 
+typedef struct {
+    real *data;
+    size_t stride;
+} Matrix;
+
+static Matrix take_matrix(Arena *arena, int rows, int columns) {
+    const size_t stride = columns ? stride_for(columns) : 0;
+    return (Matrix){take(arena, rows * stride, sizeof(real)), stride};
+}
+
 /* The block that comes next in a slot, which runs by part and then by layer. */
 static Block next_block(const Network *net, int part, int layer, size_t *offset) {
     const int size = net->sizes[most(layer, 1)], vectors = vectors_for(size);

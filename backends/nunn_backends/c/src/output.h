@@ -16,12 +16,12 @@ static OutputTile take_output_tile(Arena *arena, int outputs) {
     return tile;
 }
 
-INLINE void set_lane(vec *columns, int lane, const real *row, int outputs) {
-    for (int n = 0; n < outputs; n++) ((real *)columns)[n * LANES + lane] = row[n];
-}
-
-INLINE void get_lane(const vec *columns, int lane, real *row, int outputs) {
-    for (int n = 0; n < outputs; n++) row[n] = ((const real *)columns)[n * LANES + lane];
+/* Lane i of `columns` gets the row `order[i]` of a user's matrix, which is not padded. */
+INLINE void pick_rows(vec *columns, const real *matrix, const int64_t *order, int count, int width) {
+    for (int lane = 0; lane < count; lane++) {
+        const real *row = matrix + (order ? order[lane] : lane) * width;
+        for (int n = 0; n < width; n++) ((real *)columns)[n * LANES + lane] = row[n];
+    }
 }
 
 /* Fills `probability`, shifts `z` so that its largest is 0, and returns the sum of exp(z). */

@@ -148,12 +148,15 @@ static void multiply_by_dots(const Product *m) {
             const vec dots = sum_each(sums);
             if (across) {
                 const vec start =
-                    m->start ? load(m->start + f * m->start_stride + first) : splat(0);
+                    m->start ? load(m->start + first) : splat(0);
                 store(m->c + f * m->c_stride + first, start + dots);
             } else
-                for (int k = 0, i = first; k < count; k++, i++)
-                    m->c[i * m->c_stride + f] =
-                        (m->start ? m->start[i * m->start_stride + f] : 0) + dots[k];
+            {
+                real *c = m->c + first * m->c_stride + f;
+                const size_t c_stride = m->c_stride;
+                const vec column = m->start ? dots + m->start[f] : dots;
+                EACH_ROW c[k * c_stride] = column[k];
+            }
         }
 }
 
@@ -162,7 +165,7 @@ _Static_assert(DEPTH_BLOCK *TILE_VECTORS *VECTOR_BYTES <= PACK_BYTES, "a panel m
 /* `pack` is PACK_BYTES of scratch memory. */
 static void multiply(const Product *m, real *pack) {
     const int width = TILE_VECTORS * LANES;
-    if (m->b_transposed && m->a_step == 1 && !m->scale && least(m->rows, m->columns) <= DOT_LIMIT) {
+    if (m->b_transposed && m->a_step == 1 && !m->scale && !m->start_stride && least(m->rows, m->columns) <= DOT_LIMIT) {
         multiply_by_dots(m);
         return;
     }
@@ -172,14 +175,14 @@ static void multiply(const Product *m, real *pack) {
     }
     const bool large = m->depth * m->b_stride * sizeof(real) > 2 * L1_BYTES && m->columns > width;
     const bool streaming = large && m->rows <= STREAM_ROWS && !m->b_transposed;
-    const int longest = streaming ? STREAM_DEPTH : DEPTH_BLOCK;
+    const int longest = streaming ? TUNE("SD", 32) : TUNE("DB", 256);
     const int blocks = (m->depth + longest - 1) / longest;
     const int depth = vectors_for((m->depth + blocks - 1) / blocks) * LANES;
     for (int i = 0; i < m->rows; i += ROW_BLOCK)
         for (int p = 0; p < m->depth; p += depth)
             for (int j = 0; j < m->columns; j += width) {
                 Product panel = part_of(m, i, ROW_BLOCK, p, depth, j, width);
-                if (m->b_transposed || (large && panel.rows >= PACK_ROWS)) pack_panel(&panel, pack);
+                if (m->b_transposed || (large && panel.rows >= TUNE("PR", 96))) pack_panel(&panel, pack);
                 multiply_panel(&panel);
             }
 }

@@ -1,89 +1,68 @@
-/* A product that skips the zeros of A. It adds the same terms in the same order as the dense one.
- */
+/* A product that skips the zeros of A. It adds the dense one's other terms, in the same order. */
 #pragma once
 #include "product.h"
+#include "zeros.h"
 
-/* One bit for each element of A, set where it is not zero: [rows][words]. */
+/* Memory that will be needed soon, and is requested a little at a time during other work. */
 typedef struct {
-    uint64_t *bits;
-    size_t words;
-} Mask;
+    const int64_t *order, *end; /* row numbers */
+    const char *rows;
+    size_t row_bytes, at;
+} Upcoming;
 
-enum { WORD_BITS = 64 };
-
-INLINE int words_for(int count) { return (count + WORD_BITS - 1) / WORD_BITS; }
-
-/* The mask of Aᵀ, 64 by 64 bits at a time, with the block swaps of transpose.h. */
-static void transpose_mask(int rows, int columns, Mask from, Mask to) {
-    for (int i0 = 0; i0 < rows; i0 += WORD_BITS)
-        for (int j0 = 0; j0 < columns; j0 += WORD_BITS) {
-            uint64_t square[WORD_BITS], low = 0xFFFFFFFF;
-            for (int i = 0; i < WORD_BITS; i++)
-                square[i] = i0 + i < rows ? from.bits[(i0 + i) * from.words + j0 / WORD_BITS] : 0;
-            UNROLL for (int shift = 5; shift >= 0; shift--) {
-                const int size = 1 << shift;
-                for (int base = 0; base < WORD_BITS; base += 2 * size)
-                    for (int i = base; i < base + size; i++) {
-                        uint64_t differ = ((square[i] >> size) ^ square[i + size]) & low;
-                        square[i + size] ^= differ;
-                        square[i] ^= differ << size;
-                    }
-                low ^= low << (size / 2);
-            }
-            for (int j = 0; j < least(WORD_BITS, columns - j0); j++)
-                to.bits[(j0 + j) * to.words + i0 / WORD_BITS] = square[j];
-        }
+INLINE void prefetch_some(Upcoming *upcoming) {
+    if (upcoming->order >= upcoming->end) return;
+    const char *next = upcoming->rows + *upcoming->order * upcoming->row_bytes + upcoming->at;
+    UNROLL for (int line = 0; line < PREFETCH_LINES; line++) __builtin_prefetch(next + 64 * line, 0, 2);
+    upcoming->at += 64 * PREFETCH_LINES;
+    if (upcoming->at >= upcoming->row_bytes) upcoming->at = 0, upcoming->order++;
 }
 
-INLINE void sparse_rows(const Product *m, Mask mask, const int width) {
+INLINE void sparse_rows(const Product *m, Mask mask, Upcoming *upcoming, const int width) {
     const size_t a_step = m->a_step, b_stride = m->b_stride;
     for (size_t i = 0; i < (size_t)m->rows; i++) {
         vec sums[SPARSE_VECTORS];
 #define EACH_VECTOR UNROLL for (int j = 0; j < width; j++)
-        EACH_VECTOR sums[j] =
-            m->start ? load(m->start + i * m->start_stride + j * LANES) : splat(0);
+        EACH_VECTOR sums[j] = m->start ? load(m->start + i * m->start_stride + j * LANES) : splat(0);
+        prefetch_some(upcoming);
         const real *a = m->a + i * m->a_row;
         for (int word = 0; word < words_for(m->depth); word++)
             for (uint64_t left = mask.bits[i * mask.words + word]; left; left &= left - 1) {
                 const size_t p = (size_t)word * WORD_BITS + (size_t)__builtin_ctzll(left);
                 const vec value = splat(a[p * a_step]);
                 const real *b = m->b + p * b_stride;
+                __asm__("" : "+r"(b)); /* one plain address for all the loads is cheaper than an index */
                 EACH_VECTOR sums[j] = multiply_add(value, load(b + j * LANES), sums[j]);
             }
+        if (m->scale) EACH_VECTOR sums[j] *= load(m->scale + i * m->scale_stride + j * LANES);
         EACH_VECTOR store(m->c + i * m->c_stride + j * LANES, sums[j]);
     }
 }
 
-static __attribute__((noinline)) void multiply_sparse_panel(const Product *m, Mask mask) {
+static __attribute__((noinline)) void multiply_sparse_panel(const Product *m, Mask mask, Upcoming *upcoming) {
     switch (vectors_for(m->columns)) {
-#define SPARSE_PANEL(n)                                                                            \
-    case n: sparse_rows(m, mask, n); break;
-        SPARSE_PANEL(1)
-        SPARSE_PANEL(2)
-        SPARSE_PANEL(3)
-        SPARSE_PANEL(4)
-        SPARSE_PANEL(5)
-        SPARSE_PANEL(6)
-        SPARSE_PANEL(7)
-        SPARSE_PANEL(8)
-        SPARSE_PANEL(9)
-        SPARSE_PANEL(10)
-        SPARSE_PANEL(11)
-        SPARSE_PANEL(12)
+#define SPARSE_PANEL(n) case n: sparse_rows(m, mask, upcoming, n); break;
+        SPARSE_PANEL(1) SPARSE_PANEL(2) SPARSE_PANEL(3) SPARSE_PANEL(4)
+        SPARSE_PANEL(5) SPARSE_PANEL(6) SPARSE_PANEL(7) SPARSE_PANEL(8)
+        SPARSE_PANEL(9) SPARSE_PANEL(10) SPARSE_PANEL(11) SPARSE_PANEL(12)
     }
 }
 
-/* B is not transposed, and there is no scale. Each block of B is used from the L1 cache. */
-static void multiply_sparse(const Product *m, Mask mask) {
+_Static_assert(WORD_BITS * SPARSE_VECTORS * VECTOR_BYTES <= PACK_BYTES, "a panel must fit");
+
+/* Each multiply-add needs a load of its own, so B is used in blocks that fit the L1 cache. */
+static void multiply_sparse(const Product *m, Mask mask, real *pack, Upcoming *upcoming) {
+    const bool reused = m->rows >= 8 || m->b_transposed;
     const int vectors = vectors_for(m->columns);
-    const int panels = (vectors + SPARSE_VECTORS - 1) / SPARSE_VECTORS;
+    const int widest = reused && vectors > SPARSE_VECTORS ? least(SPARSE_VECTORS, TUNE("SW", 7) * 64 / VECTOR_BYTES) : SPARSE_VECTORS;
+    const int panels = (vectors + widest - 1) / widest;
     const int width = (vectors + panels - 1) / panels * LANES;
-    const int fits = L1_BYTES / (width * (int)sizeof(real)) / WORD_BITS;
-    const int depth =
-        m->rows < 8 || m->depth <= 2 * WORD_BITS ? m->depth : most(fits, 1) * WORD_BITS;
+    const int words = most(1, L1_BYTES / (width * (int)sizeof(real)) / WORD_BITS);
+    const int depth = reused ? words * WORD_BITS : m->depth;
     for (int j = 0; j < m->columns; j += width)
         for (int p = 0; p < m->depth; p += depth) {
-            const Product panel = part_of(m, 0, m->rows, p, depth, j, width);
-            multiply_sparse_panel(&panel, (Mask){mask.bits + p / WORD_BITS, mask.words});
+            Product panel = part_of(m, 0, m->rows, p, depth, j, width);
+            if (m->b_transposed || (panels > 1 && m->rows >= TUNE("SP", 96))) pack_panel(&panel, pack);
+            multiply_sparse_panel(&panel, (Mask){mask.bits + p / WORD_BITS, mask.words}, upcoming);
         }
 }

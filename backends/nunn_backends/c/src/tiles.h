@@ -1,5 +1,7 @@
 /* The one table of tile and block sizes. */
 #pragma once
+#include <stdlib.h>
+#define TUNE(name, value) ({static int t_ = -1; if (t_ < 0) t_ = getenv(name) ? atoi(getenv(name)) : value; t_;})
 
 /* A dense tile is up to TILE_VECTORS wide and holds up to TILE_SUMS vectors in registers.
  * A sparse tile is one row of up to SPARSE_VECTORS. */
@@ -26,8 +28,10 @@ enum {
     PACK_ROWS = 96, /* from here a strided panel of B is worth copying */
     DOT_LIMIT = 3,  /* up to this many rows or columns, dot products beat transposing */
     L1_BYTES = 32 * 1024,
-    SPARSE_PERCENT = 35, /* inputs with fewer non-zeros than this skip their zeros */
-    SPARSE_MIN_INPUTS = 32,
+    SPARSE_INPUT_PERCENT = 40, /* inputs with fewer non-zeros than this skip their zeros */
+    SPARSE_MIN_COLUMNS = 32,
+    PREFETCH_LINES = 3,
+    COAST_VECTORS = 5,
     INFER_ROWS = 192, /* rows that go through all the layers together */
     INTERPRETER_VECTORS = 16
 };

@@ -40,6 +40,11 @@ INLINE vec sum_each(vec v[LANES]) {
 /* to[j][i] = from[i][j]. The rows of both are padded to whole vectors. */
 static void transpose(int rows, int columns, const real *from, size_t from_stride, real *to,
                       size_t to_stride) {
+    if (rows == 1 || columns == 1) {
+        const size_t from_step = rows == 1 ? 1 : from_stride, to_step = rows == 1 ? to_stride : 1;
+        for (int k = 0; k < rows * columns; k++) to[k * to_step] = from[k * from_step];
+        return;
+    }
     for (int i0 = 0; i0 < rows; i0 += LANES)
         for (int j0 = 0; j0 < columns; j0 += LANES) {
             const real *source = from + i0 * from_stride + j0;

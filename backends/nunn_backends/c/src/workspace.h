@@ -3,26 +3,24 @@
 #include "batch.h"
 #include "output.h"
 
-typedef struct {
-    real *data;
-    size_t stride;
-} Matrix;
-
 /* One part's share of one layer. */
 typedef struct {
-    Block block;
+    _Alignas(64) Block block;
     Matrix a, slope; /* hidden layers: [rows][own units] */
     Matrix delta;    /* hidden layers: the own columns of `all_deltas` */
     Matrix all_deltas;
     /* [rows][all outputs]: the terms of z that come from this part's inputs. The output layer
      * alternates between two, so that a thread may start a step while another still reads. */
     Matrix partial[2];
+    int64_t *missed; /* first layer: how many updates each input's weights are waiting for */
+    bool behind;     /* whether any may be */
 } Share;
 
 /* What each thread has to itself. All of them gather the batch and compute the output delta,
  * which is cheaper than waiting for one to do it. */
 typedef struct {
     _Alignas(64) Batch batch;
+    Zeros zeros; /* of a hidden layer's activations or deltas */
     OutputTile tile;
     Matrix output_delta;
     real *pack, *strip;
@@ -32,11 +30,6 @@ typedef struct {
     Share *shares; /* [part][layer] */
     Desk *desks;   /* [thread] */
 } Workspace;
-
-static Matrix take_matrix(Arena *arena, int rows, int columns) {
-    const size_t stride = columns ? stride_for(columns) : 0;
-    return (Matrix){take(arena, rows * stride, sizeof(real)), stride};
-}
 
 /* How many rows of a gradient are computed and applied at a time. A large batch takes more, so
  * that each block of its matrix is used several times. */
@@ -51,17 +44,22 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
     Workspace work = {take(arena, (size_t)net->parts * layers, sizeof(Share)), NULL};
     work.desks = take(arena, net->parts, sizeof(Desk));
     size_t offset = 0, strip = 0;
+    int widest = 0;
     for (int part = 0; part < net->parts; part++)
         for (int layer = 0; layer < layers; layer++) {
             Share share = {.block = next_block(net, part, layer, &offset)};
             const int size = net->sizes[layer + 1];
+            widest = most(widest, size);
+            if (layer == 0) share.missed = take(arena, net->sizes[0], sizeof(int64_t));
+            if (share.missed) memset(share.missed, 0, net->sizes[0] * sizeof(int64_t));
             if (layer < layers - 1) {
                 size_t ahead = offset;
                 const Block leaving = next_block(net, part, layer + 1, &ahead);
                 share.a = take_matrix(arena, batch, leaving.units);
-                share.delta = share.slope = take_matrix(arena, batch, leaving.units);
-                /* Every part reads a later layer's delta. Otherwise it overwrites the slope. */
-                if (layer == 0 || net->parts == 1) share.all_deltas = share.delta;
+                share.slope = take_matrix(arena, batch, leaving.units);
+                /* Every part reads the delta of any layer but the first. */
+                if (layer == 0 || net->parts == 1)
+                    share.delta = share.all_deltas = take_matrix(arena, batch, leaving.units);
                 else if (part == 0)
                     share.delta = share.all_deltas = take_matrix(arena, batch, size);
                 else if (work.shares) {
@@ -81,6 +79,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
         }
     for (int thread = 0; thread < net->parts; thread++) {
         Desk desk = {.batch = take_batch(arena, batch, net->sizes[0])};
+        desk.zeros = take_zeros(arena, batch, widest);
         desk.tile = take_output_tile(arena, outputs);
         desk.output_delta = take_matrix(arena, batch, outputs);
         desk.pack = take(arena, PACK_BYTES, 1);
