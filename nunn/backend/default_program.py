@@ -15,7 +15,7 @@ import numpy as np
 
 from nunn.backend.interface import ComputeBackend, Declined
 from nunn.backend.plan import Array, Plan
-from nunn.backend.program import Program, Rows, Steps, require_finite
+from nunn.backend.program import SMALLEST_MOMENT, Program, Rows, Steps, require_finite
 from nunn.formulas import exp, log, trace, where
 
 ADD = trace(lambda a, b: a + b, 2)
@@ -27,7 +27,7 @@ THROUGH_SOFTMAX = trace(lambda g, p, total: g - p * total, 3)
 WEIGH = trace(lambda loss, delta, weight, share: (loss * weight, delta * (weight * share)), 4)
 
 # A moment that only decays goes subnormal and sticks there, which slows a processor many times.
-FLUSH = trace(lambda moment: where(abs(moment) < 1e-30, 0, moment), 1)
+FLUSH = trace(lambda moment: where(abs(moment) < SMALLEST_MOMENT, 0, moment), 1)
 FLUSH_EVERY = 16
 BLOCK_ROWS = 1024  # for prediction and cost
 

@@ -8,6 +8,8 @@ import numpy as np
 from nunn.backend.plan import Array, Plan
 from nunn.errors import NotFiniteError
 
+SMALLEST_MOMENT = 1e-30  # a program may set an optimizer's state to zero below this
+
 
 class Rows(NamedTuple):
     """Examples, C-contiguous and in the plan's dtype."""

@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from nunn import __version__
-from nunn.cli import demo, listing, scoring, train
+from nunn.cli import check, demo, listing, scoring, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
 
@@ -20,6 +20,7 @@ from nunn.errors import NunnError
         scoring.predict,
         listing.backends,
         listing.plugins,
+        check.check,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )

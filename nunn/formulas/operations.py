@@ -24,3 +24,9 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "if_less_equal": lambda a, b, then, otherwise: np.where(a <= b, then, otherwise),
     "if_equal": lambda a, b, then, otherwise: np.where(a == b, then, otherwise),
 }
+
+
+def arity(operation: str) -> int:
+    """How many operands an operation takes."""
+    function = OPERATIONS[operation]
+    return function.nin if isinstance(function, np.ufunc) else 4

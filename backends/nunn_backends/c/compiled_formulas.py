@@ -5,6 +5,7 @@ from functools import cache
 
 from nunn.errors import ConfigError
 from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Formula, render
+from nunn.formulas.operations import arity
 from nunn.formulas.stages import Update, trace_activation, trace_activation_and_slope, trace_loss
 
 OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
@@ -62,10 +63,8 @@ static void coast{number}(int64_t steps, size_t count, const real *scalars, vec 
 def header() -> str:
     """The text of generated_formulas.h."""
     formulas = list(compiled_formulas().values())
-    # A selection is a plain function of four values; the others are ufuncs.
     operations = " ".join(
-        f"F({number}, {getattr(OPERATIONS[name], 'nin', 4)}, {name})"
-        for name, number in OPERATION_NUMBERS.items()
+        f"F({number}, {arity(name)}, {name})" for name, number in OPERATION_NUMBERS.items()
     )
     names = ", ".join(f"formula{number}" for number in range(len(formulas)))
     optimizers = range(len(OPTIMIZERS))  # they come first

@@ -48,7 +48,8 @@ static void gather(const Network *net, const Examples *examples, Batch *batch) {
     }
     batch->finite &= is_clean(tainted);
     find_zeros(&batch->zeros, copy, rows, inputs, SPARSE_INPUT_PERCENT);
-    if (batch->zeros.sparse) transpose_mask(rows, inputs, batch->zeros.by_row, batch->zeros.by_column);
+    if (batch->zeros.sparse)
+        transpose_mask(rows, inputs, batch->zeros.by_row, batch->zeros.by_column);
     const int64_t *end = order + (rows_left < 2 * (int64_t)rows ? rows_left : 2 * (int64_t)rows);
     batch->next = (Upcoming){order + rows, end, (const char *)x, inputs * sizeof(real), 0};
 }

@@ -7,8 +7,8 @@ typedef void Builtin(size_t count, const real *scalars, vec *const *in, vec *con
 
 typedef void Coast(int64_t steps, size_t count, const real *scalars, vec *const *arrays);
 
-/* Generated at build time from the Python formulas: BUILTINS, COASTS for optimizers, and OPERATIONS(F), which calls
- * F(number, arity, name) for each operation. */
+/* Generated at build time from the Python formulas: BUILTINS, COASTS for optimizers, and
+ * OPERATIONS(F), which calls F(number, arity, name) for each operation. */
 #include "generated_formulas.h"
 
 /* Each instruction runs over a block of vectors, so the cost of choosing it is shared. */
@@ -68,7 +68,8 @@ INLINE void apply(const Formula *f, size_t count, vec *const *in, vec *const *ou
 
 /* Applies an optimizer `steps` times with a gradient of zero. `arrays` are its inputs, of which
  * the gradient is scratch memory, and `scalars` is [step][weights or biases][scalar]. */
-static void coast(const Formula *f, const real *scalars, int64_t steps, size_t count, vec *const *arrays) {
+static void coast(const Formula *f, const real *scalars, int64_t steps, size_t count,
+                  vec *const *arrays) {
     if (f->builtin >= 0 && COASTS[f->builtin]) {
         COASTS[f->builtin](steps, count, scalars, arrays + 1);
         return;

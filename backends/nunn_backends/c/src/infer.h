@@ -72,7 +72,8 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
         if (net->softmax) softmax(tile);
         else apply(&net->activations[net->layers - 1], outputs, &tile->z, &tile->probability);
         for (int lane = 0; lane < count; lane++)
-            for (int n = 0; n < outputs; n++) job->out[(row + lane) * outputs + n] = tile->probability[n][lane];
+            for (int n = 0; n < outputs; n++)
+                job->out[(row + lane) * outputs + n] = tile->probability[n][lane];
     }
     return loss;
 }

@@ -3,7 +3,8 @@
 #include "step.h"
 
 /* The optimizer's arguments for the parameters from `at`. Returns its scalars for step `number`. */
-INLINE const real *update_arguments(const Step *step, size_t at, int64_t number, bool biases, vec **arrays) {
+INLINE const real *update_arguments(const Step *step, size_t at, int64_t number, bool biases,
+                                    vec **arrays) {
     const Network *net = step->net;
     arrays[0] = (vec *)step->desk->strip;
     for (int slot = 0; slot < net->update->outputs; slot++)
@@ -36,8 +37,10 @@ static void catch_up(const Step *step, Share *first_layer, int input) {
     const int64_t since = step->number - first_layer->missed[input];
     const Block *block = &first_layer->block;
     vec *arrays[MAX_ARRAYS];
-    const real *scalars = update_arguments(step, block->weights_at + input * block->stride, since, false, arrays);
-    coast(step->net->update, scalars, first_layer->missed[input], vectors_for(block->units), arrays);
+    const real *scalars =
+        update_arguments(step, block->weights_at + input * block->stride, since, false, arrays);
+    coast(step->net->update, scalars, first_layer->missed[input], vectors_for(block->units),
+          arrays);
     first_layer->missed[input] = 0;
 }
 
@@ -47,7 +50,9 @@ static void settle(const Step *step, Share *first_layer, bool all) {
     if (!first_layer->behind) return;
     first_layer->behind = !all && zeros->sparse;
     for (int j = 0; j < first_layer->block.rows; j += WORD_BITS) {
-        uint64_t read = first_layer->behind ? 0 : ~(uint64_t)0 >> most(0, j + WORD_BITS - first_layer->block.rows);
+        uint64_t read = first_layer->behind
+                            ? 0
+                            : ~(uint64_t)0 >> most(0, j + WORD_BITS - first_layer->block.rows);
         for (int i = 0; first_layer->behind && i < step->rows; i++)
             read |= zeros->by_row.bits[i * zeros->by_row.words + j / WORD_BITS];
         for (; read; read &= read - 1) {
@@ -58,7 +63,8 @@ static void settle(const Step *step, Share *first_layer, bool all) {
 }
 
 /* The block's gradient is otherᵀ own. */
-static void learn_weights(const Step *step, Share *share, Matrix other, const Zeros *zeros, Matrix own) {
+static void learn_weights(const Step *step, Share *share, Matrix other, const Zeros *zeros,
+                          Matrix own) {
     const Block *block = &share->block;
     const int strip = strip_rows(block->stride, step->run->batch);
     const bool may_wait = share->missed && zeros->sparse && !step->run->gradient;
@@ -73,11 +79,18 @@ static void learn_weights(const Step *step, Share *share, Matrix other, const Ze
                 continue;
             }
         }
-        const Product product = {.rows = rows, .depth = step->rows, .columns = block->units,
-                                 .a = other.data + row, .a_row = 1, .a_step = other.stride,
-                                 .b = own.data, .b_stride = own.stride,
-                                 .c = step->desk->strip, .c_stride = block->stride};
-        const Mask mask = {zeros->by_column.bits + row * zeros->by_column.words, zeros->by_column.words};
+        const Product product = {.rows = rows,
+                                 .depth = step->rows,
+                                 .columns = block->units,
+                                 .a = other.data + row,
+                                 .a_row = 1,
+                                 .a_step = other.stride,
+                                 .b = own.data,
+                                 .b_stride = own.stride,
+                                 .c = step->desk->strip,
+                                 .c_stride = block->stride};
+        const Mask mask = {zeros->by_column.bits + row * zeros->by_column.words,
+                           zeros->by_column.words};
         compute(step, &product, zeros->sparse ? &mask : NULL);
         update(step, block->weights_at + row * block->stride, rows * block->stride, false);
     }
@@ -87,8 +100,13 @@ static void learn_weights(const Step *step, Share *share, Matrix other, const Ze
 static void learn_biases(const Step *step, const Block *block, Matrix delta) {
     static const real one = 1;
     if (!block->biases) return;
-    const Product product = {.rows = 1, .depth = step->rows, .columns = block->biases, .a = &one,
-                             .b = delta.data, .b_stride = delta.stride, .c = step->desk->strip};
+    const Product product = {.rows = 1,
+                             .depth = step->rows,
+                             .columns = block->biases,
+                             .a = &one,
+                             .b = delta.data,
+                             .b_stride = delta.stride,
+                             .c = step->desk->strip};
     compute(step, &product, NULL);
     update(step, block->biases_at, (size_t)vectors_for(block->biases) * LANES, true);
 }

@@ -17,7 +17,8 @@ static OutputTile take_output_tile(Arena *arena, int outputs) {
 }
 
 /* Lane i of `columns` gets the row `order[i]` of a user's matrix, which is not padded. */
-INLINE void pick_rows(vec *columns, const real *matrix, const int64_t *order, int count, int width) {
+INLINE void pick_rows(vec *columns, const real *matrix, const int64_t *order, int count,
+                      int width) {
     for (int lane = 0; lane < count; lane++) {
         const real *row = matrix + (order ? order[lane] : lane) * width;
         for (int n = 0; n < width; n++) ((real *)columns)[n * LANES + lane] = row[n];

@@ -147,11 +147,9 @@ static void multiply_by_dots(const Product *m) {
                     load_first(u + whole, rest) * load_first(v + k * many_stride + whole, rest);
             const vec dots = sum_each(sums);
             if (across) {
-                const vec start =
-                    m->start ? load(m->start + first) : splat(0);
+                const vec start = m->start ? load(m->start + first) : splat(0);
                 store(m->c + f * m->c_stride + first, start + dots);
-            } else
-            {
+            } else {
                 real *c = m->c + first * m->c_stride + f;
                 const size_t c_stride = m->c_stride;
                 const vec column = m->start ? dots + m->start[f] : dots;
@@ -165,7 +163,8 @@ _Static_assert(DEPTH_BLOCK *TILE_VECTORS *VECTOR_BYTES <= PACK_BYTES, "a panel m
 /* `pack` is PACK_BYTES of scratch memory. */
 static void multiply(const Product *m, real *pack) {
     const int width = TILE_VECTORS * LANES;
-    if (m->b_transposed && m->a_step == 1 && !m->scale && !m->start_stride && least(m->rows, m->columns) <= DOT_LIMIT) {
+    if (m->b_transposed && m->a_step == 1 && !m->scale && !m->start_stride &&
+        least(m->rows, m->columns) <= DOT_LIMIT) {
         multiply_by_dots(m);
         return;
     }
@@ -182,7 +181,8 @@ static void multiply(const Product *m, real *pack) {
         for (int p = 0; p < m->depth; p += depth)
             for (int j = 0; j < m->columns; j += width) {
                 Product panel = part_of(m, i, ROW_BLOCK, p, depth, j, width);
-                if (m->b_transposed || (large && panel.rows >= TUNE("PR", 96))) pack_panel(&panel, pack);
+                if (m->b_transposed || (large && panel.rows >= TUNE("PR", 96)))
+                    pack_panel(&panel, pack);
                 multiply_panel(&panel);
             }
 }

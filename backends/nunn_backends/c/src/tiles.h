@@ -1,7 +1,12 @@
 /* The one table of tile and block sizes. */
 #pragma once
 #include <stdlib.h>
-#define TUNE(name, value) ({static int t_ = -1; if (t_ < 0) t_ = getenv(name) ? atoi(getenv(name)) : value; t_;})
+#define TUNE(name, value)                                                                          \
+    ({                                                                                             \
+        static int t_ = -1;                                                                        \
+        if (t_ < 0) t_ = getenv(name) ? atoi(getenv(name)) : value;                                \
+        t_;                                                                                        \
+    })
 
 /* A dense tile is up to TILE_VECTORS wide and holds up to TILE_SUMS vectors in registers.
  * A sparse tile is one row of up to SPARSE_VECTORS. */

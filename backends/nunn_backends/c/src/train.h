@@ -5,16 +5,23 @@
 
 /* A product of the batch's rows with a block of weights, into `out`. */
 INLINE Product with_block(const Step *step, Matrix left, const Block *block, Matrix out) {
-    return (Product){.rows = step->rows, .depth = block->rows, .columns = block->units,
-                     .a = left.data, .a_row = left.stride, .a_step = 1,
-                     .b = (real *)step->net->state + block->weights_at, .b_stride = block->stride,
-                     .c = out.data, .c_stride = out.stride};
+    return (Product){.rows = step->rows,
+                     .depth = block->rows,
+                     .columns = block->units,
+                     .a = left.data,
+                     .a_row = left.stride,
+                     .a_step = 1,
+                     .b = (real *)step->net->state + block->weights_at,
+                     .b_stride = block->stride,
+                     .c = out.data,
+                     .c_stride = out.stride};
 }
 
 INLINE const Mask *row_mask(const Zeros *zeros) { return zeros->sparse ? &zeros->by_row : NULL; }
 
 /* ReLU leaves zeros. Skipping them pays only where each one saves a long row of multiply-adds. */
-INLINE const Zeros *hidden_zeros(const Step *step, Matrix matrix, int columns, int product_columns) {
+INLINE const Zeros *hidden_zeros(const Step *step, Matrix matrix, int columns,
+                                 int product_columns) {
     const bool wide = product_columns >= TUNE("SMV", 6) * LANES && step->rows >= TUNE("SMR", 16);
     find_zeros(&step->desk->zeros, matrix, step->rows, columns, wide ? TUNE("SHP", 55) : 0);
     return &step->desk->zeros;
@@ -53,7 +60,8 @@ static void forward(const Step *step, int part, int layer) {
     const Block *leaving = &next->block;
     if (!leaving->units) return;
     if (layer == 0) enter(step, own, own->a);
-    else if (step->net->parts > 1) add_partials(step, layer, leaving->first, leaving->units, own->a);
+    else if (step->net->parts > 1)
+        add_partials(step, layer, leaving->first, leaving->units, own->a);
     vec *a = (vec *)own->a.data, *slope = (vec *)own->slope.data;
     apply(&step->net->hidden[layer], step->rows * own->a.stride / LANES, &a, (vec *[]){a, slope});
 
@@ -83,9 +91,11 @@ static double output(const Step *step) {
         if (row_weights) pick_rows(&weights, row_weights, order, count, 1);
         transpose(count, outputs, z.data + first * z.stride, z.stride, (real *)tile.z, LANES);
         const vec losses = loss_and_delta(net, &tile, weights / (real)step->rows);
-        transpose(outputs, count, (real *)tile.delta, LANES, delta.data + first * delta.stride, delta.stride);
+        transpose(outputs, count, (real *)tile.delta, LANES, delta.data + first * delta.stride,
+                  delta.stride);
         loss += sum_first(weights * losses, count);
-        for (int n = 0; n < outputs; n++) tainted = taint(tainted, keep_first(tile.target[n], count));
+        for (int n = 0; n < outputs; n++)
+            tainted = taint(tainted, keep_first(tile.target[n], count));
     }
     desk->batch.finite &= is_clean(tainted);
     return loss;
@@ -97,7 +107,8 @@ static void backward(const Step *step, int part, int layer) {
     const Block *block = &share->block;
     const Batch *batch = &step->desk->batch;
     if (!block->units) return;
-    const Matrix delta = layer == step->net->layers - 1 ? step->desk->output_delta : share->all_deltas;
+    const Matrix delta =
+        layer == step->net->layers - 1 ? step->desk->output_delta : share->all_deltas;
     if (layer == 0) {
         learn_weights(step, share, batch->x, &batch->zeros, delta);
     } else {
@@ -121,7 +132,8 @@ static void run_steps(void *context, int worker, int workers) {
     for (; step.number < run->end_step; step.number++) {
         batch->order = run->order + step.number * run->batch;
         batch->rows_left = run->rows - step.number * run->batch;
-        batch->rows = step.rows = batch->rows_left < run->batch ? (int)batch->rows_left : run->batch;
+        batch->rows = step.rows =
+            batch->rows_left < run->batch ? (int)batch->rows_left : run->batch;
         gather(net, run->examples, batch);
         if (net->layers == 1) enter(&step, run->work.shares, run->work.shares->partial[0]);
         for (int layer = 0; layer < net->layers - 1; layer++) {
@@ -151,7 +163,8 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
     if (outside) return NO_SUCH_ROW;
     Arena arena = {scratch, 0};
     const int64_t steps = (rows + batch - 1) / batch;
-    Run run = {net, examples, order, rows, steps, 0, 0, batch, scalars, losses, gradient, take_workspace(&arena, net, batch)};
+    Run run = {net, examples, order,   rows,   steps,    0,
+               0,   batch,    scalars, losses, gradient, take_workspace(&arena, net, batch)};
     /* Stints of some milliseconds let the pool change the team as other programs come and go. */
     const int64_t stint = 1 + (int64_t)(1e7 * LANES / ((double)net->slot_size * (batch + 4)));
     for (; run.first_step < steps; run.first_step = run.end_step) {

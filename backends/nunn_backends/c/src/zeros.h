@@ -73,6 +73,7 @@ static void find_zeros(Zeros *zeros, Matrix matrix, int rows, int columns, int p
             *words = mask_word(matrix.data + i * matrix.stride + j, columns - j);
             nonzeros += __builtin_popcountll(*words);
         }
-        if (i + 1 == least(rows, 8)) zeros->sparse = nonzeros * 100 < (int64_t)(i + 1) * columns * percent;
+        if (i + 1 == least(rows, 8))
+            zeros->sparse = nonzeros * 100 < (int64_t)(i + 1) * columns * percent;
     }
 }

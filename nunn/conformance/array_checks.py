@@ -1,0 +1,189 @@
+"""Checks of level 1: exact operations, products and sums, and memory."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+
+from nunn.backend import Array, ComputeBackend, Reduction
+from nunn.conformance.bounds import Arithmetic, Bounded, exact, expect, require
+from nunn.conformance.check import SEEDS, SIZES, Check
+from nunn.formulas import trace
+
+GUARD, GUARD_VALUE = 67, -12345.0  # an odd size, so that views do not start aligned
+Backend = ComputeBackend[Any]
+
+
+class Case(NamedTuple):
+    """A [rows, depth] matrix and a [depth, columns] one, drawn from `seed`."""
+
+    rows: int
+    depth: int
+    columns: int
+    transpose_a: bool
+    transpose_b: bool
+    seed: int
+
+
+CASES = st.builds(Case, SIZES, SIZES, SIZES, st.booleans(), st.booleans(), SEEDS)
+RAGGED = [Case(67, 259, 131, a, b, 0) for a in (False, True) for b in (False, True)]
+RAGGED += [
+    Case(5, 5, 5, True, True, 0),
+    Case(1, 600, 300, False, True, 0),
+    Case(270, 33, 1, False, True, 0),
+]
+
+
+class Device:
+    """Puts matrices on a backend, optionally between guard regions, and remembers them."""
+
+    def __init__(self, backend: Backend, dtype: np.dtype[Any], *, guarded: bool = False) -> None:
+        self.backend, self.dtype, self.guarded = backend, dtype, guarded
+        self._inputs: list[tuple[Any, Array]] = []
+        self._wholes: list[Any] = []
+
+    def _place(self, values: Array) -> Any:
+        if not self.guarded:
+            matrix = self.backend.allocate((values.shape[0], values.shape[1]), self.dtype)
+        else:
+            whole = self.backend.allocate((1, values.size + 2 * GUARD), self.dtype)
+            self.backend.write(
+                whole, np.full((1, values.size + 2 * GUARD), GUARD_VALUE, self.dtype)
+            )
+            self._wholes.append(whole)
+            matrix = self.backend.view(whole, GUARD, (values.shape[0], values.shape[1]))
+        self.backend.write(matrix, np.array(values, self.dtype, order="C"))
+        return matrix
+
+    def input(self, values: Array) -> Any:
+        self._inputs.append((self._place(values), values))
+        return self._inputs[-1][0]
+
+    def output(self, *shape: int) -> Any:
+        """Filled with NaN, so that an element that is never written shows."""
+        return self._place(np.full(shape, np.nan))
+
+    def verify(self) -> None:
+        """No input changed, and nothing was written outside an output."""
+        for matrix, values in self._inputs:
+            expect("an input, afterwards,", self.backend.read(matrix), exact(values))
+        for whole in self._wholes:
+            around = np.delete(self.backend.read(whole), np.s_[GUARD:-GUARD])
+            expect("the memory around a matrix", around, exact(np.full(2 * GUARD, GUARD_VALUE)))
+
+    def multiply(self, a: Array, b: Array, case: Case) -> Array:
+        out = self.output(case.rows, case.columns)
+        left, right = (
+            self.input(a.T if case.transpose_a else a),
+            self.input(b.T if case.transpose_b else b),
+        )
+        self.backend.matmul(left, right, out, case.transpose_a, case.transpose_b)
+        return self.backend.read(out)
+
+    def reduce(self, reduction: Reduction, a: Array, axis: int) -> Array:
+        out = self.output(*((len(a), 1) if axis else (1, a.shape[1])))
+        self.backend.reduce(reduction, self.input(a), axis, out)
+        return self.backend.read(out)
+
+
+def _factors(case: Case, dtype: np.dtype[Any], *, whole: bool) -> list[Array]:
+    random = np.random.default_rng(case.seed)
+    shapes = [(case.rows, case.depth), (case.depth, case.columns)]
+    if whole:
+        return [random.integers(-9, 10, shape).astype(dtype) for shape in shapes]
+    # With one sign nothing cancels, so a small relative error cannot hide.
+    low = -1 if case.seed % 2 else 0.25
+    return [
+        (random.uniform(low, 1, shape) * 10.0 ** random.integers(-3, 4)).astype(dtype)
+        for shape in shapes
+    ]
+
+
+def transfers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
+    """Every bit survives a round trip, and neither side shares memory with the other."""
+    values, _ = _factors(case, dtype, whole=False)
+    info = np.finfo(dtype)
+    values.flat[1::2][:6] = [np.nan, -np.inf, -0.0, info.max, info.smallest_subnormal, info.eps][
+        : values.size // 2
+    ]
+    matrix, sent = backend.allocate((case.rows, case.depth), dtype), values.copy()
+    backend.write(matrix, sent)
+    sent[...] = 7
+    first = backend.read(matrix)
+    expect("read after write", first, exact(values))
+    require(first.dtype == dtype and first.tobytes() == values.tobytes(), "a transfer changed bits")
+    backend.write(matrix, np.zeros_like(values))
+    expect("an earlier read, after a write,", first, exact(values))
+    expect("read after upload", backend.read(backend.upload(values.copy())), exact(values))
+
+    offset = case.seed % values.size
+    length = (values.size - offset + 1) // 2
+    inner = backend.view(backend.view(matrix, offset, (1, values.size - offset)), 0, (length, 1))
+    backend.write(inner, np.ones((length, 1), dtype))
+    expected = np.zeros(values.shape)
+    expected.flat[offset : offset + length] = 1
+    expect("a matrix after a write to its view", backend.read(matrix), exact(expected))
+
+
+def _whole_numbers(device: Device, case: Case) -> None:
+    backend = device.backend
+    a, b = _factors(case, device.dtype, whole=True)
+    expect("matmul", device.multiply(a, b, case), exact(a.astype(int) @ b.astype(int)), a=a, b=b)
+    for axis in (0, 1):
+        expect("sum", device.reduce("sum", a, axis), exact(a.sum(axis, keepdims=True)), a=a)
+        expect(
+            "max",
+            device.reduce("max", a - 20, axis),
+            exact(a.max(axis, keepdims=True) - 20),
+            a=a - 20,
+        )
+
+    rows = np.random.default_rng(case.seed).integers(0, case.rows, case.columns)
+    out = device.output(len(rows), case.depth)
+    backend.gather(device.input(a), rows.copy(), out)
+    expect("gather", backend.read(out), exact(a[rows]), a=a, rows=rows)
+
+    # Broadcasting, and outputs that overwrite the inputs that later outputs need.
+    first, second, third = (device.output(*a.shape) for _ in range(3))
+    backend.write(first, a)
+    row, column, one = a[:1], a[:, :1], a[:1, :1]
+    formula = trace(lambda x, r, c, o: (x * r + c - o, x, 3), 4)
+    backend.map(formula, [first, *map(device.input, (row, column, one))], [first, second, third])
+    for matrix, expected in [(first, a * row + column - one), (second, a), (third, 0 * a + 3)]:
+        expect("map", backend.read(matrix), exact(expected), x=a)
+
+
+def whole_numbers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
+    """Sums and products of small integers have no rounding to hide behind."""
+    _whole_numbers(Device(backend, dtype), case)
+
+
+def memory(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
+    """The same operations on views between guard regions."""
+    device = Device(backend, dtype, guarded=True)
+    _whole_numbers(device, case)
+    device.verify()
+
+
+def products(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
+    """Products and sums are within their rounding error, element by element, and keep a NaN."""
+    device, arithmetic = Device(backend, dtype), Arithmetic(dtype)
+    a, b = _factors(case, dtype, whole=False)
+    expect("matmul", device.multiply(a, b, case), arithmetic.worst_product(a, b), a=a, b=b)
+    a.flat[case.seed % a.size] = np.nan
+    sums = [
+        arithmetic.worst_product(np.ones((1, case.rows)), a),
+        arithmetic.worst_product(a, np.ones((case.depth, 1))),
+    ]
+    for axis, (value, error) in enumerate(sums):
+        expected = Bounded(value, np.nan_to_num(error))
+        expect("sum", device.reduce("sum", a, axis), expected, a=a)
+        expect("max", device.reduce("max", a, axis), exact(a.max(axis, keepdims=True)), a=a)
+
+
+CHECKS = [
+    Check("transfers", transfers, CASES, 25),
+    Check("exact", whole_numbers, CASES, 25, RAGGED),
+    Check("products", products, CASES, 40, RAGGED),
+    Check("memory", memory, CASES, 25, RAGGED),
+]

@@ -1,0 +1,26 @@
+"""What a check is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from nunn.backend import ComputeBackend
+
+# Tiles are powers of two or small multiples of them, and faults gather at their edges.
+EDGES = [edge + step for edge in (4, 8, 16, 24, 32, 48, 64, 96, 128, 256) for step in (-1, 0, 1)]
+SIZES = st.integers(1, 12) | st.sampled_from(EDGES)
+SEEDS = st.integers(0, 2**16)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A test of (backend, dtype, case). It may return the path that ran."""
+
+    area: str
+    test: Callable[[ComputeBackend[Any], np.dtype[Any], Any], str | None]
+    cases: st.SearchStrategy[Any]
+    examples: int
+    always: Sequence[Any] = ()  # cases that a short random search might miss

@@ -1,0 +1,203 @@
+"""Checks of whole programs, whether a backend's own or the default one."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from hypothesis import strategies as st
+
+from nunn.backend import Array, ComputeBackend, Plan, Program, Rows, Steps
+from nunn.backend.default_program import compile_plan
+from nunn.conformance.bounds import exact, expect, require
+from nunn.conformance.check import SEEDS, SIZES, Check
+from nunn.conformance.reference import reference_pass, reference_update
+from nunn.errors import NotFiniteError
+from nunn.formulas import Activation, Loss, Optimizer, Step, Value, expm1, log1p, sqrt, where
+from nunn.formulas.activations import LeakyRelu, Linear, Relu, Sigmoid, Silu, Softmax, Tanh
+from nunn.formulas.losses import CrossEntropy, Huber, Mae, Mse
+from nunn.formulas.optimizers import Adam, AdamW, Sgd
+
+FIRST_STEP = 2  # early, while Adam's corrections still change quickly
+
+
+# No backend can have compiled these three in advance.
+class Elu(Activation):
+    name = "elu"
+
+    def forward(self, z: Value) -> Value:
+        return where(z > 0, z, expm1(z))
+
+
+class Cauchy(Loss):
+    name = "cauchy"
+
+    def value(self, y: Value, t: Value) -> Value:
+        return log1p((y - t) ** 2)
+
+
+class Adagrad(Optimizer):
+    name = "adagrad"
+    state = ("total",)
+
+    def update(
+        self, parameter: Value, gradient: Value, state: Sequence[Value], step: Step
+    ) -> tuple[Value, Sequence[Value]]:
+        total = state[0] + gradient**2
+        return parameter - step.rate * gradient / sqrt(total + 1e-6), [total]
+
+
+class Case(NamedTuple):
+    """A network, and how its examples are drawn from `seed`."""
+
+    sizes: list[int]
+    hidden: Activation
+    ending: tuple[Activation, Loss]
+    optimizer: Optimizer
+    batch: int
+    sparse: bool = False
+    weighted: bool = False
+    seed: int = 0
+
+
+HIDDEN = [Tanh(), Relu(), Sigmoid(), LeakyRelu(), Silu(), Linear(), Elu()]
+ENDINGS: list[tuple[Activation, Loss]] = [
+    (Linear(), Mse()),
+    (Softmax(), CrossEntropy()),
+    (Sigmoid(), CrossEntropy()),
+    (Softmax(), Mse()),
+    (Tanh(), Huber(delta=0.5)),
+    (Linear(), Mae()),
+    (Sigmoid(), Cauchy()),
+]
+OPTIMIZERS = [Sgd(momentum=0.5), Adam(), AdamW(weight_decay=0.5), Adagrad()]
+FIXED = [
+    *(Case([17, 257, 3, 1], Relu(), ENDINGS[0], Adam(), batch) for batch in (1, 127, 129)),
+    Case([300, 530, 270, 10], Relu(), ENDINGS[1], OPTIMIZERS[2], 20, weighted=True),
+    Case([200, 150, 10], Tanh(), ENDINGS[2], OPTIMIZERS[0], 100, sparse=True),
+    Case([130, 400, 5], Elu(), ENDINGS[3], Adagrad(), 2, sparse=True),
+    Case([3, 5, 2], Tanh(), ENDINGS[6], Adam(), 4),
+]
+
+
+def cases(
+    hidden: Sequence[Activation] = HIDDEN,
+    endings: Sequence[tuple[Activation, Loss]] = ENDINGS,
+    optimizers: Sequence[Optimizer] = OPTIMIZERS,
+    least_layers: int = 1,
+) -> st.SearchStrategy[Case]:
+    """Random networks made of these formulas."""
+    sizes = st.lists(SIZES, min_size=least_layers + 1, max_size=5)
+    formulas = map(st.sampled_from, (hidden, endings, optimizers))
+    return st.builds(Case, sizes, *formulas, SIZES, st.booleans(), st.booleans(), SEEDS)
+
+
+class Trial:
+    """A compiled case with a state part-way through training, and three batches of examples."""
+
+    def __init__(self, backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> None:
+        (output, loss), sizes = case.ending, case.sizes
+        activations = [*[case.hidden] * (len(sizes) - 2), output]
+        self.plan = plan = Plan.of(sizes, activations, loss, case.optimizer, dtype.name)
+        random = np.random.default_rng(case.seed)
+        self.state = random.uniform(0.001, 0.1, plan.state_shape).astype(dtype)
+        for weights, bias in plan.split(self.state[0]):
+            weights[...] = random.normal(0, weights.shape[1] ** -0.5, weights.shape)
+            bias[...] = random.normal(0, 0.3, bias.shape)
+        count = 2 * case.batch + (case.batch + 1) // 2  # the last batch is short
+        x = random.normal(0, 1, (count, sizes[0]))
+        if case.sparse:
+            x *= random.random(x.shape) < random.choice([0, 0.1, 0.4], sizes[0])
+        row_weights = random.choice([0, 0.5, 1, 2], count).astype(dtype) if case.weighted else None
+        self.rows = Rows(
+            x.astype(dtype), random.random((count, sizes[-1])).astype(dtype), row_weights
+        )
+        self.order = random.permutation(count)
+        rates = np.array([0.05, 0.03, 0.04])
+        self.steps = Steps(FIRST_STEP, rates, plan.update.scalars(rates, FIRST_STEP, dtype))
+        self.program: Program = compile_plan(backend, plan)
+        self.program.write(self.state.copy())
+
+    def pick(self, numbers: Array) -> Rows:
+        """Copies of some rows."""
+        x, y, weights = self.rows
+        return Rows(x[numbers], y[numbers], None if weights is None else weights[numbers])
+
+
+def gradients(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
+    """Outputs, cost and gradient from one state, which they leave as it was."""
+    trial = Trial(backend, dtype, case)
+    program, rows = trial.program, trial.pick(trial.order[: case.batch])
+    expected = reference_pass(trial.plan, trial.state[0], rows)
+    expect("predict", program.predict(rows.x), expected.outputs, x=rows.x)
+    data = program.load(rows)
+    expect("cost", [program.cost(data)], expected.loss, x=rows.x, y=rows.y)
+    expect("the gradient", program.gradients(data), expected.gradient, x=rows.x, y=rows.y)
+    expect("the state, after no training,", program.read(), exact(trial.state))
+    return program.path
+
+
+def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
+    """Each update is right from the state before it, and an epoch equals its steps to the bit."""
+    trial = Trial(backend, dtype, case)
+    program, plan, (first, rates, scalars) = trial.program, trial.plan, trial.steps
+    given = trial.pick(np.arange(len(trial.order)))
+    data, start, losses = program.load(given), program.checkpoint(), []
+    for step in range(len(rates)):
+        state, this = program.read(), slice(step, step + 1)
+        numbers = trial.order[step * case.batch :][: case.batch]
+        expected = reference_pass(plan, state[0], trial.pick(numbers))
+        losses.append(
+            program.train(
+                data, numbers, case.batch, Steps(first + step, rates[this], scalars[this])
+            )
+        )
+        expect(f"the loss of step {step + 1}", losses[-1], expected.loss)
+        updated = reference_update(plan, state, expected.gradient, scalars[step])
+        expect(f"the state after step {step + 1}", program.read(), updated, before=state)
+    stepwise = program.read()
+    outputs = reference_pass(plan, stepwise[0], trial.rows).outputs
+    expect("predict after training", program.predict(given.x), outputs)
+
+    program.rollback(start)
+    expect("the state after a rollback", program.read(), exact(trial.state))
+    whole = program.train(data, trial.order, case.batch, trial.steps)
+    expect("an epoch's losses, against its steps',", whole, exact(np.concatenate(losses)))
+    expect("an epoch's state, against its steps',", program.read(), exact(stepwise))
+    expect("x after training", given.x, exact(trial.rows.x))
+    expect("y after training", given.y, exact(trial.rows.y))
+    return program.path
+
+
+def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
+    """NaN and infinity are reported wherever they are, and never swallowed."""
+    trial = Trial(backend, dtype, case)
+    program, random = trial.program, np.random.default_rng(case.seed)
+    require(program.is_finite(), "is_finite is false for a finite state")
+    for name, bad in [("x", np.nan), ("x", -np.inf), ("y", np.nan), ("y", np.inf)]:
+        rows = trial.pick(trial.order)
+        matrix = getattr(rows, name)
+        matrix.flat[random.integers(matrix.size)] = bad
+        calls = {
+            "train": lambda r: program.train(program.load(r), trial.order, case.batch, trial.steps)
+        }
+        if name == "x":
+            calls["predict"] = lambda r: program.predict(r.x)
+        for method, call in calls.items():
+            program.write(trial.state)
+            try:
+                call(rows)
+            except NotFiniteError:
+                continue
+            require(False, f"{method} took {bad} in {name} without raising NotFiniteError")
+        state = trial.state.copy()
+        state.flat[random.integers(state.size)] = bad
+        program.write(state)
+        require(not program.is_finite(), f"is_finite missed {bad} in the state")
+    return program.path
+
+
+CHECKS = [
+    Check("gradients", gradients, cases(), 25, FIXED),
+    Check("training", training, cases(), 20, FIXED),
+    Check("bad numbers", bad_numbers, cases(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:1]), 8),
+]
