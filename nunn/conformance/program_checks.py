@@ -75,6 +75,7 @@ FIXED = [
     Case([300, 530, 270, 10], Relu(), ENDINGS[1], OPTIMIZERS[2], 20, weighted=True),
     Case([200, 150, 10], Tanh(), ENDINGS[2], OPTIMIZERS[0], 100, sparse=True),
     Case([130, 400, 5], Elu(), ENDINGS[3], Adagrad(), 2, sparse=True),
+    Case([600, 530, 590, 3], Tanh(), ENDINGS[0], OPTIMIZERS[0], 330),
     Case([3, 5, 2], Tanh(), ENDINGS[6], Adam(), 4),
 ]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.backend.plan import Weights
-from nunn.errors import DataError
+from nunn.errors import DataError, NunnError
 
 BLOCK_BYTES = 4 << 20  # of data that has to be converted, this much is held at a time
 
@@ -36,6 +36,8 @@ def as_array(values: object, name: str, adopt: Adopt) -> Array:
     try:
         adopted: Array | None = adopt(values)
         return np.asarray(values) if adopted is None else adopted
+    except NunnError:
+        raise
     except (TypeError, ValueError, RuntimeError) as error:
         raise DataError(f"{name} is not a rectangular array on the host: {error}") from None
 

@@ -1,0 +1,1 @@
+"""What the OpenCL and CuPy backends share: kernels, their schedule, and the program."""

@@ -1,0 +1,185 @@
+"""Whole epochs on a device. The host queues the work, and waits only for the losses."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array, Plan, Program, Rows, Steps
+from nunn.errors import DataError, NotFiniteError
+from nunn_backends.device.driver import Span
+from nunn_backends.device.kernels import Kernels
+from nunn_backends.device.schedule import Layout, Schedule
+from nunn_backends.device.tiling import CHUNK
+
+INFER_ROWS, INFER_VALUES = 4096, 1 << 23  # limits on a block of rows for prediction and cost
+
+
+class Loaded(NamedTuple):
+    """Examples on the device."""
+
+    size: int
+    x: Span
+    y: Span | None = None
+    weights: Span | None = None
+
+
+class DeviceProgram(Program):
+    """Holds the state on the device, and a schedule for the latest batch size."""
+
+    def __init__(self, plan: Plan, kernels: Kernels, path: str) -> None:
+        super().__init__(plan)
+        self.kernels, self.driver, self.layout = kernels, kernels.driver, Layout(plan)
+        self.path = self._plain_path = path
+        self.state = self.driver.allocate(self.layout.size, plan.dtype)
+        self._flag = self.driver.allocate(2, np.int64)
+        self._schedules: dict[bool, Schedule] = {}
+
+    def read(self) -> Array:
+        slots = self.driver.read(self.state, self.layout.size, self.plan.dtype)
+        return self._to_rows(slots.reshape(-1, self.layout.slot_size))
+
+    def write(self, state: Array) -> None:
+        slots = np.zeros((len(state), self.layout.slot_size), self.plan.dtype)
+        for padded, plain in self._matching_views(slots, state):
+            padded[...] = plain
+        self.driver.write(self.state, slots)
+
+    def checkpoint(self) -> Span:
+        copy = self.driver.allocate(self.layout.size, self.plan.dtype)
+        self.driver.copy(copy, self.state, self.layout.size, self.plan.dtype)
+        return copy
+
+    def rollback(self, checkpoint: Span) -> None:
+        self.driver.copy(self.state, checkpoint, self.layout.size, self.plan.dtype)
+
+    def is_finite(self) -> bool:
+        size = self.layout.size
+        self.driver.launch(
+            self.kernels.get("finite").over(-(-size // CHUNK), self.state, self._flag, size)
+        )
+        return not self._take_flag()
+
+    def load(self, rows: Rows) -> Loaded:
+        on_host = [array for array in rows if isinstance(array, np.ndarray)]
+        if sum(array.nbytes for array in on_host) > self.driver.data_bytes:
+            raise self.driver.out_of_memory()
+        x, y, weights = (None if array is None else self.driver.upload(array) for array in rows)
+        assert x is not None
+        return Loaded(len(rows.x), x, y, weights)
+
+    def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
+        if not 0 <= order.min() <= order.max() < data.size:
+            raise DataError(f"a row number is outside the {data.size} loaded rows")
+        driver, dtype = self.driver, self.plan.dtype
+        schedule = self._schedule(batch_size, training=True)
+        wide = any(map(schedule.is_wide, range(len(schedule.a))))
+        self.path = self._plain_path + f", with {driver.library}" * wide
+        numbers = driver.upload(np.ascontiguousarray(order, np.int64))
+        scalars, width = driver.upload(steps.scalars.reshape(-1)), steps.scalars[0].size
+        losses, done = driver.allocate(len(steps.rates), dtype), 0
+        while done < len(steps.rates):
+            left = len(order) - done * batch_size
+            # Powers of two keep the number of recorded sequences small.
+            count = min(schedule.steps, 1 << max((left // batch_size).bit_length() - 1, 0))
+            rows = min(batch_size, left)
+            self._stage(schedule, data, 0, count * rows, numbers.plus(done * batch_size))
+            driver.copy(schedule.scalars, scalars.plus(done * width), count * width, dtype)
+            schedule.replay(count, rows)
+            self._sum_losses(schedule, count, rows, losses.plus(done))
+            done += count
+        return self._unless_flagged(driver.read(losses, done, dtype))
+
+    def gradients(self, data: Loaded) -> Array:
+        schedule = self._schedule(data.size, training=True)
+        self._stage(schedule, data, 0, data.size)
+        self.driver.run(schedule.step(0, data.size, keep=True))
+        slot = self.driver.read(schedule.gradient, self.layout.slot_size, self.plan.dtype)
+        return self._to_rows(self._unless_flagged(slot)[None]).reshape(-1)
+
+    def cost(self, data: Loaded) -> float:
+        schedule = self._schedule_for_inference()
+        starts = range(0, data.size, schedule.batch)
+        losses = self.driver.allocate(len(starts), self.plan.dtype)
+        for block, start in enumerate(starts):
+            rows = self._infer(schedule, data, start)
+            self.driver.launch(schedule.loss(0, rows))
+            self._sum_losses(schedule, 1, rows, losses.plus(block))
+        found = self._unless_flagged(self.driver.read(losses, len(starts), self.plan.dtype))
+        return float(found.sum(dtype=np.float64))
+
+    def predict(self, x: Array) -> Array:
+        schedule, outputs = self._schedule_for_inference(), self.plan.sizes[-1]
+        data = Loaded(len(x), self.driver.upload(x))
+        out = self.driver.allocate(data.size * outputs, self.plan.dtype)
+        for start in range(0, data.size, schedule.batch):
+            rows = self._infer(schedule, data, start)
+            self.driver.launch(schedule.outputs(rows, out.plus(start * outputs)))
+        return self._unless_flagged(self.driver.deliver(out, data.size * outputs, x)).reshape(
+            -1, outputs
+        )
+
+    def _infer(self, schedule: Schedule, data: Loaded, start: int) -> int:
+        rows = min(schedule.batch, data.size - start)
+        self._stage(schedule, data, start, rows)
+        self.driver.run(schedule.forward(0, rows, training=False))
+        return rows
+
+    def _schedule_for_inference(self) -> Schedule:
+        rows = max(1, min(INFER_ROWS, INFER_VALUES // sum(self.plan.sizes)))
+        return self._schedule(rows, training=False)
+
+    def _schedule(self, batch: int, *, training: bool) -> Schedule:
+        if training not in self._schedules or self._schedules[training].batch != batch:
+            self._schedules.pop(training, None)  # free its memory first
+            self._schedules[training] = Schedule(
+                self.plan, self.kernels, self.state, batch, training=training
+            )
+        return self._schedules[training]
+
+    def _stage(
+        self, schedule: Schedule, data: Loaded, start: int, rows: int, order: Span | None = None
+    ) -> None:
+        """Copy the rows in `order`, or else those from `start`, to the staging area."""
+        gather, (inputs, *_, outputs) = self.kernels.get("gather"), self.plan.sizes
+        for source, out, columns, stride in [
+            (data.x, schedule.x, inputs, schedule.strides[0]),
+            (data.y, schedule.y, outputs, outputs),
+            (data.weights, schedule.weights, 1, 1),
+        ]:
+            if source is not None:
+                spans = source.plus(start * columns), order or self._flag, out, self._flag
+                self.driver.launch(gather.over(rows, *spans, columns, stride, order is not None))
+        if data.y is not None and data.weights is None:
+            self.driver.copy(schedule.weights, schedule.ones, rows, self.plan.dtype)
+
+    def _sum_losses(self, schedule: Schedule, steps: int, rows: int, out: Span) -> None:
+        reduce = self.kernels.get("reduce")
+        self.driver.launch(reduce.over(steps, schedule.losses, out, rows, schedule.batch, 1, False))
+
+    def _take_flag(self) -> bool:
+        raised = bool(self.driver.read(self._flag, 1, np.int64)[0])
+        if raised:
+            self.driver.write(self._flag, np.zeros(1, np.int64))
+        return raised
+
+    def _unless_flagged(self, result: Array) -> Array:
+        if self._take_flag():
+            raise NotFiniteError
+        return result
+
+    def _matching_views(self, slots: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """Each W and b, as a view of the device's layout and a view of the state's."""
+        layout = self.layout
+        for slot, row in zip(slots, rows, strict=True):
+            for start, shape, (w, b) in zip(
+                layout.starts, layout.shapes, self.plan.split(row), strict=True
+            ):
+                layer = slot[start : start + shape[0] * shape[1]].reshape(shape)[:, : len(b)]
+                yield from [(layer[:-1].T, w), (layer[-1], b)]
+
+    def _to_rows(self, slots: Array) -> Array:
+        rows = np.empty((len(slots), self.plan.parameter_count), self.plan.dtype)
+        for padded, plain in self._matching_views(slots, rows):
+            plain[...] = padded
+        return rows
