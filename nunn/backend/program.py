@@ -67,6 +67,10 @@ class Program(ABC):
     def gradients(self, data: Any) -> Array:
         """The gradient of the mean loss of loaded examples, laid out as a row of the state."""
 
+    def predict_row(self, row: Array) -> Array:
+        """`predict` for one row, [inputs] to [outputs]. Override it to save microseconds."""
+        return self.predict(row[None]).reshape(-1)
+
     def checkpoint(self) -> Any:
         """A copy of the state in any form, for `rollback`."""
         return self.read()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nunn.backend import Array, ComputeBackend, Plan, Program, Rows, Steps
 from nunn.backend.default_program import compile_plan
-from nunn.conformance.bounds import exact, expect, require
+from nunn.conformance.bounds import Bounded, exact, expect, require
 from nunn.conformance.check import SEEDS, SIZES, Check
 from nunn.conformance.reference import reference_pass, reference_update
 from nunn.errors import NotFiniteError
@@ -130,6 +130,8 @@ def gradients(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) ->
     program, rows = trial.program, trial.pick(trial.order[: case.batch])
     expected = reference_pass(trial.plan, trial.state[0], rows)
     expect("predict", program.predict(rows.x), expected.outputs, x=rows.x)
+    first = Bounded(expected.outputs.value[0], expected.outputs.error[0])
+    expect("predict_row", program.predict_row(rows.x[0]), first, x=rows.x[0])
     data = program.load(rows)
     expect("cost", [program.cost(data)], expected.loss, x=rows.x, y=rows.y)
     expect("the gradient", program.gradients(data), expected.gradient, x=rows.x, y=rows.y)

@@ -1,6 +1,5 @@
 """Turning whatever a user passes into matrices of numbers, and explaining what cannot be."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
@@ -15,13 +14,13 @@ BLOCK_BYTES = 4 << 20  # of data that has to be converted, this much is held at 
 Adopt = Callable[[object], Any]
 
 
-class LazyRows(ABC):
+class LazyRows:  # not an ABC, whose isinstance would slow every one-row call
     """A matrix of numbers whose rows are computed when they are needed."""
 
     shape: tuple[int, int]
 
-    @abstractmethod
-    def __getitem__(self, rows: slice | Array) -> Array: ...
+    def __getitem__(self, rows: slice | Array) -> Array:
+        raise NotImplementedError
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -83,7 +82,7 @@ def is_ready(matrix: Array | LazyRows, dtype: np.dtype[Any]) -> bool:
 
 def convert(block: Array, dtype: np.dtype[Any]) -> Array:
     """C-contiguous and in `dtype`. A number too large for it becomes infinity."""
-    if is_ready(block, dtype):
+    if block.dtype == dtype and block.flags.c_contiguous:
         return block
     with np.errstate(over="ignore"):
         return block.astype(dtype, order="C")

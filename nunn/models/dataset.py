@@ -77,11 +77,15 @@ class Dataset:
         weights /= weights.max()
         return convert(weights / weights.mean(), self.plan.dtype)
 
-    def rows(self, which: slice | Array = slice(None)) -> Rows:
-        """Some rows, ready for a program."""
-        dtype, weights = self.plan.dtype, self.weights
-        x, y = convert(self.x[which], dtype), convert(self.y[which], dtype)
-        return Rows(x, y, None if weights is None else weights[which])
+    def rows(self, which: slice | Array | None = None) -> Rows:
+        """Some rows or all, ready for a program."""
+        dtype, weights, x, y = self.plan.dtype, self.weights, self.x, self.y
+        if which is None:
+            if type(x) is np.ndarray and type(y) is np.ndarray:
+                return Rows(convert(x, dtype), convert(y, dtype), weights)
+            which = slice(None)
+        picked = None if weights is None else weights[which]
+        return Rows(convert(x[which], dtype), convert(y[which], dtype), picked)
 
     def is_cheap_whole(self) -> bool:
         """Whether `rows()` needs no large copy."""

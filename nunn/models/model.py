@@ -64,6 +64,8 @@ class Model(ABC):
         self.classes = None if classes is None else read_classes(classes, output.size)
         self.notes: Document = {}
         """Anything JSON can hold. It is saved with the model."""
+        self._outputs_are_shares = isinstance(output.activation, Softmax | Sigmoid)
+        self._row_shape = (self.inputs,)
         self._lock = threading.RLock()
         self._start(resolve(Optimizer, optimizer), epochs=0)
         state = np.zeros(self._plan.state_shape, self.dtype)
@@ -116,7 +118,7 @@ class Model(ABC):
     @property
     def is_classifier(self) -> bool:
         """Whether class labels are accepted as targets."""
-        return bool(self.classes) or isinstance(self.layers[-1].activation, Softmax | Sigmoid)
+        return self._outputs_are_shares or self.classes is not None
 
     def fit(
         self,
@@ -188,8 +190,8 @@ class Model(ABC):
         plan = self._plan
         with self._lock:
             try:
-                if type(x) is np.ndarray and x.shape == plan.sizes[:1] and x.dtype == plan.dtype:
-                    return self._program.predict(np.ascontiguousarray(x)[None]).reshape(-1)
+                if type(x) is np.ndarray and x.shape == self._row_shape and x.dtype is plan.dtype:
+                    return self._program.predict_row(x.copy())
                 given = (
                     x if isinstance(x, arrays.LazyRows) else arrays.as_array(x, "x", self._adopt)
                 )

@@ -11,6 +11,7 @@ from nunn_backends.c.native import Formulas, aligned, ffi, lib
 from nunn_backends.c.threads import WAKE_COST, best_parts
 
 _LOSS_INPUTS = {"logits": lib.LOGITS, "softmax": lib.SOFTMAX, "log_softmax": lib.LOG_SOFTMAX}
+_EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
 MAX_BATCH = 1 << 30  # C counts a batch's rows in an int
 
 
@@ -37,6 +38,7 @@ class NativeProgram(Program):
         self._shapes = [(a + 1, lib.nunn_stride(kernels, b)) for a, b in pairwise(plan.sizes)]
         self._plain = aligned(sum(rows * stride for rows, stride in self._shapes), plan.dtype)
         self._plain_is_current = False
+        self._paces = ffi.new("Pace[2]")
         first, layers = self._formulas.pointer, len(plan.activations)
         self._net = ffi.new(
             "Network *",
@@ -50,13 +52,18 @@ class NativeProgram(Program):
                 "hidden": first + 2 + layers,
                 "softmax": plan.softmax,
                 "loss_input": _LOSS_INPUTS[plan.loss_input],
+                "training": self._paces,
+                "inference": self._paces + 1,
                 "plain": ffi.from_buffer(self._plain),
             },
         )
         self._lay_out(1)
         self._batch = 0  # that the parts and the scratch memory were chosen for
         self._scratch, self._scratch_size = ffi.NULL, 0
-        self._one_row_size = lib.nunn_infer_bytes(self._net, 1, 1)
+        self._reserve(lib.nunn_infer_bytes(self._net, 1, 1))
+        self._row_bytes = plan.sizes[0] * plan.dtype.itemsize
+        self._one_output = np.empty(plan.sizes[-1], plan.dtype)
+        self._one_output_at = ffi.from_buffer(self._one_output)
         self._row_cost = plan.parameter_count / self._lanes + 30
 
     @property
@@ -92,7 +99,7 @@ class NativeProgram(Program):
         buffers = [self._buffer(x, (size, sizes[0])), self._buffer(y, (size, sizes[-1]))]
         if weights is not None:
             buffers.append(self._buffer(weights, (size,)))
-        return Loaded(size, ffi.new("Examples *", [size, *buffers]), buffers)
+        return Loaded(size, ffi.new(_EXAMPLES, [size, *buffers]), buffers)
 
     def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
         shape = -(-len(order) // batch_size), 2, len(self.plan.update.formula.scalars)
@@ -110,6 +117,13 @@ class NativeProgram(Program):
         out = np.empty((rows, plan.sizes[-1]), plan.dtype)
         self._infer(self._buffer(x, (rows, plan.sizes[0])), ffi.NULL, ffi.NULL, rows, out)
         return out
+
+    def predict_row(self, row: Array) -> Array:
+        if not self._plain_is_current or row.nbytes != self._row_bytes:
+            return super().predict_row(row)
+        if lib.nunn_infer_row(self._net, ffi.from_buffer(row), self._one_output_at, self._scratch):
+            raise NotFiniteError
+        return self._one_output.copy()
 
     def cost(self, data: Loaded) -> float:
         total, examples = np.zeros(1), data.examples
@@ -140,7 +154,7 @@ class NativeProgram(Program):
         if parts != self.parts:
             self._cut_into(parts)
         self._reserve(lib.nunn_train_bytes(self._net, batch))
-        self._batch = batch
+        self._batch, self._paces[0] = batch, (0, 0, 0)
 
     def _cut_into(self, parts: int) -> None:
         old_net, old_state, self._plain_is_current = self._net, self._state, False
@@ -159,11 +173,11 @@ class NativeProgram(Program):
 
     def _run(self, data: Loaded, order: Array, scalars: Any, gradient: Any) -> Array:
         losses = np.empty(-(-len(order) // self._batch))
-        numbers = ffi.from_buffer("int64_t[]", np.ascontiguousarray(order, np.int64))
+        numbers = ffi.from_buffer(_ROW_NUMBERS, np.ascontiguousarray(order, np.int64))
         self._plain_is_current = False
         status = lib.nunn_train(
             self._net, data.examples, numbers, len(numbers), self._batch, scalars,
-            ffi.from_buffer("double[]", losses), gradient, self._scratch,
+            ffi.from_buffer(_LOSSES, losses), gradient, self._scratch,
         )  # fmt: skip
         if status == lib.NO_SUCH_ROW:
             raise DataError(f"a row number is outside the {data.size} loaded rows")
@@ -176,12 +190,8 @@ class NativeProgram(Program):
         if not self._plain_is_current:
             lib.nunn_exchange(net, net.state, net.plain, True)
             self._plain_is_current = True
-        threads, size = 1, self._one_row_size
-        if rows > 1:
-            threads = min(self.threads, 1 + int(rows * self._row_cost / WAKE_COST))
-            size = lib.nunn_infer_bytes(net, rows, threads)
-        if size > self._scratch_size:
-            self._reserve(size)
+        threads = min(self.threads, 1 + int(rows * self._row_cost / WAKE_COST))
+        self._reserve(lib.nunn_infer_bytes(net, rows, threads))
         if lib.nunn_infer(net, x, y, weights, rows, ffi.from_buffer(out), threads, self._scratch):
             raise NotFiniteError
 

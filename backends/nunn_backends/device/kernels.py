@@ -57,7 +57,7 @@ class Kernels:
         self._built: dict[object, Kernel | None] = {}
 
     def get(self, name: str, shapes: Sequence[tuple[int, int]] = (), **macros: object) -> Kernel:
-        """The first variant that fits the device's limits. A product's `shapes` choose its tiles."""
+        """The first variant that fits the device. A product's `shapes` choose its tiles."""
         if name in _TILED:
             variants = [(tiling.threads, tiling) for tiling in tilings(self.driver, list(shapes))]
         else:

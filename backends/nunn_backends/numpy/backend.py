@@ -8,7 +8,7 @@ import numpy as np
 from nunn.backend import Array, ComputeBackend, Reduction, Shape
 from nunn.formulas import OPERATIONS, Formula
 
-BLOCK = 16_384  # elements mapped at a time, so that a formula's temporaries stay in the cache
+BLOCK = 49_152  # elements mapped at a time, so that a formula's temporaries stay in the cache
 
 
 class NumpyBackend(ComputeBackend[Array]):
@@ -35,8 +35,9 @@ class NumpyBackend(ComputeBackend[Array]):
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
-        # Unlike matmul, dot uses BLAS for the outer product of a batch of one.
-        np.dot(a.T if transpose_a else a, b.T if transpose_b else b, out=out)
+        a, b = a.T if transpose_a else a, b.T if transpose_b else b
+        # For a batch of one, only dot hands the outer product to BLAS.
+        (np.dot if len(b) == 1 else np.matmul)(a, b, out=out)
 
     @np.errstate(all="ignore")
     def map(self, formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
@@ -56,9 +57,18 @@ class NumpyBackend(ComputeBackend[Array]):
         matrix.take(rows, axis=0, out=out, mode="clip")  # the checking mode copies twice
 
 
+def _if_less(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
+    if then.ndim == otherwise.ndim == 0 and (then, otherwise) == (1, 0):
+        return (a < b).astype(then.dtype)  # ReLU's slope, on which np.where mispredicts
+    return np.where(a < b, then, otherwise)
+
+
+_OPERATIONS = {**OPERATIONS, "if_less": _if_less}
+
+
 def _evaluate(formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     scalars = map(outputs[0].dtype.type, formula.scalars)
-    results = formula.evaluate(OPERATIONS, [*inputs, *scalars])
+    results = formula.evaluate(_OPERATIONS, [*inputs, *scalars])
     # A result that is simply an input must not change when an output overwrites that input.
     results = [
         result.copy() if number < formula.inputs else result

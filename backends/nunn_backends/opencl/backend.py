@@ -36,7 +36,7 @@ def _context(device: Any) -> Any:
 def _program(context: Any, source: str) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # any remark of a compiler raises one
-        return cl.Program(context, _FLOAT64 + source).build(["-cl-std=CL1.2"])
+        return cl.Program(context, _FLOAT64 + source).build(["-cl-std=CL1.2", "-w"])
 
 
 class OpenCLDriver(Driver):

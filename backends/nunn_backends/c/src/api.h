@@ -21,6 +21,12 @@ typedef struct {
     const void *values; /* the scalars */
 } Formula;
 
+/* How fast a kind of job has lately run alone and with a team. It starts as zeros. */
+typedef struct {
+    double alone, together; /* seconds for a unit of work */
+    double until_trial;     /* seconds of work before the slower way is tried again */
+} Pace;
+
 typedef struct Kernels Kernels;
 
 typedef struct {
@@ -33,6 +39,7 @@ typedef struct {
     size_t slot_size; /* of `state`, from nunn_slot_size */
     void *state;      /* [parameters, then each moment][slot_size], laid out for training */
     void *plain;      /* each layer's [inputs + 1][stride], with the bias last, for prediction */
+    Pace *training, *inference;
 } Network;
 
 typedef struct {
@@ -57,6 +64,7 @@ int nunn_train(const Network *net, const Examples *examples, const int64_t *orde
 size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads);
 int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
                void *out, int threads, void *scratch);
+int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch);
 
 /* The array methods, on matrices whose rows are padded to nunn_stride. */
 enum { PACK_BYTES = 65536 };

@@ -8,13 +8,15 @@ typedef struct {
     int64_t rows_left; /* in `order` */
     Matrix x;
     Zeros zeros;
-    Upcoming next; /* the next batch's inputs */
+    uint64_t *used; /* if sparse: a bit for each input that is not zero in every row */
+    Upcoming next;  /* the next batch's inputs */
     bool finite;
 } Batch;
 
 static Batch take_batch(Arena *arena, int rows, int inputs) {
     Batch batch = {.x = take_matrix(arena, rows, inputs), .finite = true};
     batch.zeros = take_zeros(arena, rows, inputs);
+    batch.used = take(arena, words_for(inputs), sizeof(uint64_t));
     return batch;
 }
 
@@ -33,7 +35,9 @@ static void gather(const Network *net, const Examples *examples, Batch *batch) {
         real *to = copy.data + i * copy.stride;
         vec seen = splat(0);
         __builtin_prefetch(y + later * outputs);
-        __builtin_prefetch(next + inputs - 1);
+        __builtin_prefetch(next + whole);
+        __builtin_prefetch(next + whole + LANES - 1); /* a masked load waits for all its lines */
+        __builtin_prefetch(y + later * outputs + outputs - 1);
         for (int j = 0; j < whole; j += LANES) {
             __builtin_prefetch(next + j);
             store(to + j, load(from + j));
@@ -48,8 +52,14 @@ static void gather(const Network *net, const Examples *examples, Batch *batch) {
     }
     batch->finite &= is_clean(tainted);
     find_zeros(&batch->zeros, copy, rows, inputs, SPARSE_INPUT_PERCENT);
-    if (batch->zeros.sparse)
-        transpose_mask(rows, inputs, batch->zeros.by_row, batch->zeros.by_column);
+    if (batch->zeros.sparse) {
+        const Mask mask = batch->zeros.by_row;
+        transpose_mask(rows, inputs, mask, batch->zeros.by_column);
+        memset(batch->used, 0, mask.words * sizeof(uint64_t));
+        for (int i = 0; i < rows; i++)
+            for (size_t word = 0; word < mask.words; word++)
+                batch->used[word] |= mask.bits[i * mask.words + word];
+    }
     const int64_t *end = order + (rows_left < 2 * (int64_t)rows ? rows_left : 2 * (int64_t)rows);
     batch->next = (Upcoming){order + rows, end, (const char *)x, inputs * sizeof(real), 0};
 }

@@ -59,6 +59,10 @@ int nunn_infer(const Network *net, const void *x, const void *y, const void *wei
     return net->kernels->infer(net, x, y, weights, rows, out, threads, scratch);
 }
 
+int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch) {
+    return net->kernels->infer(net, x, NULL, NULL, 1, out, 1, scratch);
+}
+
 void nunn_multiply(const Kernels *kernels, int rows, int depth, int columns, const void *a,
                    int transpose_a, const void *b, int transpose_b, void *c, void *pack) {
     FloatMode caller = flush_subnormals();

@@ -108,7 +108,8 @@ static int infer(const Network *net, const void *x, const void *y, const void *w
     Arena arena = {scratch, 0};
     double *losses = take(&arena, blocks_for(rows), sizeof(double)), total = 0;
     Inference job = {net, x, y, weights, rows, out, losses, arena.base + arena.used, 0, true};
-    pool_run(run_blocks, &job, blocks_for(rows) < threads ? (int)blocks_for(rows) : threads);
+    pool_run(run_blocks, &job, blocks_for(rows) < threads ? (int)blocks_for(rows) : threads,
+             net->inference, (double)rows);
     for (int64_t block = 0; block < blocks_for(rows); block++) total += losses[block];
     if (y) *(double *)out = total;
     return job.finite ? DONE : NOT_FINITE;

@@ -17,6 +17,7 @@ typedef struct {
     int rows;         /* the layer's inputs in the first layer, and its outputs after that */
     int first, units; /* the part's slice of the other dimension */
     int biases;       /* the part's own in the first layer; after that, part 0 has them all */
+    int strip;        /* rows of the gradient computed at a time */
     size_t stride, weights_at, biases_at;
 } Block;
 
@@ -45,9 +46,10 @@ static Matrix take_matrix(Arena *arena, int rows, int columns) {
 /* The block that comes next in a slot, which runs by part and then by layer. */
 static Block next_block(const Network *net, int part, int layer, size_t *offset) {
     const int size = net->sizes[most(layer, 1)], vectors = vectors_for(size);
-    /* Slices round up, so part 0 is never empty. */
-    const int first = (vectors * part + net->parts - 1) / net->parts * LANES;
-    const int end = least(size, (vectors * (part + 1) + net->parts - 1) / net->parts * LANES);
+    /* The last slice is the ragged one, so it gets any extra vector. Part 0 is never empty. */
+    const int slices = least(net->parts, vectors);
+    const int first = vectors * part / slices * LANES;
+    const int end = least(size, vectors * (part + 1) / slices * LANES);
     Block block = {.rows = net->sizes[layer ? layer + 1 : 0], .first = first};
     block.units = most(end - first, 0);
     block.biases = layer == 0 ? block.units : part == 0 ? block.rows : 0;

@@ -25,61 +25,38 @@ static void update(const Step *step, size_t at, size_t count, bool biases) {
 
 /* An input that is zero in a whole batch gives its weights no gradient, but momentum still moves
  * them. Those updates wait until the weights are next read, and then run together in registers,
- * with the same result. */
-INLINE bool is_idle(const Zeros *zeros, int input) {
-    uint64_t used = !zeros->sparse;
-    for (size_t word = 0; word < zeros->by_column.words && !used; word++)
-        used = zeros->by_column.bits[input * zeros->by_column.words + word];
-    return !used;
-}
-
-static void catch_up(const Step *step, Share *first_layer, int input) {
-    const int64_t since = step->number - first_layer->missed[input];
-    const Block *block = &first_layer->block;
-    vec *arrays[MAX_ARRAYS];
-    const real *scalars =
-        update_arguments(step, block->weights_at + input * block->stride, since, false, arrays);
-    coast(step->net->update, scalars, first_layer->missed[input], vectors_for(block->units),
-          arrays);
-    first_layer->missed[input] = 0;
-}
-
-/* Brings up to date the weights that this batch reads or, at the end of a run, all of them. */
-static void settle(const Step *step, Share *first_layer, bool all) {
-    const Zeros *zeros = &step->desk->batch.zeros;
-    if (!first_layer->behind) return;
-    first_layer->behind = !all && zeros->sparse;
-    for (int j = 0; j < first_layer->block.rows; j += WORD_BITS) {
-        uint64_t read = first_layer->behind
-                            ? 0
-                            : ~(uint64_t)0 >> most(0, j + WORD_BITS - first_layer->block.rows);
-        for (int i = 0; first_layer->behind && i < step->rows; i++)
-            read |= zeros->by_row.bits[i * zeros->by_row.words + j / WORD_BITS];
-        for (; read; read &= read - 1) {
+ * with the same result. This brings up to date the weights that the batch reads, or `all`. */
+static void settle(const Step *step, Share *share, bool all) {
+    const Batch *batch = &step->desk->batch;
+    const Block *block = &share->block;
+    const bool was_behind = share->behind;
+    share->behind = !all && batch->zeros.sparse && !step->run->gradient;
+    if (!was_behind) {
+        for (int input = 0; share->behind && input < block->rows; input++)
+            share->updates[input] = step->number;
+        return;
+    }
+    for (int j = 0; j < block->rows; j += WORD_BITS) {
+        const uint64_t every = ~(uint64_t)0 >> most(0, j + WORD_BITS - block->rows);
+        for (uint64_t read = share->behind ? batch->used[j / WORD_BITS] : every; read;
+             read &= read - 1) {
             const int input = j + __builtin_ctzll(read);
-            if (first_layer->missed[input]) catch_up(step, first_layer, input);
+            const int64_t since = share->updates[input];
+            if (since == step->number) continue;
+            vec *arrays[MAX_ARRAYS];
+            const size_t at = block->weights_at + input * block->stride;
+            const real *scalars = update_arguments(step, at, since, false, arrays);
+            coast(step->net->update, scalars, step->number - since, vectors_for(block->units),
+                  arrays);
         }
     }
 }
 
-/* The block's gradient is otherᵀ own. */
-static void learn_weights(const Step *step, Share *share, Matrix other, const Zeros *zeros,
-                          Matrix own) {
-    const Block *block = &share->block;
-    const int strip = strip_rows(block->stride, step->run->batch);
-    const bool may_wait = share->missed && zeros->sparse && !step->run->gradient;
-    share->behind |= may_wait;
-    for (int row = 0, rows; row < block->rows; row += rows) {
-        rows = least(strip, block->rows - row);
-        if (may_wait) {
-            const int longest = rows;
-            for (rows = 0; rows < longest && !is_idle(zeros, row + rows);) rows++;
-            if (rows == 0) {
-                share->missed[row] += rows = 1;
-                continue;
-            }
-        }
-        const Product product = {.rows = rows,
+/* Rows `first` to `end` of a block's gradient, which is otherᵀ own. */
+static void learn_rows(const Step *step, const Block *block, Matrix other, const Zeros *zeros,
+                       Matrix own, int first, int end) {
+    for (int row = first; row < end; row += block->strip) {
+        const Product product = {.rows = least(block->strip, end - row),
                                  .depth = step->rows,
                                  .columns = block->units,
                                  .a = other.data + row,
@@ -91,22 +68,34 @@ static void learn_weights(const Step *step, Share *share, Matrix other, const Ze
                                  .c_stride = block->stride};
         const Mask mask = {zeros->by_column.bits + row * zeros->by_column.words,
                            zeros->by_column.words};
-        compute(step, &product, zeros->sparse ? &mask : NULL);
-        update(step, block->weights_at + row * block->stride, rows * block->stride, false);
+        compute(step, &product, zeros->sparse && step->rows > 1 ? &mask : NULL);
+        update(step, block->weights_at + row * block->stride, product.rows * block->stride, false);
     }
 }
 
-/* The biases' gradient is the sum of delta's rows: a product with a row of ones. */
+/* The first layer's weights: all of them, or each run of inputs that the batch uses. */
+static void learn_first_layer(const Step *step, Share *share, Matrix delta) {
+    const Batch *batch = &step->desk->batch;
+    const int inputs = share->block.rows;
+    for (int first = 0, end = inputs; first < inputs; first = end) {
+        if (share->behind) {
+            first = next_bit(batch->used, first, inputs, true);
+            end = next_bit(batch->used, first, inputs, false);
+            for (int input = first; input < end; input++) share->updates[input] = step->number + 1;
+        }
+        learn_rows(step, &share->block, batch->x, &batch->zeros, delta, first, end);
+    }
+}
+
+/* The biases' gradient is the sum of delta's rows. */
 static void learn_biases(const Step *step, const Block *block, Matrix delta) {
-    static const real one = 1;
     if (!block->biases) return;
-    const Product product = {.rows = 1,
-                             .depth = step->rows,
-                             .columns = block->biases,
-                             .a = &one,
-                             .b = delta.data,
-                             .b_stride = delta.stride,
-                             .c = step->desk->strip};
-    compute(step, &product, NULL);
+    for (int j = 0; j < block->biases; j += LANES) {
+        vec even = splat(0), odd = splat(0);
+        const real *row = delta.data + j;
+        for (int left = step->rows; left > 1; left -= 2, row += 2 * delta.stride)
+            even += load(row), odd += load(row + delta.stride);
+        store(step->desk->strip + j, step->rows % 2 ? even + odd + load(row) : even + odd);
+    }
     update(step, block->biases_at, (size_t)vectors_for(block->biases) * LANES, true);
 }

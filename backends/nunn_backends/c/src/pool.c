@@ -4,20 +4,18 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <time.h>
 
 #include "float_mode.h"
-#include "kernels.h"
 
 /* Times are in seconds. */
 static const double SPIN_BEFORE_YIELD = 30e-6, SPIN_BEFORE_SLEEP = 200e-6;
-static const double FAIR_WAIT = 0.35; /* a team that waits for more of its time gains little */
-static const double MAX_DEBT = 6e-3, SHORTEST_REST = 0.05, LONGEST_REST = 1.6;
+static const double TRIAL_SHARE = 0.01; /* of the time may be lost in trying the slower way */
 
 typedef struct {
     _Alignas(128) atomic_uint jobs; /* how many this worker has been given */
-    double waited;                  /* at barriers, in this job */
 } Worker;
 
 static struct {
@@ -28,9 +26,6 @@ static struct {
     Job *job;
     void *context;
     int team, helpers;
-    /* Excess waiting builds a debt. Too much of it shrinks the team for a while. */
-    double debt, rest, rest_ends;
-    int rest_team;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
 } pool;
@@ -57,22 +52,21 @@ static int spin_briefly(atomic_uint *counter, unsigned goal) {
     return 0;
 }
 
-/* Waits until `counter` reaches `goal`, or for `limit` if that is positive. Returns how long. */
-static double await(atomic_uint *counter, unsigned goal, double limit) {
-    if (spin_briefly(counter, goal)) return 0;
-    double start = now();
+/* Waits until `counter` reaches `goal`, or for `limit` if that is positive. */
+static void await(atomic_uint *counter, unsigned goal, double limit) {
+    if (spin_briefly(counter, goal)) return;
+    const double start = now();
     while (!spin_briefly(counter, goal)) {
-        double waited = now() - start;
-        if (limit > 0 && waited > limit) break;
+        const double waited = now() - start;
+        if (limit > 0 && waited > limit) return;
         if (waited > SPIN_BEFORE_YIELD) sched_yield(); /* the other thread may need this core */
     }
-    return now() - start;
 }
 
-void pool_barrier(int worker, int workers) {
+void pool_barrier(int workers) {
     if (workers == 1) return;
-    unsigned before = atomic_fetch_add(&pool.arrivals, 1), team = (unsigned)workers;
-    pool.workers[worker].waited += await(&pool.arrivals, (before / team + 1) * team, 0);
+    const unsigned before = atomic_fetch_add(&pool.arrivals, 1), team = (unsigned)workers;
+    await(&pool.arrivals, (before / team + 1) * team, 0);
 }
 
 static void *serve(void *argument) {
@@ -117,46 +111,45 @@ static int hire(int team) {
     return team;
 }
 
-/* When another process takes a core, everyone waits for the thread that shares it. */
-static void judge_crowding(int team, double start, double end) {
-    double longest = 0;
-    for (int worker = 0; worker < team; worker++)
-        if (pool.workers[worker].waited > longest) longest = pool.workers[worker].waited;
-    pool.debt += longest - FAIR_WAIT * (end - start);
-    if (pool.debt < 0) pool.debt = 0;
-    if (pool.debt < MAX_DEBT) return;
-    int relapse = end < pool.rest_ends + 4 * SHORTEST_REST;
-    pool.rest = !relapse ? SHORTEST_REST : pool.rest < LONGEST_REST ? 2 * pool.rest : pool.rest;
-    pool.rest_ends = end + pool.rest;
-    pool.rest_team = team / 2;
-    pool.debt = 0;
-}
-
-static void run_team(Job *job, void *context, int team) {
-    double start = now();
+/* Returns false if another caller has the pool. */
+static bool run_together(Job *job, void *context, int wanted) {
+    if (atomic_flag_test_and_set(&pool.taken)) return false;
+    const int team = hire(wanted < MAX_THREADS ? wanted : MAX_THREADS);
     pool.job = job, pool.context = context, pool.team = team;
     atomic_store(&pool.arrivals, 0);
     atomic_store(&pool.finished, 0);
-    for (int worker = 0; worker < team; worker++) pool.workers[worker].waited = 0;
     pthread_mutex_lock(&pool.mutex);
     for (int worker = 1; worker < team; worker++) atomic_fetch_add(&pool.workers[worker].jobs, 1);
     pthread_mutex_unlock(&pool.mutex);
     pthread_cond_broadcast(&pool.wake);
     job(context, 0, team);
-    pool.workers[0].waited += await(&pool.finished, (unsigned)team - 1, 0);
-    judge_crowding(team, start, now());
+    await(&pool.finished, (unsigned)team - 1, 0);
+    atomic_flag_clear(&pool.taken);
+    return true;
 }
 
-void pool_run(Job *job, void *context, int wanted) {
-    FloatMode caller = flush_subnormals();
-    int team = 1;
-    if (wanted > 1 && !atomic_flag_test_and_set(&pool.taken)) {
-        team = wanted < MAX_THREADS ? wanted : MAX_THREADS;
-        if (now() < pool.rest_ends && pool.rest_team < team) team = pool.rest_team;
-        team = hire(team);
-        if (team > 1) run_team(job, context, team);
-        atomic_flag_clear(&pool.taken);
+/* A team loses to one thread when another process takes a core, or when its cores share no cache.
+ * Neither can be known in advance, so both ways are timed. */
+static void run_the_faster_way(Job *job, void *context, int wanted, Pace *pace, double units) {
+    const bool team_leads = pace->alone == 0 || pace->together < pace->alone;
+    const bool trial = pace->together > 0 && pace->until_trial <= 0;
+    const double start = now();
+    const bool together = team_leads != trial && run_together(job, context, wanted);
+    if (!together) job(context, 0, 1);
+    const double seconds = now() - start, cost = seconds / units;
+    double *known = together ? &pace->together : &pace->alone;
+    if (trial) {
+        const double lost = seconds - units * (together ? pace->alone : pace->together);
+        pace->until_trial = lost > 0 ? lost / TRIAL_SHARE : 0;
     }
-    if (team == 1) job(context, 0, 1);
+    /* One slow job can be chance, so a new measurement is always followed by a few more. */
+    pace->until_trial += trial || *known == 0 ? 4 * seconds : -seconds;
+    *known = trial || *known == 0 ? cost : *known + (cost - *known) / 8;
+}
+
+void pool_run(Job *job, void *context, int wanted, Pace *pace, double units) {
+    const FloatMode caller = flush_subnormals();
+    if (wanted > 1) run_the_faster_way(job, context, wanted, pace, units);
+    else job(context, 0, 1);
     restore_float_mode(caller);
 }

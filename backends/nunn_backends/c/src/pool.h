@@ -1,12 +1,14 @@
 /* A private thread pool. OpenMP would hang after a fork, and clashes with other runtimes. */
 #pragma once
 
+#include "kernels.h"
+
 typedef void Job(void *context, int worker, int workers);
 
-/* Runs `job` on up to `wanted` threads, the caller's included, with subnormals flushed. It uses
- * fewer when another caller has the pool or the cores are crowded, so a job's result must not
- * depend on `workers`. */
-void pool_run(Job *job, void *context, int wanted);
+/* Runs `job`, which is `units` of work, with subnormals flushed, on `wanted` threads or on the
+ * caller's alone. It runs alone when another caller has the pool or when that has proved faster,
+ * so a job's result must not depend on `workers`. */
+void pool_run(Job *job, void *context, int wanted, Pace *pace, double units);
 
 /* Waits for all of the job's workers. */
-void pool_barrier(int worker, int workers);
+void pool_barrier(int workers);

@@ -172,17 +172,22 @@ static void multiply(const Product *m, real *pack) {
         multiply_panel(m);
         return;
     }
+    if (m->depth == 1 && !m->b_transposed && !m->start && !m->scale) { /* a gradient of one row */
+        for (size_t i = 0; i < (size_t)m->rows; i++)
+            for (int j = 0; j < m->columns; j += LANES)
+                store(m->c + i * m->c_stride + j, m->a[i * m->a_row] * load(m->b + j));
+        return;
+    }
     const bool large = m->depth * m->b_stride * sizeof(real) > 2 * L1_BYTES && m->columns > width;
     const bool streaming = large && m->rows <= STREAM_ROWS && !m->b_transposed;
-    const int longest = streaming ? TUNE("SD", 32) : TUNE("DB", 256);
+    const int longest = streaming ? STREAM_DEPTH : DEPTH_BLOCK;
     const int blocks = (m->depth + longest - 1) / longest;
     const int depth = vectors_for((m->depth + blocks - 1) / blocks) * LANES;
     for (int i = 0; i < m->rows; i += ROW_BLOCK)
         for (int p = 0; p < m->depth; p += depth)
             for (int j = 0; j < m->columns; j += width) {
                 Product panel = part_of(m, i, ROW_BLOCK, p, depth, j, width);
-                if (m->b_transposed || (large && panel.rows >= TUNE("PR", 96)))
-                    pack_panel(&panel, pack);
+                if (m->b_transposed || (large && panel.rows >= PACK_ROWS)) pack_panel(&panel, pack);
                 multiply_panel(&panel);
             }
 }

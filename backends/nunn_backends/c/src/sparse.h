@@ -69,9 +69,8 @@ _Static_assert(WORD_BITS *SPARSE_VECTORS *VECTOR_BYTES <= PACK_BYTES, "a panel m
 static void multiply_sparse(const Product *m, Mask mask, real *pack, Upcoming *upcoming) {
     const bool reused = m->rows >= 8 || m->b_transposed;
     const int vectors = vectors_for(m->columns);
-    const int widest = reused && vectors > SPARSE_VECTORS
-                           ? least(SPARSE_VECTORS, TUNE("SW", 7) * 64 / VECTOR_BYTES)
-                           : SPARSE_VECTORS;
+    const int widest =
+        reused && vectors * VECTOR_BYTES > SPARSE_ROW_BYTES ? SPARSE_BLOCK_VECTORS : SPARSE_VECTORS;
     const int panels = (vectors + widest - 1) / widest;
     const int width = (vectors + panels - 1) / panels * LANES;
     const int words = most(1, L1_BYTES / (width * (int)sizeof(real)) / WORD_BITS);
@@ -79,7 +78,7 @@ static void multiply_sparse(const Product *m, Mask mask, real *pack, Upcoming *u
     for (int j = 0; j < m->columns; j += width)
         for (int p = 0; p < m->depth; p += depth) {
             Product panel = part_of(m, 0, m->rows, p, depth, j, width);
-            if (m->b_transposed || (panels > 1 && m->rows >= TUNE("SP", 96)))
+            if (m->b_transposed || (widest < SPARSE_VECTORS && m->rows >= PACK_ROWS))
                 pack_panel(&panel, pack);
             multiply_sparse_panel(&panel, (Mask){mask.bits + p / WORD_BITS, mask.words}, upcoming);
         }

@@ -22,8 +22,9 @@ INLINE const Mask *row_mask(const Zeros *zeros) { return zeros->sparse ? &zeros-
 /* ReLU leaves zeros. Skipping them pays only where each one saves a long row of multiply-adds. */
 INLINE const Zeros *hidden_zeros(const Step *step, Matrix matrix, int columns,
                                  int product_columns) {
-    const bool wide = product_columns >= TUNE("SMV", 6) * LANES && step->rows >= TUNE("SMR", 16);
-    find_zeros(&step->desk->zeros, matrix, step->rows, columns, wide ? TUNE("SHP", 55) : 0);
+    const bool wide =
+        product_columns >= SPARSE_MIN_VECTORS * LANES && step->rows >= SPARSE_MIN_ROWS;
+    find_zeros(&step->desk->zeros, matrix, step->rows, columns, wide ? SPARSE_HIDDEN_PERCENT : 0);
     return &step->desk->zeros;
 }
 
@@ -105,12 +106,11 @@ static double output(const Step *step) {
 static void backward(const Step *step, int part, int layer) {
     Share *share = share_of(step, part, layer);
     const Block *block = &share->block;
-    const Batch *batch = &step->desk->batch;
     if (!block->units) return;
     const Matrix delta =
         layer == step->net->layers - 1 ? step->desk->output_delta : share->all_deltas;
     if (layer == 0) {
-        learn_weights(step, share, batch->x, &batch->zeros, delta);
+        learn_first_layer(step, share, delta);
     } else {
         const Share *before = share - 1;
         const Zeros *zeros = hidden_zeros(step, delta, block->rows, block->units);
@@ -118,7 +118,7 @@ static void backward(const Step *step, int part, int layer) {
         Product product = with_block(step, delta, block, before->delta);
         product.scale = before->slope.data, product.scale_stride = before->slope.stride;
         compute(step, &product, row_mask(zeros));
-        learn_weights(step, share, delta, zeros, before->a);
+        learn_rows(step, block, delta, zeros, before->a, 0, block->rows);
     }
     learn_biases(step, block, delta);
 }
@@ -138,13 +138,13 @@ static void run_steps(void *context, int worker, int workers) {
         if (net->layers == 1) enter(&step, run->work.shares, run->work.shares->partial[0]);
         for (int layer = 0; layer < net->layers - 1; layer++) {
             EACH_PART forward(&step, part, layer);
-            pool_barrier(worker, workers);
+            pool_barrier(workers);
         }
         const double loss = output(&step);
         if (worker == 0) run->losses[step.number] = loss;
         for (int layer = net->layers - 1; layer >= 0; layer--) {
             EACH_PART backward(&step, part, layer);
-            if (layer > 1) pool_barrier(worker, workers);
+            if (layer > 1) pool_barrier(workers);
         }
     }
     if (step.number == run->steps) EACH_PART settle(&step, share_of(&step, part, 0), true);
@@ -169,7 +169,8 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
     const int64_t stint = 1 + (int64_t)(1e7 * LANES / ((double)net->slot_size * (batch + 4)));
     for (; run.first_step < steps; run.first_step = run.end_step) {
         run.end_step = steps - run.first_step < stint ? steps : run.first_step + stint;
-        pool_run(run_steps, &run, net->parts);
+        pool_run(run_steps, &run, net->parts, net->training,
+                 (double)(run.end_step - run.first_step));
     }
     return run.work.desks[0].batch.finite ? DONE : NOT_FINITE;
 }

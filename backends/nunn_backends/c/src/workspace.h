@@ -12,8 +12,8 @@ typedef struct {
     /* [rows][all outputs]: the terms of z that come from this part's inputs. The output layer
      * alternates between two, so that a thread may start a step while another still reads. */
     Matrix partial[2];
-    int64_t *missed; /* first layer: how many updates each input's weights are waiting for */
-    bool behind;     /* whether any may be */
+    int64_t *updates; /* first layer, if `behind`: the steps applied to each input's weights */
+    bool behind;
 } Share;
 
 /* What each thread has to itself. All of them gather the batch and compute the output delta,
@@ -35,7 +35,7 @@ typedef struct {
  * that each block of its matrix is used several times. */
 static int strip_rows(size_t stride, int batch) {
     const int cached = (int)(L1_BYTES / 4 / (stride * sizeof(real)));
-    const int rows = most(cached, least(batch, 2 * PACK_ROWS) / 2);
+    const int rows = most(cached, least(batch, 2 * STRIP_ROWS) / 2);
     return batch < 4 ? most(rows, 1) : (rows + 23) / 24 * 24;
 }
 
@@ -50,8 +50,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             Share share = {.block = next_block(net, part, layer, &offset)};
             const int size = net->sizes[layer + 1];
             widest = most(widest, size);
-            if (layer == 0) share.missed = take(arena, net->sizes[0], sizeof(int64_t));
-            if (share.missed) memset(share.missed, 0, net->sizes[0] * sizeof(int64_t));
+            if (layer == 0) share.updates = take(arena, net->sizes[0], sizeof(int64_t));
             if (layer < layers - 1) {
                 size_t ahead = offset;
                 const Block leaving = next_block(net, part, layer + 1, &ahead);
@@ -71,9 +70,8 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             else if (layer > 0 || layers == 1) share.partial[0] = take_matrix(arena, batch, size);
             const bool alternate = layer == layers - 1 && net->parts > 1;
             share.partial[1] = alternate ? take_matrix(arena, batch, size) : share.partial[0];
-            const size_t stride = share.block.stride;
-            const size_t needed =
-                (stride ? strip_rows(stride, batch) * stride : 0) + stride_for(size);
+            share.block.strip = share.block.units ? strip_rows(share.block.stride, batch) : 0;
+            const size_t needed = share.block.strip * share.block.stride + stride_for(size);
             if (needed > strip) strip = needed;
             if (work.shares) work.shares[part * layers + layer] = share;
         }

@@ -27,11 +27,7 @@ static Zeros take_zeros(Arena *arena, int rows, int columns) {
 
 /* 64 by 64 bits at a time, with the block swaps of transpose.h. */
 static void transpose_mask(int rows, int columns, Mask from, Mask to) {
-    if (rows == 1) {
-        for (int j = 0; j < columns; j++)
-            to.bits[j * to.words] = from.bits[j / WORD_BITS] >> (j & (WORD_BITS - 1)) & 1;
-        return;
-    }
+    if (rows == 1) return; /* the gradient of one row is always a dense product */
     for (int i0 = 0; i0 < rows; i0 += WORD_BITS)
         for (int j0 = 0; j0 < columns; j0 += WORD_BITS) {
             uint64_t square[WORD_BITS], low = 0xFFFFFFFF;
@@ -50,6 +46,16 @@ static void transpose_mask(int rows, int columns, Mask from, Mask to) {
             for (int j = 0; j < least(WORD_BITS, columns - j0); j++)
                 to.bits[(j0 + j) * to.words + i0 / WORD_BITS] = square[j];
         }
+}
+
+/* The first bit from `from` on that equals `wanted`, or `count`. */
+INLINE int next_bit(const uint64_t *bits, int from, int count, bool wanted) {
+    for (; from < count; from = (from | (WORD_BITS - 1)) + 1) {
+        const uint64_t word = bits[from / WORD_BITS],
+                       ahead = (wanted ? word : ~word) >> from % WORD_BITS;
+        if (ahead) return least(count, from + __builtin_ctzll(ahead));
+    }
+    return count;
 }
 
 /* The mask of up to WORD_BITS numbers of a padded row. */
