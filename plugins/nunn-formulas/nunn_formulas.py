@@ -1,0 +1,68 @@
+"""An optimizer, an activation and a loss for nunn. Each runs on every backend."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from nunn import Activation, Loss, Optimizer, hookimpl
+from nunn.formulas import Step, Value, exp, minimum, sign, where
+
+
+class Lion(Optimizer):
+    """Steps by the sign of a blend of momentum and gradient (Chen and others, 2023)."""
+
+    name = "lion"
+    state = ("momentum",)
+
+    learning_rate: float = Field(default=1e-4, gt=0)
+    beta1: float = Field(default=0.9, ge=0, lt=1)
+    beta2: float = Field(default=0.99, ge=0, lt=1)
+    weight_decay: float = Field(default=0.0, ge=0)
+
+    def update(
+        self, parameter: Value, gradient: Value, state: Sequence[Value], step: Step
+    ) -> tuple[Value, Sequence[Value]]:
+        direction = sign(self.beta1 * state[0] + (1 - self.beta1) * gradient)
+        decayed = parameter * (1 - step.rate * self.weight_decay * step.is_weight)
+        momentum = self.beta2 * state[0] + (1 - self.beta2) * gradient
+        return decayed - step.rate * direction, [momentum]
+
+
+class Mish(Activation):
+    """z tanh(softplus(z)) (Misra, 2019). Above `cutoff` the second factor has rounded to 1."""
+
+    name = "mish"
+    initialization = "he"
+
+    cutoff: float = Field(default=20.0, ge=20, le=40)
+
+    def forward(self, z: Value) -> Value:
+        e = exp(minimum(z, self.cutoff))
+        n = e * (e + 2)
+        return z * (n / (n + 2))  # the same function, with one exponential in place of three
+
+
+class Quantile(Loss):
+    """The pinball loss, whose minimum is this quantile of the targets."""
+
+    name = "quantile"
+
+    quantile: float = Field(default=0.5, gt=0, lt=1)
+
+    def value(self, y: Value, t: Value) -> Value:
+        return where(t > y, self.quantile, self.quantile - 1) * (t - y)
+
+
+@hookimpl
+def nunn_optimizers() -> list[type[Optimizer]]:
+    return [Lion]
+
+
+@hookimpl
+def nunn_activations() -> list[type[Activation]]:
+    return [Mish]
+
+
+@hookimpl
+def nunn_losses() -> list[type[Loss]]:
+    return [Quantile]

@@ -1,0 +1,161 @@
+/* One build of the kernels against plain references. Every buffer has its exact size, so that the
+ * sanitizers see any access past it. */
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "float_mode.h"
+#include "kernels.c"
+
+#define EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
+#define CHECK(condition)                                                                           \
+    if (!(condition)) fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)
+
+static void *owned[64];
+static int owned_count;
+
+static void *memory(size_t bytes) {
+    CHECK(posix_memalign(&owned[owned_count], 64, bytes ? bytes : 1) == 0);
+    return memset(owned[owned_count++], 0, bytes);
+}
+
+static void free_all(void) {
+    while (owned_count) free(owned[--owned_count]);
+}
+
+static real *numbers(size_t count, int percent_nonzero) {
+    real *values = memory(count * sizeof(real));
+    for (size_t i = 0; i < count; i++)
+        values[i] = rand() % 100 < percent_nonzero ? (real)(rand() % 17 - 8) / 8 : 0;
+    return values;
+}
+
+/* Multiples of 1/8 add up exactly, so the results must be equal. */
+static void test_product(int rows, int depth, int columns, bool transposed, bool sparse) {
+    const size_t a_stride = stride_for(depth), stride = stride_for(columns);
+    Product m = {.rows = rows,
+                 .depth = depth,
+                 .columns = columns,
+                 .a_row = a_stride,
+                 .a_step = 1,
+                 .b_transposed = transposed,
+                 .b_stride = transposed ? a_stride : stride,
+                 .c_stride = stride,
+                 .scale_stride = stride};
+    real *a = numbers(rows * a_stride, 30), *pack = memory(PACK_BYTES);
+    m.a = a, m.b = numbers((transposed ? columns : depth) * m.b_stride, 100);
+    m.start = rand() % 2 ? numbers(stride, 100) : NULL;
+    m.scale = rand() % 2 ? numbers(rows * stride, 100) : NULL;
+    real *expected = m.c = numbers(rows * stride, 100);
+    multiply_plainly(&m);
+    m.c = numbers(rows * stride, 100);
+    Zeros zeros = {false, {memory(rows * words_for(depth) * 8), words_for(depth)}, {NULL, 0}};
+    find_zeros(&zeros, (Matrix){a, a_stride}, rows, depth, sparse ? 101 : 0);
+    if (zeros.sparse) multiply_sparse(&m, zeros.by_row, pack, &(Upcoming){0});
+    else multiply(&m, pack);
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < columns; j++) CHECK(m.c[i * stride + j] == expected[i * stride + j]);
+    free_all();
+}
+
+static void test_function(vec (*fast)(vec), long double (*plain)(long double)) {
+    for (int i = -4000; i <= 4000; i++) {
+        const real x = (real)(i % 2 ? i / 50.0 : copysign(pow(10, abs(i) / 200.0 - 18.2), i));
+        const real expected = (real)plain(x), found = fast(splat(x))[LANES - 1];
+        CHECK(found == expected || (isnan(found) && isnan(expected)) ||
+              fabs(found - expected) <= 3 * EPSILON * fabs(expected));
+    }
+    CHECK(isnan(fast(splat(NAN))[0]));
+}
+
+#define OUT_OF_LINE(name)                                                                          \
+    static vec call_##name(vec x) { return op_##name(x); }
+OUT_OF_LINE(exp)
+OUT_OF_LINE(expm1) OUT_OF_LINE(log) OUT_OF_LINE(log1p) OUT_OF_LINE(tanh)
+
+    /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
+    static real *train_network(int layers, const int *sizes, int parts, int batch,
+                               double costs[2]) {
+    /* Interpreted formulas. Values are numbered: inputs, scalars, registers. */
+#define NUMBER(number, arity, name) name##_operation = number,
+    enum { OPERATIONS(NUMBER) };
+    static const real zero_one[] = {0, 1};
+    static const Instruction relu_code[] = {{maximum_operation, 3, {0, 1}},
+                                            {if_less_operation, 4, {1, 0, 2, 1}}};
+    static const Instruction loss_code[] = {{negative_operation, 2, {1}},
+                                            {multiply_operation, 3, {2, 0}}};
+    const Formula relu = {-1, 1, 2, 2, 1, relu_code, (int[]){3}, zero_one};
+    const Formula with_slope = {-1, 1, 2, 2, 2, relu_code, (int[]){3, 4}, zero_one};
+    const Formula loss = {-1, 2, 0, 2, 2, loss_code, (int[]){3, 2}, NULL};
+    const Formula sgd = {.builtin = 0, .inputs = 3, .scalars = 2, .outputs = 2};
+    Pace paces[2] = {0};
+    Network net = {&KERNELS,
+                   layers,
+                   sizes,
+                   (Formula[]){relu, relu, relu},
+                   (Formula[]){with_slope, with_slope},
+                   &loss,
+                   &sgd,
+                   true,
+                   LOG_SOFTMAX,
+                   parts,
+                   0,
+                   NULL,
+                   NULL,
+                   paces,
+                   paces + 1};
+    size_t plain_size = 0;
+    for (int layer = 0; layer < layers; layer++)
+        plain_size += (sizes[layer] + 1) * stride_for(sizes[layer + 1]);
+    srand(1);
+    real *plain = net.plain = numbers(plain_size, 100);
+    for (size_t i = 0; i < plain_size; i++) plain[i] = plain[i] / 8 + (real)(rand() % 997) / 1e5f;
+    net.slot_size = slot_size(&net);
+    net.state = memory(2 * net.slot_size * sizeof(real));
+    exchange(&net, net.state, plain, false);
+
+    const int rows = 2 * batch + 1, outputs = sizes[layers];
+    real *y = memory(rows * outputs * sizeof(real)), *scalars = memory(3 * 2 * 2 * sizeof(real));
+    int64_t *order = memory(rows * sizeof(int64_t));
+    for (int i = 0; i < rows; i++) y[i * outputs + 1] = 1, order[i] = rows - 1 - i;
+    for (int i = 0; i < 6; i++) scalars[2 * i] = 0.5f, scalars[2 * i + 1] = 0.01f;
+    const Examples examples = {rows, numbers(rows * sizes[0], 20), y, NULL};
+    void *scratch = memory(infer_bytes(&net, rows, 2));
+    CHECK(infer(&net, examples.x, y, NULL, rows, &costs[0], 2, scratch) == DONE);
+    double losses[3];
+    CHECK(train(&net, &examples, order, rows, batch, scalars, losses, NULL,
+                memory(train_bytes(&net, batch))) == DONE);
+    CHECK(state_is_finite(&net));
+    exchange(&net, net.state, plain, true);
+    CHECK(infer(&net, examples.x, y, NULL, rows, &costs[1], 2, scratch) == DONE);
+    CHECK(infer(&net, examples.x, NULL, NULL, rows, y, 2, scratch) == DONE);
+    return plain;
+}
+
+static void test_training(int layers, const int *sizes, int parts, int batch) {
+    double alone[2], together[2];
+    const real *expected = train_network(layers, sizes, 1, batch, alone);
+    const real *found = train_network(layers, sizes, parts, batch, together);
+    CHECK(alone[1] < alone[0] && fabs(together[1] - alone[1]) <= 100 * EPSILON * alone[1]);
+    for (int j = 0; j < sizes[1]; j++) CHECK(fabs(found[j] - expected[j]) <= 10 * EPSILON);
+    free_all();
+}
+
+int main(void) {
+    const int sizes[] = {1, 2, 3, 7, 16, 17, 33, 65, 100, 257, 300};
+    for (int trial = 0; trial < 250; trial++)
+        test_product(sizes[rand() % 10], sizes[rand() % 11], sizes[rand() % 11], trial & 1,
+                     trial & 2);
+    test_function(call_exp, expl), test_function(call_expm1, expm1l),
+        test_function(call_tanh, tanhl);
+    test_function(call_log, logl), test_function(call_log1p, log1pl);
+
+    const FloatMode before = float_mode();
+    test_training(1, (int[]){5, 3}, 1, 1);
+    test_training(2, (int[]){70, 257, 3}, 2, 1);
+    test_training(3, (int[]){17, 257, 3, 2}, 3, 129);
+    test_training(3, (int[]){130, 300, 210, 19}, 2, 20);
+    CHECK(((float_mode() ^ before) & FLUSH_BITS) == 0);
+    puts("ok");
+}

@@ -1,0 +1,177 @@
+import platform
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import bits, examples, flat, need_backend, need_program, network, run_python
+
+import nunn
+from nunn.backend import Rows, Steps
+from nunn.formulas import maximum
+from nunn_backends.c import build, compiled_formulas, threads
+
+
+@pytest.fixture(autouse=True)
+def _extension():
+    need_backend("c")
+
+
+def test_builtins_are_matched_by_structure_and_not_by_name():
+    class Ramp(nunn.Activation):
+        name = "ramp"
+
+        def forward(self, z):
+            return maximum(z, 0)
+
+    class Squared(Ramp):
+        name = "squared"
+
+        def forward(self, z):
+            return maximum(z, 0) ** 2
+
+    assert (
+        "interpreted" not in network(hidden=Ramp(), optimizer="adamw:beta1=0.3", backend="c").path
+    )
+    assert "interpreted" in network(hidden=Squared(), backend="c").path
+
+
+def test_a_formula_too_large_to_interpret_is_declined_with_the_reason():
+    class Long(nunn.Activation):
+        name = "long"
+
+        def forward(self, z):
+            return sum(z * (k / 1000) for k in range(120))
+
+    net = nunn.MlpMatrixNN([1, nunn.Layer(1, Long())], backend="c")
+    net.set_weights([([[1]], [0])])
+    assert net.path.startswith("default program (a formula")
+    assert net.predict([1])[0] == pytest.approx(7.14)
+
+
+@pytest.mark.parametrize("count", [2, 3, 8])
+def test_any_number_of_threads_is_repeatable_and_right(count):
+    x, y = examples(500, 300)
+    x[x < 1] = 0
+    nets = [
+        network(
+            [300, 700, 40, 400, 3],
+            optimizer="sgd:momentum=0.9",
+            dtype="float64",
+            backend=f"c:threads={n}",
+        )
+        for n in (count, count, 1)
+    ]
+    for net in nets:
+        net.fit(x, y, epochs=2, batch_size=50)
+        net.fit(x[:20], y[:20], batch_size=1)
+        net.train_batch(x, y)
+    assert nets[0]._program.parts > 1
+    assert bits(nets[0]) == bits(nets[1])
+    np.testing.assert_allclose(flat(nets[0].get_weights()), flat(nets[2].get_weights()), atol=1e-12)
+
+
+def test_a_small_network_stays_on_one_thread():
+    assert threads.best_parts((4, 8, 3), 16, 8, 64) == 1
+
+
+def test_a_row_predicts_the_same_bits_alone_and_in_any_batch():
+    net, (x, _) = network([300, 400, 3], backend="c"), examples(500, 300)
+    assert net.predict(x)[377].tobytes() == net.predict(x[377]).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "cores"), [("150000 100000", 2), ("max 100000", np.inf), ("-1 100000", np.inf)]
+)
+def test_container_quotas(text, cores):
+    Path("cpu.max").write_text(text)
+    assert threads.cpu_quota([["absent"], ["cpu.max"]]) == cores
+
+
+def test_the_limit_of_a_joblib_worker_is_honoured(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert nunn.get_backend("c").threads == 1
+
+
+@pytest.mark.parametrize("name", ["c", "numpy"])
+def test_moments_never_stay_subnormal_and_the_callers_mode_is_untouched(name):
+    net = network([2, 1], output="linear", backend=name)
+    net.train_batch([1, 1], [5])
+    net.fit(np.zeros((1500, 2)), np.zeros(1500), batch_size=1)
+    assert not net._program.read()[1, :2].any()
+    assert np.float32(1e-38) / np.float32(100) > 0
+
+
+def test_nothing_that_python_passes_takes_c_out_of_bounds():
+    program = network([5, 3], backend="c")._program
+    x, y = np.ones((4, 5), "f"), np.ones((4, 3), "f")
+    data, steps = (
+        program.load(Rows(x, y, None)),
+        Steps(1, np.ones(1), program.plan.update.scalars(np.ones(1), 1, x.dtype)),
+    )
+    backend = nunn.get_backend("c")
+    for call in [
+        lambda: program.load(Rows(x, y[:2], None)),
+        lambda: program.load(Rows(x.astype("f2"), y, None)),
+        lambda: program.load(Rows(x, y, np.ones(1, "f"))),
+        lambda: program.train(data, np.array([4]), 1, steps),
+        lambda: program.train(data, np.array([-1]), 1, steps),
+        lambda: program.train(data, np.array([0, 1]), 1, steps),
+        lambda: program.predict(y),
+        lambda: program.predict_row(y[0]),
+        lambda: backend.matmul(x, y, y),
+    ]:
+        with pytest.raises(nunn.DataError):
+            call()
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="needs an address-space limit")
+def test_a_failed_allocation_is_an_error_and_the_model_goes_on():
+    output = run_python("""
+        import resource, numpy as np, nunn
+        net = nunn.MlpMatrixNN([2, 50_000, 1], backend="c")
+        resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+        try:
+            net.train_batch(np.ones((50_000, 2)), np.ones(50_000))
+        except MemoryError:
+            print("refused", net.train_batch([1, 1], [1]) >= 0)
+    """)
+    assert output.split() == ["refused", "True"]
+
+
+def run_c_tests(compiler, flags, runner=()):
+    Path("generated_formulas.h").write_text(compiled_formulas.header())
+    sources = [Path(__file__).parent / "c" / "test_kernels.c", build.SOURCES / "pool.c"]
+    command = [
+        compiler,
+        *build.FLAGS,
+        "-Werror",
+        *flags,
+        "-I.",
+        f"-I{build.SOURCES}",
+        *sources,
+        "-lm",
+        "-o",
+        "test",
+    ]
+    subprocess.run(command, check=True)
+    assert (
+        subprocess.run([*runner, "./test"], capture_output=True, text=True, check=True).stdout
+        == "ok\n"
+    )
+
+
+@pytest.mark.parametrize("name", build.kernel_builds(platform.machine()))
+def test_kernels_under_sanitizers(name):
+    from nunn_backends.c.backend import instruction_sets
+
+    if name.split("_")[0] not in instruction_sets():
+        pytest.skip(f"this processor cannot run {name}")
+    sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1"]
+    run_c_tests(need_program("cc"), [*build.kernel_builds(platform.machine())[name], *sanitizers])
+
+
+@pytest.mark.parametrize("name", ["neon_32", "neon_64"])
+def test_neon_under_emulation(name):
+    flags = [*build.kernel_builds("aarch64")[name], "-static"]
+    run_c_tests(need_program("aarch64-linux-gnu-gcc"), flags, [need_program("qemu-aarch64")])

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from support import ROOT, bits, examples, need_backend, need_program, network, run_python
+
+import nunn
+
+
+@pytest.fixture(autouse=True)
+def _device():
+    need_backend("opencl")
+
+
+def check_gpu_tiles(units, cases):
+    """A script that runs program checks with the tiles of a GPU of this many units."""
+    return f"""
+        import numpy as np, nunn
+        from nunn.conformance.program_checks import *
+        backend = nunn.get_backend("opencl:tiles=gpu")
+        for backend.driver.units in {units}:
+            for sizes, batch in {cases}:
+                case = Case(sizes, Tanh(), ENDINGS[1], Adam(), batch, weighted=True)
+                print(training(backend, np.dtype("float32"), case), backend.driver.max_threads)
+    """
+
+
+@pytest.mark.parametrize("limit", [256, 64])
+def test_gpu_tiles_respect_a_capped_group_size(limit):
+    script = check_gpu_tiles([1, 8, 200] if limit == 256 else [200], [([70, 131, 5], 67)])
+    output = run_python(script, POCL_MAX_WORK_GROUP_SIZE=str(limit))
+    assert "OpenCL epoch (GPU tiles)" in output
+
+
+def test_no_races_or_stray_accesses():
+    prefix = [need_program("oclgrind"), "--data-races", "--check-api"]
+    output = run_python(
+        check_gpu_tiles([1], [([5, 18, 3], 3)]), prefix=prefix, PYOPENCL_NO_CACHE="1"
+    )
+    assert output.strip() == "OpenCL epoch (GPU tiles) 1024"
+
+
+def test_data_larger_than_the_device_is_fed_in_blocks(monkeypatch):
+    (x, y), whole, fed = examples(300), network(backend="opencl"), network(backend="opencl")
+    monkeypatch.setattr("nunn.models.arrays.BLOCK_BYTES", 2000)
+    fed.backend.driver.data_bytes = 2000
+    assert whole.fit(x, y, batch_size=16).loss == pytest.approx(fed.fit(x, y, batch_size=16).loss)
+    assert bits(whole) == bits(fed)
+    with pytest.raises(MemoryError, match="out of memory"):
+        fed.backend.driver.allocate(2**45, np.float32)
+
+
+def test_the_host_does_not_wait_inside_an_epoch(monkeypatch):
+    net, reads = network(backend="opencl"), []
+    read = net.backend.driver.read
+    monkeypatch.setattr(net.backend.driver, "read", lambda *a: reads.append(1) or read(*a))
+    net.fit(*examples(1000), batch_size=2)
+    assert len(reads) == 3  # the losses, and the flags for bad data and bad weights
+
+
+def test_a_device_without_float64_refuses_it():
+    backend = nunn.get_backend("opencl:platform=0")
+    backend.dtypes = ("float32",)
+    with pytest.raises(nunn.BackendError, match=r"no float64.*use float32"):
+        network(backend=backend, dtype="float64")
+
+
+def test_a_wrong_device_lists_the_right_ones():
+    with pytest.raises(nunn.BackendError, match=r"matches 'abacus'. Choose from: 0 \("):
+        nunn.get_backend("opencl:device=abacus")
+
+
+def test_with_no_driver_auto_moves_on_and_the_name_fails(tmp_path):
+    script = """
+        import nunn
+        print(nunn.MlpMatrixNN([1000, 1000, 1]).passed_over["opencl"])
+        try:
+            nunn.get_backend("opencl")
+        except nunn.BackendError as error:
+            print(error)
+    """
+    output = run_python(script, OCL_ICD_VENDORS=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    assert "no OpenCL GPU" in output
+    assert "no OpenCL driver is installed: install" in output
+
+
+def test_auto_leaves_fork_safe_and_a_poisoned_child_fails_instead_of_hanging():
+    script = f"""
+        import os, sys, nunn
+        sys.path.insert(0, {str(ROOT / "tests")!r})
+        from support import examples, network
+
+        def in_child():
+            if os.fork() == 0:
+                try:
+                    print(len(network(backend="opencl").fit(*examples()).loss), flush=True)
+                except nunn.BackendError as error:
+                    print(error, flush=True)
+                os._exit(0)
+            os.wait()
+
+        nunn.MlpMatrixNN([1000, 1000, 1])
+        in_child()
+        nunn.get_backend("opencl")
+        in_child()
+    """
+    first, second = run_python(
+        script, timeout=90, CUDA_VISIBLE_DEVICES="", PYTHONWARNINGS="ignore"
+    ).splitlines()
+    assert first == "1"
+    assert "'spawn'" in second

@@ -1,0 +1,55 @@
+import copy
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import PATHS, need_backend, write_images
+
+from nunn.cli import main
+from nunn.plugins.registry import registry
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and registry, and no settings from the environment."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NUNN_BACKEND", raising=False)
+    monkeypatch.setenv("NUNN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("NUNN_MNIST_URL", (tmp_path / "no-mirror").as_uri())
+    monkeypatch.setattr(
+        registry(), "claims", {k: copy.copy(v) for k, v in registry().claims.items()}
+    )
+
+
+@pytest.fixture(params=PATHS)
+def backend(request):
+    return need_backend(request.param)
+
+
+@pytest.fixture
+def images(tmp_path):
+    return write_images(tmp_path / "images")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `nunn` in this process, and checks its exit status."""
+
+    def run(*arguments, status=0, command=main.nunn):
+        capsys.readouterr()
+        code = main.run(command, list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert code == status, out + err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

@@ -1,0 +1,84 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support import bits, examples, need_backend, network, run_python
+
+X, Y = examples(600, 40)
+
+
+def trained(backend, seed=0):
+    net = network([40, 200, 3], backend=backend, seed=seed)
+    net.fit(X, Y, epochs=3, batch_size=64)
+    return net
+
+
+def test_threads_that_predict_on_one_model_agree(backend):
+    net = trained(backend)
+    batches = [X[0], X[1], X[:7], X] * 20
+    expected = [net.predict(batch) for batch in batches]
+    with ThreadPoolExecutor(4) as pool:
+        for found, right in zip(pool.map(net.predict, batches), expected, strict=True):
+            np.testing.assert_array_equal(found, right)
+
+
+def test_threads_that_train_separate_models_do_not_disturb_each_other(backend):
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda seed: bits(trained(backend, seed)), range(4)))
+    assert together == [bits(trained(backend, seed)) for seed in range(4)]
+
+
+def test_threads_that_share_a_model_take_turns(backend):
+    net = trained(backend)
+    calls = [
+        lambda: net.fit(X, Y),
+        lambda: net.set_optimizer("sgd"),
+        lambda: net.train_batch(X[0], Y[0]),
+        lambda: net.predict(X),
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda call: call(), calls * 8))
+    assert net.epochs_trained == 3 + 8
+
+
+def test_children_train_after_the_parent_did():
+    need_backend("c")
+    script = """
+import multiprocessing, numpy as np, nunn
+
+def fit(backend):
+    net = nunn.MlpMatrixNN([1000, 1100, 2], backend=backend, seed=0)  # large enough to look for a GPU
+    return net.fit(np.ones((64, 1000)), np.ones((64, 2)), epochs=2).loss
+
+if __name__ == "__main__":
+    nunn.MlpMatrixNN([1000, 1100, 2], backend="auto")
+    expected = fit("c:threads=2")
+    for method in ("fork", "spawn"):
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            print(pool.map(fit, ["c:threads=2"] * 2) == [expected] * 2)
+"""
+    code = f"import pathlib, runpy; pathlib.Path('w.py').write_text({script!r}); runpy.run_path('w.py', run_name='__main__')"
+    assert run_python(code, timeout=60).split()[:2] == ["True", "True"]
+
+
+def test_many_updates_and_many_models_leave_memory_threads_and_files_flat():
+    output = run_python("""
+        import gc, io, os, resource, numpy as np, nunn
+        x, y = np.ones(8, "f"), np.ones(2, "f")
+        net = nunn.MlpMatrixNN([8, 16, 2])
+
+        def work(updates, models):
+            for _ in range(updates):
+                net.train_batch(x, y)
+            for _ in range(models):
+                nunn.MlpMatrixNN([8, 500, 2]).fit(np.ones((64, 8)), np.ones((64, 2)), batch_size=64, progress=False)
+            net.save(text := io.StringIO())
+            threads = len(os.listdir("/proc/self/task")) if os.path.exists("/proc") else 0
+            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, threads, text.tell())
+
+        work(10_000, 100)
+        work(100_000, 1_000)
+    """)
+    (memory, threads, size), after = (list(map(int, line.split())) for line in output.splitlines())
+    assert after[0] < memory * 1.1
+    assert after[1] == threads
+    assert after[2] <= size + 1  # the step count has one more digit

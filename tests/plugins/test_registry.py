@@ -1,0 +1,166 @@
+import json
+import pickle
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import examples, need_backend, network, run_python
+
+import nunn
+from nunn.backend import Auto
+from nunn.plugins import registry as registry_module
+from nunn_backends.numpy.backend import NumpyBackend
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Puts a distribution with a real entry point on the path."""
+
+    def add(name, code):
+        module = f"{name}_{tmp_path.name}".replace("-", "_")
+        (tmp_path / f"{module}.py").write_text("import nunn\n" + textwrap.dedent(code))
+        info = tmp_path / f"{name.replace('-', '_')}-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[nunn]\nplugin = {module}\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.setattr(registry_module, "_registry", None)
+
+    return add
+
+
+def backend_plugin(name, version=1):
+    return f"""
+        from nunn.backend import Settings
+        from nunn_backends.numpy.backend import NumpyBackend
+
+        class Mine(NumpyBackend):
+            class Options(Settings):
+                colour: str = "red"
+
+            device = property(lambda self: self.options.colour + " abacus")
+
+        @nunn.hookimpl
+        def nunn_backends():
+            return [nunn.BackendEntry(name="{name}", interface_version={version}, factory=lambda: Mine)]
+    """
+
+
+def test_a_plugin_is_chosen_by_flag_then_config_then_environment(install, images, cli, monkeypatch):
+    install("nunn-mine", backend_plugin("mine"))
+    monkeypatch.setenv("NUNN_BACKEND", "mine:colour=blue")
+    assert nunn.MlpMatrixNN([2, 1]).backend.device == "blue abacus"
+    assert nunn.MlpMatrixNN([2, 1], backend="mine").backend.device == "red abacus"
+    Path("c.toml").write_text(
+        'data = "images"\nepochs = 1\nbackend = { name = "mine", colour = "green" }'
+    )
+    assert "blue abacus" in cli("train", images, "--epochs", 1).err
+    assert "green abacus" in cli("train", "c.toml").err
+    assert "pink abacus" in cli("train", "c.toml", "--backend", "mine:colour=pink").err
+    [listed] = [b for b in json.loads(cli("backends", "--json").out) if b["name"] == "mine"]
+    assert (listed["owner"], listed["available"], listed["dtypes"]) == (
+        "nunn-mine",
+        True,
+        ["float32", "float64"],
+    )
+    assert "nunn-mine" in cli("plugins").out
+
+
+@pytest.mark.parametrize(
+    ("code", "problem"),
+    [
+        ("import not_installed", "not_installed"),
+        ("raise SystemExit(3)", "SystemExit"),
+        ("", "no hooks"),
+        ("@nunn.hookimpl\ndef nunn_backend(): return []", "unknown hook"),
+        ("@nunn.hookimpl\ndef nunn_losses(): return [1]", "is not a BackendEntry"),
+        (backend_plugin("future", version=2), "interface version 2"),
+        (backend_plugin("opencl"), "claimed by nunn and nunn-bad"),
+    ],
+    ids=range(7),
+)
+def test_a_faulty_plugin_is_reported_and_the_rest_work(code, problem, install, cli):
+    install("nunn-bad", code)
+    install("nunn-good", backend_plugin("good"))
+    report = cli("plugins").err
+    assert "nunn-bad" in report
+    assert problem in report
+    assert nunn.MlpMatrixNN([5, 3], backend="good").fit(*examples()).loss
+
+
+def test_two_owners_of_a_name_are_both_named(install):
+    install("nunn-one", backend_plugin("same"))
+    install("nunn-two", backend_plugin("same"))
+    with pytest.raises(nunn.PluginError, match="nunn-one and nunn-two"):
+        nunn.get_backend("same")
+
+
+class Cube(nunn.Activation):
+    name = "cube"
+    scale: float = 1.0
+
+    def forward(self, z):
+        return self.scale * z**3
+
+
+def test_a_script_registers_a_formula_whose_settings_save_and_reload(backend):
+    nunn.register(Cube)
+    net = network([1, 1], output="cube:scale=2", backend=backend)
+    net.set_weights([([[1]], [0])])
+    net.save("m.json")
+    assert nunn.load("m.json").predict([-2])[0] == net.predict([-2])[0] == -16
+    del registry_module.registry().claims["activation"]["cube"]
+    with pytest.raises(nunn.ModelFileError, match=r"activation 'cube'.*nunn\.register"):
+        nunn.load("m.json")
+
+
+def test_a_subclass_cannot_pass_for_the_formula_it_inherits_a_name_from():
+    class Tweaked(nunn.Adam):
+        pass
+
+    with pytest.raises(nunn.PluginError, match="claimed by nunn and by this script"):
+        network(optimizer=Tweaked())
+
+
+def test_an_explicit_backend_survives_pickling():
+    net = network(backend=nunn.get_backend(f"{need_backend('c')}:threads=3"))
+    assert pickle.loads(pickle.dumps(net)).backend.threads == 3
+
+
+def test_auto_prefers_c_and_says_why_it_passed_over_the_rest():
+    need_backend("c")
+    net = network()
+    assert net.backend.name == "c"
+    assert "parameters up" in net.passed_over["cupy"]
+
+
+@pytest.mark.parametrize("error", [1, 1.01])
+def test_auto_trusts_a_device_only_after_a_test_step(error):
+    class Device(NumpyBackend):
+        def matmul(self, a, b, out, transpose_a=False, transpose_b=False):
+            super().matmul(a * error, b, out, transpose_a, transpose_b)
+
+    nunn.register(
+        nunn.BackendEntry(
+            name="gpu", interface_version=1, factory=lambda: Device, auto=Auto(priority=99)
+        )
+    )
+    net = nunn.MlpMatrixNN([2, 1])
+    assert (net.backend.name == "gpu") == (error == 1)
+    assert ("wrong numbers" in net.passed_over.get("gpu", "")) == (error != 1)
+
+
+def test_a_small_network_imports_nothing_heavy():
+    heavy = {
+        "cupy",
+        "pyopencl",
+        "torch",
+        "hypothesis",
+        "sklearn",
+        "duckdb",
+        "matplotlib",
+        "click",
+        "onnx",
+    }
+    code = f"import nunn, sys; nunn.MlpMatrixNN([9, 9]).predict([0] * 9); print({heavy} & set(sys.modules))"
+    assert run_python(code).strip() == "set()"

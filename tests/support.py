@@ -1,0 +1,107 @@
+"""What many tests share."""
+
+import gzip
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nunn
+
+ROOT = Path(__file__).parent.parent
+PATHS = {
+    "numpy": "default program",
+    "c": "native epoch",
+    "opencl": "OpenCL epoch",
+    "cupy": "CUDA epoch",
+}
+
+
+def lacking(what):
+    """CI installs everything but a GPU, so there a missing piece is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def need_program(name):
+    return shutil.which(name) or lacking(f"{name} is not installed")
+
+
+@cache
+def why_unavailable(backend):
+    try:
+        nunn.get_backend(backend)
+    except nunn.BackendError as error:
+        return str(error)
+    return None
+
+
+def need_backend(name):
+    if reason := why_unavailable(name):
+        (pytest.skip if name == "cupy" else lacking)(reason)
+    return name
+
+
+def available_backends():
+    return [name for name in PATHS if not why_unavailable(name)]
+
+
+def network(sizes=(5, 8, 3), hidden="tanh", output="softmax", **settings):
+    """A seeded network, checked to be on its backend's own path."""
+    layers = [*(nunn.Layer(size, hidden) for size in sizes[1:-1]), nunn.Layer(sizes[-1], output)]
+    net = nunn.MlpMatrixNN([sizes[0], *layers], **{"seed": 0, **settings})
+    if "gradient" not in settings:
+        assert net.path.startswith(PATHS[net.backend.name])
+    return net
+
+
+def examples(rows=60, inputs=5, classes=3, seed=0):
+    """Inputs, and labels that a network can learn."""
+    x = np.random.default_rng(seed).standard_normal((rows, inputs)).astype(np.float32)
+    return x, (x @ np.random.default_rng(9).standard_normal((inputs, classes))).argmax(axis=1)
+
+
+def flat(weights):
+    return np.concatenate([np.ravel(array) for pair in weights for array in pair])
+
+
+def bits(net):
+    return flat(net.get_weights()).tobytes()
+
+
+def idx_bytes(array):
+    code = {"uint8": 0x08, "int32": 0x0C, "float32": 0x0D}[array.dtype.name]
+    header = bytes([0, 0, code, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
+
+
+def write_images(folder, labels=(3, 7, 200), shape=(6, 9), count=120):
+    """A folder in which each label lights up one row of pixels."""
+    folder.mkdir(exist_ok=True)
+    for seed, split in enumerate(["train", "t10k"]):
+        random = np.random.default_rng(seed)
+        numbers = np.arange(count) % len(labels)
+        pixels = random.integers(0, 80, (count, *shape), dtype=np.uint8)
+        pixels[np.arange(count), numbers] = 255
+        (folder / f"{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx_bytes(pixels)))
+        (folder / f"{split}-labels-idx1-ubyte").write_bytes(idx_bytes(np.uint8(labels)[numbers]))
+    return folder
+
+
+def run_python(code, *, prefix=(), cwd=None, timeout=300, **environment):
+    """The output of a script in a fresh process."""
+    done = subprocess.run(
+        [*prefix, sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
