@@ -1,6 +1,8 @@
 """Feedforward neural networks on pluggable compute backends."""
 
 from nunn.backend import BackendEntry, ComputeBackend
+from nunn.data.augment import Augmented
+from nunn.data.table_files import read_table
 from nunn.errors import (
     BackendError,
     ConfigError,
@@ -13,15 +15,23 @@ from nunn.errors import (
     NunnError,
     PluginError,
 )
+from nunn.exports import export
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
 from nunn.loading import load
 from nunn.models.history import History
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
+from nunn.pages.live import LiveView
 from nunn.plugins.hooks import hookimpl
 from nunn.plugins.registry import register
 from nunn.plugins.selection import get_backend
+from nunn.reports.diagnosis import diagnose
+from nunn.reports.gradient_check import check_gradients
+from nunn.tables.model import TableModel
+from nunn.tables.training import fit_table
+from nunn.teaching.mlp import MlpNN
+from nunn.teaching.perceptron import Perceptron, StepFunction
 
 __version__ = "0.1.0"
 
@@ -29,6 +39,7 @@ __all__ = [
     "Activation",
     "Adam",
     "AdamW",
+    "Augmented",
     "BackendEntry",
     "BackendError",
     "ComputeBackend",
@@ -39,16 +50,26 @@ __all__ = [
     "FormulaError",
     "History",
     "Layer",
+    "LiveView",
     "Loss",
     "MissingExtraError",
     "MlpMatrixNN",
+    "MlpNN",
     "ModelFileError",
     "NunnError",
     "Optimizer",
+    "Perceptron",
     "PluginError",
     "Sgd",
+    "StepFunction",
+    "TableModel",
+    "check_gradients",
+    "diagnose",
+    "export",
+    "fit_table",
     "get_backend",
     "hookimpl",
     "load",
+    "read_table",
     "register",
 ]

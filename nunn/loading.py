@@ -3,23 +3,39 @@
 import os
 from typing import Any
 
+from nunn.data import cpp_files
 from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import BackendChoice, named_backend
+from nunn.tables.model import TableModel
+from nunn.teaching.mlp import MlpNN
+from nunn.teaching.perceptron import Perceptron
+
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (MlpMatrixNN, MlpNN, Perceptron, TableModel)
+}
+
+
+def _read(place: model_file.Place, backend: BackendChoice) -> Any:
+    content = model_file.read_content(place)
+    parse = cpp_files.parse_net_text if cpp_files.is_net_text(content) else model_file.parse_json
+    document = parse(content)
+    del content  # it can be large
+    if cpp_files.is_cpp_json(document):
+        return cpp_files.read_cpp_model(document, backend)
+    kind, body = model_file.split_header(document)
+    if str(kind) not in _KINDS:
+        raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")
+    return _KINDS[str(kind)]._from_document(body, backend)
 
 
 def load(place: model_file.Place, backend: BackendChoice = None) -> Any:
-    """Read a model from a path or an open stream. Loading runs no code from the file."""
-    backend = (
-        named_backend(backend) or "auto"
-    )  # first, so that a wrong one is not blamed on the file
+    """Read a model of nunn or of C++ nuNN from a path or a stream. No code in the file runs."""
+    backend = named_backend(backend) or "auto"  # first, so that the file is not blamed for it
     name = os.fspath(place) if isinstance(place, str | os.PathLike) else "the stream"
     try:
-        kind, body = model_file.split_header(model_file.parse_json(model_file.read_content(place)))
-        if kind != "MlpMatrixNN":
-            raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")
-        return MlpMatrixNN._from_document(body, backend)
+        return _read(place, backend)
     except ModelFileError as error:
         raise ModelFileError(f"cannot load {name}: {error}") from None
     except (ConfigError, DataError) as error:

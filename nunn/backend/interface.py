@@ -80,6 +80,9 @@ class ComputeBackend(ABC, Generic[Matrix]):
         """Level 2: a faster program than the default one, which is built from the methods above."""
         raise Declined("this backend has no program of its own")
 
+    def use_one_thread(self) -> None:
+        """A hint that several models will train side by side, each best on a single thread."""
+
     def adopt(self, array: object) -> Any:
         """A NumPy-like view of a user's array that is already on this device, or else None."""
         return None

@@ -1,6 +1,7 @@
 """Saving a long run as it goes, so that `--resume` ends with the bits of an unbroken one."""
 
 import dataclasses
+import glob
 import time
 from pathlib import Path
 from typing import Any
@@ -9,43 +10,68 @@ from nunn.errors import ConfigError, MissingFileError, ModelFileError
 from nunn.loading import load
 from nunn.models.history import History
 from nunn.models.matrix import MlpMatrixNN
+from nunn.models.model import Callback
+
+TIME_SHARE = 0.05  # of training may go to checkpoints, unless every epoch is asked for
 
 
+@dataclasses.dataclass
 class Checkpoints:
-    """An epoch callback. A checkpoint is a model file with the run's history in its notes."""
+    """A checkpoint is one network's model file, with the run's settings and history in its notes."""
 
-    def __init__(self, out: Path, run: dict[str, Any], seconds: float) -> None:
-        self.path = out.with_name(f"{out.name}.checkpoint")
-        self.run, self.seconds, self.saved_at = run, seconds, time.monotonic()
+    out: Path
+    run: dict[str, Any]
+    seconds: float
+    resume: bool
 
-    def __call__(self, model: MlpMatrixNN, history: History) -> None:
-        # With early stopping, only a best epoch is saved, so no second set of weights is needed.
-        is_best = history.best_epoch in (None, len(history.loss))
-        if is_best and time.monotonic() - self.saved_at >= self.seconds:
-            model.notes["checkpoint"] = {"run": self.run, "history": dataclasses.asdict(history)}
-            try:
-                model.save(self.path)
-            finally:
-                del model.notes["checkpoint"]
-            self.saved_at = time.monotonic()
+    def __post_init__(self) -> None:
+        if self.resume and not self.files():
+            raise MissingFileError(f"there is no checkpoint of {self.out}: run without --resume")
 
-    def restore(self, backend: Any) -> tuple[MlpMatrixNN, History]:
-        """The model and its history, if they belong to this same run."""
-        if not self.path.exists():
-            raise MissingFileError(f"there is no checkpoint at {self.path}: run without --resume")
-        model = load(self.path, backend)
+    def files(self) -> list[Path]:
+        """Those that exist."""
+        return list(self.out.parent.glob(f"{glob.escape(self.out.name)}.[0-9]*.checkpoint"))
+
+    def remove(self) -> None:
+        """Forget the run."""
+        for file in self.files():
+            file.unlink()
+
+    def begin(self, net: MlpMatrixNN, name: str) -> tuple[History | None, Callback]:
+        """Bring a new network up to its checkpoint. Returns its history, and a saving callback."""
+        path = self.out.with_name(f"{self.out.name}.{name}.checkpoint")
+        history = self._restore(path, net) if self.resume and path.exists() else None
+        due = time.monotonic() + self.seconds
+
+        def save(model: MlpMatrixNN, history: History) -> None:
+            nonlocal due
+            # With early stopping only a best epoch is saved, so one set of weights is enough.
+            if (now := time.monotonic()) >= due and history.best_epoch in (None, len(history.loss)):
+                model.notes["checkpoint"] = {
+                    "run": self.run,
+                    "history": dataclasses.asdict(history),
+                }
+                try:
+                    model.save(path)
+                finally:
+                    del model.notes["checkpoint"]
+                due = now + (
+                    self.seconds and max(self.seconds, (time.monotonic() - now) / TIME_SHARE)
+                )
+
+        return history, save
+
+    def _restore(self, path: Path, fresh: MlpMatrixNN) -> History:
+        net = load(path, fresh.backend)
         try:
-            saved = model.notes.pop("checkpoint")
+            saved = net.notes.pop("checkpoint")
             run, history = dict(saved["run"]), History(**saved["history"])
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise ModelFileError(f"{self.path} is not a checkpoint: run without --resume") from None
+        except (KeyError, TypeError, ValueError):
+            raise ModelFileError(f"{path} is not a checkpoint: run without --resume") from None
         if changed := [key for key, value in self.run.items() if run.get(key) != value]:
             raise ConfigError(
                 f"the checkpoint was made with other settings ({', '.join(changed)}): "
                 "repeat the first command with --resume, or start again without it"
             )
-        return model, history
-
-    def remove(self) -> None:
-        """Forget the run, once its model is saved."""
-        self.path.unlink(missing_ok=True)
+        fresh._take_state(net)
+        return history

@@ -2,78 +2,47 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from nunn.errors import ConfigError
+from nunn.cli.terminal import note
+from nunn.data.augment import Distortion
+from nunn.data.mnist import fetch_mnist
+from nunn.errors import ConfigError, MissingFileError
 from nunn.files import reading
-from nunn.formulas import Activation, Loss, Optimizer
-from nunn.models.numerical import GradientMethod
-from nunn.models.schedules import resolve_schedule
-from nunn.plugins.registry import resolve
-from nunn.settings import Settings
+from nunn.tables.training import TableRecipe
 
-Choice = str | dict[str, Any]  # a name, or a table of `name` and settings
 MNIST = "mnist"
+TABLE_KEYS = {"target", "decimal", "task", "columns", "folds", "n_jobs"}
 
 
-class LayerConfig(Settings):
-    """A layer. The output layer may leave its size to the data."""
-
-    size: int | None = Field(default=None, ge=1)
-    activation: Choice
-
-    @field_validator("activation")
-    @classmethod
-    def _check(cls, choice: Choice) -> Choice:
-        resolve(Activation, choice)
-        return choice
-
-
-class TrainConfig(Settings):
-    """What is left as None is chosen to suit the data."""
+class TrainConfig(TableRecipe):
+    """A recipe, with where its data comes from and where its model goes."""
 
     data: str
     out: str = "model.json"
-    backend: Choice | None = None
-    dtype: str = "float32"
-    seed: int = Field(default=0, ge=0)
-    layers: list[LayerConfig] | None = Field(default=None, min_length=1)
-    weight_range: tuple[float, float] | None = None
-    loss: Choice | None = None
-    optimizer: Choice | None = None
-    gradient: Choice = "backprop"
-    schedule: Choice | None = None
-    epochs: int | None = Field(default=None, ge=1)
-    batch_size: int | None = Field(default=None, ge=1)
-    shuffle: bool = True
     validation: float | None = Field(default=None, ge=0, lt=1)
-    patience: int | None = Field(default=None, ge=1)
-    target_loss: float | None = None
+    target: str | list[str] | None = None
+    decimal: Literal[".", ","] | None = None
+    augment: Distortion | None = None
 
-    @field_validator("loss", "optimizer", "gradient", "schedule")
-    @classmethod
-    def _check(cls, choice: Choice | None, info: Any) -> Choice | None:
-        """Fail on a wrong name or setting before any data is read."""
-        if choice is not None:
-            match info.field_name:
-                case "loss":
-                    resolve(Loss, choice)
-                case "optimizer":
-                    resolve(Optimizer, choice)
-                case "gradient":
-                    GradientMethod.of(choice)
-                case _:
-                    resolve_schedule(choice)
-        return choice
+    def refuse(self, keys: set[str], kind: str) -> None:
+        """A key that would do nothing is a mistake."""
+        if useless := sorted(keys & self.model_fields_set):
+            raise ConfigError(f"'{useless[0]}' does not apply to {kind}: leave it out")
 
 
-def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
-    """`source` is a TOML file or the data itself. Flags that were given override the file."""
-    given = {key: value for key, value in flags.items() if value is not None}
-    if not source.lower().endswith(".toml"):
-        return TrainConfig(**{"data": source, **given})
+def locate(data: str) -> Path:
+    """The path of the data. The name `mnist` downloads that set, unless it is a path here."""
+    if Path(data).exists():
+        return Path(data)
+    if data == MNIST:
+        return fetch_mnist(note)
+    raise MissingFileError(f"{data} does not exist: give a table, a folder of IDX files, or mnist")
+
+
+def _read_toml(source: str) -> dict[str, Any]:
     with reading(source) as stream:
         try:
             values = tomllib.loads(stream.read().decode("utf-8-sig"))
@@ -82,10 +51,23 @@ def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
     for key in ("data", "out"):
         if isinstance(values.get(key), str):
             path = Path(source).parent / Path(values[key]).expanduser()
-            if values[key] == MNIST and not path.exists():
-                continue
-            values[key] = str(path)
+            values[key] = MNIST if values[key] == MNIST and not path.exists() else str(path)
+    return values
+
+
+def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
+    """`source` is a TOML file or the data itself. Flags that were given override the file."""
+    is_file = source.lower().endswith(".toml")
+    values = _read_toml(source) if is_file else {"data": source}
+    given = {key: value for key, value in flags.items() if value not in (None, ())}
+    if columns := given.pop("column", None):
+        kinds = dict(column.rpartition("=")[::2] for column in columns)
+        earlier = values.get("columns")
+        given["columns"] = earlier | kinds if isinstance(earlier, dict) else kinds
+    values |= given
+    if isinstance(values.get("augment"), bool):
+        values["augment"] = {} if values["augment"] else None
     try:
-        return TrainConfig(**{**values, **given})
+        return TrainConfig(**values)
     except ConfigError as error:
-        raise ConfigError(f"{source}: {error}") from None
+        raise ConfigError(f"{source}: {error}" if is_file else str(error)) from None

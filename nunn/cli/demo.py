@@ -3,9 +3,9 @@
 import click
 
 from nunn.cli.config import TrainConfig
-from nunn.cli.image_job import ImageJob, image_outcome
+from nunn.cli.image_job import ImageJob
 from nunn.cli.terminal import backend_option, note, say
-from nunn.data.images import SAMPLE, read_images
+from nunn.data.images import SAMPLE, image_outcome, read_images
 
 
 @click.command()
@@ -13,7 +13,7 @@ from nunn.data.images import SAMPLE, read_images
 def demo(backend: str | None) -> None:
     """Train on a bundled sample of handwritten digits."""
     job = ImageJob(TrainConfig(data=str(SAMPLE), backend=backend), SAMPLE)
-    model, count = job.model, len(job.labels)
+    model, count = job.model, len(job.images.labels)
     note(f"Training on {count:,} digits from MNIST (LeCun, Cortes and Burges)")
     history = model.fit(**job.arguments)
     scores = image_outcome(model, *read_images(SAMPLE, "test")).scores()

@@ -7,7 +7,7 @@ from typing import NoReturn
 import click
 
 from nunn import __version__
-from nunn.cli import check, demo, listing, scoring, train
+from nunn.cli import check, demo, digits, listing, model_files, scoring, topo, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
 
@@ -21,6 +21,11 @@ from nunn.errors import NunnError
         listing.backends,
         listing.plugins,
         check.check,
+        model_files.inspect,
+        model_files.export,
+        topo.topo,
+        digits.ocr,
+        digits.draw,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -48,3 +53,8 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
 def main() -> NoReturn:
     """The entry point of `nunn`."""
     sys.exit(run(nunn))
+
+
+def topo_main() -> NoReturn:
+    """The entry point of `nunn_topo`."""
+    sys.exit(run(topo.nunn_topo))

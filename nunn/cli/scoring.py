@@ -6,15 +6,32 @@ from typing import Any
 
 import click
 
-from nunn.cli.image_job import image_outcome, locate
-from nunn.cli.terminal import backend_option, columns, json_option, say, say_json
-from nunn.data.images import read_images, read_pixels
+from nunn.cli.config import locate
+from nunn.cli.terminal import backend_option, columns, decimal_option, json_option, say, say_json
+from nunn.data.images import image_outcome, read_images, read_pixels
+from nunn.data.table_files import read_table
+from nunn.errors import DataError
 from nunn.loading import load
-from nunn.reports.outcome import Outcome
+from nunn.models.outcome import Outcome
+from nunn.tables.model import TableModel
+from nunn.tables.plain import plain_outcomes
+from nunn.teaching.neuron_model import NeuronModel
 
 
-def _outcomes(model_file: str, data: str, backend: str | None, *, labelled: bool) -> list[Outcome]:
+def _outcomes(
+    model_file: str, data: str, backend: str | None, decimal: str | None, *, labelled: bool
+) -> list[Outcome]:
     model, path = load(model_file, backend), locate(data)
+    if isinstance(model, TableModel):
+        if path.is_dir():
+            raise DataError(
+                f"{model_file} was trained on a table, and {data} is a folder: give a table"
+            )
+        return model._outcomes(read_table(path, decimal), labelled=labelled)
+    if isinstance(model, NeuronModel):
+        model = model.to_matrix(backend)  # the same numbers, far sooner
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".npz"):
+        return plain_outcomes(model, read_table(path, decimal), labelled=labelled)
     if labelled:
         return [image_outcome(model, *read_images(path, "test"))]
     return [image_outcome(model, read_pixels(path))]
@@ -41,10 +58,15 @@ def describe_scores(scores: dict[str, Any]) -> str:
 @click.argument("model")
 @click.argument("data")
 @backend_option
+@decimal_option
 @json_option
-def evaluate(model: str, data: str, backend: str | None, as_json: bool) -> None:
+def evaluate(
+    model: str, data: str, backend: str | None, decimal: str | None, as_json: bool
+) -> None:
     """Score a model on a table, or on the test pair of a folder of IDX files."""
-    scores = {each.name: each.scores() for each in _outcomes(model, data, backend, labelled=True)}
+    scores = {
+        each.name: each.scores() for each in _outcomes(model, data, backend, decimal, labelled=True)
+    }
     if len(scores) == 1:
         [only] = scores.values()
         say_json(only) if as_json else say(describe_scores(only))
@@ -68,14 +90,15 @@ def _as_text(value: object) -> object:
 @click.argument("model")
 @click.argument("data")
 @backend_option
-def predict(model: str, data: str, backend: str | None) -> None:
+@decimal_option
+def predict(model: str, data: str, backend: str | None, decimal: str | None) -> None:
     """Write CSV with a prediction for each row of a table, or each test image."""
-    outcomes, table = _outcomes(model, data, backend, labelled=False), []
+    outcomes, table = _outcomes(model, data, backend, decimal, labelled=False), []
     for outcome in outcomes:
         suffix = f"_{outcome.name}" if len(outcomes) > 1 else ""
         values = outcome.predicted.tolist()
         if outcome.classes is None or outcome.probabilities is None:
-            table.append([f"prediction{suffix}", *(f"{value:.10g}" for value in values)])
+            table.append([f"prediction{suffix}", *map(repr, values)])
             continue
         labels = [_as_text(label) for label in outcome.classes]
         table.append([f"prediction{suffix}", *(labels[number] for number in values)])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import click
 
@@ -28,12 +29,18 @@ def say_json(value: object) -> None:
 
 def columns(rows: Iterable[Sequence[object]]) -> str:
     """Rows of cells, aligned."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells = [[_printable(str(cell).replace("\n", " ")) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 backend_option = click.option(
     "--backend", metavar="NAME", help="auto, or a name with any options, as in c:threads=1."
+)
+decimal_option = click.option(
+    "--decimal", type=click.Choice(".,"), help="A table's decimal mark, if it does not show."
+)
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65_535), default=0, help="For the page."
 )

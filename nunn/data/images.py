@@ -1,6 +1,7 @@
 """Labelled images in a folder of IDX files."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,9 @@ from nunn.backend import Array
 from nunn.data.idx import read_idx
 from nunn.errors import DataError, MissingFileError
 from nunn.models.arrays import LazyRows
+from nunn.models.labels import class_numbers
+from nunn.models.model import Model
+from nunn.models.outcome import Outcome
 
 SAMPLE = Path(__file__).parent / "sample"
 
@@ -43,18 +47,25 @@ class Images(NamedTuple):
     labels: Array
 
 
+def _named(pattern: str, files: list[Path]) -> list[Path]:
+    return [file for file in files if re.search(pattern, file.name, re.IGNORECASE)]
+
+
+def idx_files(folder: Path) -> list[Path]:
+    """The files whose names say that they hold images or labels."""
+    files = [file for file in sorted(folder.iterdir()) if file.is_file()]
+    others = r"\.(checkpoint|csv|html|json|md5?|png|sha\d+|toml|txt)$"
+    return _named(rf"^(?!\.)(?!.*{others}).*({'|'.join(_ROLES.values())})", files)
+
+
 def _find(folder: Path, split: Split, role: str) -> Path:
     if not folder.is_dir():
         raise MissingFileError(f"{folder} is not a folder: give a folder of IDX files")
 
-    def named(pattern: str, files: list[Path]) -> list[Path]:
-        return [file for file in files if re.search(pattern, file.name, re.IGNORECASE)]
-
-    files = [file for file in sorted(folder.iterdir()) if file.is_file()]
-    candidates = named(rf"^(?!\.)(?!.*\.(csv|json|md5?|png|sha\d+|txt)$).*({_ROLES[role]})", files)
+    candidates = _named(_ROLES[role], idx_files(folder))
     # A folder with a single pair need not say which it is.
-    says_split = named("|".join(_SPLITS.values()), candidates)
-    found = named(_SPLITS[split], candidates) if says_split else candidates
+    says_split = _named("|".join(_SPLITS.values()), candidates)
+    found = _named(_SPLITS[split], candidates) if says_split else candidates
     # A file and its gzipped copy often lie side by side.
     if len({re.sub(r"\.gz$|[-._]", "", file.name.lower()) for file in found}) > 1:
         names = ", ".join(file.name for file in found)
@@ -92,3 +103,21 @@ def read_images(folder: Path, split: Split) -> Images:
             "use a pair that belongs together"
         )
     return Images(pixels, labels.reshape(-1).astype(np.int64))
+
+
+def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> Outcome:
+    """Classify images of bytes."""
+    shape, trained_on = list(pixels.shape[1:]), model.notes.get("image_shape")
+    reshaped = (
+        isinstance(trained_on, list) and len(trained_on) == len(shape) and trained_on != shape
+    )
+    if pixels[0].size != model.inputs or reshaped:
+        raise DataError(
+            f"the images have the shape {shape}, but the model takes {trained_on or model.inputs}: "
+            "use images like those that it was trained on"
+        )
+    outputs = model.predict(as_inputs(pixels, model.dtype))
+    actual = (
+        None if labels is None else class_numbers(labels, model.classes, max(2, model.sizes[-1]))
+    )
+    return replace(Outcome.of_classifier(model.classes, outputs, actual), images=pixels)

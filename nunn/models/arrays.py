@@ -18,9 +18,13 @@ class LazyRows:  # not an ABC, whose isinstance would slow every one-row call
     """A matrix of numbers whose rows are computed when they are needed."""
 
     shape: tuple[int, int]
+    varies = False  # from one epoch to the next
 
     def __getitem__(self, rows: slice | Array) -> Array:
         raise NotImplementedError
+
+    def begin_epoch(self, seed: int, epoch: int) -> None:
+        """Called before each epoch, for rows that vary."""
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -46,9 +46,11 @@ class Dataset:
             raise DataError(
                 f"x has {self.size} rows but y has {len(self.y)}: give one target a row"
             )
-        self.weights = (
-            None if weights is None else self._weights(as_array(weights, "sample_weight", adopt))
-        )
+        self.weights = None
+        if weights is not None:
+            self.weights = convert(
+                row_weights(as_array(weights, "sample_weight", adopt), self.size), plan.dtype
+            )
 
     def _targets(self, y: Array, classifier: bool) -> Array | LazyRows:
         outputs = self.plan.sizes[-1]
@@ -66,17 +68,6 @@ class Dataset:
             )
         return as_matrix(as_numbers(y, "y"), "y", outputs, "outputs")
 
-    def _weights(self, weights: Array) -> Array:
-        if weights.shape != (self.size,):
-            raise DataError(f"sample_weight has shape {weights.shape}: it needs ({self.size},)")
-        weights = as_numbers(weights, "sample_weight").astype(np.float64)
-        refuse_not_finite(weights[:, None], "sample_weight", weights.dtype)
-        if weights.min() < 0 or weights.max() == 0:
-            raise DataError("sample_weight must have no negative number, and cannot be all zero")
-        # With a mean of 1, the mean over rows is the weighted mean, and batches are unbiased.
-        weights /= weights.max()
-        return convert(weights / weights.mean(), self.plan.dtype)
-
     def rows(self, which: slice | Array | None = None) -> Rows:
         """Some rows or all, ready for a program."""
         dtype, weights, x, y = self.plan.dtype, self.weights, self.x, self.y
@@ -88,9 +79,9 @@ class Dataset:
         return Rows(convert(x[which], dtype), convert(y[which], dtype), picked)
 
     def is_cheap_whole(self) -> bool:
-        """Whether `rows()` needs no large copy."""
+        """Whether `rows()` needs no large copy, and holds for every epoch."""
         dtype = self.plan.dtype
-        return all(
+        return not getattr(self.x, "varies", False) and all(
             is_ready(matrix, dtype) or self.size * matrix.shape[1] * dtype.itemsize <= WHOLE_BYTES
             for matrix in (self.x, self.y)
         )
@@ -99,6 +90,19 @@ class Dataset:
         """Raise an error that points at the first NaN or infinity, if there is one."""
         refuse_not_finite(self.x, f"{prefix}x", self.plan.dtype)
         refuse_not_finite(self.y, f"{prefix}y", self.plan.dtype)
+
+
+def row_weights(weights: Array, rows: int) -> Array:
+    """Checked, and scaled to a mean of 1: a mean over rows is then the weighted mean."""
+    if weights.shape != (rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}: it needs ({rows},)")
+    weights = as_numbers(weights, "sample_weight").astype(np.float64)
+    refuse_not_finite(weights[:, None], "sample_weight", weights.dtype)
+    if weights.min() < 0 or weights.max() == 0:
+        raise DataError("sample_weight must have no negative weight, and cannot be all zero")
+    weights /= weights.max()
+    weights /= weights.mean()
+    return weights
 
 
 def blocks(plan: Plan, x: Any) -> Iterator[slice]:

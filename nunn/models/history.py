@@ -1,7 +1,13 @@
 """The record of one call to `fit`."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, Literal
+
+from nunn.drawing.curves import curves_figure
+from nunn.errors import ConfigError
+from nunn.files import StrPath, replacing
 
 Ending = Literal["epochs", "patience", "target_loss", "callback"]
 
@@ -14,9 +20,28 @@ class History:
     validation_loss: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     stopped_by: Ending | None = None  # None while it runs
-    best_epoch: int | None = None  # whose weights early stopping restored, counted from 1
+    best_epoch: int | None = None  # whose weights early stopping restores, counted from 1
 
-    def epochs_since_best(self) -> int:
-        """How many epochs have followed the one with the lowest validation loss."""
-        losses = self.validation_loss
-        return len(losses) - 1 - losses.index(min(losses))
+    def curves(self) -> dict[str, list[float]]:
+        """Copies of both curves, by name."""
+        return {"training": self.loss[:], "validation": self.validation_loss[:]}
+
+    def plot(self, path: StrPath | None = None) -> Any:
+        """A matplotlib figure of the curves, also saved if there is a path."""
+        figure = curves_figure(self.curves())
+        if path is not None:
+            kind = Path(path).suffix.lower().lstrip(".")
+            if kind not in figure.canvas.get_supported_filetypes():
+                raise ConfigError(f"cannot draw {path}: end the name with .png, .svg or .pdf")
+            with replacing(path) as stream:
+                figure.savefig(stream, format=kind)
+        return figure
+
+    def save_csv(self, path: StrPath) -> None:
+        """Write a row for each epoch."""
+        rows = enumerate(
+            zip_longest(self.loss, self.validation_loss, self.seconds, fillvalue=""), 1
+        )
+        lines = [f"{epoch},{','.join(map(str, row))}\n" for epoch, row in rows]
+        with replacing(path) as stream:
+            stream.write("".join(["epoch,loss,validation_loss,seconds\n", *lines]).encode())

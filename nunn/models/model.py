@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nunn.backend import Array, Plan, Program
 from nunn.backend.plan import Weights
+from nunn.drawing.network_svg import network_svg
+from nunn.drawing.sketch import Column, sketch
 from nunn.errors import ConfigError, DataError, NotFiniteError
 from nunn.formulas import Loss, Optimizer
 from nunn.formulas.activations import Sigmoid, Softmax
-from nunn.models import arrays, model_file
+from nunn.models import arrays, host, model_file
 from nunn.models.dataset import Dataset, blocks
 from nunn.models.history import History
 from nunn.models.labels import predicted_numbers, read_classes
@@ -231,6 +233,14 @@ class Model(ABC):
             dataset.refuse_not_finite()
             return self._plan.split(self._program.gradients(self._program.load(dataset.rows())))
 
+    def jacobian(self, x: ArrayLike) -> Array:
+        """∂output/∂input: [rows, outputs, inputs], or one matrix for one row."""
+        given = arrays.as_array(x, "x", lambda _: None)
+        rows = arrays.as_inputs(given, self.inputs, lambda _: None)[:]
+        arrays.refuse_not_finite(rows, "x", self._plan.dtype)
+        found = host.jacobian(self.get_weights(), self.layers, rows)
+        return found.reshape(found.shape[1:]) if given.ndim < 2 and len(rows) == 1 else found
+
     def get_weights(self) -> Weights:
         """A copy of (W, b) for each layer. W is [outputs, inputs]."""
         with self._lock:
@@ -260,6 +270,13 @@ class Model(ABC):
         layers = ", ".join(f"{layer.size} {layer.activation.name}" for layer in self.layers)
         return f"<{type(self).__name__} {self.inputs} inputs, {layers}; {self.loss.name}>"
 
+    def _repr_svg_(self) -> str:
+        return network_svg(self._sketch())
+
+    def _sketch(self) -> list[Column]:
+        names = [layer.activation.name for layer in self.layers]
+        return sketch(self.get_weights(), names, None, self.classes)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # The formulas' classes travel too, for a process in which no script has registered them.
         kinds = [type(formula) for formula in self._formulas()]
@@ -272,6 +289,11 @@ class Model(ABC):
     def _kind(cls) -> str:
         """The name of nunn's own class, also for a user's subclass of it."""
         return next(kind.__name__ for kind in cls.__mro__ if kind.__module__.startswith("nunn."))
+
+    def _take_state(self, other: "Model") -> None:
+        """Go on from where a model of the same shape and optimizer is."""
+        self._program.write(other._program.read())
+        self._learner.epochs, self._learner.steps = other._learner.epochs, other._learner.steps
 
     def _formulas(self) -> list[Any]:
         return [*(layer.activation for layer in self.layers), self.loss, self.optimizer]

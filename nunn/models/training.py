@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from nunn.errors import ConfigError
+from nunn.models.arrays import LazyRows
 from nunn.models.dataset import Dataset
 from nunn.models.history import Ending, History
 from nunn.models.learner import Learner, shuffled
@@ -33,7 +34,7 @@ class Training(Settings):
         """Why training should stop after the latest epoch, if it should."""
         if self.target_loss is not None and history.loss[-1] < self.target_loss:
             return "target_loss"
-        if self.patience and history.epochs_since_best() >= self.patience:
+        if self.patience and len(history.loss) - (history.best_epoch or 0) >= self.patience:
             return "patience"
         return "epochs" if len(history.loss) >= self.epochs else None
 
@@ -81,13 +82,18 @@ def train(
             started = time.perf_counter()
             rows, number = dataset.size, learner.epochs + 1
             order = shuffled(rows, seed, number) if training.shuffle else np.arange(rows)
+            if isinstance(dataset.x, LazyRows):
+                dataset.x.begin_epoch(seed, number)
             loss = learner.epoch(dataset, loaded, order, batch_size, factors, advance)
             if validation is not None:
                 cost = learner.cost(validation)
                 history.validation_loss.append(math.inf if math.isnan(cost) else cost)
             history.loss.append(loss)
             history.seconds.append(time.perf_counter() - started)
-            if training.patience and history.epochs_since_best() == 0:
+            costs = history.validation_loss
+            if training.patience and (
+                not history.best_epoch or costs[-1] < costs[history.best_epoch - 1]
+            ):
                 best, history.best_epoch = learner.checkpoint(), len(history.loss)
             if bar is not None:
                 bar.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)

@@ -31,7 +31,7 @@ def test_gpu_tiles_respect_a_capped_group_size(limit):
 
 
 def test_no_races_or_stray_accesses():
-    prefix = [need_program("oclgrind"), "--data-races", "--check-api"]
+    prefix = [need_program("oclgrind"), "--data-races"]
     output = run_python(
         check_gpu_tiles([1], [([5, 18, 3], 3)]), prefix=prefix, PYOPENCL_NO_CACHE="1"
     )

@@ -164,7 +164,7 @@ def test_resuming_after_a_kill_gives_the_bits_of_an_unbroken_run(extra, cli):
     cli("train", SAMPLE, *flags, "--out", "whole.json")
     assert stop_training(signal.SIGKILL, *flags, "--checkpoint-seconds", 0) == -signal.SIGKILL
     assert (
-        "other settings (seed)"
+        "other settings (seed"
         in cli("train", SAMPLE, *flags, "--resume", "--seed", 1, status=1).err
     )
     assert "epoch   1 " not in cli("train", SAMPLE, *flags, "--resume").err

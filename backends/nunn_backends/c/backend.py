@@ -42,6 +42,9 @@ class CBackend(NumpyBackend):
         self.threads: int = self.options.threads or min(available_threads(), lib.MAX_THREADS)
         self.device = f"CPU, {self.isa}, up to {self.threads} thread{'s' * (self.threads > 1)}"
 
+    def use_one_thread(self) -> None:
+        self.threads = self.options.threads or 1
+
     def compile(self, plan: Plan) -> NativeProgram:
         return NativeProgram(plan, self._kernels(plan.dtype), self.isa, self.threads)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 
-_LEAST_PROBABILITY = 1e-15
+LEAST_PROBABILITY = 1e-15
 
 
 def as_probabilities(outputs: Array) -> Array:
@@ -15,7 +15,7 @@ def as_probabilities(outputs: Array) -> Array:
     scores = np.maximum(outputs, 0, dtype=np.float64)
     if scores.shape[1] == 1:
         scores = np.hstack([np.maximum(1 - scores, 0), scores])
-    scores = np.maximum(scores, _LEAST_PROBABILITY)
+    scores = np.maximum(scores, LEAST_PROBABILITY)
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))
 
 
@@ -38,7 +38,7 @@ def classification_scores(
     return {
         "rows": len(actual),
         "accuracy": float(np.mean(actual == predicted)),
-        "log_loss": float(-np.log(np.maximum(right, _LEAST_PROBABILITY)).mean()),
+        "log_loss": float(-np.log(np.maximum(right, LEAST_PROBABILITY)).mean()),
         "classes": [
             {
                 "label": label,

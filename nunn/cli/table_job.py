@@ -1,0 +1,76 @@
+"""Training on a table."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nunn.cli.checkpoint import Checkpoints
+from nunn.cli.config import TrainConfig
+from nunn.cli.job import Job
+from nunn.cli.terminal import columns, note
+from nunn.data.table_files import read_table
+from nunn.errors import ConfigError
+from nunn.models.history import History
+from nunn.models.model import Callback
+from nunn.models.outcome import Outcome
+from nunn.models.recipe import hold_out
+from nunn.tables.training import Fold, TableTraining, Trained
+
+
+class TableJob(Job):
+    """Several networks for each target."""
+
+    def __init__(self, config: TrainConfig, file: Path) -> None:
+        config.refuse({"augment"}, "a table")
+        table, self.held_out = read_table(file, config.decimal), None
+        if not config.target:
+            raise ConfigError(
+                f"name the column to predict with --target. Choose from: {', '.join(table.columns):.400}"
+            )
+        if config.validation:
+            table, self.held_out = map(
+                table.take, hold_out(len(table), config.validation, config.seed)
+            )
+        targets = [config.target] if isinstance(config.target, str) else config.target
+        self.training, self.some = (
+            TableTraining(table, targets, config),
+            table.take(np.arange(min(256, len(table)))),
+        )
+        self.model, fold = self.training.model, self.training.folds[0]
+        self.first, self.arguments = fold.net, fold.arguments()
+        self.fingerprint = zlib.crc32(
+            fold.features.values.tobytes() + b"".join(f.y.tobytes() for f in self.training.folds)
+        )
+        note(columns([("column", "read as"), *self.model.describe()]) + "\n")
+        for name, count in self.training.dropped.items():
+            if count:
+                note(f"Dropped {count:,} of {len(table):,} rows, which have no {name}")
+
+    def train(self, checkpoints: Checkpoints, watchers: list[Callback]) -> History:
+        folds = self.training.folds
+
+        def train_fold(fold: Fold, callbacks: list[Callback]) -> Trained:
+            earlier, save = checkpoints.begin(fold.net, fold.name)
+            callbacks = [*callbacks, save, *(watchers if fold is folds[0] else [])]
+            history = fold.net.fit(**fold.arguments(), callbacks=callbacks, resume=earlier)
+            if history.stopped_by != "callback":
+                note(
+                    f"network {fold.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s"
+                )
+            return fold.net, history
+
+        return self.training.run(train_fold)[0]
+
+    def outcomes(self, *, for_report: bool) -> tuple[str, list[Outcome]]:
+        if self.held_out is not None:
+            return "the validation rows", self.model._outcomes(self.held_out, labelled=True)
+        held = self.training.folds[0].held.any()
+        return (
+            "each fold's held-out rows" if held else "the training rows",
+            self.training.outcomes(),
+        )
+
+    def predict_some(self, model: Any) -> bytes:
+        return bytes(model.predict(self.some).tobytes())

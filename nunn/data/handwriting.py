@@ -1,0 +1,94 @@
+"""Reads a handwritten digit from a PNG or JPEG."""
+
+import warnings
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.extras import needs_extra
+from nunn.limits import MAX_IMAGE_PIXELS
+from nunn.models.labels import predicted_numbers
+from nunn.models.model import Model
+from nunn.models.scores import as_probabilities
+
+with needs_extra("images"):
+    from PIL import Image, ImageOps
+
+    from nunn.data.ink import SIDE, digit_pixels
+
+__all__ = ["SIDE", "DigitReader", "Reading", "write_png"]
+
+WORKING_SIDE = 400
+SURE = 0.85
+
+
+class Reading(NamedTuple):
+    """A blank page has no prediction, no outputs and nothing seen."""
+
+    prediction: Any
+    outputs: list[float]
+    sure: bool
+    seen: Array | None  # the 28×28 bytes that the network was given
+
+
+def _open(stream: IO[bytes]) -> Image.Image:
+    """Upright, in grey with transparency, and no larger than needed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Pillow's own size warning, and odd EXIF
+        image: Image.Image = Image.open(stream, formats=["PNG", "JPEG"])
+        if image.width * image.height > MAX_IMAGE_PIXELS:
+            raise Image.DecompressionBombError
+        image.draft(None, (2 * WORKING_SIDE, 2 * WORKING_SIDE))
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # 16 bits, which convert() would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image = image.convert("RGBA") if image.mode == "P" else image
+    image = image.convert("LA")
+    image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX, reducing_gap=None)
+    return image
+
+
+def _grey(stream: IO[bytes]) -> Array:
+    try:
+        grey, alpha = np.moveaxis(np.asarray(_open(stream), np.float32) / 255, -1, 0)
+    except Image.DecompressionBombError:
+        raise DataError(f"it has over {MAX_IMAGE_PIXELS:,} pixels: shrink or crop it") from None
+    except (OSError, SyntaxError, ValueError):
+        raise DataError("it is not a whole PNG or JPEG: save it as one") from None
+    solid = alpha > alpha.max() / 2
+    if solid.mean() < 0.5 and (not solid.any() or grey[solid].std() < 0.15):
+        return np.asarray(alpha)  # one colour drawn on nothing
+    return np.asarray(alpha * grey + (1 - alpha) * np.median(grey[solid]))
+
+
+class DigitReader:
+    """Reads images with a model of 28×28 pixels from 0 to 1."""
+
+    def __init__(self, model: Any) -> None:
+        if not isinstance(model, Model) or model.inputs != SIDE * SIDE:
+            takes = f"{model.inputs} inputs" if isinstance(model, Model) else "a table"
+            raise DataError(
+                f"the model takes {takes}, not the 784 pixels of a digit: make one with `nunn train mnist`"
+            )
+        self.model, self.labels = model, model.classes or range(max(2, model.sizes[-1]))
+
+    def read(self, stream: IO[bytes]) -> Reading:
+        """Read the image in an open binary file."""
+        seen = digit_pixels(_grey(stream))
+        if seen is None:
+            return Reading(None, [], False, None)
+        outputs = self.model.predict(seen.reshape(1, -1) / 255)
+        # Sigmoid outputs can all be low, and then the largest share of them means little.
+        sure = as_probabilities(outputs).max() >= SURE and (
+            outputs.size == 1 or outputs.max() > 0.5
+        )
+        return Reading(
+            self.labels[predicted_numbers(outputs)[0]], outputs[0].tolist(), bool(sure), seen
+        )
+
+
+def write_png(pixels: Array, stream: IO[bytes]) -> None:
+    """Save grey bytes."""
+    Image.fromarray(pixels).save(stream, "PNG")

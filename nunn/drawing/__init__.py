@@ -1,0 +1,1 @@
+"""Pictures of networks and of cost curves, drawn from plain numbers."""

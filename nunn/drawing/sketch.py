@@ -1,0 +1,80 @@
+"""The part of a network that is worth drawing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunn.backend.plan import Array, Weights
+
+MOST_NEURONS, KEPT_AT_EACH_END = 16, 5
+MOST_LAYERS = 9
+GREEN, NEUTRAL, PINK = (20, 150, 90), (214, 214, 220), (226, 50, 140)
+
+
+class Column(NamedTuple):
+    """A layer as drawn."""
+
+    depth: int  # 0 for the inputs
+    size: int
+    activation: str
+    shown: list[int]  # the neurons' numbers, from both ends if there are too many
+    labels: list[str]
+    strengths: Array | None  # [shown, shown before] from -1 to 1; None after layers left out
+
+    @property
+    def hidden_count(self) -> int:
+        return self.size - len(self.shown)
+
+
+def colours(strengths: Array) -> Array:
+    """RGB from green at -1, through grey, to pink at 1."""
+    channels = [
+        np.interp(strengths, [-1, 0, 1], ends) for ends in zip(GREEN, NEUTRAL, PINK, strict=True)
+    ]
+    return np.stack(channels, axis=-1).round().astype(np.uint8)
+
+
+def colour(strength: float) -> str:
+    """One colour, as #rrggbb."""
+    return "#" + colours(np.array(strength)).tobytes().hex()
+
+
+def _ends(count: int, most: int, kept: int) -> list[int]:
+    return list(range(count)) if count <= most else [*range(kept), *range(count - kept, count)]
+
+
+def short(text: object, length: int = 24) -> str:
+    """A user's text on one short line."""
+    line = "".join(c if c.isprintable() else " " for c in str(text))
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def sketch(
+    weights: Weights,
+    activations: Sequence[str],
+    input_labels: Sequence[Any] | None = None,
+    output_labels: Sequence[Any] | None = None,
+) -> list[Column]:
+    """Columns for all of a small network, and for the ends of a large one."""
+    sizes = [weights[0][0].shape[1], *(len(bias) for _, bias in weights)]
+    labels = {0: input_labels, len(weights): output_labels}
+    columns: list[Column] = []
+    for depth in _ends(len(sizes), MOST_LAYERS, MOST_LAYERS // 2):
+        shown, strengths = _ends(sizes[depth], MOST_NEURONS, KEPT_AT_EACH_END), None
+        if columns and columns[-1].depth == depth - 1:
+            part = weights[depth - 1][0][np.ix_(shown, columns[-1].shown)]
+            strengths = part / (np.abs(part).max() or 1)
+        names = labels.get(depth)
+        texts = [short(names[k]) if names and len(names) == sizes[depth] else "" for k in shown]
+        columns.append(
+            Column(
+                depth,
+                sizes[depth],
+                activations[depth - 1] if depth else "input",
+                shown,
+                texts,
+                strengths,
+            )
+        )
+    return columns

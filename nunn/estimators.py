@@ -1,0 +1,261 @@
+"""scikit-learn estimators with the defaults of `nunn train` on a table."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError, DataError
+from nunn.extras import needs_extra
+from nunn.models.dataset import row_weights
+from nunn.models.layers import Layer
+from nunn.models.matrix import MlpMatrixNN
+from nunn.plugins.selection import BackendChoice
+from nunn.tables.model import Features, TableModel
+from nunn.tables.table import Table, as_table
+from nunn.tables.training import HIDDEN, OPTIMIZER, TableRecipe, TableTraining, network_targets
+
+with needs_extra("estimators"):
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils.class_weight import compute_sample_weight
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+__all__ = ["NunnClassifier", "NunnRegressor", "from_sklearn"]
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    model_: TableModel
+
+    def __init__(
+        self,
+        hidden_layer_sizes: tuple[int, ...] = HIDDEN,
+        activation: Any = "silu",
+        *,
+        learning_rate: float = OPTIMIZER["learning_rate"],
+        weight_decay: float = OPTIMIZER["weight_decay"],
+        loss: Any = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        folds: int = 5,
+        backend: Any = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        self.hidden_layer_sizes, self.activation = hidden_layer_sizes, activation
+        self.learning_rate, self.weight_decay, self.loss = learning_rate, weight_decay, loss
+        self.epochs, self.batch_size, self.folds = epochs, batch_size, folds
+        self.backend, self.n_jobs, self.random_state = backend, n_jobs, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.multi_output = tags.estimator_type == "regressor"
+        return tags
+
+    def _table(self, x: Any, *, reset: bool) -> Table:
+        """A DataFrame may hold text and dates. An array holds numbers."""
+        if not reset:
+            check_is_fitted(self)
+        is_frame = hasattr(x, "columns")
+        checks = {} if is_frame else {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        table = as_table(validate_data(self, x, reset=reset, skip_check_array=is_frame, **checks))
+        return (
+            table
+            if reset
+            else Table(dict(zip(self.model_.names, table.columns.values(), strict=True)))
+        )
+
+    def _job(
+        self, table: Table, targets: dict[str, Array], weights: Array | None, **settings: Any
+    ) -> TableTraining:
+        seed = self.random_state
+        sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        layers = [{"size": size, "activation": self.activation} for size in sizes]
+        recipe = TableRecipe(
+            **{
+                key: getattr(self, key)
+                for key in ("loss", "epochs", "batch_size", "folds", "backend")
+            },
+            layers=[
+                *layers,
+                {"activation": "softmax" if settings["task"] == "classification" else "linear"},
+            ],
+            optimizer=OPTIMIZER
+            | {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay},
+            seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31 - 1),
+            n_jobs=self.n_jobs or 1,
+            task=settings["task"],
+        )
+        while targets.keys() & table.columns.keys():
+            targets = {f"{name}_": values for name, values in targets.items()}
+        return TableTraining(
+            Table(table.columns | targets),
+            list(targets),
+            recipe,
+            weights,
+            settings.get("classes"),
+            keep_constants=True,
+        )
+
+    def _fit(self, x: Any, y: Array, sample_weight: Any, *, partial: bool, **settings: Any) -> Self:
+        """`y` is [rows, targets]. A partial fit is one epoch of every network, on all the rows."""
+        fresh = not (partial and hasattr(self, "model_"))
+        table = self._table(x, reset=fresh)
+        check_consistent_length(np.empty(len(table)), y)
+        weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), len(y))
+        if fresh:
+            job = self._job(
+                table, {f"y{k}": column for k, column in enumerate(y.T)}, weights, **settings
+            )
+            if not partial:
+                self.histories_ = job.run()
+            self.model_ = job.model
+        if partial:
+            features = Features.of(self.model_.columns, table)
+            for target, networks, values in zip(
+                self.model_.targets, self.model_.networks, y.T, strict=True
+            ):
+                examples = features.ready(), network_targets(target, features, values)
+                for net in networks:
+                    net.fit(
+                        *examples, sample_weight=weights, batch_size=self.batch_size, progress=False
+                    )
+        return self
+
+    def _outputs(self, x: Any) -> Array:
+        table = self._table(x, reset=False)
+        return self.model_.predict(table)
+
+    def _require(self, y: Any) -> None:
+        if y is None:
+            raise DataError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+
+
+class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """The average of `folds` networks. `model_` is the `TableModel`, to save or export."""
+
+    classes_: Array
+
+    def __init__(
+        self,
+        hidden_layer_sizes: tuple[int, ...] = HIDDEN,
+        activation: Any = "silu",
+        *,
+        learning_rate: float = OPTIMIZER["learning_rate"],
+        weight_decay: float = OPTIMIZER["weight_decay"],
+        loss: Any = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        folds: int = 5,
+        class_weight: Any = None,
+        backend: Any = None,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes,
+            activation,
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            loss=loss,
+            epochs=epochs,
+            batch_size=batch_size,
+            folds=folds,
+            backend=backend,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from the start."""
+        return self._fit_labels(X, y, sample_weight, None, partial=False)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One more epoch. The first call fixes the preprocessing, and needs all the `classes`."""
+        known = getattr(self, "classes_", None)
+        if classes is None and known is None:
+            raise ConfigError("classes must be passed on the first call to partial_fit")
+        if (
+            classes is not None
+            and known is not None
+            and not np.array_equal(np.unique(classes), known)
+        ):
+            raise ConfigError(f"classes must be the same as on the first call: {known}")
+        return self._fit_labels(
+            X, y, sample_weight, np.unique(classes) if known is None else known, partial=True
+        )
+
+    def _fit_labels(
+        self, x: Any, y: Any, weights: Any, classes: Array | None, *, partial: bool
+    ) -> Self:
+        self._require(y)
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(y)
+        classes = np.unique(y) if classes is None else classes
+        if len(classes) < 2:
+            raise DataError("y has 1 class, and a classifier needs at least two")
+        if not np.isin(y, classes).all():
+            raise DataError(f"y has a label that is not among the classes, {classes}")
+        if self.class_weight is not None:
+            by_row = 1 if weights is None else row_weights(np.asarray(weights), len(y))
+            weights = by_row * compute_sample_weight(self.class_weight, y)
+        numbers = np.searchsorted(classes, y)[:, None]
+        self._fit(
+            x, numbers, weights, partial=partial, task="classification", classes=classes.tolist()
+        )
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """[rows, classes]."""
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        numbers = self._outputs(X).argmax(axis=1)
+        return np.asarray(self.classes_[numbers])
+
+
+class NunnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """The average of `folds` networks for each target. `model_` is the `TableModel`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from the start."""
+        return self._fit(X, self._values(y), sample_weight, partial=False, task="regression")
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One more epoch. The first call fixes the preprocessing."""
+        return self._fit(X, self._values(y), sample_weight, partial=True, task="regression")
+
+    def _values(self, y: Any) -> Array:
+        self._require(y)
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        return np.asarray(y.reshape(len(y), -1))
+
+    def predict(self, X: Any) -> Array:
+        """[rows], or [rows, targets] for several."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+
+def from_sklearn(mlp: Any, backend: BackendChoice = None) -> MlpMatrixNN:
+    """A fitted MLPClassifier or MLPRegressor as a network with the same outputs."""
+    if not hasattr(mlp, "coefs_"):
+        raise ConfigError(f"expected a fitted MLPClassifier or MLPRegressor, not {mlp!r:.60}")
+    names = [mlp.activation] * (len(mlp.coefs_) - 1) + [mlp.out_activation_]
+    names = [{"identity": "linear", "logistic": "sigmoid"}.get(name, name) for name in names]
+    is_multilabel = names[-1] == "sigmoid" and mlp.n_outputs_ > 1
+    net = MlpMatrixNN(
+        [len(mlp.coefs_[0]), *map(Layer, map(len, mlp.intercepts_), names)],
+        loss="cross_entropy" if hasattr(mlp, "classes_") else "mse",
+        backend=backend,
+        dtype=mlp.coefs_[0].dtype,
+        classes=None if is_multilabel else getattr(mlp, "classes_", None),
+    )
+    net.set_weights([(w.T, b) for w, b in zip(mlp.coefs_, mlp.intercepts_, strict=True)])
+    return net

@@ -1,0 +1,106 @@
+"""The choices that a user may make about a training run. What is None is left to the data."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.formulas import Activation, Loss, Optimizer
+from nunn.models.layers import Layer
+from nunn.models.matrix import MlpMatrixNN
+from nunn.models.numerical import GradientMethod
+from nunn.models.schedules import resolve_schedule
+from nunn.plugins.registry import resolve
+from nunn.plugins.selection import BackendChoice
+from nunn.settings import Settings
+
+
+class LayerChoice(Settings):
+    """A layer. The output layer may leave its size to the data."""
+
+    size: int | None = Field(default=None, ge=1)
+    activation: Any
+
+    @field_validator("activation")
+    @classmethod
+    def _check(cls, choice: object) -> object:
+        resolve(Activation, choice)
+        return choice
+
+
+class Recipe(Settings):
+    """Names and their settings are checked here, before any data is read."""
+
+    backend: Any = None
+    dtype: str = "float32"
+    seed: int = Field(default=0, ge=0)
+    layers: list[LayerChoice] | None = Field(default=None, min_length=1)
+    weight_range: tuple[float, float] | None = None
+    loss: Any = None
+    optimizer: Any = None
+    gradient: Any = "backprop"
+    schedule: Any = None
+    epochs: int | None = Field(default=None, ge=1)
+    batch_size: int | None = Field(default=None, ge=1)
+    shuffle: bool = True
+    patience: int | None = Field(default=None, ge=1)
+    target_loss: float | None = None
+
+    @field_validator("loss", "optimizer", "gradient", "schedule")
+    @classmethod
+    def _check(cls, choice: object, info: Any) -> object:
+        if choice is not None:
+            match info.field_name:
+                case "loss":
+                    resolve(Loss, choice)
+                case "optimizer":
+                    resolve(Optimizer, choice)
+                case "gradient":
+                    GradientMethod.of(choice)
+                case _:
+                    resolve_schedule(choice)
+        return choice
+
+    def network(
+        self,
+        inputs: int,
+        layers: list[Layer],
+        optimizer: object,
+        *,
+        seed: int,
+        backend: BackendChoice,
+        classes: list[Any] | None = None,
+    ) -> MlpMatrixNN:
+        """A new network. `layers` and `optimizer` are the defaults for this data."""
+        outputs = layers[-1].size
+        if self.layers:
+            *hidden, last = self.layers
+            if any(layer.size is None for layer in hidden):
+                raise ConfigError("layers: each layer but the last needs a size")
+            if last.size not in (None, outputs):
+                raise ConfigError(
+                    f"layers: the last one has size {last.size}, but the data needs {outputs} "
+                    "outputs: end with the output layer, and leave its size out"
+                )
+            layers = [Layer(layer.size or outputs, layer.activation) for layer in self.layers]
+        shares = classes and layers[-1].activation.name in ("softmax", "sigmoid")
+        return MlpMatrixNN(
+            [inputs, *layers],
+            loss=self.loss or ("cross_entropy" if shares else "mse"),
+            optimizer=self.optimizer or optimizer,
+            backend=backend,
+            dtype=self.dtype,
+            seed=seed,
+            weight_range=self.weight_range,
+            classes=classes,
+            gradient=self.gradient,
+        )
+
+
+def hold_out(rows: int, share: float, seed: int) -> tuple[Array, Array]:
+    """Random row numbers to train on, and the others: at least one of each."""
+    order = np.random.default_rng(seed).permutation(rows)
+    held, kept = np.split(order, [min(max(1, round(share * rows)), rows - 1)])
+    return np.sort(kept), np.sort(held)

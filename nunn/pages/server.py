@@ -1,0 +1,77 @@
+"""A server for one page. It listens on loopback only, and never reads a file for a request."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from nunn.errors import FileError, NunnError
+from nunn.settings import whole_number
+
+MAX_REQUEST_BYTES = 1 << 20
+
+Routes = Mapping[tuple[str, str], Callable[[bytes], object]]
+"""By method and path, a function of the request's body. It returns HTML text, or data for JSON."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: "PageServer"
+    timeout = 10
+
+    def _answer(self) -> None:
+        # Another site can point its own name at 127.0.0.1, or post here from its page.
+        own = [f"{name}:{self.server.server_port}" for name in ("127.0.0.1", "localhost")]
+        host, length = self.headers["Host"], self.headers.get("Content-Length", "0")
+        if host not in own or self.headers.get("Origin") not in (None, f"http://{host}"):
+            return self.send_error(HTTPStatus.FORBIDDEN)
+        if not length.isdecimal() or len(length) > 9 or int(length) > MAX_REQUEST_BYTES:
+            return self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        if (route := self.server.routes.get((self.command, self.path))) is None:
+            return self.send_error(HTTPStatus.NOT_FOUND)
+        try:
+            result = route(self.rfile.read(int(length)))
+        except NunnError as error:
+            return self.send_error(HTTPStatus.BAD_REQUEST, explain=str(error))
+        kind, text = (
+            ("text/html", result)
+            if isinstance(result, str)
+            else ("application/json", json.dumps(result))
+        )
+        content = text.encode(errors="replace")
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_POST = _answer  # noqa: N815 (http.server's names)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+class PageServer(ThreadingHTTPServer):
+    """Serves from a background thread until `close`. Port 0 is any free one."""
+
+    def __init__(self, routes: Routes, port: int) -> None:
+        try:
+            super().__init__(("127.0.0.1", whole_number("port", port, 0, 65_535)), _Handler)
+        except OSError as error:
+            raise FileError(
+                f"cannot listen on port {port}: {error.strerror}. Choose another"
+            ) from None
+        self.routes, self.url = routes, f"http://127.0.0.1:{self.server_port}/"
+        threading.Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # a page that closes is no error
+            super().handle_error(request, client_address)
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()

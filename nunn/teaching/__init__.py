@@ -1,0 +1,1 @@
+"""The two models that show backpropagation in plain Python floats."""
