@@ -10,6 +10,7 @@ from nunn.extras import needs_extra
 from nunn.models.dataset import row_weights
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
+from nunn.models.recipe import LayerChoice
 from nunn.plugins.selection import BackendChoice
 from nunn.tables.model import Features, TableModel
 from nunn.tables.table import Table, as_table
@@ -72,16 +73,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> TableTraining:
         seed = self.random_state
         sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
-        layers = [{"size": size, "activation": self.activation} for size in sizes]
+        layers = [LayerChoice(size=size, activation=self.activation) for size in sizes]
+        layers.append(LayerChoice(activation="softmax" if "classes" in settings else "linear"))
         recipe = TableRecipe(
             **{
                 key: getattr(self, key)
                 for key in ("loss", "epochs", "batch_size", "folds", "backend")
             },
-            layers=[
-                *layers,
-                {"activation": "softmax" if settings["task"] == "classification" else "linear"},
-            ],
+            layers=layers,
             optimizer=OPTIMIZER
             | {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay},
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31 - 1),

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from support import PATHS, need_backend, write_images
 
 from nunn.cli import main
+from nunn.data.images import SAMPLE
 from nunn.plugins.registry import registry
 
 settings.register_profile(
@@ -53,3 +54,14 @@ def cli(capsys):
         return SimpleNamespace(out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def digit_model(tmp_path_factory):
+    """The file of a model trained on the bundled digits."""
+    file = tmp_path_factory.mktemp("digits") / "digits.json"
+    assert (
+        main.run(main.nunn, ["train", str(SAMPLE), "--augment", "--epochs=30", f"--out={file}"])
+        == 0
+    )
+    return file

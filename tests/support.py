@@ -105,3 +105,25 @@ def run_python(code, *, prefix=(), cwd=None, timeout=300, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def messy_table(rows=240, seed=0):
+    """Every kind of column, with two targets that depend on them."""
+    random = np.random.default_rng(seed)
+    size, colour = (
+        random.normal(1e5, 300, rows).round(2),
+        random.choice(["red", "green", 'b"l\\ue*/'], rows),
+    )
+    days, member = random.integers(0, 900, rows), random.random(rows) < 0.5
+    score = np.abs(size - 1e5) / 300 + (colour == "red") + member + np.sin(days / 58.13)
+    return {
+        "id": list(range(rows)),
+        "size": [None if k % 17 == 3 else value for k, value in enumerate(size.tolist())],
+        "colour": [None if k % 19 == 5 else value for k, value in enumerate(colour.tolist())],
+        "member": member.tolist(),
+        "day": (np.datetime64("2021-01-01") + days).astype(str).tolist(),
+        "planet": ["Earth"] * rows,
+        "remark": [f"a remark of some length, number {k}" for k in range(rows)],
+        "price": (score * 1e-3).round(7).tolist(),
+        "grade": np.where(score > 2.2, "=HIGH()", np.where(score > 1.2, "mid", "low")).tolist(),
+    }

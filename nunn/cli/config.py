@@ -58,7 +58,7 @@ def _read_toml(source: str) -> dict[str, Any]:
 def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
     """`source` is a TOML file or the data itself. Flags that were given override the file."""
     is_file = source.lower().endswith(".toml")
-    values = _read_toml(source) if is_file else {"data": source}
+    values: dict[str, Any] = _read_toml(source) if is_file else {"data": source}
     given = {key: value for key, value in flags.items() if value not in (None, ())}
     if columns := given.pop("column", None):
         kinds = dict(column.rpartition("=")[::2] for column in columns)

@@ -1,6 +1,6 @@
 """Checks of whole programs, whether a backend's own or the default one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -180,7 +180,7 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
         rows = trial.pick(trial.order)
         matrix = getattr(rows, name)
         matrix.flat[random.integers(matrix.size)] = bad
-        calls = {
+        calls: dict[str, Callable[[Rows], object]] = {
             "train": lambda r: program.train(program.load(r), trial.order, case.batch, trial.steps)
         }
         if name == "x":

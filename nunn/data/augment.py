@@ -60,7 +60,7 @@ class Augmented(LazyRows):
 
     def __getitem__(self, rows: slice | Array) -> Array:
         warps = self._warp_of[rows]
-        pixels = self.images[rows].reshape(len(warps), -1).copy()
+        pixels: Array = self.images[rows].reshape(len(warps), -1).copy()
         for warp, sources in enumerate(self._sources):
             chosen = np.flatnonzero(warps == warp)
             pixels[chosen] = pixels[chosen].take(sources, axis=1, mode="clip")

@@ -105,7 +105,7 @@ def _of_neurons(layers: list[list[Document]]) -> tuple[list[Any], list[Any]]:
 
 
 def _read(document: Document, backend: BackendChoice) -> Model:
-    kind = document.get("type", document.get("model_type"))
+    kind = str(document.get("type", document.get("model_type")))
     if document["version"] not in range(1, _NEWEST[kind] + 1):
         raise ModelFileError(
             f"nunn does not know version {document['version']!r:.20} of C++ nuNN's '{kind}'"

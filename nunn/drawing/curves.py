@@ -25,7 +25,8 @@ class Chart:
         self.warp = np.log10 if logarithmic else np.asarray
         ys = self.warp(np.asarray(ys)[np.isfinite(ys)])
         self.x_low, self.x_span = np.min(xs), np.ptp(xs) or 1
-        self.y_low, self.y_span = (ys.min(), np.ptp(ys) or 1) if len(ys) else (0, 1)
+        self.y_low = float(ys.min()) if len(ys) else 0.0
+        self.y_span = float(ys.max(initial=self.y_low)) - self.y_low or 1.0
         self.parts = [
             f'<text x="{(WIDTH + LEFT) / 2}" y="{HEIGHT - 3}" text-anchor="middle">{x_label}</text>'
         ]

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable
+from itertools import pairwise
 from string import Template
 
 import numpy as np
@@ -154,10 +155,14 @@ class _Header:
             for number, period in enumerate(column.periods):
                 angle, place = (
                     f"fmod({value}, {period!r}) * {2 * np.pi / period!r}",
-                    at + 1 + 2 * number,
+                    at + 1 + len(column.knots[1:]) + 2 * number,
                 )
                 lines.append(f"    x[{place}] = sin({angle}), x[{place + 1}] = cos({angle});")
             lines.append("}")
+            for place, (low, high) in enumerate(pairwise(column.knots), at + 1):
+                lines.append(
+                    f"x[{place}] = fmin(fmax((scaled[{k}] - {low!r}) / {high - low!r}, 0), 1) - 0.5;"
+                )
         return lines + [f"x[{at + column.width - 1}] = isnan({value}) ? 1 : 0;"] * column.has_gaps
 
     def table(self, model: TableModel) -> tuple[int, int]:

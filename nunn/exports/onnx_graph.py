@@ -96,7 +96,7 @@ class _Graph:
         value = add("Unsqueeze", column.name, self.constant([1], np.int64))
         if column.kind == "category":
             places = list(range(len(column.levels) + 1))  # the last is a gap
-            keys = {
+            keys: dict[str, Any] = {
                 "keys_strings": [*column.levels, ""],
                 "values_int64s": places,
                 "default_int64": -1,
@@ -113,6 +113,12 @@ class _Graph:
         value = add("Where", gap, double(column.center), value)
         scaled = add("Div", add("Sub", value, double(column.center)), double(column.scale))
         parts = [self.formula(SQUASH, add("Cast", scaled, to=FLOAT))]
+        if column.knots:
+            along = add(
+                "Div", add("Sub", scaled, double(column.knots[:-1])), double(np.diff(column.knots))
+            )
+            ramps = add("Clip", add("Cast", along, to=FLOAT), self.constant(0), self.constant(1))
+            parts.append(add("Sub", ramps, self.constant(0.5)))
         for period in column.periods:
             angle = add(
                 "Mul", add("Mod", value, double(period), fmod=1), double(2 * np.pi / period)

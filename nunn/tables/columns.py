@@ -37,8 +37,9 @@ def _places(table: Table, name: str, levels: list[str]) -> Array:
 
 
 class Column(Settings):
-    """An input. Its features are the squashed value, with a sine and cosine for each period, or
-    else one for each level; then, if training saw gaps, one that marks a gap."""
+    """An input. A category has a feature for each level. Any other column has its squashed value,
+    a ramp between each pair of knots, and a sine and a cosine for each period. Last, if training
+    saw gaps, is a feature that marks one."""
 
     name: str
     kind: Literal["number", "boolean", "date", "category"]
@@ -46,13 +47,18 @@ class Column(Settings):
     center: float = 0.0
     scale: float = Field(default=1.0, gt=0)
     levels: list[str] = Field(default_factory=list)
+    knots: list[float] = Field(default_factory=list)  # quantiles of the scaled value
     periods: list[float] = Field(default_factory=list)  # in days
     date_format: str | None = None
 
     @property
     def width(self) -> int:
         """The number of features."""
-        own = len(self.levels) if self.kind == "category" else 1 + 2 * len(self.periods)
+        own = (
+            len(self.levels)
+            if self.kind == "category"
+            else 1 + len(self.knots[1:]) + 2 * len(self.periods)
+        )
         return own + self.has_gaps
 
     def values(self, table: Table) -> Array:
@@ -76,15 +82,26 @@ class Column(Settings):
         if self.kind == "category":
             parts = [values[:, None] == np.arange(len(self.levels))]
         else:
-            parts = evaluate(SQUASH, self.scaled(values))
+            scaled = self.scaled(values)
+            parts = [*evaluate(SQUASH, scaled), self._along_ramps(scaled).clip(0, 1) - 0.5]
             for period in self.periods:
                 angle = np.fmod(values, period) * (2 * np.pi / period)
                 parts += [np.nan_to_num(np.sin(angle)), np.nan_to_num(np.cos(angle))]
         return np.column_stack(parts + [np.isnan(values)] * self.has_gaps)
 
-    def slope(self, values: Array) -> Array:
-        """The derivative of a number's first feature by its value."""
-        return evaluate(_SQUASH_SLOPE, self.scaled(values))[0] / self.scale
+    def slopes(self, values: Array) -> Array:
+        """The derivatives of a number's features by its value, and else zeros: [rows, width]."""
+        slopes = np.zeros((len(values), self.width))
+        if self.kind == "number":
+            along = self._along_ramps(scaled := self.scaled(values))
+            [slopes[:, 0]] = evaluate(_SQUASH_SLOPE, scaled)
+            slopes[:, 1 : 1 + along.shape[1]] = ((along >= 0) & (along < 1)) / np.diff(self.knots)
+        return slopes * ~np.isnan(values)[:, None] / self.scale
+
+    def _along_ramps(self, scaled: Array) -> Array:
+        """0 at each ramp's lower knot, and 1 at its upper one."""
+        with np.errstate(over="ignore"):
+            return np.asarray((scaled[:, None] - self.knots[:-1]) / np.diff(self.knots))
 
     def feature_names(self) -> list[str]:
         """A name for each feature."""
@@ -93,6 +110,7 @@ class Column(Settings):
             if self.kind == "category"
             else [self.name]
         )
+        names += [f"{self.name}: ramp {number}" for number in range(1, len(self.knots))]
         names += [
             f"{self.name}: {wave} {period:.0f} d"
             for period in self.periods

@@ -14,7 +14,8 @@ from nunn.tables.table import Table
 ISO = "iso"
 _DAYS = ["%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%d.%m.%Y", "%d.%m.%y"]
 _DAYS += [
-    f"%{a}{mark}%{b}{mark}%{year}" for (a, b), mark, year in product(["dm", "md"], "/-", "Yy")
+    f"%{a}{mark}%{b}{mark}%{year}"
+    for (a, b), mark, year in product([("d", "m"), ("m", "d")], "/-", "Yy")
 ]
 _DAYS += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]

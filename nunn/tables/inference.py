@@ -18,6 +18,7 @@ from nunn.tables.table import Table
 KINDS = ("number", "category", "boolean", "date", "ignore")
 TASKS = ("classification", "regression")
 MOST_NUMERIC_CLASSES = 10
+MOST_RAMPS, MOST_RAMPS_IN_ALL = 8, 256
 PERIODS = (365.2425, 7.0, 1.0)
 
 # A number is an identifier by its name, never by its values, which depend on its unit.
@@ -105,6 +106,12 @@ def fit_column(table: Table, name: str, kind: str | None, *, keep_constant: bool
         span = np.ptp(present)
         extra["periods"] = [p for p in PERIODS if span >= p and np.ptp(present % p) > p / 100]
     extra |= {"kind": chosen, "has_gaps": len(present) < len(values), **_scaling(present)}
+    if chosen == "number":
+        # Ramps let a network bend where the data is dense, as trees do (Gorishniy and others, 2022).
+        ramps = min(MOST_RAMPS, len(present) // 16, MOST_RAMPS_IN_ALL // len(table.columns))
+        scaled = (present - extra["center"]) / extra["scale"]
+        knots = np.unique(np.quantile(scaled, np.linspace(0, 1, ramps + 1)))
+        extra["knots"] = knots.tolist() if len(knots) > 2 else []
     return Column(name=name, **extra)
 
 

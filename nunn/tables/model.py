@@ -62,7 +62,7 @@ def target_outputs(target: Target, networks: Sequence[MlpMatrixNN], features: Fe
     x = features.ready()
     mean = np.mean([net.predict(x) for net in networks], axis=0, dtype=np.float64)
     if target.classes:
-        return as_probabilities(mean)
+        return as_probabilities(np.asarray(mean))
     return np.asarray(target.scale * mean + features.baseline(target)[:, None])
 
 
@@ -124,16 +124,16 @@ class TableModel:
         """∂output/∂column in raw units, [rows, outputs, columns]. It is 0 but for numbers."""
         features = Features.of(self.columns, as_table(data, self.names))
         firsts = np.cumsum([0, *(column.width for column in self.columns[:-1])])
-        pairs = list(zip(self.columns, features.values.T, strict=True))
-        counts = np.column_stack([~np.isnan(v) & (c.kind == "number") for c, v in pairs])[:, None]
-        slopes = np.column_stack([column.slope(values) for column, values in pairs])[:, None]
+        pairs = zip(self.columns, features.values.T, strict=True)
+        slopes = np.hstack([column.slopes(values) for column, values in pairs])[:, None]
+        per_unit = np.array([(c.kind == "number") / c.scale for c in self.columns])
         parts = []
         for target, networks in zip(self.targets, self.networks, strict=True):
-            by_feature = np.mean(
-                [net.jacobian(features[:])[:, :, firsts] for net in networks], axis=0
+            by_feature = sum(net.jacobian(features[:]) for net in networks) / len(networks)
+            trend = np.multiply(target.trend or 0, per_unit * ~np.isnan(features.values))[:, None]
+            parts.append(
+                target.scale * np.add.reduceat(by_feature * slopes, firsts, axis=2) + trend
             )
-            trend = np.divide(target.trend or 0, [column.scale for column in self.columns])
-            parts.append(counts * (target.scale * by_feature * slopes + trend))
         found = np.concatenate(parts, axis=1)
         return np.asarray(found[0]) if _is_one_row(data) else found
 

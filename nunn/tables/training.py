@@ -3,7 +3,6 @@
 The scaling and the averaging follow RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024).
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -27,12 +26,12 @@ from nunn.tables.table import Table, as_table
 HIDDEN = (128, 128)
 OPTIMIZER: dict[str, Any] = {
     "name": "adamw",
-    "learning_rate": float(os.environ.get("LR", 3e-3)),
+    "learning_rate": 0.01,
     "beta2": 0.95,
-    "weight_decay": float(os.environ.get("WD", 0.05)),
+    "weight_decay": 0.1,
 }
 SCHEDULE = {"name": "cosine", "warmup": 0.05}
-EPOCHS, LEAST_STEPS, MOST_ROWS_SEEN = 64, int(os.environ.get("LS", 4000)), 8_000_000
+EPOCHS, LEAST_STEPS, MOST_ROWS_SEEN = 64, 2000, 4_000_000
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
 
 
@@ -60,9 +59,7 @@ class Fold(NamedTuple):
         """The arguments of `fit`, with the batch size and epochs scaled to the rows."""
         recipe, rows = self.recipe, int((~self.held).sum())
         x, y, weights = self._examples(~self.held)
-        batch = recipe.batch_size or int(
-            np.clip(2 ** np.round(np.log2(rows / int(os.environ.get("BD", 16)))), 16, 256)
-        )
+        batch = recipe.batch_size or int(np.clip(2 ** np.round(np.log2(rows / 16)), 16, 256))
         enough = min(4 * EPOCHS, LEAST_STEPS // -(-rows // batch))
         epochs = recipe.epochs or max(enough, min(EPOCHS, MOST_ROWS_SEEN // rows), 4)
         validation = self._examples(self.held) if self.held.any() else None

@@ -93,7 +93,7 @@ class Schedule:
         work: Work = []
         formulas = [*(plan.hidden if training else plan.activations[:-1]), _IDENTITY]
         for layer, (inputs, outputs) in enumerate(pairwise(plan.sizes)):
-            formula, strides = formulas[layer], self.strides[layer : layer + 2]
+            formula, strides = formulas[layer], (self.strides[layer], self.strides[layer + 1])
             x, w, a = self._input(step, layer), self._weights(layer), self.a[layer]
             if ready := self.is_wide(layer):
                 work.append(Product(rows, inputs, outputs, (x, w, a), (*strides, strides[1])))

@@ -58,7 +58,7 @@ class NumpyBackend(ComputeBackend[Array]):
 
 
 def _if_less(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
-    if then.ndim == otherwise.ndim == 0 and (then, otherwise) == (1, 0):
+    if then.ndim == otherwise.ndim == 0 and then == 1 and otherwise == 0:
         return (a < b).astype(then.dtype)  # ReLU's slope, on which np.where mispredicts
     return np.where(a < b, then, otherwise)
 

@@ -73,7 +73,9 @@ static void test_function(vec (*fast)(vec), long double (*plain)(long double)) {
     static vec call_##name(vec x) { return op_##name(x); }
 OUT_OF_LINE(exp)
 OUT_OF_LINE(expm1)
-OUT_OF_LINE(log) OUT_OF_LINE(log1p) OUT_OF_LINE(tanh)
+OUT_OF_LINE(log)
+OUT_OF_LINE(log1p)
+OUT_OF_LINE(tanh)
 
     /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
     static real *train_network(int layers, const int *sizes, int parts, int batch,

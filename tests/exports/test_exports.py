@@ -1,0 +1,130 @@
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from support import examples, lacking, messy_table, need_program, network, run_python
+
+import nunn
+from nunn import formulas as f
+from nunn.tables.table import as_table
+
+WARNINGS = [
+    "-Wall",
+    "-Wextra",
+    "-Wpedantic",
+    "-Wconversion",
+    "-Wshadow",
+    "-Wdouble-promotion",
+    "-Werror",
+]
+
+
+class Everything(nunn.Activation):
+    name = "everything"
+
+    def forward(self, z):
+        bent = f.where(z <= -1, f.expm1(z), f.where(z == 0, 0, f.tanh(z))) - f.minimum(z, 0.3)
+        return bent + f.softplus(z) + f.log(1 + f.sqrt(abs(z)))
+
+
+def in_c(model, rows, real, statements=""):
+    nunn.export(model, "9 my-model.h")
+    nunn.export(network(), "second.h")
+    values = ",".join(
+        "{" + ",".join("NAN" if v != v else f"({real}){v!r}" for v in row) + "}"
+        for row in rows.tolist()
+    )
+    Path("main.c").write_text(
+        f"""
+        #include <stdio.h>
+        #include "9 my-model.h"
+        #include "9 my-model.h"
+        #include "second.h"
+        int main(void) {{
+            {real} x[][MODEL_9_MY_MODEL_INPUTS] = {{{values}}}, y[MODEL_9_MY_MODEL_OUTPUTS];
+            {statements}
+            for (int i = 0; i < {len(rows)}; i++, puts("")) {{
+                model_9_my_model_predict(x[i], y);
+                for (int j = 0; j < MODEL_9_MY_MODEL_OUTPUTS; j++) printf("%.17g ", (double)y[j]);
+            }}
+        }}
+    """.replace("NAN", "(double)NAN")
+    )
+    assert "alloc" not in Path("9 my-model.h").read_text()
+    subprocess.run([need_program("cc"), "-std=c99", *WARNINGS, "main.c", "-lm"], check=True)
+    return np.loadtxt(
+        subprocess.run(["./a.out"], capture_output=True, text=True, check=True).stdout.splitlines()
+    )
+
+
+def in_onnx(model, feeds):
+    nunn.export(model, "m.onnx")
+    onnx.checker.check_model("m.onnx", full_check=True)
+    return onnxruntime.InferenceSession("m.onnx").run(None, feeds)[0]
+
+
+def assert_close(found, expected):
+    assert (np.abs(found - expected) <= 1e-5 * np.abs(expected).max(axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    ("hidden", "output", "dtype"),
+    [
+        ("relu", "softmax", "float32"),
+        ("silu", "sigmoid", "float64"),
+        ("leaky_relu", "linear", "float32"),
+        (Everything(), "tanh", "float32"),
+    ],
+)
+def test_networks(hidden, output, dtype):
+    (x, y), net = examples(), network([5, 20, 9, 3], hidden, output, dtype=dtype, classes=[0, 1, 2])
+    net.fit(x, y)
+    assert_close(in_onnx(net, {"input": x}), net.predict(x))
+    assert_close(in_c(net, x, "float" if dtype == "float32" else "double"), net.predict(x))
+
+
+def test_a_table_with_hostile_names_and_awkward_scales():
+    name = '*/ "??/\n#error é %s'
+    frame = pd.DataFrame(messy_table()).rename(columns={"size": name, "member": "output"})
+    frame["line"] = frame[name].fillna(1e5) * 2 + np.sin(frame.id)
+    model = nunn.fit_table(frame, ["price", "grade", "line"], epochs=10, folds=2)
+    assert model.targets[2].trend
+    rows = frame.head(25).copy()
+    rows.loc[0, "colour"], rows.loc[1, "day"], rows.loc[2, "colour"] = "unseen", None, 'b"l\\ue*/'
+    values = {column.name: column.values(as_table(rows)) for column in model.columns}
+    feeds = values | {"colour": rows.colour.fillna("").to_numpy(object)}
+    assert_close(in_onnx(model, feeds), model.predict(rows))
+
+    values["colour"][:3] = 99
+    lookups = [r'"unseen"', f'"{rows.colour[1]}"'.replace('b"l\\', r"b\"l\\"), r'"b\"l\\ue*/"']
+    statements = "".join(
+        f"x[{k}][1] = model_9_my_model_level(1, {text});" for k, text in enumerate(lookups)
+    )
+    assert_close(
+        in_c(model, np.column_stack(list(values.values())), "double", statements),
+        model.predict(rows),
+    )
+
+
+def test_the_locale_changes_no_byte(tmp_path, cli):
+    if subprocess.run(
+        [need_program("localedef"), "-i", "de_DE", "-f", "UTF-8", tmp_path / "de"]
+    ).returncode:
+        lacking("the sources of the German locale are not installed")
+    nunn.fit_table(messy_table(), "price", epochs=1, folds=1).save("plain.json")
+    for suffix in ("h", "onnx"):
+        cli("export", "plain.json", f"m.{suffix}")
+    expected = [Path(name).read_bytes() for name in ("plain.json", "m.h", "m.onnx")]
+    script = """
+        import locale, nunn
+        locale.setlocale(locale.LC_ALL, "de")
+        model = nunn.load("plain.json")
+        model.save("m.json"), nunn.export(model, "m.h"), nunn.export(model, "m.onnx")
+        print(locale.str(1.5))
+    """
+    assert run_python(script, LOCPATH=str(tmp_path)).startswith("1,5")
+    assert [Path(name).read_bytes() for name in ("m.json", "m.h", "m.onnx")] == expected

@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import examples, network
+
+import nunn
+
+X, Y = examples(400)
+NOISY = np.where(np.random.default_rng(0).random(400) < 0.4, 0, Y)
+
+
+def reading(net, x=X, y=Y, **arguments):
+    diagnosis = nunn.diagnose(net, net.fit(x, y, **{"epochs": 12, **arguments}), x, y)
+    findings = [diagnosis.verdict, *diagnosis.problems]
+    assert all(any(c.isdigit() for c in each.evidence) and each.advice for each in findings)
+    return [each.kind for each in findings]
+
+
+def scaled(net, factor=1, shift=0):
+    net.set_weights([(w * factor, b + shift) for w, b in net.get_weights()])
+    return net
+
+
+@pytest.mark.parametrize("hidden", ["relu", "tanh", "sigmoid", "silu"])
+@pytest.mark.parametrize("seed", range(3))
+def test_healthy_runs_raise_no_alarm(hidden, seed):
+    net = network([5, 32, 32, 3], hidden, optimizer="adam:learning_rate=0.01", seed=seed)
+    assert reading(net, epochs=60, schedule="cosine") == ["converged"]
+    assert reading(net, schedule="cosine") == ["converged"]
+    net = network([5, 32, 1], hidden, "linear", optimizer="adam:learning_rate=0.01", seed=seed)
+    assert reading(net, y=X[:, 0] + NOISY, epochs=40, schedule="cosine") == ["converged"]
+
+
+def test_the_shapes_of_a_curve():
+    assert reading(network(), epochs=2) == ["too short to judge"]
+    assert reading(network()) == ["still improving"]
+    assert reading(network(optimizer="sgd:learning_rate=1e-7")) == ["flat from the start"]
+    assert reading(network(optimizer="sgd:learning_rate=30"), y=NOISY)[0] == "noisy or diverging"
+    memorising = network([5, 128, 3], "relu", optimizer="adam:learning_rate=0.02")
+    held_out = X[50:], NOISY[50:]
+    assert reading(memorising, X[:50], NOISY[:50], epochs=200, validation=held_out) == [
+        "overfitting"
+    ]
+
+
+def test_problems_inside():
+    slow = {"optimizer": "sgd:learning_rate=1e-9"}
+    assert "badly scaled inputs" in reading(network(), X * [1, 1, 1e4, 1, 1])
+    assert "badly scaled inputs" in reading(network(), X * 1e-4)
+    assert "dead ReLU units" in reading(
+        network([5, 32, 32, 3], "relu", optimizer="adam:learning_rate=3")
+    )
+    assert "saturated units" in reading(network(hidden="sigmoid", weight_range=(-30, 30)))
+    assert "vanishing gradients" in reading(network([5, *[8] * 9, 3], "sigmoid", optimizer="sgd"))
+    assert "exploding gradients" in reading(scaled(network([5, *[16] * 9, 3], "relu", **slow), 4))
+
+
+def test_history_as_a_plot_and_as_csv(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    history = network().fit(X, Y, epochs=3, validation=(X, NOISY))
+    curves = [list(line.get_ydata()) for line in history.plot("cost.png").axes[0].lines]
+    assert curves == [history.loss, history.validation_loss]
+    assert Path("cost.png").read_bytes().startswith(b"\x89PNG")
+    history.save_csv("cost.csv")
+    assert np.loadtxt("cost.csv", delimiter=",", skiprows=1)[:, 1:3].T.tolist() == curves
