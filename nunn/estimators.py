@@ -52,7 +52,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.target_tags.multi_output = tags.estimator_type == "regressor"
+        tags.target_tags.multi_output = isinstance(self, RegressorMixin)
         return tags
 
     def _table(self, x: Any, *, reset: bool) -> Table:

@@ -143,12 +143,12 @@ def _read(document: Document, backend: BackendChoice) -> Model:
         shapes = [np.shape(weights) for weights, _ in slots[0]]
         if shapes != list(zip(sizes[1:], sizes, strict=False)) or len(names) != len(shapes):
             raise ModelFileError(f"its layers do not match its topology, {sizes!r:.80}")
+        topology = [sizes[0], *map(Layer, sizes[1:], names)]
         if settings["loss"] == "cross_entropy" and names[-1] not in ("sigmoid", "softmax"):
             warnings.warn(
                 f"cross_entropy does not fit a {names[-1]} output: using mse", stacklevel=4
             )
             settings["loss"] = "mse"
-        topology = [sizes[0], *map(Layer, sizes[1:], names)]
         model = MlpMatrixNN(topology, backend=backend, dtype="float64", **settings)
     state = np.zeros(model._plan.state_shape)
     for row, values in zip(state, slots, strict=False):

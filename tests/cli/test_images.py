@@ -42,7 +42,7 @@ def test_any_image_size_and_any_labels(images, cli):
 def test_training_never_reads_the_test_pair(images, cli):
     for file in images.glob("t10k*"):
         file.write_text("unreadable")
-    assert "Saved" in cli("train", images, "--epochs", 1, "--patience", 1).err
+    assert "Saved" in cli("train", images, "--epochs", 1, "--patience", 1).out
 
 
 def test_the_classic_recipe(cli):

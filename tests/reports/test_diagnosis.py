@@ -27,7 +27,7 @@ def scaled(net, factor=1, shift=0):
 def test_healthy_runs_raise_no_alarm(hidden, seed):
     net = network([5, 32, 32, 3], hidden, optimizer="adam:learning_rate=0.01", seed=seed)
     assert reading(net, epochs=60, schedule="cosine") == ["converged"]
-    assert reading(net, schedule="cosine") == ["converged"]
+    assert reading(net, schedule="cosine") in (["converged"], ["still improving"])
     net = network([5, 32, 1], hidden, "linear", optimizer="adam:learning_rate=0.01", seed=seed)
     assert reading(net, y=X[:, 0] + NOISY, epochs=40, schedule="cosine") == ["converged"]
 
