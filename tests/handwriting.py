@@ -46,7 +46,7 @@ def drawn(digit, random=None, width=20, side=280):
 
 
 def photographed(pixels, random):
-    """An MNIST digit enlarged, off-centre, on unevenly lit and grainy paper, and mostly inverted."""
+    """An MNIST digit enlarged, off-centre, on uneven, grainy paper, and mostly inverted."""
     side = int(28 * random.uniform(2, 9))
     height, width = (side * random.uniform(1.1, 2.2, 2)).astype(int)
     ink = Image.new("L", (width, height))

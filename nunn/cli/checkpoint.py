@@ -17,7 +17,7 @@ TIME_SHARE = 0.05  # of training may go to checkpoints, unless every epoch is as
 
 @dataclasses.dataclass
 class Checkpoints:
-    """A checkpoint is one network's model file, with the run's settings and history in its notes."""
+    """A checkpoint is a network's model file, with the run's settings and history in its notes."""
 
     out: Path
     run: dict[str, Any]

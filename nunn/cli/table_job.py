@@ -27,7 +27,8 @@ class TableJob(Job):
         table, self.held_out = read_table(file, config.decimal), None
         if not config.target:
             raise ConfigError(
-                f"name the column to predict with --target. Choose from: {', '.join(table.columns):.400}"
+                "name the column to predict with --target. Choose from: "
+                f"{', '.join(table.columns):.400}"
             )
         if config.validation:
             table, self.held_out = map(

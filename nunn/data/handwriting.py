@@ -70,7 +70,8 @@ class DigitReader:
         if not isinstance(model, Model) or model.inputs != SIDE * SIDE:
             takes = f"{model.inputs} inputs" if isinstance(model, Model) else "a table"
             raise DataError(
-                f"the model takes {takes}, not the 784 pixels of a digit: make one with `nunn train mnist`"
+                f"the model takes {takes}, not the 784 pixels of a digit: "
+                "make one with `nunn train mnist`"
             )
         self.model, self.labels = model, model.classes or range(max(2, model.sizes[-1]))
 

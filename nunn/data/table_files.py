@@ -92,7 +92,7 @@ def _records(
 
 
 def _layout(text: IO[str]) -> tuple[str, int]:
-    """The separator that gives the most even rows, and how many title rows come before the header."""
+    """The separator that gives the most even rows, and the number of title rows."""
 
     def evenness(separator: str) -> tuple[bool, int]:
         width, count = Counter(len(row) for row in samples[separator]).most_common(1)[0]
@@ -128,7 +128,8 @@ def _read_text(text: IO[str], decimal: str | None) -> Table:
     names = [name.strip() or f"Unnamed: {k}" for k, name in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(
-            f"its header, line {header_line}, repeats '{repeated[0]}': give each column its own name"
+            f"its header, line {header_line}, repeats '{repeated[0]}': "
+            "give each column its own name"
         )
     if any(re.fullmatch(r"-?\d+[.,]\d+", name) for name in names) and not any(
         re.search(r"[^\W\d]", name) for name in header
@@ -142,7 +143,8 @@ def _read_text(text: IO[str], decimal: str | None) -> Table:
                     row[len(names) :]
                 ).strip():
                     raise DataError(
-                        f"line {line} has {len(row)} cells, but the header, line {header_line}, has {len(names)}: correct or remove it"
+                        f"line {line} has {len(row)} cells, but the header, "
+                        f"line {header_line}, has {len(names)}: correct or remove it"
                     )
                 row[:] = (row + [""] * len(names))[: len(names)]
         cells = zip(*(row for _, row in block), strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from nunn.extras import needs_extra
 
 COLOURS = {"training": "#14965a", "validation": "#e2328c"}
-WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 440, 290, 56, 38, 14
+WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 440, 290, 64, 38, 14
 
 Curves = Mapping[str, Sequence[float]]
 
@@ -34,13 +34,15 @@ class Chart:
             level, y = self.y_low + share * self.y_span, self._y(share)
             self.parts.append(f'<path d="M{LEFT} {y:.1f}H{WIDTH - MARGIN}" stroke="#e2e8f0"/>')
             self.parts.append(
-                f'<text x="{LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">{_tick(10**level if logarithmic else level)}</text>'
+                f'<text x="{LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">'
+                f"{_tick(10**level if logarithmic else level)}</text>"
             )
         ticks = self.x_low + np.linspace(0, 1, 5) * self.x_span
         for tick in np.unique(ticks.round()) if np.asarray(xs).dtype.kind == "i" else ticks:
             anchor = "end" if tick == ticks[-1] else "middle"
             self.parts.append(
-                f'<text x="{self._x(tick):.1f}" y="{HEIGHT - BOTTOM + 17}" text-anchor="{anchor}">{_tick(tick)}</text>'
+                f'<text x="{self._x(tick):.1f}" y="{HEIGHT - BOTTOM + 17}" '
+                f'text-anchor="{anchor}">{_tick(tick)}</text>'
             )
 
     def _x(self, x: Any) -> Any:
@@ -84,7 +86,8 @@ def curves_svg(curves: Curves) -> str:
         kept = np.unique(np.linspace(0, len(losses) - 1, 400).round().astype(int))
         chart.draw(kept + 1, np.array(losses)[kept], f'stroke="{COLOURS[name]}" stroke-width="2.2"')
         chart.parts.append(
-            f'<text x="{WIDTH - MARGIN}" y="{30 + 16 * place}" text-anchor="end" font-size="13" fill="{COLOURS[name]}">{name} {losses[-1]:.3g}</text>'
+            f'<text x="{WIDTH - MARGIN}" y="{30 + 16 * place}" text-anchor="end" '
+            f'font-size="13" fill="{COLOURS[name]}">{name} {losses[-1]:.3g}</text>'
         )
     return chart.svg("Cost by epoch")
 

@@ -22,7 +22,8 @@ def network_svg(columns: list[Column], activations: Sequence[Array] | None = Non
 
     def text(x: float, y: float, words: str, anchor: str = "middle", size: int = 12) -> None:
         marks.append(
-            f'<text x="{x}" y="{y + 4}" text-anchor="{anchor}" font-size="{size}">{escape(words)}</text>'
+            f'<text x="{x}" y="{y + 4}" text-anchor="{anchor}" font-size="{size}">'
+            f"{escape(words)}</text>"
         )
 
     for index, (column, count) in enumerate(zip(columns, slots, strict=True)):
@@ -50,10 +51,14 @@ def network_svg(columns: list[Column], activations: Sequence[Array] | None = Non
             continue
         paints = colours(column.strengths)
         for (i, j), strength in np.ndenumerate(np.abs(column.strengths)):
-            stroke = f'stroke="#{paints[i, j].tobytes().hex()}" stroke-width="{0.5 + strength * pitch / 14:.1f}"'
+            stroke = (
+                f'stroke="#{paints[i, j].tobytes().hex()}" '
+                f'stroke-width="{0.5 + strength * pitch / 14:.1f}"'
+            )
             lines.append((strength, f'<path d="M{x1} {sources[j]}L{x2} {targets[i]}" {stroke}/>'))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
-        'role="img" aria-label="The network" font-family="sans-serif" fill="#334155" style="background:#fff">'
+        'role="img" aria-label="The network" font-family="sans-serif" fill="#334155" '
+        'style="background:#fff">'
         f"{''.join(line for _, line in sorted(lines))}{''.join(marks)}</svg>"
     )

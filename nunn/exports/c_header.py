@@ -161,7 +161,8 @@ class _Header:
             lines.append("}")
             for place, (low, high) in enumerate(pairwise(column.knots), at + 1):
                 lines.append(
-                    f"x[{place}] = fmin(fmax((scaled[{k}] - {low!r}) / {high - low!r}, 0), 1) - 0.5;"
+                    f"x[{place}] = fmin(fmax((scaled[{k}] - {low!r}) / {high - low!r}, "
+                    "0), 1) - 0.5;"
                 )
         return lines + [f"x[{at + column.width - 1}] = isnan({value}) ? 1 : 0;"] * column.has_gaps
 
@@ -187,7 +188,8 @@ class _Header:
                 )
             if target.classes:
                 lines.append(
-                    f"for (int j = {at}; j < {at + target.width}; j++) output[j] = fmax(output[j], {LEAST_PROBABILITY!r});"
+                    f"for (int j = {at}; j < {at + target.width}; "
+                    f"j++) output[j] = fmax(output[j], {LEAST_PROBABILITY!r});"
                 )
                 lines.append(f"{p}_normalize(output + {at}, {target.width});")
             else:
@@ -203,7 +205,8 @@ class _Header:
         levels = ", ".join(map(_literal, [*(level for c in columns for level in c.levels), ""]))
         firsts = ", ".join(map(str, np.cumsum([0, *(len(c.levels) for c in columns)])))
         self.parts.append(
-            f"\nstatic const char *const {p}_levels[] = {{{levels}}};\nstatic const int {p}_first_levels[] = {{{firsts}}};\n"
+            f"\nstatic const char *const {p}_levels[] = {{{levels}}};\nstatic const int "
+            f"{p}_first_levels[] = {{{firsts}}};\n"
         )
         self.parts.append(Template(_LEVEL).substitute(p=p))
         self.function(
@@ -221,7 +224,10 @@ def c_header(model: Model | TableModel, stem: str) -> str:
     return "".join(
         [
             f"/* Made by nunn. Call {p}_predict, at the end of this file, and link with -lm. */\n",
-            f"#ifndef {upper}_NUNN_H\n#define {upper}_NUNN_H\n#include <math.h>\n#include <string.h>\n\n",
+            (
+                f"#ifndef {upper}_NUNN_H\n#define {upper}_NUNN_H\n#include <math.h>\n#include "
+                "<string.h>\n\n"
+            ),
             f"#define {upper}_INPUTS {inputs}\n#define {upper}_OUTPUTS {outputs}\n\n",
             *(f"#define {macro} {text}\n" for macro, text in _MACROS.items()),
             Template(_LAYERS).substitute(p=p, real="float" if dtype == "float32" else "double"),

@@ -13,7 +13,10 @@ def _obstacle(model: object) -> str | None:
         return "a table's preprocessing: export to .onnx or .h instead"
     for layer in model.layers:
         if layer.activation not in (Sigmoid(), Tanh(), Relu(), LeakyRelu(), Linear()):
-            return f"the activation {layer.activation!r}: use sigmoid, tanh, relu, leaky_relu or linear"
+            return (
+                f"the activation {layer.activation!r}: use sigmoid, tanh, relu, "
+                "leaky_relu or linear"
+            )
     if model.loss.name not in ("mse", "cross_entropy"):
         return f"the loss {model.loss.name}: use mse or cross_entropy"
     if type(model.optimizer) is not Sgd:

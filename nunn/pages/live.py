@@ -68,7 +68,10 @@ class LiveView:
             status = "waiting for the first epoch"
             if self._latest and self._snapshot:
                 history = self._latest[1]
-                status = f"{'finished at ' * finished}epoch {len(history.loss):,} · cost {history.loss[-1]:.4g}"
+                status = (
+                    f"{'finished at ' * finished}epoch {len(history.loss):,} · cost "
+                    f"{history.loss[-1]:.4g}"
+                )
                 if self._frame["number"] != number:
                     started = time.thread_time()
                     self._frame = {"number": number, "html": self._draw(*self._snapshot, history)}
@@ -83,7 +86,10 @@ class LiveView:
         columns = sketch(
             weights, [layer.activation.name for layer in model.layers], None, model.classes
         )
-        key = "<small>Weights run from green (low) to pink (high). Darker neurons are more active.</small>"
+        key = (
+            "<small>Weights run from green (low) to pink (high). "
+            "Darker neurons are more active.</small>"
+        )
         html = card("Network", network_svg(columns, outputs) + key) + card(
             "Cost", curves_svg(history.curves())
         )

@@ -11,7 +11,10 @@ import numpy as np
 from nunn.backend import Array
 
 # Nothing is fetched but from the page's own server.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'"
+_POLICY = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
+    "connect-src 'self'"
+)
 
 
 def _asset(name: str) -> str:
@@ -23,7 +26,8 @@ def page(title: str, subtitle: str, body: str, script: str | None = None) -> str
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" '
+        'href="data:,">'
         f"<title>nunn: {escape(title)}</title><style>{_asset('style.css')}</style>"
         f'<header><b>nunn</b><h1>{escape(title)}</h1><p id="status">{escape(subtitle)}</p></header>'
         f"<main>{body}</main>{f'<script>{_asset(script)}</script>' if script else ''}</html>"
@@ -59,7 +63,10 @@ def picture(pixels: Array) -> str:
 def tiles(pictures: list[tuple[Array, str]]) -> str:
     """Small pictures, each with a caption."""
     figures = (
-        f'<figure><img alt="" src="{picture(pixels)}"><figcaption>{escape(text)}</figcaption></figure>'
+        (
+            f'<figure><img alt="" src="{picture(pixels)}"><figcaption>'
+            f"{escape(text)}</figcaption></figure>"
+        )
         for pixels, text in pictures
     )
     return f'<div class="tiles">{"".join(figures)}</div>'

@@ -38,7 +38,10 @@ def _confusion(outcome: Outcome, labels: list[str]) -> str:
     part = f" These are the {len(shown)} most mistaken of {len(labels)} classes." * (
         len(shown) < len(labels)
     )
-    return f"{_table(rows)}<small>Rows are the actual classes, and columns the predicted ones.{part}</small>"
+    return (
+        f"{_table(rows)}<small>Rows are the actual classes, "
+        f"and columns the predicted ones.{part}</small>"
+    )
 
 
 def _mistakes(outcome: Outcome, labels: list[str]) -> str:

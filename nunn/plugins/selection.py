@@ -15,6 +15,9 @@ from nunn.formulas.optimizers import Sgd
 from nunn.plugins.registry import registry
 from nunn.settings import name_and_options
 
+# Rows, inputs and outputs. A device may take another path for a wide layer.
+SELF_TESTS = [(21, 37, 19), (300, 700, 600)]
+
 BackendChoice = str | Mapping[str, Any] | ComputeBackend[Any] | None
 
 
@@ -66,7 +69,8 @@ def _automatic(plan: Plan) -> tuple[ComputeBackend[Any], dict[str, str]]:
             backend = entry.create(auto.options)
             _require_dtype(backend, plan)
             if auto.self_test:
-                _self_test(backend, plan.dtype)
+                for sizes in SELF_TESTS:
+                    _self_test(backend, plan.dtype, *sizes)
         except Exception as error:  # drivers raise anything; the reason is kept
             passed_over[entry.name] = str(error)
         else:
@@ -74,14 +78,17 @@ def _automatic(plan: Plan) -> tuple[ComputeBackend[Any], dict[str, str]]:
     raise BackendError(f"no backend works here: {passed_over}. Reinstall nunn")
 
 
-def _self_test(backend: ComputeBackend[Any], dtype: np.dtype[Any]) -> None:
+def _self_test(
+    backend: ComputeBackend[Any], dtype: np.dtype[Any], rows: int, inputs: int, outputs: int
+) -> None:
     """One step of linear regression, whose result has a closed form."""
-    plan = Plan.of([37, 19], [Linear()], Mse(), Sgd(), dtype.name)
+    plan = Plan.of([inputs, outputs], [Linear()], Mse(), Sgd(), dtype.name)
     random = np.random.default_rng(0)
     x, y, state = (
         random.standard_normal(shape).astype(dtype)
-        for shape in [(21, 37), (21, 19), plan.state_shape]
+        for shape in [(rows, inputs), (rows, outputs), plan.state_shape]
     )
+    state /= inputs**0.5
     program, rates = compile_plan(backend, plan), np.ones(1)
     program.write(state)
     steps = Steps(1, rates, plan.update.scalars(rates, 1, dtype))

@@ -64,24 +64,36 @@ def _verdict(history: History, yardstick: float) -> Finding:
     first, last, lowest, late = loss[0], loss[-1], loss.min(), loss[len(loss) // 2 - 1 :]
     rises = np.maximum(np.diff(late), 0).mean()
     if last - lowest > 0.2 * max(yardstick, lowest) or rises > 0.025 * yardstick:
-        evidence = f"late epochs rise by {rises:.3g} on average, and the loss ends at {last:.3g} against a best of {lowest:.3g}"
+        evidence = (
+            f"late epochs rise by {rises:.3g} on average, "
+            f"and the loss ends at {last:.3g} against a best of {lowest:.3g}"
+        )
         return Finding("noisy or diverging", evidence, "Divide the learning rate by ten")
     if last > 0.95 * first and last > 0.9 * yardstick > 0:
-        evidence = f"the loss went from {first:.3g} to {last:.3g}, and answering the mean gives {yardstick:.3g}"
+        evidence = (
+            f"the loss went from {first:.3g} to {last:.3g}, "
+            f"and answering the mean gives {yardstick:.3g}"
+        )
         return Finding(
             "flat from the start",
             evidence,
             "Raise the learning rate, and check that the inputs bear on the targets",
         )
     if history.best_epoch not in (None, len(loss)):
-        evidence = f"validation loss was lowest, {held.min():.3g}, at epoch {history.best_epoch}, whose weights are kept"
+        evidence = (
+            f"validation loss was lowest, {held.min():.3g}, at epoch {history.best_epoch}, "
+            "whose weights are kept"
+        )
         return Finding("converged", evidence, "More epochs will not help")
     if (
         len(held)
         and held[-1] - held.min() > max(0.1 * held.min(), 0.03 * yardstick)
         and last < loss[held.argmin()]
     ):
-        evidence = f"validation loss rose from {held.min():.3g} at epoch {held.argmin() + 1} to {held[-1]:.3g}, while training loss fell to {last:.3g}"
+        evidence = (
+            f"validation loss rose from {held.min():.3g} at epoch {held.argmin() + 1} to "
+            f"{held[-1]:.3g}, while training loss fell to {last:.3g}"
+        )
         return Finding(
             "overfitting", evidence, "Stop early with patience, or add weight decay or data"
         )
@@ -98,7 +110,10 @@ def _verdict(history: History, yardstick: float) -> Finding:
 def _input_problems(x: Array) -> Iterator[Finding]:
     sizes = np.sqrt(np.mean(np.square(x, dtype=np.float64), axis=0))
     if not 0.01 <= sizes.max() <= 20:
-        evidence = f"the largest, column {sizes.argmax()}, is typically {sizes.max():.3g} where about 1 is best"
+        evidence = (
+            f"the largest, column {sizes.argmax()}, "
+            f"is typically {sizes.max():.3g} where about 1 is best"
+        )
         yield Finding(
             "badly scaled inputs", evidence, "Subtract each column's mean and divide by its spread"
         )
@@ -109,7 +124,10 @@ def _unit_problems(model: Model, x: Array, struggling: bool) -> Iterator[Finding
     for number, (layer, (_, slope)) in enumerate(zip(model.layers[:-1], passes, strict=False), 1):
         name, dead = layer.activation.name, int((slope == 0).all(axis=0).sum())
         if name == "relu" and dead > layer.size * (0.5 if struggling else 0.75):
-            evidence = f"{dead} of the {layer.size} in layer {number} are off for all {len(x):,} rows tried"
+            evidence = (
+                f"{dead} of the {layer.size} in layer {number} are off for all "
+                f"{len(x):,} rows tried"
+            )
             yield Finding("dead ReLU units", evidence, "Lower the learning rate, or use leaky_relu")
         # A network that has solved its task is often saturated, and none the worse for it.
         if (

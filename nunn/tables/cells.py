@@ -16,7 +16,10 @@ BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _DECORATION = str.maketrans({"\u2212": "-", **dict.fromkeys("$€£¥")})
 _NUMBERS = {
     mark: re.compile(
-        rf"(?=.*\d)[+-]?([1-9]\d{{0,2}}([{groups} '\u00a0\u202f]\d{{3}})+|\d*)(\{mark}\d*)?(e[+-]?\d+)?",
+        (
+            rf"(?=.*\d)[+-]?([1-9]\d{{0,2}}([{groups} '\u00a0\u202f]\d{{3}})+|"
+            rf"\d*)(\{mark}\d*)?(e[+-]?\d+)?"
+        ),
         re.IGNORECASE | re.ASCII,
     )
     for mark, groups in [(".", ","), (",", ".")]
@@ -71,7 +74,8 @@ def _parse(table: Table, name: str) -> tuple[Array, Array]:
         for place, text in enumerate(texts):
             if re.search("[.,]", text) and not unreadable[place]:
                 raise DataError(
-                    f"{table.cell(name, int((places == place).argmax()))}, and nothing shows whether "
+                    f"{table.cell(name, int((places == place).argmax()))}, "
+                    "and nothing shows whether "
                     "that is a decimal mark or separates thousands: say which with --decimal"
                 )
     return np.array(values, np.float64)[places], unreadable[places]

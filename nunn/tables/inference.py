@@ -107,7 +107,7 @@ def fit_column(table: Table, name: str, kind: str | None, *, keep_constant: bool
         extra["periods"] = [p for p in PERIODS if span >= p and np.ptp(present % p) > p / 100]
     extra |= {"kind": chosen, "has_gaps": len(present) < len(values), **_scaling(present)}
     if chosen == "number":
-        # Ramps let a network bend where the data is dense, as trees do (Gorishniy and others, 2022).
+        # Ramps let a network bend where the data is dense, as trees do.
         ramps = min(MOST_RAMPS, len(present) // 16, MOST_RAMPS_IN_ALL // len(table.columns))
         scaled = (present - extra["center"]) / extra["scale"]
         knots = np.unique(np.quantile(scaled, np.linspace(0, 1, ramps + 1)))
@@ -116,7 +116,7 @@ def fit_column(table: Table, name: str, kind: str | None, *, keep_constant: bool
 
 
 def fit_target(table: Table, name: str, task: str | None) -> Target:
-    """Text, two values, or a few whole numbers that repeat, are classes. Other numbers are values."""
+    """Text, two values, or a few whole numbers that repeat, are classes. Others are values."""
     if task not in (None, *TASKS):
         raise ConfigError(f"unknown task '{task}'. {suggest(str(task), TASKS)}")
     mixed = task == "classification" and cells.try_numbers(table, name)[1].any()

@@ -86,7 +86,7 @@ class Table:
 
 
 def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
-    """From a DataFrame, a mapping of columns, a list of mappings, or rows in the order of `names`."""
+    """From a DataFrame, a mapping of columns, a list of mappings, or rows ordered as `names`."""
     if isinstance(data, Table):
         return data
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):

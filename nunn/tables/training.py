@@ -167,7 +167,8 @@ class TableTraining:
         left_out = {name: each for name, each in decided.items() if isinstance(each, str)}
         if not columns:
             raise DataError(
-                f"no column is left to learn from ({left_out!r:.300}): add one, or set a column's kind"
+                f"no column is left to learn from ({left_out!r:.300}): add one, "
+                "or set a column's kind"
             )
         self.model = TableModel(list(decided), columns, left_out, [], [])
         self.folds: list[Fold] = []

@@ -44,5 +44,6 @@ class Neuron:
         return (
             f"Neuron(weights=[{shown(*self.weights)}], bias={shown(self.bias)}, "
             f"output={shown(self.output)}, delta={shown(self.delta)}, "
-            f"weight_updates=[{shown(*self.weight_updates)}], bias_update={shown(self.bias_update)})"
+            f"weight_updates=[{shown(*self.weight_updates)}], "
+            f"bias_update={shown(self.bias_update)})"
         )

@@ -95,7 +95,8 @@ class NeuronModel(Model):
         known = {*ACTIVATIONS, *LOSSES, "cross_entropy", "sgd"}
         if unknown := [name for name in names if name not in known]:
             raise ConfigError(
-                f"{type(self).__name__} has only sgd and the built-in activations and losses: for {unknown[0]}, use MlpMatrixNN"
+                f"{type(self).__name__} has only sgd and the built-in activations and losses: "
+                f"for {unknown[0]}, use MlpMatrixNN"
             )
         assert isinstance(optimizer, Sgd)
         if not self.neurons:

@@ -3,6 +3,8 @@ import pytest
 from support import ROOT, bits, examples, need_backend, need_program, network, run_python
 
 import nunn
+from nunn.conformance import program_checks as checks
+from nunn_backends.device.driver import Product
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +48,36 @@ def test_data_larger_than_the_device_is_fed_in_blocks(monkeypatch):
     assert bits(whole) == bits(fed)
     with pytest.raises(MemoryError, match="out of memory"):
         fed.backend.driver.allocate(2**45, np.float32)
+
+
+def test_the_schedule_for_a_vendor_library(monkeypatch):
+    """CUDA's path for wide layers, with a column-major gemm on the host in place of cuBLAS."""
+    backend, dtype = nunn.get_backend("opencl"), np.dtype("float32")
+    driver = backend.driver
+
+    def matrix(span, rows, columns, stride, transposed):
+        rows, columns = (columns, rows) if transposed else (rows, columns)
+        stored = driver.read(span, columns * stride, dtype).reshape(columns, stride).T[:rows]
+        return stored.T if transposed else stored
+
+    def gemm(flip_a, flip_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc):
+        out = matrix(c, ldc, n, ldc, False)
+        out[:m] = (
+            alpha * matrix(a, m, k, lda, flip_a) @ matrix(b, k, n, ldb, flip_b) + beta * out[:m]
+        )
+        driver.write(c, np.ascontiguousarray(out.T))
+
+    def run(work):
+        for each in work:
+            gemm(*each.as_gemm(1, 0, lambda at: at)) if isinstance(
+                each, Product
+            ) else driver.launch(each)
+
+    driver.library, driver.run, driver.sequence = "host BLAS", run, lambda work: lambda: run(work)
+    monkeypatch.setattr("nunn_backends.device.schedule.LIBRARY_FLOPS", 2 * 21 * 300)
+    case = checks.Case([19, 35, 50, 3], checks.Tanh(), checks.ENDINGS[1], checks.Adam(), 21)
+    checks.gradients(backend, dtype, case)
+    assert checks.training(backend, dtype, case).endswith("with host BLAS")
 
 
 def test_the_host_does_not_wait_inside_an_epoch(monkeypatch):

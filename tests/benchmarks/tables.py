@@ -70,7 +70,8 @@ def main():
     options, ratios = parser.parse_args(), []
     warnings.simplefilter("ignore")
     print(
-        "| Table, target | Rows | nunn | scikit-learn MLP | Boosting | nunn / MLP | nunn / boosting |"
+        "| Table, target | Rows | nunn | scikit-learn MLP | Boosting | nunn / MLP | nunn "
+        "/ boosting |"
     )
     print("| --- " * 7 + "|")
     for file, target in (table.rsplit(":", 1) for table in options.tables):

@@ -113,7 +113,8 @@ def test_a_kill_during_a_save_leaves_the_old_model():
     network().save("m.json")
     before = Path("m.json").read_bytes()
     run_python(
-        "import nunn, os; os.fsync = lambda _: os._exit(0); nunn.MlpMatrixNN([9, 9]).save('m.json'); 1 / 0"
+        "import nunn, os; os.fsync = lambda _: os._exit(0); nunn.MlpMatrixNN([9, "
+        "9]).save('m.json'); 1 / 0"
     )
     assert Path("m.json").read_bytes() == before
 

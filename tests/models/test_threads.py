@@ -46,17 +46,20 @@ def test_children_train_after_the_parent_did():
 import multiprocessing, numpy as np, nunn
 
 def fit(backend):
-    net = nunn.MlpMatrixNN([1000, 1100, 2], backend=backend, seed=0)  # large enough to look for a GPU
+    net = nunn.MlpMatrixNN([1000, 1100, 2], backend=backend, seed=0)
     return net.fit(np.ones((64, 1000)), np.ones((64, 2)), epochs=2).loss
 
 if __name__ == "__main__":
-    nunn.MlpMatrixNN([1000, 1100, 2], backend="auto")
+    nunn.MlpMatrixNN([1000, 1100, 2], backend="auto")  # large enough to look for a GPU
     expected = fit("c:threads=2")
     for method in ("fork", "spawn"):
         with multiprocessing.get_context(method).Pool(2) as pool:
             print(pool.map(fit, ["c:threads=2"] * 2) == [expected] * 2)
 """
-    code = f"import pathlib, runpy; pathlib.Path('w.py').write_text({script!r}); runpy.run_path('w.py', run_name='__main__')"
+    code = (
+        f"import pathlib, runpy; pathlib.Path('w.py').write_text({script!r}); "
+        "runpy.run_path('w.py', run_name='__main__')"
+    )
     assert run_python(code, timeout=60).split()[:2] == ["True", "True"]
 
 
@@ -70,7 +73,7 @@ def test_many_updates_and_many_models_leave_memory_threads_and_files_flat():
             for _ in range(updates):
                 net.train_batch(x, y)
             for _ in range(models):
-                nunn.MlpMatrixNN([8, 500, 2]).fit(np.ones((64, 8)), np.ones((64, 2)), batch_size=64, progress=False)
+                nunn.MlpMatrixNN([8, 500, 2]).train_batch(np.ones((64, 8)), np.ones((64, 2)))
             net.save(text := io.StringIO())
             threads = len(os.listdir("/proc/self/task")) if os.path.exists("/proc") else 0
             print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, threads, text.tell())

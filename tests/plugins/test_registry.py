@@ -42,7 +42,8 @@ def backend_plugin(name, version=1):
 
         @nunn.hookimpl
         def nunn_backends():
-            return [nunn.BackendEntry(name="{name}", interface_version={version}, factory=lambda: Mine)]
+            entry = dict(name="{name}", interface_version={version}, factory=lambda: Mine)
+            return [nunn.BackendEntry(**entry)]
     """
 
 
@@ -162,5 +163,8 @@ def test_a_small_network_imports_nothing_heavy():
         "click",
         "onnx",
     }
-    code = f"import nunn, sys; nunn.MlpMatrixNN([9, 9]).predict([0] * 9); print({heavy} & set(sys.modules))"
+    code = (
+        "import nunn, sys; nunn.MlpMatrixNN([9, 9]).predict([0] * 9); "
+        f"print({heavy} & set(sys.modules))"
+    )
     assert run_python(code).strip() == "set()"

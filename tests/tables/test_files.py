@@ -152,7 +152,7 @@ def test_a_table_model_predicts_with_the_base_install_alone(cli):
     expected = predictions(cli, CLEAN)
     script = """
         import sys
-        sys.modules.update(dict.fromkeys(["duckdb", "joblib", "sklearn", "pandas", "onnx", "hypothesis"]))
+        sys.modules.update(dict.fromkeys("duckdb joblib sklearn pandas onnx hypothesis".split()))
         from nunn.cli.main import nunn, run
         for command in ("predict model.json t.csv", "export model.json m.onnx", "check numpy"):
             run(nunn, command.split())

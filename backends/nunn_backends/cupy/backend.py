@@ -137,12 +137,9 @@ class CupyDriver(Driver):
 
         dtype = work.spans[0].buffer.dtype
         gemm = cublas.sgemm if dtype == np.float32 else cublas.dgemm
-        a, b, c = (span.buffer.data.ptr + span.at * dtype.itemsize for span in work.spans)
-        (a_stride, b_stride, c_stride), factors = work.strides, np.array([1, 0], dtype)
+        factors = np.array([1, 0], dtype)
         one, zero = factors.ctypes.data, factors[1:].ctypes.data
-        # cuBLAS is column-major, so it computes cᵀ = bᵀ aᵀ.
-        shape = int(work.transpose_b), int(work.transpose_a), work.columns, work.rows, work.depth
-        arguments = *shape, one, b, b_stride, a, a_stride, zero, c, c_stride
+        arguments = work.as_gemm(one, zero, lambda at: at.buffer.data.ptr + at.at * dtype.itemsize)
 
         def multiply(kept: object = factors) -> None:
             gemm(cupy.cuda.device.get_cublas_handle(), *arguments)

@@ -40,6 +40,12 @@ class Product(NamedTuple):
     transpose_a: bool = False
     transpose_b: bool = False
 
+    def as_gemm(self, one: Any, zero: Any, address: Callable[[Span], Any]) -> tuple[Any, ...]:
+        """The arguments of BLAS's gemm, which is column-major and so computes cᵀ = bᵀ aᵀ."""
+        (a, b, c), (a_stride, b_stride, c_stride) = map(address, self.spans), self.strides
+        shape = int(self.transpose_b), int(self.transpose_a), self.columns, self.rows, self.depth
+        return *shape, one, b, b_stride, a, a_stride, zero, c, c_stride
+
 
 class Driver(ABC):
     """Work runs in the order given. Only `read` and `write` wait for it."""

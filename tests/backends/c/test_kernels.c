@@ -77,9 +77,8 @@ OUT_OF_LINE(log)
 OUT_OF_LINE(log1p)
 OUT_OF_LINE(tanh)
 
-    /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
-    static real *train_network(int layers, const int *sizes, int parts, int batch,
-                               double costs[2]) {
+/* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
+static real *train_network(int layers, const int *sizes, int parts, int batch, double costs[2]) {
     /* Interpreted formulas. Values are numbered: inputs, scalars, registers. */
 #define NUMBER(number, arity, name) name##_operation = number,
     enum { OPERATIONS(NUMBER) };
