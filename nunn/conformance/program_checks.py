@@ -76,6 +76,7 @@ FIXED = [
     Case([200, 150, 10], Tanh(), ENDINGS[2], OPTIMIZERS[0], 100, sparse=True),
     Case([130, 400, 5], Elu(), ENDINGS[3], Adagrad(), 2, sparse=True),
     Case([600, 530, 590, 3], Tanh(), ENDINGS[0], OPTIMIZERS[0], 330),
+    Case([700, 11, 4], Silu(), ENDINGS[1], Adam(), 140),
     Case([3, 5, 2], Tanh(), ENDINGS[6], Adam(), 4),
 ]
 

@@ -45,6 +45,11 @@ def as_array(values: object, name: str, adopt: Adopt) -> Array:
         raise DataError(f"{name} is not a rectangular array on the host: {error}") from None
 
 
+def to_host(array: Any) -> Array:
+    """A NumPy array, from one that a backend may have adopted."""
+    return np.asarray(array if isinstance(array, np.ndarray) else array.get())
+
+
 def as_numbers(array: Array, name: str) -> Array:
     """Check that an array holds real numbers."""
     if array.dtype.kind in "fiub":

@@ -26,6 +26,11 @@ def read_classes(classes: Iterable[Any], outputs: int) -> tuple[Label, ...]:
     return labels
 
 
+def as_labels(classes: Sequence[Label]) -> Array:
+    """The labels as an array, in which numbers among strings stay numbers."""
+    return np.array(classes, None if len(set(map(type, classes))) == 1 else object)
+
+
 def is_text(array: Array) -> bool:
     """Whether an array holds strings."""
     if array.dtype.kind == "O":

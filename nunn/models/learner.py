@@ -141,8 +141,8 @@ class Learner:
 
     def _train(self, data: Any, rows: Array, batch_size: int, steps: Steps) -> Array:
         started = time.perf_counter()
+        self.steps += len(steps.rates)  # first, since Ctrl-C arrives just as the call returns
         losses = self.program.train(data, rows, batch_size, steps)
-        self.steps += len(losses)
         seconds = max(time.perf_counter() - started, 1e-6)
         self._steps_a_call[batch_size] = int(len(losses) * CALL_SECONDS / seconds)
         return losses

@@ -6,8 +6,9 @@ from typing import Any, Self
 from numpy.typing import DTypeLike
 
 from nunn.backend import ComputeBackend, Plan, Program
-from nunn.backend.default_program import compile_plan
+from nunn.backend.default_program import DefaultProgram, compile_plan
 from nunn.formulas import Optimizer
+from nunn.models.arrays import to_host
 from nunn.models.layers import Layer
 from nunn.models.model import Model
 from nunn.models.model_file import Document
@@ -66,7 +67,9 @@ class MlpMatrixNN(Model):
         return NumericalProgram(self.backend, plan, self.gradient)
 
     def _adopt(self, values: object) -> Any:
-        return self.backend.adopt(values)
+        adopted = self.backend.adopt(values)
+        on_host = adopted is not None and isinstance(self._program, DefaultProgram)
+        return to_host(adopted) if on_host else adopted
 
     def _options(self) -> Document:
         return {"gradient": self.gradient.model_dump()}

@@ -19,7 +19,7 @@ from nunn.formulas.activations import Sigmoid, Softmax
 from nunn.models import arrays, host, model_file
 from nunn.models.dataset import Dataset, blocks
 from nunn.models.history import History
-from nunn.models.labels import predicted_numbers, read_classes
+from nunn.models.labels import as_labels, predicted_numbers, read_classes
 from nunn.models.layers import Layer, draw_weights, read_topology
 from nunn.models.learner import Learner
 from nunn.models.model_file import Document, Place, SavedNetwork, describe
@@ -65,9 +65,10 @@ class Model(ABC):
         self.seed = int.from_bytes(os.urandom(4)) if seed is None else whole_number("seed", seed, 0)
         self.classes = None if classes is None else read_classes(classes, output.size)
         self.notes: Document = {}
-        """Anything JSON can hold. It is saved with the model."""
+        """A dict of anything that JSON can hold. It is saved with the model."""
         self._outputs_are_shares = isinstance(output.activation, Softmax | Sigmoid)
         self._row_shape = (self.inputs,)
+        self._fits = 0  # that are running
         self._lock = threading.RLock()
         self._start(resolve(Optimizer, optimizer), epochs=0)
         state = np.zeros(self._plan.state_shape, self.dtype)
@@ -165,17 +166,23 @@ class Model(ABC):
         with self._lock:
             dataset = self._dataset(x, y, sample_weight)
             held_out = None if validation is None else self._validation(validation, dataset)
-            self.classes = dataset.classes
-            return train(
-                self._learner,
-                training,
-                dataset,
-                held_out,
-                seed=self.seed,
-                after_epoch=after_epoch,
-                progress=progress,
-                resume=resume,
-            )
+            classes, steps = self.classes, self._learner.steps
+            self.classes, self._fits = dataset.classes, self._fits + 1
+            try:
+                return train(
+                    self._learner,
+                    training,
+                    dataset,
+                    held_out,
+                    seed=self.seed,
+                    after_epoch=after_epoch,
+                    progress=progress,
+                    resume=resume,
+                )
+            finally:
+                self._fits -= 1
+                if self._learner.steps == steps:  # a refused call must not fix the labels
+                    self.classes = classes
 
     def train_batch(
         self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -212,8 +219,8 @@ class Model(ABC):
 
     def classify(self, x: ArrayLike | arrays.LazyRows) -> Any:
         """The label of each row's largest output. A single output means class 1 above 0.5."""
-        numbers = predicted_numbers(self.predict(x))
-        return numbers[()] if self.classes is None else np.asarray(self.classes)[numbers]
+        numbers = predicted_numbers(arrays.to_host(self.predict(x)))
+        return numbers[()] if self.classes is None else as_labels(self.classes)[numbers]
 
     def cost(
         self, x: ArrayLike | arrays.LazyRows, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -256,6 +263,10 @@ class Model(ABC):
     def set_optimizer(self, optimizer: object) -> None:
         """Change the optimizer. Its moments and the step count start again from zero."""
         with self._lock:
+            if self._fits:
+                raise ConfigError(
+                    "the optimizer cannot change during fit: use a schedule, or stop from the callback and call fit again"
+                )
             parameters = self._program.read()[0]
             self._start(resolve(Optimizer, optimizer), self._learner.epochs)
             state = np.zeros(self._plan.state_shape, self.dtype)
@@ -346,7 +357,7 @@ class Model(ABC):
                 "epochs": self._learner.epochs,
                 "steps": self._learner.steps,
                 "classes": self.classes and list(self.classes),
-                "notes": self.notes,
+                "notes": model_file.checked_notes(self.notes),
                 "options": self._options(),
                 "layers": layers,
             }

@@ -100,6 +100,13 @@ def describe(formula: Named) -> Document:
     return {"name": formula.name, **formula.model_dump(mode="json")}
 
 
+def checked_notes(notes: object) -> Document:
+    """Notes that will load again."""
+    if not isinstance(notes, dict):
+        raise ModelFileError(f"a model's notes must be a dict, not {notes!r:.60}")
+    return notes
+
+
 def plugin_owners(formulas: list[Named]) -> dict[str, dict[str, str]]:
     """Who provides each formula that nunn does not."""
     owners: dict[str, dict[str, str]] = {}
@@ -115,6 +122,8 @@ def write_json(document: Document, place: Place) -> None:
         text = json.dumps(document, indent=1, allow_nan=False) + "\n"
     except (TypeError, ValueError) as error:
         raise ModelFileError(f"the model's notes cannot be saved as JSON: {error}") from None
+    if len(text) > MAX_MODEL_FILE_BYTES:
+        raise ModelFileError(f"a file of over {MAX_MODEL_FILE_BYTES:,} bytes could not be loaded")
     if isinstance(place, str | os.PathLike):
         with replacing(place) as stream:
             stream.write(text.encode())

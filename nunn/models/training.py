@@ -66,6 +66,11 @@ def train(
     """Run epochs until one of the reasons to stop holds."""
     if training.patience and validation is None:
         raise ConfigError("early stopping (patience) needs a validation set")
+    if resume is not None and not (
+        isinstance(resume, History)
+        and len(resume.validation_loss) == len(resume.loss) * bool(validation)
+    ):
+        raise ConfigError("resume takes the History of a stopped fit with the same arguments")
     history = History() if resume is None else deepcopy(resume)
     done = len(history.loss)
     if done and training.patience and history.best_epoch != done:

@@ -10,6 +10,7 @@ from nunn.backend import Array
 from nunn.formulas import OPERATIONS, trace
 from nunn.formulas.activations import Sigmoid
 from nunn.formulas.losses import CrossEntropy
+from nunn.models.arrays import to_host
 from nunn.models.history import History
 from nunn.models.host import layer_outputs
 from nunn.models.model import Model
@@ -162,10 +163,11 @@ def diagnose(model: Model, history: History, x: Any, y: Any) -> Diagnosis:
     """Read a run, given its training examples. Only a sample of them is used."""
     dataset = model._dataset(x, y, None)
     rows = dataset.rows(np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS]))
+    x, y = to_host(rows.x), to_host(rows.y)
     with np.errstate(all="ignore"):
-        yardstick = _cost_of_knowing_nothing(model, rows.y)
-        struggling = not model.cost(rows.x, rows.y) < 0.5 * yardstick
-        problems = [*_input_problems(rows.x), *_unit_problems(model, rows.x, struggling)]
+        yardstick = _cost_of_knowing_nothing(model, y)
+        struggling = not model.cost(x, y) < 0.5 * yardstick
+        problems = [*_input_problems(x), *_unit_problems(model, x, struggling)]
         if struggling:
-            problems += _gradient_problems(model.gradients(rows.x, rows.y))
+            problems += _gradient_problems(model.gradients(x, y))
     return Diagnosis(_verdict(history, yardstick), problems)

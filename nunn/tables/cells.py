@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def distinct(cells: Array) -> tuple[list[str], Array]:
 
 def category_key(text: str) -> str:
     """Categories match whatever their case and spacing, and 3.0 is 3. A gap is ""."""
-    key = " ".join(text.casefold().split())
+    key = " ".join(normalize("NFKC", text).casefold().split())
     return "" if key in GAPS else re.sub(r"^(-?\d+)[.,]0$", r"\1", key)
 
 

@@ -13,6 +13,7 @@ from nunn.drawing.sketch import sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.models import model_file
 from nunn.models.arrays import LazyRows
+from nunn.models.labels import as_labels
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model_file import Document
 from nunn.models.outcome import Outcome
@@ -114,7 +115,7 @@ class TableModel:
         """The likeliest label of each row."""
         if len(self.targets) > 1 or not self.targets[0].classes:
             raise ConfigError("classify is for a model with one target of classes: use predict")
-        return np.asarray(self.targets[0].classes)[self.predict(data).argmax(axis=-1)]
+        return as_labels(self.targets[0].classes)[self.predict(data).argmax(axis=-1)]
 
     def evaluate(self, data: Any) -> dict[str, dict[str, Any]]:
         """Each target's scores, on the rows that have it."""
@@ -151,7 +152,7 @@ class TableModel:
             "columns": [column.model_dump() for column in self.columns],
             "left_out": self.left_out,
             "targets": [target.model_dump() for target in self.targets],
-            "notes": self.notes,
+            "notes": model_file.checked_notes(self.notes),
             "networks": [[net._document() for net in networks] for networks in self.networks],
         }
         model_file.write_model("TableModel", body, place)

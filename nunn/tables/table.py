@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -16,7 +17,7 @@ TEXT = np.dtypes.StringDType()
 
 def name_key(name: str) -> str:
     """Names match whatever their case and spacing."""
-    return re.sub(r"[\s_]+", "", name.casefold())
+    return re.sub(r"[\s_]+", "", normalize("NFKC", name).casefold())
 
 
 def _as_cells(name: str, values: Any) -> Array:

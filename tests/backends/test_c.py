@@ -66,13 +66,30 @@ def test_any_number_of_threads_is_repeatable_and_right(count):
         net.fit(x, y, epochs=2, batch_size=50)
         net.fit(x[:20], y[:20], batch_size=1)
         net.train_batch(x, y)
-    assert nets[0]._program.parts > 1
+    assert nets[0]._program.cut.parts > 1
     assert bits(nets[0]) == bits(nets[1])
     np.testing.assert_allclose(flat(nets[0].get_weights()), flat(nets[2].get_weights()), atol=1e-12)
 
 
 def test_a_small_network_stays_on_one_thread():
-    assert threads.best_parts((4, 8, 3), 16, 8, 64) == 1
+    assert threads.best_cut((4, 8, 3), 16, 8, 64).parts == 1
+
+
+@pytest.mark.parametrize("sizes", [[900, 3], [900, 5, 40, 3]])
+def test_a_narrow_first_layer_slices_its_inputs(sizes):
+    x, y = examples(300, 900)
+    nets = [
+        network(sizes, optimizer="sgd", dtype="float64", backend=b)
+        for b in ("c:threads=3", "numpy")
+    ]
+    assert nets[0].fit(x, y, batch_size=128).loss == pytest.approx(
+        nets[1].fit(x, y, batch_size=128).loss
+    )
+    assert nets[0]._program.cut == (3, True)
+    np.testing.assert_allclose(*(flat(net.get_weights()) for net in nets), atol=1e-12)
+    x[5, 899] = np.inf
+    with pytest.raises(nunn.DataError, match="column 899"):
+        nets[0].fit(x, y, batch_size=128)
 
 
 def test_a_row_predicts_the_same_bits_alone_and_in_any_batch():

@@ -149,6 +149,8 @@ def test_device_arrays_stay_on_the_device(library, monkeypatch):
     assert bits(on_host) == bits(on_device)
     cupy.testing.assert_array_equal(on_device.predict(move(x)), on_host.predict(x))
     assert isinstance(on_device.predict(move(x)), cupy.ndarray)
+    assert on_device.classify(move(x)).tolist() == on_host.classify(x).tolist()
+    assert nunn.diagnose(on_device, nunn.History([1.0]), move(x), move(y)).problems == []
     x[7, 1] = np.nan
     with pytest.raises(nunn.DataError, match="row 7, column 1"):
         on_device.fit(move(x), move(y))

@@ -47,6 +47,12 @@ X, Y = examples()
         (lambda: network().fit(X, Y, validation=(X * np.nan, Y)), "validation set, x has NaN"),
         (lambda: network().fit(X, Y, schedule="cosin"), "Did you mean 'cosine'"),
         (lambda: network().fit(X, Y, epochs=3, schedule="cosine:epochs=2"), "ends at epoch 2"),
+        (lambda: network().fit(X, Y, resume=True), "History"),
+        (lambda: network().fit(X, Y, resume=nunn.History([1]), validation=(X, Y)), "same arg"),
+        (
+            lambda: network().fit(X, Y, callbacks=[lambda n, _: n.set_optimizer("sgd")]),
+            "during fit",
+        ),
         (lambda: network().fit(X, Y, callbacks=print), "list of functions"),
         (lambda: network().fit(X, Y, sample_weight=np.zeros(60)), "all zero"),
         (lambda: network().fit(X, Y, sample_weight=-np.ones(60)), "negative"),
@@ -95,6 +101,14 @@ def test_a_diverging_single_step_is_undone(backend):
     with pytest.raises(nunn.DivergenceError, match="step 1"):
         net.train_batch(X, np.full((60, 3), 1e4))
     assert bits(net) == before
+
+
+def test_a_refused_fit_learns_no_labels_and_mixed_labels_keep_their_types():
+    net = network()
+    with pytest.raises(nunn.DataError):
+        net.fit(X * np.nan, np.array(["a", "b", "c"])[Y])
+    assert net.classes is None
+    assert set(network(classes=[1, 2, "other"]).classify(X)) == {1, 2, "other"}
 
 
 def test_a_large_but_steady_loss_is_not_divergence():

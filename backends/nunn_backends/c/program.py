@@ -8,7 +8,7 @@ import numpy as np
 from nunn.backend import Array, Plan, Program, Rows, Steps
 from nunn.errors import DataError, NotFiniteError
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
-from nunn_backends.c.threads import WAKE_COST, best_parts
+from nunn_backends.c.threads import WAKE_COST, Cut, best_cut
 
 _LOSS_INPUTS = {"logits": lib.LOGITS, "softmax": lib.SOFTMAX, "log_softmax": lib.LOG_SOFTMAX}
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
@@ -57,7 +57,7 @@ class NativeProgram(Program):
                 "plain": ffi.from_buffer(self._plain),
             },
         )
-        self._lay_out(1)
+        self._lay_out(Cut(1, False))
         self._batch = 0  # that the parts and the scratch memory were chosen for
         self._scratch, self._scratch_size = ffi.NULL, 0
         self._reserve(lib.nunn_infer_bytes(self._net, 1, 1))
@@ -65,11 +65,6 @@ class NativeProgram(Program):
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
         self._row_cost = plan.parameter_count / self._lanes + 30
-
-    @property
-    def parts(self) -> int:
-        """How many threads the latest training asked for."""
-        return int(self._net.parts)
 
     def read(self) -> Array:
         return self._to_rows(self._state)
@@ -81,13 +76,13 @@ class NativeProgram(Program):
                 plain[0][...], plain[1][...] = values
             lib.nunn_exchange(self._net, ffi.from_buffer(slot), self._net.plain, False)
 
-    def checkpoint(self) -> tuple[int, Array]:
-        return self._net.parts, self._state.copy()
+    def checkpoint(self) -> tuple[Cut, Array]:
+        return self.cut, self._state.copy()
 
-    def rollback(self, checkpoint: tuple[int, Array]) -> None:
-        parts, state = checkpoint
-        if parts != self.parts:
-            self._lay_out(parts)
+    def rollback(self, checkpoint: tuple[Cut, Array]) -> None:
+        cut, state = checkpoint
+        if cut != self.cut:
+            self._lay_out(cut)
         self._state[...], self._plain_is_current, self._batch = state, False, 0
 
     def is_finite(self) -> bool:
@@ -136,13 +131,13 @@ class NativeProgram(Program):
             raise DataError(f"expected {self.plan.dtype} {shape}, not {array.dtype} {array.shape}")
         return ffi.from_buffer(array)
 
-    def _lay_out(self, parts: int) -> None:
+    def _lay_out(self, cut: Cut) -> None:
         trial = ffi.new("Network *", self._net[0])
-        trial.parts = parts
+        trial.parts, trial.slice_inputs = cut
         trial.slot_size, slots = lib.nunn_slot_size(trial), self.plan.state_shape[0]
         state = aligned(slots * trial.slot_size, self.plan.dtype).reshape(slots, -1)
         trial.state = ffi.from_buffer(state)
-        self._net, self._state = trial, state  # together, so that a failure above changes nothing
+        self._net, self._state, self.cut = trial, state, cut  # only once nothing can fail
 
     def _prepare(self, batch: int) -> None:
         if batch == self._batch:
@@ -150,21 +145,22 @@ class NativeProgram(Program):
         if not 0 < batch <= MAX_BATCH:
             raise DataError(f"a batch has 1 to {MAX_BATCH:,} rows, not {batch:,}")
         self._batch = 0
-        parts = best_parts(self.plan.sizes, batch, self._lanes, self.threads)
-        if parts != self.parts:
-            self._cut_into(parts)
+        cut = best_cut(self.plan.sizes, batch, self._lanes, self.threads)
+        if cut != self.cut:
+            self._cut_into(cut)
         self._reserve(lib.nunn_train_bytes(self._net, batch))
         self._batch, self._paces[0] = batch, (0, 0, 0)
 
-    def _cut_into(self, parts: int) -> None:
-        old_net, old_state, self._plain_is_current = self._net, self._state, False
+    def _cut_into(self, cut: Cut) -> None:
+        old_net, old_state, old_cut = self._net, self._state, self.cut
+        self._plain_is_current = False
         try:
-            self._lay_out(parts)
+            self._lay_out(cut)
             for old, new in zip(old_state, self._state, strict=True):
                 lib.nunn_exchange(old_net, ffi.from_buffer(old), old_net.plain, True)
                 lib.nunn_exchange(self._net, ffi.from_buffer(new), old_net.plain, False)
         except BaseException:  # Ctrl-C here must not leave half of the weights
-            self._net, self._state = old_net, old_state
+            self._net, self._state, self.cut = old_net, old_state, old_cut
             raise
 
     def _reserve(self, size: int) -> None:

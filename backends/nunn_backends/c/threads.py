@@ -2,8 +2,8 @@
 
 import math
 import os
-from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 _QUOTA_FILES = [
     ["/sys/fs/cgroup/cpu.max"],
@@ -12,6 +12,9 @@ _QUOTA_FILES = [
 
 # Costs are in vector multiply-adds, which take about a cycle each.
 UPDATE_COST = 12  # of one vector of parameters
+GATHER_COST = 16  # of one vector of inputs
+TRANSPOSE_COST = 4  # of one vector of weights
+NARROW_VECTORS = 3
 BARRIER_COST = 2_500
 CROSSING_COST = 12  # of one vector that moves from one core's cache to another's
 WAKE_COST = 400_000
@@ -37,21 +40,36 @@ def available_threads() -> int:
     return int(min(cores or 1, cpu_quota(), limit))
 
 
-def best_parts(sizes: tuple[int, ...], batch: int, lanes: int, threads: int) -> int:
-    """Into how many slices to cut the hidden layers. It never depends on timing: it fixes bits."""
-    if len(sizes) == 2:
-        return 1
+class Cut(NamedTuple):
+    """Into how many parts a network is sliced, and whether its inputs are too."""
+
+    parts: int
+    slice_inputs: bool
+
+
+def best_cut(sizes: tuple[int, ...], batch: int, lanes: int, threads: int) -> Cut:
+    """The cheapest by a cost model. It never depends on timing, since it fixes a result's bits."""
     vectors = [-(-size // lanes) for size in sizes]
 
-    def step_cost(parts: int) -> float:
+    def step_cost(cut: Cut) -> float:
+        parts, first = cut.parts, int(not cut.slice_inputs)
         own = [-(-count // parts) for count in vectors]
-        cost = sizes[0] * own[1] * (2 * batch + UPDATE_COST)
-        for layer, (_, outputs) in enumerate(pairwise(sizes[1:]), 1):
-            cost += outputs * own[layer] * (3 * batch + UPDATE_COST)
+        cost: float = batch * GATHER_COST * (own[0] if cut.slice_inputs else vectors[0])
+        cost += 0 if cut.slice_inputs else sizes[0] * own[1] * (2 * batch + UPDATE_COST)
+        for layer in range(first, len(sizes) - 1):
+            forward = own[layer] * lanes * vectors[layer + 1] * (batch + TRANSPOSE_COST)
+            cost += forward + sizes[layer + 1] * own[layer] * (
+                (2 if layer else 1) * batch + UPDATE_COST
+            )
         if parts == 1:
             return cost
-        crossing = (2 * sum(vectors[2:-1]) + parts * vectors[-1]) * batch * (parts - 1) / parts
-        barriers = (2 * len(sizes) - 5) * math.log2(parts)
+        shared = vectors[first + 1 : -1]
+        crossing = (2 * sum(shared) + parts * vectors[-1]) * batch * (parts - 1) / parts
+        barriers = (2 * len(shared) + 1) * math.log2(parts)
         return 1.1 * (cost + crossing * CROSSING_COST + barriers * BARRIER_COST)
 
-    return min(range(1, threads + 1), key=step_cost)
+    cuts = [Cut(parts, False) for parts in range(1, (threads if len(sizes) > 2 else 1) + 1)]
+    # Sliced inputs cannot skip their zeros, so they are for a layer too narrow to gain by that.
+    if vectors[1] <= NARROW_VECTORS and vectors[0] >= 2 * NARROW_VECTORS:
+        cuts += [Cut(parts, True) for parts in range(1, threads + 1)]
+    return min(cuts, key=step_cost)

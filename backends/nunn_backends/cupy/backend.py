@@ -103,7 +103,8 @@ class CupyDriver(Driver):
             )
 
     def sequence(self, work: Sequence[Launch | Product]) -> Callable[[], None]:
-        calls = [self._prepare(each) for each in work]
+        with self._on_device():
+            calls = [self._prepare(each) for each in work]
         # CuPy refuses cuBLAS inside a capture. Wide layers keep the device busy without a graph.
         uses_library = any(isinstance(each, Product) for each in work)
         if not uses_library:
@@ -164,9 +165,11 @@ class CupyBackend(DeviceBackend):
         if where is None or where()[0] != _DLPACK_CUDA:
             return None
         adopted = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-        if adopted.device.id != self.options.device:
+        # The core converts such arrays with CuPy, which works on the current device.
+        wanted, places = self.options.device, (adopted.device.id, runtime.getDevice())
+        if places != (wanted, wanted):
             raise BackendError(
-                f"an array is on CUDA device {adopted.device.id}, but the model is on device "
-                f"{self.options.device}: move it, or set the backend's `device`"
+                f"the model is on CUDA device {wanted}, but an array is on {places[0]} and the "
+                f"current device is {places[1]}: make and use it inside cupy.cuda.Device({wanted})"
             )
         return adopted

@@ -41,12 +41,13 @@ class NumpyBackend(ComputeBackend[Array]):
 
     @np.errstate(all="ignore")
     def map(self, formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        size = outputs[0].size
+        size, scalars = outputs[0].size, list(map(outputs[0].dtype.type, formula.scalars))
         if size <= BLOCK or any(matrix.size != size for matrix in inputs):
-            return _evaluate(formula, inputs, outputs)
+            return _evaluate(formula, [*inputs, *scalars], outputs)
+        flat = [matrix.reshape(-1) for matrix in (*inputs, *outputs)]
         for start in range(0, size, BLOCK):
-            blocks = [matrix.reshape(-1)[start : start + BLOCK] for matrix in (*inputs, *outputs)]
-            _evaluate(formula, blocks[: len(inputs)], blocks[len(inputs) :])
+            blocks = [values[start : start + BLOCK] for values in flat]
+            _evaluate(formula, blocks[: len(inputs)] + scalars, blocks[len(inputs) :])
 
     @np.errstate(all="ignore")
     def reduce(self, reduction: Reduction, matrix: Array, axis: int, out: Array) -> None:
@@ -66,9 +67,8 @@ def _if_less(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
 _OPERATIONS = {**OPERATIONS, "if_less": _if_less}
 
 
-def _evaluate(formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-    scalars = map(outputs[0].dtype.type, formula.scalars)
-    results = formula.evaluate(_OPERATIONS, [*inputs, *scalars])
+def _evaluate(formula: Formula, arguments: Sequence[Any], outputs: Sequence[Array]) -> None:
+    results = formula.evaluate(_OPERATIONS, arguments)
     # A result that is simply an input must not change when an output overwrites that input.
     results = [
         result.copy() if number < formula.inputs else result

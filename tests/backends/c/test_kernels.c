@@ -78,7 +78,8 @@ OUT_OF_LINE(log1p)
 OUT_OF_LINE(tanh)
 
 /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
-static real *train_network(int layers, const int *sizes, int parts, int batch, double costs[2]) {
+static real *train_network(int layers, const int *sizes, int parts, bool slice_inputs, int batch,
+                           double costs[2]) {
     /* Interpreted formulas. Values are numbered: inputs, scalars, registers. */
 #define NUMBER(number, arity, name) name##_operation = number,
     enum { OPERATIONS(NUMBER) };
@@ -92,21 +93,19 @@ static real *train_network(int layers, const int *sizes, int parts, int batch, d
     const Formula loss = {-1, 2, 0, 2, 2, loss_code, (int[]){3, 2}, NULL};
     const Formula sgd = {.builtin = 0, .inputs = 3, .scalars = 2, .outputs = 2};
     Pace paces[2] = {0};
-    Network net = {&KERNELS,
-                   layers,
-                   sizes,
-                   (Formula[]){relu, relu, relu},
-                   (Formula[]){with_slope, with_slope},
-                   &loss,
-                   &sgd,
-                   true,
-                   LOG_SOFTMAX,
-                   parts,
-                   0,
-                   NULL,
-                   NULL,
-                   paces,
-                   paces + 1};
+    Network net = {.kernels = &KERNELS,
+                   .layers = layers,
+                   .sizes = sizes,
+                   .activations = (Formula[]){relu, relu, relu},
+                   .hidden = (Formula[]){with_slope, with_slope},
+                   .loss = &loss,
+                   .update = &sgd,
+                   .softmax = true,
+                   .loss_input = LOG_SOFTMAX,
+                   .parts = parts,
+                   .slice_inputs = slice_inputs,
+                   .training = paces,
+                   .inference = paces + 1};
     size_t plain_size = 0;
     for (int layer = 0; layer < layers; layer++)
         plain_size += (sizes[layer] + 1) * stride_for(sizes[layer + 1]);
@@ -135,10 +134,10 @@ static real *train_network(int layers, const int *sizes, int parts, int batch, d
     return plain;
 }
 
-static void test_training(int layers, const int *sizes, int parts, int batch) {
+static void test_training(int layers, const int *sizes, int parts, bool slice_inputs, int batch) {
     double alone[2], together[2];
-    const real *expected = train_network(layers, sizes, 1, batch, alone);
-    const real *found = train_network(layers, sizes, parts, batch, together);
+    const real *expected = train_network(layers, sizes, 1, false, batch, alone);
+    const real *found = train_network(layers, sizes, parts, slice_inputs, batch, together);
     CHECK(alone[1] < alone[0] && fabs(together[1] - alone[1]) <= 100 * EPSILON * alone[1]);
     for (int j = 0; j < sizes[1]; j++) CHECK(fabs(found[j] - expected[j]) <= 10 * EPSILON);
     free_all();
@@ -154,10 +153,12 @@ int main(void) {
     test_function(call_log, logl), test_function(call_log1p, log1pl);
 
     const FloatMode before = float_mode();
-    test_training(1, (int[]){5, 3}, 1, 1);
-    test_training(2, (int[]){70, 257, 3}, 2, 1);
-    test_training(3, (int[]){17, 257, 3, 2}, 3, 129);
-    test_training(3, (int[]){130, 300, 210, 19}, 2, 20);
+    test_training(1, (int[]){5, 3}, 1, false, 1);
+    test_training(2, (int[]){70, 257, 3}, 2, false, 1);
+    test_training(3, (int[]){17, 257, 3, 2}, 3, false, 129);
+    test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);
+    test_training(1, (int[]){70, 3}, 2, true, 9);
+    test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
     CHECK(((float_mode() ^ before) & FLUSH_BITS) == 0);
     puts("ok");
 }

@@ -36,6 +36,7 @@ typedef struct {
     const Formula *activations, *hidden, *loss, *update;
     int softmax, loss_input;
     int parts;        /* slices of each hidden layer; they fix the order of sums */
+    int slice_inputs; /* whether the inputs are sliced too, for a narrow first layer */
     size_t slot_size; /* of `state`, from nunn_slot_size */
     void *state;      /* [parameters, then each moment][slot_size], laid out for training */
     void *plain;      /* each layer's [inputs + 1][stride], with the bias last, for prediction */

@@ -20,14 +20,15 @@ static Batch take_batch(Arena *arena, int rows, int inputs) {
     return batch;
 }
 
-static void gather(const Network *net, const Examples *examples, Batch *batch) {
+/* Copies `count` inputs of each row, from `first` on. */
+static void gather_columns(const Network *net, const Examples *examples, Batch *batch, int first,
+                           int count, Matrix copy) {
     const int inputs = net->sizes[0], outputs = net->sizes[net->layers], rows = batch->rows;
-    const int whole = inputs / LANES * LANES;
+    const int whole = count / LANES * LANES;
     /* Shuffled rows defeat the hardware's prefetcher, so ask for them a few kilobytes ahead. */
-    const int ahead = least(32, 1 + 1024 / inputs);
-    const real *x = examples->x, *y = examples->y;
+    const int ahead = least(32, 1 + 1024 / count);
+    const real *x = (const real *)examples->x + first, *y = examples->y;
     const int64_t *order = batch->order, rows_left = batch->rows_left;
-    const Matrix copy = batch->x;
     vec tainted = splat(0);
     for (int i = 0; i < rows; i++) {
         const int64_t later = order[i + ahead < rows_left ? i + ahead : i];
@@ -43,15 +44,22 @@ static void gather(const Network *net, const Examples *examples, Batch *batch) {
             store(to + j, load(from + j));
             seen = taint(seen, load(from + j));
         }
-        if (whole < inputs) {
-            const vec rest = load_first(from + whole, inputs - whole);
+        if (whole < count) {
+            const vec rest = load_first(from + whole, count - whole);
             store(to + whole, rest);
             seen = taint(seen, rest);
         }
         tainted = taint(tainted, seen);
     }
     batch->finite &= is_clean(tainted);
-    find_zeros(&batch->zeros, copy, rows, inputs, SPARSE_INPUT_PERCENT);
+}
+
+/* Whole rows, with where their zeros are. */
+static void gather(const Network *net, const Examples *examples, Batch *batch) {
+    const int inputs = net->sizes[0], rows = batch->rows;
+    const int64_t *order = batch->order, rows_left = batch->rows_left;
+    gather_columns(net, examples, batch, 0, inputs, batch->x);
+    find_zeros(&batch->zeros, batch->x, rows, inputs, SPARSE_INPUT_PERCENT);
     if (batch->zeros.sparse) {
         const Mask mask = batch->zeros.by_row;
         transpose_mask(rows, inputs, mask, batch->zeros.by_column);
@@ -61,5 +69,5 @@ static void gather(const Network *net, const Examples *examples, Batch *batch) {
                 batch->used[word] |= mask.bits[i * mask.words + word];
     }
     const int64_t *end = order + (rows_left < 2 * (int64_t)rows ? rows_left : 2 * (int64_t)rows);
-    batch->next = (Upcoming){order + rows, end, (const char *)x, inputs * sizeof(real), 0};
+    batch->next = (Upcoming){order + rows, end, examples->x, inputs * sizeof(real), 0};
 }

@@ -2,7 +2,10 @@
  *
  * The units of each hidden layer are cut into `parts` slices. A part owns the weights that leave
  * its units and, in the first layer, those that enter them. Each of its blocks is stored as
- * [units on the other side][own units], so its weights never leave the core that runs it. */
+ * [units on the other side][own units], so its weights never leave the core that runs it.
+ *
+ * A narrow first layer would give the parts too little to share. With `slice_inputs`, they own
+ * slices of the inputs instead, and the first layer is like any other. */
 #pragma once
 #include "kernels.h"
 #include "transpose.h"
@@ -14,9 +17,9 @@ static size_t stride_for(int columns) {
 }
 
 typedef struct {
-    int rows;         /* the layer's inputs in the first layer, and its outputs after that */
+    int rows;         /* the layer's inputs if the weights enter, and else its outputs */
     int first, units; /* the part's slice of the other dimension */
-    int biases;       /* the part's own in the first layer; after that, part 0 has them all */
+    int biases;       /* the part's own if the weights enter; else part 0 has them all */
     int strip;        /* rows of the gradient computed at a time */
     size_t stride, weights_at, biases_at;
 } Block;
@@ -43,16 +46,20 @@ static Matrix take_matrix(Arena *arena, int rows, int columns) {
     return (Matrix){take(arena, rows * stride, sizeof(real)), stride};
 }
 
+/* Whether a layer's blocks hold the weights that enter a part's units, not those that leave. */
+INLINE bool enters(const Network *net, int layer) { return layer == 0 && !net->slice_inputs; }
+
 /* The block that comes next in a slot, which runs by part and then by layer. */
 static Block next_block(const Network *net, int part, int layer, size_t *offset) {
-    const int size = net->sizes[most(layer, 1)], vectors = vectors_for(size);
+    const bool entering = enters(net, layer);
+    const int size = net->sizes[entering ? 1 : layer], vectors = vectors_for(size);
     /* The last slice is the ragged one, so it gets any extra vector. Part 0 is never empty. */
     const int slices = least(net->parts, vectors);
     const int first = vectors * part / slices * LANES;
     const int end = least(size, vectors * (part + 1) / slices * LANES);
-    Block block = {.rows = net->sizes[layer ? layer + 1 : 0], .first = first};
+    Block block = {.rows = net->sizes[entering ? 0 : layer + 1], .first = first};
     block.units = most(end - first, 0);
-    block.biases = layer == 0 ? block.units : part == 0 ? block.rows : 0;
+    block.biases = entering ? block.units : part == 0 ? block.rows : 0;
     block.stride = block.units ? stride_for(block.units) : 0;
     block.weights_at = *offset;
     block.biases_at = block.weights_at + block.rows * block.stride;
@@ -80,7 +87,7 @@ static void exchange(const Network *net, void *slot, void *plain_layers, int to_
             const Block block = next_block(net, part, layer, &offset);
             const size_t stride = stride_for(net->sizes[layer + 1]);
             real *own = (real *)slot + block.weights_at, *bias = plain + net->sizes[layer] * stride;
-            if (block.units && layer == 0)
+            if (block.units && enters(net, layer))
                 for (int row = 0; row < block.rows; row++)
                     copy_either_way(own + row * block.stride, plain + row * stride + block.first,
                                     block.units, to_plain);
@@ -91,8 +98,9 @@ static void exchange(const Network *net, void *slot, void *plain_layers, int to_
                 transpose(block.units, block.rows, plain + block.first * stride, stride, own,
                           block.stride);
             if (block.biases)
-                copy_either_way((real *)slot + block.biases_at, bias + (layer ? 0 : block.first),
-                                block.biases, to_plain);
+                copy_either_way((real *)slot + block.biases_at,
+                                bias + (enters(net, layer) ? block.first : 0), block.biases,
+                                to_plain);
             plain = bias + stride;
         }
     }

@@ -66,9 +66,9 @@ static void learn_rows(const Step *step, const Block *block, Matrix other, const
                                  .b_stride = own.stride,
                                  .c = step->desk->strip,
                                  .c_stride = block->stride};
-        const Mask mask = {zeros->by_column.bits + row * zeros->by_column.words,
-                           zeros->by_column.words};
-        compute(step, &product, zeros->sparse && step->rows > 1 ? &mask : NULL);
+        const Mask all = zeros->by_column;
+        const bool sparse = zeros->sparse && step->rows > 1;
+        compute(step, &product, sparse ? &(Mask){all.bits + row * all.words, all.words} : NULL);
         update(step, block->weights_at + row * block->stride, product.rows * block->stride, false);
     }
 }

@@ -55,21 +55,34 @@ static void add_partials(const Step *step, int layer, int first, int columns, Ma
     }
 }
 
+/* The terms of a layer's z that come from a part's own inputs or units, `a`. */
+static void pass_on(const Step *step, const Share *share, Matrix a) {
+    const Block *block = &share->block;
+    Product product = with_block(step, a, block, share->partial[step->number & 1]);
+    product.depth = block->units, product.columns = block->rows, product.b_transposed = true;
+    if (block->biases) product.start = (real *)step->net->state + block->biases_at;
+    compute(step, &product, row_mask(hidden_zeros(step, a, product.depth, product.columns)));
+}
+
+static void pass_inputs_on(const Step *step, int part) {
+    const Share *share = share_of(step, part, 0);
+    if (!share->block.units) return;
+    gather_columns(step->net, step->run->examples, &step->desk->batch, share->block.first,
+                   share->block.units, share->x);
+    pass_on(step, share, share->x);
+}
+
 /* a = f(z) for the part's units of a hidden layer, and then their terms of the next layer's z. */
 static void forward(const Step *step, int part, int layer) {
     Share *own = share_of(step, part, layer), *next = own + 1;
     const Block *leaving = &next->block;
     if (!leaving->units) return;
-    if (layer == 0) enter(step, own, own->a);
+    if (enters(step->net, layer)) enter(step, own, own->a);
     else if (step->net->parts > 1)
         add_partials(step, layer, leaving->first, leaving->units, own->a);
     vec *a = (vec *)own->a.data, *slope = (vec *)own->slope.data;
     apply(&step->net->hidden[layer], step->rows * own->a.stride / LANES, &a, (vec *[]){a, slope});
-
-    Product product = with_block(step, own->a, leaving, next->partial[step->number & 1]);
-    product.depth = leaving->units, product.columns = leaving->rows, product.b_transposed = true;
-    if (leaving->biases) product.start = (real *)step->net->state + leaving->biases_at;
-    compute(step, &product, row_mask(hidden_zeros(step, own->a, product.depth, product.columns)));
+    pass_on(step, next, own->a);
 }
 
 /* The output delta. Returns the summed loss. */
@@ -109,8 +122,10 @@ static void backward(const Step *step, int part, int layer) {
     if (!block->units) return;
     const Matrix delta =
         layer == step->net->layers - 1 ? step->desk->output_delta : share->all_deltas;
-    if (layer == 0) {
+    if (enters(step->net, layer)) {
         learn_first_layer(step, share, delta);
+    } else if (layer == 0) {
+        learn_rows(step, block, delta, &(Zeros){0}, share->x, 0, block->rows);
     } else {
         const Share *before = share - 1;
         const Zeros *zeros = hidden_zeros(step, delta, block->rows, block->units);
@@ -134,8 +149,13 @@ static void run_steps(void *context, int worker, int workers) {
         batch->rows_left = run->rows - step.number * run->batch;
         batch->rows = step.rows =
             batch->rows_left < run->batch ? (int)batch->rows_left : run->batch;
-        gather(net, run->examples, batch);
-        if (net->layers == 1) enter(&step, run->work.shares, run->work.shares->partial[0]);
+        if (net->slice_inputs) {
+            EACH_PART pass_inputs_on(&step, part);
+            pool_barrier(workers);
+        } else {
+            gather(net, run->examples, batch);
+            if (net->layers == 1) enter(&step, run->work.shares, run->work.shares->partial[0]);
+        }
         for (int layer = 0; layer < net->layers - 1; layer++) {
             EACH_PART forward(&step, part, layer);
             pool_barrier(workers);
@@ -144,7 +164,7 @@ static void run_steps(void *context, int worker, int workers) {
         if (worker == 0) run->losses[step.number] = loss;
         for (int layer = net->layers - 1; layer >= 0; layer--) {
             EACH_PART backward(&step, part, layer);
-            if (layer > 1) pool_barrier(workers);
+            if (layer > 0 && !enters(net, layer - 1)) pool_barrier(workers);
         }
     }
     if (step.number == run->steps) EACH_PART settle(&step, share_of(&step, part, 0), true);
@@ -172,5 +192,7 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
         pool_run(run_steps, &run, net->parts, net->training,
                  (double)(run.end_step - run.first_step));
     }
-    return run.work.desks[0].batch.finite ? DONE : NOT_FINITE;
+    for (int thread = 0; thread < net->parts; thread++)
+        if (!run.work.desks[thread].batch.finite) return NOT_FINITE;
+    return DONE;
 }

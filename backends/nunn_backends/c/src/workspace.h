@@ -6,6 +6,7 @@
 /* One part's share of one layer. */
 typedef struct {
     _Alignas(64) Block block;
+    Matrix x;        /* the first layer, with `slice_inputs`: [rows][own inputs] */
     Matrix a, slope; /* hidden layers: [rows][own units] */
     Matrix delta;    /* hidden layers: the own columns of `all_deltas` */
     Matrix all_deltas;
@@ -44,20 +45,21 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
     Workspace work = {take(arena, (size_t)net->parts * layers, sizeof(Share)), NULL};
     work.desks = take(arena, net->parts, sizeof(Desk));
     size_t offset = 0, strip = 0;
-    int widest = 0;
+    int widest = net->slice_inputs ? net->sizes[0] : 0;
     for (int part = 0; part < net->parts; part++)
         for (int layer = 0; layer < layers; layer++) {
             Share share = {.block = next_block(net, part, layer, &offset)};
             const int size = net->sizes[layer + 1];
             widest = most(widest, size);
-            if (layer == 0) share.updates = take(arena, net->sizes[0], sizeof(int64_t));
+            if (enters(net, layer)) share.updates = take(arena, net->sizes[0], sizeof(int64_t));
+            else if (layer == 0) share.x = take_matrix(arena, batch, share.block.units);
             if (layer < layers - 1) {
                 size_t ahead = offset;
                 const Block leaving = next_block(net, part, layer + 1, &ahead);
                 share.a = take_matrix(arena, batch, leaving.units);
                 share.slope = take_matrix(arena, batch, leaving.units);
-                /* Every part reads the delta of any layer but the first. */
-                if (layer == 0 || net->parts == 1)
+                /* Every part reads the whole delta, unless it owns the weights that enter. */
+                if (enters(net, layer) || net->parts == 1)
                     share.delta = share.all_deltas = take_matrix(arena, batch, leaving.units);
                 else if (part == 0)
                     share.delta = share.all_deltas = take_matrix(arena, batch, size);
@@ -67,7 +69,8 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
                 }
             }
             if (net->parts == 1 && layer < layers - 1) share.partial[0] = share.a;
-            else if (layer > 0 || layers == 1) share.partial[0] = take_matrix(arena, batch, size);
+            else if (!enters(net, layer) || layers == 1)
+                share.partial[0] = take_matrix(arena, batch, size);
             const bool alternate = layer == layers - 1 && net->parts > 1;
             share.partial[1] = alternate ? take_matrix(arena, batch, size) : share.partial[0];
             share.block.strip = share.block.units ? strip_rows(share.block.stride, batch) : 0;
@@ -76,7 +79,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             if (work.shares) work.shares[part * layers + layer] = share;
         }
     for (int thread = 0; thread < net->parts; thread++) {
-        Desk desk = {.batch = take_batch(arena, batch, net->sizes[0])};
+        Desk desk = {.batch = take_batch(arena, batch, net->slice_inputs ? 0 : net->sizes[0])};
         desk.zeros = take_zeros(arena, batch, widest);
         desk.tile = take_output_tile(arena, outputs);
         desk.output_delta = take_matrix(arena, batch, outputs);
