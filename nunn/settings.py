@@ -26,7 +26,12 @@ class Settings(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True
     )
 
-    def __init__(self, /, **values: Any) -> None:
+    def __init__(self, /, *unnamed: Any, **values: Any) -> None:
+        if unnamed:
+            raise ConfigError(
+                f"give {type(self).__name__} its settings by name: "
+                f"{', '.join(type(self).model_fields)}"
+            )
         try:
             super().__init__(**values)
         except ValidationError as error:

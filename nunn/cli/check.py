@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from nunn.cli.terminal import note, say
+from nunn.errors import ConfigError
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.plugins.registry import registry, resolve
 from nunn.plugins.selection import get_backend
-from nunn.settings import name_and_options
+from nunn.settings import name_and_options, suggest
 
 
 def _pending(subject: str, effort: int, self_test: bool) -> list[Any]:
@@ -20,6 +21,12 @@ def _pending(subject: str, effort: int, self_test: bool) -> list[Any]:
     if kinds and name not in claims["backend"]:
         formulas = [resolve(kind, subject) for kind in kinds]
         return [run for each in formulas for _, run in conformance.formula_checks(each, effort)]
+    if name not in claims["backend"]:
+        known = [each for names in claims.values() for each in names]
+        raise ConfigError(
+            (f"no backend or formula is named '{name}'. {suggest(name, known)}")
+            + registry().fault_notes()
+        )
     backend = get_backend(subject)
     note(f"Checking {backend.name} on {backend.device}")
     checks = (

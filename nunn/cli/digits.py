@@ -18,7 +18,11 @@ from nunn.loading import load
 @click.argument("model")
 @click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
 @click.option(
-    "--save-input", "folder", type=Path, metavar="FOLDER", help="Save what the network saw."
+    "--save-input",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Save what the network saw.",
 )
 @backend_option
 @json_option

@@ -8,6 +8,7 @@ from nunn.models.history import History
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
 from nunn.models.outcome import Outcome
+from nunn.reports.diagnosis import Diagnosis, diagnose
 
 
 class Job(ABC):
@@ -25,6 +26,10 @@ class Job(ABC):
     @abstractmethod
     def outcomes(self, *, for_report: bool) -> tuple[str, list[Outcome]]:
         """Which rows are scored, and their outcomes. There may be none unless `for_report`."""
+
+    def diagnosis(self, history: History) -> Diagnosis:
+        """The reading of the first network's run."""
+        return diagnose(self.first, history, self.arguments["x"], self.arguments["y"])
 
     @abstractmethod
     def predict_some(self, model: Any) -> bytes:

@@ -2,12 +2,21 @@
 
 import csv
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from nunn.cli.config import locate
-from nunn.cli.terminal import backend_option, columns, decimal_option, json_option, say, say_json
+from nunn.cli.terminal import (
+    backend_option,
+    columns,
+    decimal_option,
+    json_option,
+    note,
+    say,
+    say_json,
+)
 from nunn.data.images import image_outcome, read_images, read_pixels
 from nunn.data.table_files import read_table
 from nunn.errors import DataError
@@ -15,7 +24,15 @@ from nunn.loading import load
 from nunn.models.outcome import Outcome
 from nunn.tables.model import TableModel
 from nunn.tables.plain import plain_outcomes
+from nunn.tables.table import Table
 from nunn.teaching.neuron_model import NeuronModel
+
+
+def _read(path: Path, decimal: str | None) -> Table:
+    table = read_table(path, decimal)
+    if table.skipped:
+        note(f"Skipped {len(table.skipped):,} empty rows, the first at line {table.skipped[0]}")
+    return table
 
 
 def _outcomes(
@@ -27,11 +44,20 @@ def _outcomes(
             raise DataError(
                 f"{model_file} was trained on a table, and {data} is a folder: give a table"
             )
-        return model._outcomes(read_table(path, decimal), labelled=labelled)
+        table = _read(path, decimal)
+        for column in model.columns:
+            if unseen := column.unseen(table):
+                note(
+                    f"{column.name}: {len(unseen):,} of {len(table):,} rows, "
+                    f"such as {unseen[0]!r:.40}, match no level that the model learned"
+                )
+        return model._outcomes(table, labelled=labelled)
     if isinstance(model, NeuronModel):
         model = model.to_matrix(backend)  # the same numbers, far sooner
     if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".npz"):
-        return plain_outcomes(model, read_table(path, decimal), labelled=labelled)
+        return plain_outcomes(model, _read(path, decimal), labelled=labelled)
+    if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
+        raise DataError(f"{data} is a picture: read it with `nunn ocr`")
     if labelled:
         return [image_outcome(model, *read_images(path, "test"))]
     return [image_outcome(model, read_pixels(path))]

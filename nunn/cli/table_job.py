@@ -16,7 +16,8 @@ from nunn.models.history import History
 from nunn.models.model import Callback
 from nunn.models.outcome import Outcome
 from nunn.models.recipe import hold_out
-from nunn.tables.training import Fold, TableTraining, Trained
+from nunn.reports.diagnosis import Diagnosis, Finding
+from nunn.tables.training import TREND_FIT, Fold, TableTraining, Trained
 
 
 class TableJob(Job):
@@ -72,6 +73,13 @@ class TableJob(Job):
             "each fold's held-out rows" if held else "the training rows",
             self.training.outcomes(),
         )
+
+    def diagnosis(self, history: History) -> Diagnosis:
+        if not (target := self.model.targets[0]).trend:
+            return super().diagnosis(history)
+        # The networks may be left with nothing but noise, and their curves would say so.
+        evidence = f"a straight line explains over {TREND_FIT:.0%} of {target.name}"
+        return Diagnosis(Finding("converged", evidence, "The networks only add what it misses"), [])
 
     def predict_some(self, model: Any) -> bytes:
         return bytes(model.predict(self.some).tobytes())

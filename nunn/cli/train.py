@@ -23,7 +23,6 @@ from nunn.models.history import History
 from nunn.models.model import Callback
 from nunn.pages.live import LiveView
 from nunn.pages.report import report_page
-from nunn.reports.diagnosis import diagnose
 
 
 def _run(job: Job, checkpoints: Checkpoints, port: int | None) -> History:
@@ -132,7 +131,7 @@ def train(
     rows, outcomes = job.outcomes(for_report=report is not None)
     for outcome in outcomes:
         say(f"{outcome.name}, on {rows}: {outcome.summary()}.")
-    diagnosis = diagnose(job.first, history, job.arguments["x"], job.arguments["y"])
+    diagnosis = job.diagnosis(history)
     say(str(diagnosis))
     if csv:
         history.save_csv(csv)

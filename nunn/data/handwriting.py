@@ -34,7 +34,7 @@ class Reading(NamedTuple):
 
 
 def _open(stream: IO[bytes]) -> Image.Image:
-    """Upright, in grey with transparency, and no larger than needed."""
+    """Upright, as RGBA, and no larger than needed."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow's own size warning, and odd EXIF
         image: Image.Image = Image.open(stream, formats=["PNG", "JPEG"])
@@ -44,19 +44,24 @@ def _open(stream: IO[bytes]) -> Image.Image:
         ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # 16 bits, which convert() would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    image = image.convert("RGBA") if image.mode == "P" else image
-    image = image.convert("LA")
+    image = image.convert("RGBA")
     image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX, reducing_gap=None)
     return image
 
 
 def _grey(stream: IO[bytes]) -> Array:
     try:
-        grey, alpha = np.moveaxis(np.asarray(_open(stream), np.float32) / 255, -1, 0)
+        *colours, alpha = np.moveaxis(np.asarray(_open(stream), np.float32) / 255, -1, 0)
     except Image.DecompressionBombError:
         raise DataError(f"it has over {MAX_IMAGE_PIXELS:,} pixels: shrink or crop it") from None
     except (OSError, SyntaxError, ValueError):
         raise DataError("it is not a whole PNG or JPEG: save it as one") from None
+    grey, clearest = (
+        np.average(colours, axis=0, weights=[0.299, 0.587, 0.114]),
+        max(colours, key=np.std),
+    )
+    if clearest.std() > 3 * grey.std():  # red on green can be one shade of grey
+        grey = clearest
     solid = alpha > alpha.max() / 2
     if solid.mean() < 0.5 and (not solid.any() or grey[solid].std() < 0.15):
         return np.asarray(alpha)  # one colour drawn on nothing

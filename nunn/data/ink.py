@@ -1,5 +1,8 @@
 """From a grey photograph of a digit to 28×28 pixels, as MNIST's were made."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
@@ -23,29 +26,45 @@ def fitted(values: Array, side: int) -> Array:
     return resized(values, height, width)
 
 
-def _filtered(values: Array, radius: int, combine: object = np.max) -> Array:
+def _filtered(values: Array, radius: int, combine: Callable[..., Array] = np.max) -> Array:
     """The largest, or another summary, of the square around each pixel."""
-    assert callable(combine)
     for _ in range(2):
         padded = np.pad(values, [(radius, radius), (0, 0)], mode="edge")
         values = combine(sliding_window_view(padded, 2 * radius + 1, axis=0), axis=-1).T
     return values
 
 
+def _closed(values: Array, radius: int, **padding: Any) -> Array:
+    """Wipes out dark marks that are narrower than the window, and follows uneven light."""
+    padded = np.pad(values, 2 * radius, **padding)
+    inner = slice(2 * radius, -2 * radius)
+    return _filtered(_filtered(padded, radius), radius, np.min)[inner, inner]
+
+
 def _darkness(grey: Array) -> Array:
     """How far each pixel is from the paper under it, for dark ink or light."""
     small, radius = fitted(grey, 64), 12
-    # Closing over a window wider than any stroke wipes out dark ink, and follows uneven light.
-    padded = np.pad(small, radius, mode="edge")
-    papers = [
-        sign * _filtered(_filtered(sign * padded, radius), radius, np.min) for sign in (1, -1)
-    ]
-    # With the wrong guess the digit stays in the paper, which is then the rougher of the two.
-    dark, light = (
-        sum(np.abs(np.diff(paper, axis=axis)).sum() for axis in (0, 1)) for paper in papers
-    )
-    paper = resized(papers[int(light < dark)][radius:-radius, radius:-radius], *grey.shape)
-    return np.asarray(grey - paper if light < dark else paper - grey)
+
+    def with_margin(values: Array) -> Array:
+        """The paper, if the lightest of it goes on beyond the edges."""
+        return np.minimum(
+            _closed(values, radius, constant_values=values.max()), _filtered(values, 2 * radius)
+        )
+
+    def implausibility(sign: int) -> float:
+        """With the wrong guess, the digit stays in the paper, or most of the page is ink."""
+        paper = with_margin(sign * small)
+        roughness = sum(np.abs(np.diff(paper, axis=axis)).sum() for axis in (0, 1))
+        return float(roughness / 64 + np.mean(paper - sign * small))
+
+    sign = min((1, -1), key=implausibility)
+    paper, cropped = _closed(sign * small, radius, mode="edge"), with_margin(sign * small)
+    ink = paper - sign * small
+    # In a tight crop, a stroke along an edge would pass for a shadow.
+    reaches = (ink > ink.max() / 2).any(axis=1).mean() > 0.6
+    if reaches and (cropped - paper).max() > 0.7 * ink.max() > 2.5 * LEAST_CONTRAST:
+        paper = cropped
+    return np.asarray(resized(paper, *grey.shape) - sign * grey)
 
 
 def _blobs(mask: Array) -> list[Array]:

@@ -1,5 +1,6 @@
 """Checked examples, handed to a program whole or a block at a time."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -85,6 +86,18 @@ class Dataset:
             is_ready(matrix, dtype) or self.size * matrix.shape[1] * dtype.itemsize <= WHOLE_BYTES
             for matrix in (self.x, self.y)
         )
+
+    def warn_of_unreachable_targets(self) -> None:
+        """For an output from 0 to 1, which is what a bare size gives."""
+        if isinstance(self.y, LazyRows):
+            return
+        low, high = float(self.y[:1000].min()), float(self.y[:1000].max())
+        if -np.inf < low < 0 or 1 < high < np.inf:
+            warnings.warn(
+                f"y runs from {low:g} to {high:g}, but the last layer only gives 0 to 1: "
+                'to predict such values, end with Layer(size, "linear")',
+                stacklevel=3,
+            )
 
     def refuse_not_finite(self, prefix: str = "") -> None:
         """Raise an error that points at the first NaN or infinity, if there is one."""

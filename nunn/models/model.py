@@ -165,6 +165,8 @@ class Model(ABC):
 
         with self._lock:
             dataset = self._dataset(x, y, sample_weight)
+            if self._outputs_are_shares:
+                dataset.warn_of_unreachable_targets()
             held_out = None if validation is None else self._validation(validation, dataset)
             classes, steps = self.classes, self._learner.steps
             self.classes, self._fits = dataset.classes, self._fits + 1
@@ -265,7 +267,8 @@ class Model(ABC):
         with self._lock:
             if self._fits:
                 raise ConfigError(
-                    "the optimizer cannot change during fit: use a schedule, or stop from the callback and call fit again"
+                    "the optimizer cannot change during fit: use a schedule, "
+                    "or stop from the callback and call fit again"
                 )
             parameters = self._program.read()[0]
             self._start(resolve(Optimizer, optimizer), self._learner.epochs)

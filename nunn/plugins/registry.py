@@ -115,13 +115,18 @@ class Registry:
             )
         self.claims[item.kind][item.name] = [Registered(item, SCRIPT)]
 
+    def fault_notes(self) -> str:
+        """For the error about an unknown name, which may belong to a plugin that failed."""
+        return "".join(f". Plugin {owner}: {problem}" for owner, problem in self.faults)
+
     def find(self, kind: str, name: str) -> Registered:
         """Look a name up. A plugin cannot take a name from nunn, nor from another plugin."""
         claims = self.claims[kind].get(name)
         if not claims:
             known = [*self.claims[kind], *(["auto"] if kind == "backend" else [])]
-            faults = "".join(f". Plugin {owner}: {problem}" for owner, problem in self.faults)
-            raise ConfigError(f"unknown {kind} '{name}'. {suggest(name, known)}{faults}")
+            raise ConfigError(
+                f"unknown {kind} '{name}'. {suggest(name, known)}{self.fault_notes()}"
+            )
         if len(claims) > 1:
             if claims[0].owner != CORE:
                 raise PluginError(self._conflict(kind, name))

@@ -38,9 +38,9 @@ def distinct(cells: Array) -> tuple[list[str], Array]:
 
 
 def category_key(text: str) -> str:
-    """Categories match whatever their case and spacing, and 3.0 is 3. A gap is ""."""
+    """Categories match whatever their case and spacing, and 03 and 3.0 are 3. A gap is ""."""
     key = " ".join(normalize("NFKC", text).casefold().split())
-    return "" if key in GAPS else re.sub(r"^(-?\d+)[.,]0$", r"\1", key)
+    return "" if key in GAPS else re.sub(r"^(-?)0*(\d+)([.,]0)?$", r"\1\2", key)
 
 
 def _number(text: str, mark: str) -> float | None:

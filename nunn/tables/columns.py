@@ -72,6 +72,10 @@ class Column(Settings):
                 return dates(table, self.name, self.date_format)[0]
         return _places(table, self.name, self.levels)
 
+    def unseen(self, table: Table) -> list[str]:
+        """The cells of a category that match none of its levels."""
+        return table[self.name][self.values(table) < 0].tolist() if self.kind == "category" else []
+
     def scaled(self, values: Array) -> Array:
         """Centred and scaled, with a gap at the centre."""
         with np.errstate(over="ignore"):

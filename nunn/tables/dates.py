@@ -26,7 +26,8 @@ def _day(text: str, form: str) -> float | None:
     if text.casefold() in NUMBER_GAPS:
         return np.nan
     try:
-        moment = datetime.fromisoformat(text) if form == ISO else datetime.strptime(text, form)
+        is_iso = form == ISO or re.match(r"\d{4}-\d\d-\d\d", text)  # which fits in any column
+        moment = datetime.fromisoformat(text) if is_iso else datetime.strptime(text, form)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
     except (ValueError, OverflowError):
         return None
@@ -48,6 +49,12 @@ def dates(table: Table, name: str, preferred: str | None = None) -> tuple[Array,
     texts, places = distinct(table[name])
     readings, furthest = {}, 0
     for form in dict.fromkeys([preferred or ISO, *FORMATS]):
+        if (
+            {form[:2], (preferred or "")[:2]} == {"%d", "%m"}
+            and "%m" in form
+            and "%m" in str(preferred)
+        ):
+            continue  # a model that learned day first never reads month first, nor the reverse
         days = []
         for text in texts:
             if (day := _day(text, form)) is None:
@@ -60,7 +67,10 @@ def dates(table: Table, name: str, preferred: str | None = None) -> tuple[Array,
         furthest = max(furthest, len(days))
     if not readings:
         cell = table.cell(name, int((places == furthest).argmax()))
-        raise DataError(f"{cell}, which is not a date like the others: write it as 2024-12-31")
+        raise DataError(
+            f"{cell}, which is not a date like "
+            f"{'those in training' if preferred else 'the others'}: write it as 2024-12-31"
+        )
     (form, found), *others = readings.items()
     for _, other in others:
         if (differ := np.nan_to_num(other - found)[places] != 0).any():

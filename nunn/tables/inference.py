@@ -23,7 +23,7 @@ PERIODS = (365.2425, 7.0, 1.0)
 
 # A number is an identifier by its name, never by its values, which depend on its unit.
 _IDENTIFIER = re.compile(
-    r"(?i:^(id|index|idx|key|row|rowid|rownames|#|no\.?|unnamed: \d+)$|[\s_.-]id$|^id[\s_.-]"
+    r"(?i:^(id|phone|index|idx|key|row|rowid|rownames|#|no\.?|unnamed: \d+)$|[\s_.-]id$|^id[\s_.-]"
     r"|^(customer|client|user|patient|order|item|product|employee|student)id$"
     r"|^(sample|row|record|serial|case|customer|account|order|phone)[\s_.-]?(number|num|no\.?)$)"
     r"|[a-z]I[dD]$"
@@ -46,7 +46,10 @@ def _is_numeric(table: Table, name: str) -> bool:
     """A few words among numbers do not make a category: reading it as numbers reports them."""
     values, unreadable = cells.try_numbers(table, name)
     words, numeric = unreadable.sum(), (~np.isnan(values)).sum()
-    return bool(words <= numeric / 4 or words <= min(2, numeric))
+    if words <= numeric / 4 or words <= min(2, numeric):
+        return True
+    # Many different numbers beside a placeholder or two, such as TBD.
+    return len(np.unique(values[~np.isnan(values)])) > 10 and len(set(table[name][unreadable])) <= 3
 
 
 def _guess_kind(table: Table, name: str) -> str:
@@ -57,7 +60,7 @@ def _guess_kind(table: Table, name: str) -> str:
         )
         return "an identifier" if is_many else "number"
     counts, _ = _levels(table, name)
-    if {cells.category_key(level) for level in counts} <= {"true", "false"}:
+    if {cells.category_key(level) for level in counts} <= cells.BOOLEANS.keys():
         return "boolean"
     if looks_like_dates(list(counts)):
         return "date"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 from unicodedata import normalize
 
@@ -53,6 +54,7 @@ class Table:
     columns: dict[str, Array]
     lines: Array | None = None
     decimal: str | None = "."
+    skipped: tuple[int, ...] = ()  # lines of empty rows between the others
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -90,6 +92,8 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """From a DataFrame, a mapping of columns, a list of mappings, or rows ordered as `names`."""
     if isinstance(data, Table):
         return data
+    if isinstance(data, str | PathLike):
+        raise DataError("expected a table, not a path: open it with nunn.read_table")
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         keys = dict.fromkeys(key for row in data for key in row)
         data = {key: [row.get(key) for row in data] for key in keys}

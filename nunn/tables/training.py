@@ -158,6 +158,8 @@ class TableTraining:
             )
 
         kinds = {table.find(name): kind for name, kind in recipe.columns.items()}
+        if both := kinds.keys() & names:
+            raise ConfigError(f"'{both.pop()}' is a target, so it has a task and not a column kind")
         decided = {
             name: fit_column(table, name, kinds.get(name), keep_constant=keep_constants)
             for name in table.columns
@@ -261,10 +263,13 @@ def fit_table(
     """Train on a DataFrame, a mapping of columns or a list of mappings. `settings` are the keys
     of a config file."""
     table, recipe = as_table(data), TableRecipe(**settings)
-    names = [target] if isinstance(target, str) else list(target)
-    if not names:
-        raise ConfigError("name at least one target column")
+    names = [target] if isinstance(target, str | int) else target
+    if not isinstance(names, list | tuple) or not 0 < len(names) < len(table.columns):
+        raise ConfigError(
+            "target names the column to predict, or lists several. For separate x and y, "
+            "use nunn.estimators"
+        )
     weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), len(table))
-    job = TableTraining(table, names, recipe, weights)
+    job = TableTraining(table, list(map(str, names)), recipe, weights)
     job.run()
     return job.model

@@ -63,13 +63,27 @@ def shaded_with_dust(image):
         lambda image: encoded(on_paper(image).resize((24, 24))),
         lambda image: encoded(on_paper(image).resize((2400, 2400)), "JPEG"),
         lambda image: encoded(on_paper(image).crop(image.getbbox())),
+        lambda image: encoded(
+            Image.composite(
+                *(Image.new("RGB", image.size, c) for c in ("#ff1400", "#009600")), image
+            )
+        ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 @pytest.mark.parametrize("width", [3, 14, 30])
 def test_images_as_people_make_them(save, width, reader):
     digits = [0, 2, 3, 4, 7]
     assert [reader.read(save(drawn(digit, width=width))).prediction for digit in digits] == digits
+
+
+def test_strokes_along_the_edge_of_a_tight_crop(reader):
+    image = Image.new("L", (70, 100), 255)
+    bars = [(0, 6), (63, 6), (63, 40), (6, 62), (6, 93), (69, 93)]
+    ImageDraw.Draw(image).line(bars, 0, 14, joint="curve")
+    seen = reader.read(encoded(image)).seen
+    rows = (seen[seen.any(axis=1)] > 128).sum(axis=1)
+    assert min(rows[1], rows[-2]) >= 11
 
 
 def test_a_blank_page_gives_no_digit(reader):

@@ -111,6 +111,11 @@ def test_a_refused_fit_learns_no_labels_and_mixed_labels_keep_their_types():
     assert set(network(classes=[1, 2, "other"]).classify(X)) == {1, 2, "other"}
 
 
+def test_targets_that_the_output_cannot_reach_give_a_warning():
+    with pytest.warns(UserWarning, match="from 0 to 2, but the last layer"):
+        MlpMatrixNN([5, 1]).fit(X, Y)
+
+
 def test_a_large_but_steady_loss_is_not_divergence():
     net = network([1, 1], output="linear", optimizer="sgd:learning_rate=1e-4")
     assert net.fit(np.zeros(9), [0] * 8 + [1e6], batch_size=1, shuffle=False).loss[0] > 1e10

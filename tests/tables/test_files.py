@@ -11,6 +11,7 @@ from support import messy_table, run_python
 import nunn
 from nunn.tables.cells import numbers
 from nunn.tables.dates import dates
+from nunn.tables.table import as_table
 
 FRAME = pd.DataFrame(messy_table())
 CLEAN = FRAME.to_csv(index=False)
@@ -43,6 +44,8 @@ def write_parquet(name):
         ("Sales,,,,,,,,\n,,,,,,,,\n" + CLEAN.replace("\n", "\n\n,,,,,,,,\n", 9), "t.csv"),
         (HEADER.upper().replace(",", " , ") + "\n" + BODY, "t.csv"),
         (CLEAN.replace("\n", ",\n"), "t.csv"),
+        ("Made:,2024-01-02,by:,me,for:,you,,,\n" + CLEAN + HEADER, "t.csv"),
+        (CLEAN.replace("True", "yes").replace("False", "No"), "t.csv"),
         (
             FRAME.assign(day=pd.to_datetime(FRAME.day).dt.strftime("%d/%m/%Y")).to_csv(index=False),
             "t.csv",
@@ -63,7 +66,7 @@ def write_parquet(name):
             "t.npz",
         ),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
     assert predictions(cli, text, name) == predictions(cli, CLEAN)
@@ -79,6 +82,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
         (b"1.5,2\n2.5,3\n", "add a header"),
         (b"a,b,y\n1,2,3\n1,2,4\n1,2\n", "line 4 has 2 cells"),
         (b'a,y\n"1,2\n3,4\n', "check its quotes"),
+        (b"g,y\nx,1\nz,2\nTotal,3\n", "line 4 is a row of totals"),
+        (b"a,y\n" + b"".join(b"%d,%d\n%d,TBD\n" % (k, k, k) for k in range(12)), "'TBD' at line 3"),
         (b"a,z\n1,2\n", "no column 'y'"),
         (b"a,y\n1,1\n2,1\n", "1 class"),
         (b"a,y\n1,1\n1,2\n", "no column is left"),
@@ -102,6 +107,22 @@ def test_ambiguity_is_settled_by_an_option_or_by_the_rest_of_the_file():
     assert dates(nunn.read_table("t.csv"), "d", "%d/%m/%Y")[0] == [31]
     Path("t.csv").write_text("a;b\n1.234;0,5\n")
     assert numbers(nunn.read_table("t.csv"), "a") == [1234]
+
+
+def test_a_model_never_switches_between_day_first_and_month_first():
+    def read(*texts):
+        return dates(as_table({"d": texts}), "d", "%d/%m/%Y")[0].tolist()
+
+    assert read("01/02/70", "1970-02-01") == [31, 31]
+    with pytest.raises(nunn.DataError, match="02/25/1970"):
+        read("01/02/1970", "02/25/1970")
+
+
+def test_an_empty_row_is_a_gap_only_in_a_file_of_one_column():
+    Path("one.csv").write_text('a\n1,5\n\n""\n2\n\n')
+    np.testing.assert_equal(numbers(nunn.read_table("one.csv"), "a"), [1.5, np.nan, np.nan, 2])
+    Path("two.csv").write_text("a,b\n1,2\n,\n3,4\n")
+    assert nunn.read_table("two.csv").skipped == (3,)
 
 
 def test_train_says_what_it_decided_and_the_config_overrides_it(cli):
@@ -143,6 +164,7 @@ def test_predict_matches_names_keeps_rows_and_writes_no_formula(cli):
     other.to_csv("o.csv", index=False)
     second = pd.read_csv(io.StringIO(cli("predict", "model.json", "o.csv").out))
     assert (len(second), second.isna().sum().sum()) == (3, 0)
+    assert "such as 'unseen', match no level" in cli("predict", "model.json", "o.csv").err
     assert second.prediction_price[0] == pytest.approx(first.prediction_price[0])
     other.assign(size="big").to_csv("o.csv", index=False)
     assert "'big' at line 2" in cli("predict", "model.json", "o.csv", status=1).err
