@@ -1,5 +1,6 @@
 """Level 2 of the backend interface: a compiled network that runs whole epochs."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -70,6 +71,19 @@ class Program(ABC):
     def predict_row(self, row: Array) -> Array:
         """`predict` for one row, [inputs] to [outputs]. Override it to save microseconds."""
         return self.predict(row[None]).reshape(-1)
+
+    def try_step(self, rows: Rows, steps: Steps) -> float:
+        """One update on all the rows, and their summed loss. If anything is not finite, the
+        update is undone and the result is NaN. Override it to save microseconds."""
+        before, size = self.checkpoint(), len(rows.x)
+        try:
+            loss = float(self.train(self.load(rows), np.arange(size), size, steps)[0])
+        except NotFiniteError:
+            loss = math.nan
+        if math.isfinite(loss) and self.is_finite():
+            return loss
+        self.rollback(before)
+        return math.nan
 
     def checkpoint(self) -> Any:
         """A copy of the state in any form, for `rollback`."""

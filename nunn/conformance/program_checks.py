@@ -167,6 +167,12 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
     whole = program.train(data, trial.order, case.batch, trial.steps)
     expect("an epoch's losses, against its steps',", whole, exact(np.concatenate(losses)))
     expect("an epoch's state, against its steps',", program.read(), exact(stepwise))
+
+    row = trial.pick(trial.order[:1])
+    expected = reference_pass(plan, stepwise[0], row)
+    expect("try_step", [program.try_step(row, Steps(first, rates[:1], scalars[:1]))], expected.loss)
+    updated = reference_update(plan, stepwise, expected.gradient, scalars[0])
+    expect("the state after try_step", program.read(), updated, before=stepwise)
     expect("x after training", given.x, exact(trial.rows.x))
     expect("y after training", given.y, exact(trial.rows.y))
     return program.path
@@ -193,6 +199,12 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
             except NotFiniteError:
                 continue
             require(False, f"{method} took {bad} in {name} without raising NotFiniteError")
+        program.write(trial.state)
+        row, (first, rates, scalars) = trial.pick(trial.order[:1]), trial.steps
+        getattr(row, name)[0, -1] = bad
+        loss = program.try_step(row, Steps(first, rates[:1], scalars[:1]))
+        require(np.isnan(loss), f"try_step took {bad} in {name} without returning NaN")
+        expect("the state after a refused step", program.read(), exact(trial.state))
         state = trial.state.copy()
         state.flat[random.integers(state.size)] = bad
         program.write(state)

@@ -52,10 +52,11 @@ def _darkness(grey: Array) -> Array:
         )
 
     def implausibility(sign: int) -> float:
-        """With the wrong guess, the digit stays in the paper, or most of the page is ink."""
+        """With the wrong guess, the digit stays in the paper, or the corners are ink."""
         paper = with_margin(sign * small)
         roughness = sum(np.abs(np.diff(paper, axis=axis)).sum() for axis in (0, 1))
-        return float(roughness / 64 + np.mean(paper - sign * small))
+        ink = paper - sign * small
+        return float(roughness / 64 + ink.mean() + ink[[0, 0, -1, -1], [0, -1, 0, -1]].mean())
 
     sign = min((1, -1), key=implausibility)
     paper, cropped = _closed(sign * small, radius, mode="edge"), with_margin(sign * small)

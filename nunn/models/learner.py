@@ -38,7 +38,7 @@ class Learner:
         self.program, self.rate = program, rate
         self.epochs, self.steps = epochs, steps
         self._steps_a_call: dict[int, int] = {}  # by batch size
-        self._ahead: Steps | None = None
+        self._ahead: dict[int, Steps] = {}  # by step number
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.program.checkpoint(), self.epochs, self.steps)
@@ -65,21 +65,18 @@ class Learner:
 
     def step(self, dataset: Dataset) -> float:
         """One update on all the examples. Returns their mean loss before it."""
-        program, before, number = self.program, self.checkpoint(), self.steps + 1
-        ahead = self._ahead
-        if ahead is None or not 0 <= number - ahead.first < STEPS_AHEAD:
-            ahead = self._ahead = self._steps(np.ones(STEPS_AHEAD))
-        place = slice(number - ahead.first, number - ahead.first + 1)
-        steps = Steps(number, ahead.rates[place], ahead.scalars[place])
-        try:
-            data = program.load(dataset.rows())
-            loss = program.train(data, np.arange(dataset.size), dataset.size, steps).item()
-        except NotFiniteError:
-            loss = math.nan
-        if not (math.isfinite(loss) and program.is_finite()):
-            self._fail(dataset, before, f"at step {number}: its numbers are no longer finite")
+        number = self.steps + 1
+        if (steps := self._ahead.pop(number, None)) is None:
+            _, rates, scalars = self._steps(np.ones(STEPS_AHEAD))
+            numbers = range(number, number + STEPS_AHEAD)
+            self._ahead = dict(
+                zip(numbers, map(Steps, numbers, rates[:, None], scalars[:, None]), strict=True)
+            )
+            steps = self._ahead.pop(number)
+        if math.isnan(loss := self.program.try_step(dataset.rows(), steps)):
+            self._fail(dataset, f"at step {number}: its numbers are no longer finite")
         self.steps = number
-        return float(loss) / dataset.size
+        return loss / dataset.size
 
     def epoch(
         self,
@@ -112,7 +109,8 @@ class Learner:
                 self.rollback(before)
             raise
         if not (math.isfinite(total) and self.program.is_finite()):
-            self._fail(dataset, before, f"{when}: its numbers are no longer finite")
+            self.rollback(before)
+            self._fail(dataset, f"{when}: its numbers are no longer finite")
         if total / len(order) > BLOW_UP * max(first_loss, 1):
             self._check_blow_up(dataset, before, when)
         self.epochs += 1
@@ -153,13 +151,10 @@ class Learner:
         self.rollback(before)
         cost_before = self.cost(dataset)
         if not cost_after <= BLOW_UP * max(cost_before, 1):
-            self._fail(
-                dataset, before, f"{when}: the loss rose from {cost_before:.3g} to {cost_after:.3g}"
-            )
+            self._fail(dataset, f"{when}: the loss rose from {cost_before:.3g} to {cost_after:.3g}")
         self.rollback(after)
 
-    def _fail(self, dataset: Dataset, before: Checkpoint, what: str) -> NoReturn:
-        self.rollback(before)
+    def _fail(self, dataset: Dataset, what: str) -> NoReturn:
         dataset.refuse_not_finite()
         raise DivergenceError(
             f"training diverged {what}. The model keeps its weights from before that. "

@@ -1,7 +1,7 @@
 """Whole epochs in C. This side owns the memory and checks everything that C will trust."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,8 @@ _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "
 MAX_BATCH = 1 << 30  # C counts a batch's rows in an int
 
 
-class Loaded(NamedTuple):
-    """Examples that C reads where they are."""
-
-    size: int
-    examples: Any
-    buffers: list[Any]  # these keep the arrays alive, and stop them from being resized
+# C's view of examples, and the buffers that keep their arrays alive and stop any resizing.
+Loaded = tuple[Any, list[Any]]
 
 
 class NativeProgram(Program):
@@ -61,7 +57,8 @@ class NativeProgram(Program):
         self._batch = 0  # that the parts and the scratch memory were chosen for
         self._scratch, self._scratch_size = ffi.NULL, 0
         self._reserve(lib.nunn_infer_bytes(self._net, 1, 1))
-        self._row_bytes = plan.sizes[0] * plan.dtype.itemsize
+        counts = plan.sizes[0], plan.sizes[-1], 2 * len(plan.update.formula.scalars)
+        self._step_bytes = tuple(count * plan.dtype.itemsize for count in counts)
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
         self._row_cost = plan.parameter_count / self._lanes + 30
@@ -94,17 +91,36 @@ class NativeProgram(Program):
         buffers = [self._buffer(x, (size, sizes[0])), self._buffer(y, (size, sizes[-1]))]
         if weights is not None:
             buffers.append(self._buffer(weights, (size,)))
-        return Loaded(size, ffi.new(_EXAMPLES, [size, *buffers]), buffers)
+        return ffi.new(_EXAMPLES, [size, *buffers]), buffers
 
     def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
         shape = -(-len(order) // batch_size), 2, len(self.plan.update.formula.scalars)
-        self._prepare(batch_size)
+        if batch_size != self._batch:
+            self._prepare(batch_size)
         return self._run(data, order, self._buffer(steps.scalars, shape), ffi.NULL)
 
+    def try_step(self, rows: Rows, steps: Steps) -> float:
+        x, y, weights = rows
+        if weights is not None or (x.nbytes, y.nbytes, steps.scalars.nbytes) != self._step_bytes:
+            return super().try_step(rows, steps)
+        if self._batch != 1:
+            self._prepare(1)
+        self._plain_is_current, at = False, ffi.from_buffer
+        loss: float = lib.nunn_try_row(
+            self._net,
+            at(x),
+            at(y),
+            at(steps.scalars),
+            self._backup,
+            self._state.nbytes,
+            self._scratch,
+        )
+        return loss
+
     def gradients(self, data: Loaded) -> Array:
-        self._prepare(data.size)
+        self._prepare(data[0].rows)
         gradient = aligned(self._net.slot_size, self.plan.dtype)
-        self._run(data, np.arange(data.size), ffi.NULL, ffi.from_buffer(gradient))
+        self._run(data, np.arange(data[0].rows), ffi.NULL, ffi.from_buffer(gradient))
         return self._to_rows(gradient[None]).reshape(-1)
 
     def predict(self, x: Array) -> Array:
@@ -114,15 +130,15 @@ class NativeProgram(Program):
         return out
 
     def predict_row(self, row: Array) -> Array:
-        if not self._plain_is_current or row.nbytes != self._row_bytes:
+        if not self._plain_is_current or row.nbytes != self._step_bytes[0]:
             return super().predict_row(row)
         if lib.nunn_infer_row(self._net, ffi.from_buffer(row), self._one_output_at, self._scratch):
             raise NotFiniteError
         return self._one_output.copy()
 
     def cost(self, data: Loaded) -> float:
-        total, examples = np.zeros(1), data.examples
-        self._infer(examples.x, examples.y, examples.weights, data.size, total)
+        total, examples = np.zeros(1), data[0]
+        self._infer(examples.x, examples.y, examples.weights, data[0].rows, total)
         return float(total[0])
 
     def _buffer(self, array: Array, shape: tuple[int, ...]) -> Any:
@@ -140,8 +156,6 @@ class NativeProgram(Program):
         self._net, self._state, self.cut = trial, state, cut  # only once nothing can fail
 
     def _prepare(self, batch: int) -> None:
-        if batch == self._batch:
-            return
         if not 0 < batch <= MAX_BATCH:
             raise DataError(f"a batch has 1 to {MAX_BATCH:,} rows, not {batch:,}")
         self._batch = 0
@@ -149,6 +163,7 @@ class NativeProgram(Program):
         if cut != self.cut:
             self._cut_into(cut)
         self._reserve(lib.nunn_train_bytes(self._net, batch))
+        self._backup = ffi.from_buffer(aligned(self._state.nbytes * (batch == 1), np.uint8))
         self._batch, self._paces[0] = batch, (0, 0, 0)
 
     def _cut_into(self, cut: Cut) -> None:
@@ -172,11 +187,11 @@ class NativeProgram(Program):
         numbers = ffi.from_buffer(_ROW_NUMBERS, np.ascontiguousarray(order, np.int64))
         self._plain_is_current = False
         status = lib.nunn_train(
-            self._net, data.examples, numbers, len(numbers), self._batch, scalars,
+            self._net, data[0], numbers, len(numbers), self._batch, scalars,
             ffi.from_buffer(_LOSSES, losses), gradient, self._scratch,
         )  # fmt: skip
         if status == lib.NO_SUCH_ROW:
-            raise DataError(f"a row number is outside the {data.size} loaded rows")
+            raise DataError(f"a row number is outside the {data[0].rows} loaded rows")
         if status == lib.NOT_FINITE:
             raise NotFiniteError
         return losses

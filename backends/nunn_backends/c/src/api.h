@@ -62,6 +62,9 @@ int nunn_state_is_finite(const Network *net);
 size_t nunn_train_bytes(const Network *net, int batch);
 int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
                int batch, const void *scalars, double *losses, void *gradient, void *scratch);
+/* Program.try_step for one row. `backup` has room for the state. */
+double nunn_try_row(const Network *net, const void *x, const void *y, const void *scalars,
+                    void *backup, size_t state_bytes, void *scratch);
 size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads);
 int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
                void *out, int threads, void *scratch);

@@ -1,4 +1,5 @@
 /* Chooses a build of the kernels at run time, and forwards Python's calls to it. */
+#include <math.h>
 #include <string.h>
 
 #include "float_mode.h"
@@ -48,6 +49,18 @@ int nunn_train(const Network *net, const Examples *examples, const int64_t *orde
                int batch, const void *scalars, double *losses, void *gradient, void *scratch) {
     return net->kernels->train(net, examples, order, rows, batch, scalars, losses, gradient,
                                scratch);
+}
+
+double nunn_try_row(const Network *net, const void *x, const void *y, const void *scalars,
+                    void *backup, size_t state_bytes, void *scratch) {
+    const Examples row = {1, x, y, NULL};
+    double loss;
+    memcpy(backup, net->state, state_bytes);
+    if (nunn_train(net, &row, &(int64_t){0}, 1, 1, scalars, &loss, NULL, scratch) == DONE &&
+        isfinite(loss) && nunn_state_is_finite(net))
+        return loss;
+    memcpy(net->state, backup, state_bytes);
+    return NAN;
 }
 
 size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads) {

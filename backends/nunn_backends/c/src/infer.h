@@ -108,8 +108,10 @@ static int infer(const Network *net, const void *x, const void *y, const void *w
     Arena arena = {scratch, 0};
     double *losses = take(&arena, blocks_for(rows), sizeof(double)), total = 0;
     Inference job = {net, x, y, weights, rows, out, losses, arena.base + arena.used, 0, true};
+    /* Threads wait for each other only at the end, so a long job always gains by a team. */
+    const bool is_long = (double)rows * (double)net->slot_size / LANES > 3e7;
     pool_run(run_blocks, &job, blocks_for(rows) < threads ? (int)blocks_for(rows) : threads,
-             net->inference, (double)rows);
+             is_long ? NULL : net->inference, (double)rows);
     for (int64_t block = 0; block < blocks_for(rows); block++) total += losses[block];
     if (y) *(double *)out = total;
     return job.finite ? DONE : NOT_FINITE;

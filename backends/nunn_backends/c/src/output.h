@@ -19,6 +19,15 @@ static OutputTile take_output_tile(Arena *arena, int outputs) {
 /* Lane i of `columns` gets the row `order[i]` of a user's matrix, which is not padded. */
 INLINE void pick_rows(vec *columns, const real *matrix, const int64_t *order, int count,
                       int width) {
+    if (count == LANES && order && width < LANES) { /* a long, unrolled loop inside a short one */
+        for (int n = 0; n < width; n++) {
+            vec column = {0};
+            UNROLL for (int lane = 0; lane < LANES; lane++) column[lane] =
+                matrix[order[lane] * width + n];
+            columns[n] = column;
+        }
+        return;
+    }
     for (int lane = 0; lane < count; lane++) {
         const real *row = matrix + (order ? order[lane] : lane) * width;
         for (int n = 0; n < width; n++) ((real *)columns)[n * LANES + lane] = row[n];

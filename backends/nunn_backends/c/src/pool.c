@@ -12,7 +12,8 @@
 
 /* Times are in seconds. */
 static const double SPIN_BEFORE_YIELD = 30e-6, SPIN_BEFORE_SLEEP = 200e-6;
-static const double TRIAL_SHARE = 0.01; /* of the time may be lost in trying the slower way */
+/* The share of time that may be lost in trying the slower way. Missing a team costs more. */
+static const double ALONE_TRIAL_SHARE = 0.01, TEAM_TRIAL_SHARE = 0.025;
 
 typedef struct {
     _Alignas(128) atomic_uint jobs; /* how many this worker has been given */
@@ -140,7 +141,7 @@ static void run_the_faster_way(Job *job, void *context, int wanted, Pace *pace, 
     double *known = together ? &pace->together : &pace->alone;
     if (trial) {
         const double lost = seconds - units * (together ? pace->alone : pace->together);
-        pace->until_trial = lost > 0 ? lost / TRIAL_SHARE : 0;
+        pace->until_trial = lost > 0 ? lost / (together ? TEAM_TRIAL_SHARE : ALONE_TRIAL_SHARE) : 0;
     }
     /* One slow job can be chance, so a new measurement is always followed by a few more. */
     pace->until_trial += trial || *known == 0 ? 4 * seconds : -seconds;
@@ -149,7 +150,7 @@ static void run_the_faster_way(Job *job, void *context, int wanted, Pace *pace, 
 
 void pool_run(Job *job, void *context, int wanted, Pace *pace, double units) {
     const FloatMode caller = flush_subnormals();
-    if (wanted > 1) run_the_faster_way(job, context, wanted, pace, units);
-    else job(context, 0, 1);
+    if (wanted > 1 && pace) run_the_faster_way(job, context, wanted, pace, units);
+    else if (wanted == 1 || !run_together(job, context, wanted)) job(context, 0, 1);
     restore_float_mode(caller);
 }

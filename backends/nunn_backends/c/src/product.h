@@ -164,7 +164,7 @@ _Static_assert(DEPTH_BLOCK *TILE_VECTORS *VECTOR_BYTES <= PACK_BYTES, "a panel m
 static void multiply(const Product *m, real *pack) {
     const int width = TILE_VECTORS * LANES;
     if (m->b_transposed && m->a_step == 1 && !m->scale && !m->start_stride &&
-        least(m->rows, m->columns) <= DOT_LIMIT) {
+        least(m->rows, m->columns) <= DOT_LIMIT && (m->depth >= LANES || m->rows <= DOT_LIMIT)) {
         multiply_by_dots(m);
         return;
     }
