@@ -1,6 +1,7 @@
 """The `nunn` command: its subcommands, and how failures become exit statuses."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -37,7 +38,9 @@ def nunn() -> None:
 def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 1 for a failure, 2 for wrong usage or 130 for Ctrl-C."""
     try:
-        return int(command.main(arguments, command.name, standalone_mode=False) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            return int(command.main(arguments, command.name, standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
         return error.exit_code

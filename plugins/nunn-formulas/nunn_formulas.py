@@ -34,12 +34,18 @@ class Mish(Activation):
     name = "mish"
     initialization = "he"
 
-    cutoff: float = Field(default=20.0, ge=20, le=40)
+    cutoff: int = Field(default=20, ge=20, le=40)
 
     def forward(self, z: Value) -> Value:
         e = exp(minimum(z, self.cutoff))
         n = e * (e + 2)
-        return z * (n / (n + 2))  # the same function, with one exponential in place of three
+        return z * (n * (1 / (n + 2)))  # the same function, with one exponential in place of three
+
+    def slope(self, z: Value, a: Value) -> Value:
+        e = exp(minimum(z, self.cutoff))  # repeated parts are computed once
+        n = e * (e + 2)
+        share = 1 / (n + 2)
+        return n * share + 4 * minimum(z, self.cutoff) * share * (n - e) * share
 
 
 class Quantile(Loss):

@@ -242,7 +242,9 @@ def draw_chart(results, file):
         colours = ["#0b7f62" if name.startswith("nunn") else "#b4b9c2" for name in times]
         milliseconds = [seconds * 1e3 for seconds in times.values()]
         panel.bar_label(
-            panel.barh(list(times), milliseconds, color=colours), fmt="{:,.0f}", padding=3
+            panel.barh(list(times), milliseconds, color=colours),
+            fmt=lambda ms: f"{ms:,.{int(ms < 10)}f}",
+            padding=3,
         )
         panel.set(
             title=f"{workload}: {speed_up(times):.1f}×",

@@ -46,12 +46,15 @@ class CBackend(NumpyBackend):
         self.threads = self.options.threads or 1
 
     def compile(self, plan: Plan) -> NativeProgram:
-        return NativeProgram(plan, self._kernels(plan.dtype), self.isa, self.threads)
+        # Where every layer fits in half a vector, the other half only costs time.
+        is_narrow = max(plan.sizes) * plan.dtype.itemsize <= 32
+        isa = "avx2" if is_narrow and self.isa == "avx512" and not self.options.isa else self.isa
+        return NativeProgram(plan, self._kernels(plan.dtype, isa), isa, self.threads)
 
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
-        kernels = self._kernels(out.dtype)
+        kernels = self._kernels(out.dtype, self.isa)
         rows, depth = a.shape[::-1] if transpose_a else a.shape
         inner, columns = b.shape[::-1] if transpose_b else b.shape
         if inner != depth or out.shape != (rows, columns) or not 0 < depth * out.size < 2**62:
@@ -77,7 +80,7 @@ class CBackend(NumpyBackend):
         if (len(inputs), len(outputs)) != (formula.inputs, len(formula.outputs)):
             raise DataError(f"the formula maps {formula.inputs} matrices to {len(formula.outputs)}")
         try:
-            kernels, native = self._kernels(dtype), Formulas([formula], dtype)
+            kernels, native = self._kernels(dtype, self.isa), Formulas([formula], dtype)
         except Declined:
             return super().map(formula, inputs, outputs)
         count = -(-size // 16) * 16  # whole vectors on every instruction set
@@ -91,7 +94,7 @@ class CBackend(NumpyBackend):
         for row, matrix in zip(rows[len(inputs) :], outputs, strict=True):
             matrix[...] = row[:size].reshape(shape)
 
-    def _kernels(self, dtype: np.dtype[Any]) -> Any:
+    def _kernels(self, dtype: np.dtype[Any], isa: str) -> Any:
         if dtype not in (np.float32, np.float64):
             raise DataError(f"matrices are float32 or float64, not {dtype}")
-        return lib.nunn_kernels(self.isa.encode(), dtype == np.float64)
+        return lib.nunn_kernels(isa.encode(), dtype == np.float64)

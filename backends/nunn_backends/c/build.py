@@ -16,7 +16,7 @@ SOURCES = HERE / "src"
 
 # Never -ffast-math: it removes the checks for NaN, and changes the importer's float mode.
 FLAGS = ["-std=gnu11", "-O2", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-pthread"]
-FLAGS += ["-fno-strict-aliasing", "-Wall", "-Wextra"]
+FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wall", "-Wextra"]
 _AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mpopcnt"]
 INSTRUCTION_SETS = {
     "x86_64": {"avx512": [*_AVX2, "-mavx512f", "-mavx512dq"], "avx2": _AVX2, "baseline": []},

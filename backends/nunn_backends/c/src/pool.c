@@ -1,3 +1,4 @@
+#define _GNU_SOURCE /* for sched_getcpu */
 #include "pool.h"
 
 #include <pthread.h>
@@ -26,7 +27,7 @@ static struct {
     _Alignas(128) atomic_flag taken;
     Job *job;
     void *context;
-    int team, helpers;
+    int team, helpers, callers_core;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
 } pool;
@@ -70,6 +71,25 @@ void pool_barrier(int workers) {
     await(&pool.arrivals, (before / team + 1) * team, 0);
 }
 
+#if defined(__linux__)
+static int current_core(void) { return sched_getcpu(); }
+
+/* With no idle core, Linux wakes a helper on its caller's, and leaves it there. That happens after
+ * every NumPy product, whose BLAS threads go on spinning for a while. */
+static void leave_core(int core) {
+    cpu_set_t allowed, others;
+    if (core < 0 || core != current_core() || sched_getaffinity(0, sizeof allowed, &allowed))
+        return;
+    others = allowed;
+    CPU_CLR(core, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static int current_core(void) { return -1; }
+static void leave_core(int core) { (void)core; }
+#endif
+
 static void *serve(void *argument) {
     Worker *self = argument;
     flush_subnormals();
@@ -78,6 +98,7 @@ static void *serve(void *argument) {
         pthread_mutex_lock(&pool.mutex);
         while (!reached(&self->jobs, next)) pthread_cond_wait(&pool.wake, &pool.mutex);
         pthread_mutex_unlock(&pool.mutex);
+        leave_core(pool.callers_core);
         pool.job(pool.context, (int)(self - pool.workers), pool.team);
         atomic_fetch_add(&pool.finished, 1);
     }
@@ -116,7 +137,7 @@ static int hire(int team) {
 static bool run_together(Job *job, void *context, int wanted) {
     if (atomic_flag_test_and_set(&pool.taken)) return false;
     const int team = hire(wanted < MAX_THREADS ? wanted : MAX_THREADS);
-    pool.job = job, pool.context = context, pool.team = team;
+    pool.job = job, pool.context = context, pool.team = team, pool.callers_core = current_core();
     atomic_store(&pool.arrivals, 0);
     atomic_store(&pool.finished, 0);
     pthread_mutex_lock(&pool.mutex);
