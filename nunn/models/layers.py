@@ -1,9 +1,10 @@
-"""Layers, and their first weights."""
+"""A network's shape and dtype, and its first weights."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from pydantic import Field, field_validator
 
 from nunn.backend.plan import Weights
@@ -54,7 +55,7 @@ def draw_weights(
     weights: Weights, layers: Sequence[Layer], seed: int, weight_range: tuple[float, float] | None
 ) -> None:
     """Fill zeroed weights: He or Glorot by activation, or all uniform in `weight_range`."""
-    random = np.random.default_rng([seed, 0])
+    random, weight_range = np.random.default_rng([seed, 0]), _read_range(weight_range)
     for (matrix, bias), layer in zip(weights, layers, strict=True):
         outputs, inputs = matrix.shape
         fan = inputs if layer.activation.initialization == "he" else inputs + outputs
@@ -63,3 +64,23 @@ def draw_weights(
         matrix[...] = random.uniform(low, high, matrix.shape)
         if weight_range:
             bias[...] = random.uniform(low, high, outputs)
+
+
+def _read_range(weight_range: Any) -> tuple[float, float] | None:
+    if weight_range is None:
+        return None
+    try:
+        low, high = map(float, weight_range)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not -1e30 < low <= high < 1e30:
+        raise ConfigError(f"weight_range must be (low, high), not {weight_range!r:.60}")
+    return low, high
+
+
+def read_dtype(dtype: DTypeLike) -> str:
+    """The name of a supported dtype."""
+    for name in ("float32", "float64"):
+        if dtype in (name, np.dtype(name).type) or dtype is np.dtype(name):
+            return name
+    raise ConfigError(f"dtype must be 'float32' or 'float64', not {dtype!r:.60}")

@@ -38,6 +38,7 @@ class Learner:
         self.program, self.rate = program, rate
         self.epochs, self.steps = epochs, steps
         self._steps_a_call: dict[int, int] = {}  # by batch size
+        self._last_single: tuple[Checkpoint, float] | None = None  # the last epoch of one batch
         self._ahead: dict[int, Steps] = {}  # by step number
 
     def checkpoint(self) -> Checkpoint:
@@ -55,6 +56,7 @@ class Learner:
 
     def load(self, dataset: Dataset) -> Any:
         """The examples on the device, or None if they have to be fed in blocks."""
+        self._last_single = None  # a loss on other data is no guide
         try:
             return self.program.load(dataset.rows()) if dataset.is_cheap_whole() else None
         except MemoryError:
@@ -113,6 +115,13 @@ class Learner:
             self._fail(dataset, f"{when}: its numbers are no longer finite")
         if total / len(order) > BLOW_UP * max(first_loss, 1):
             self._check_blow_up(dataset, before, when)
+        if count == 1:  # its loss was taken before its update, so it shows the last epoch's harm
+            earlier, earlier_loss = self._last_single or (before, math.inf)
+            if earlier.steps + 1 == before.steps and total > BLOW_UP * max(
+                earlier_loss, len(order)
+            ):
+                self._check_blow_up(dataset, earlier, f"in epoch {self.epochs}")
+            self._last_single = before, total
         self.epochs += 1
         return total / len(order)
 

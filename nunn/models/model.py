@@ -20,7 +20,7 @@ from nunn.models import arrays, host, model_file
 from nunn.models.dataset import Dataset, blocks
 from nunn.models.history import History
 from nunn.models.labels import as_labels, predicted_numbers, read_classes
-from nunn.models.layers import Layer, draw_weights, read_topology
+from nunn.models.layers import Layer, draw_weights, read_dtype, read_topology
 from nunn.models.learner import Learner
 from nunn.models.model_file import Document, Place, SavedNetwork, describe
 from nunn.models.schedules import resolve_schedule
@@ -30,14 +30,6 @@ from nunn.settings import whole_number
 
 Callback = Callable[[Any, History], object]
 """Called with the model and its history after each epoch. Returning True stops training."""
-
-
-def read_dtype(dtype: DTypeLike) -> str:
-    """The name of a supported dtype."""
-    for name in ("float32", "float64"):
-        if dtype in (name, np.dtype(name).type) or dtype is np.dtype(name):
-            return name
-    raise ConfigError(f"dtype must be 'float32' or 'float64', not {dtype!r:.60}")
 
 
 class Model(ABC):
@@ -72,7 +64,7 @@ class Model(ABC):
         self._lock = threading.RLock()
         self._start(resolve(Optimizer, optimizer), epochs=0)
         state = np.zeros(self._plan.state_shape, self.dtype)
-        draw_weights(self._plan.split(state[0]), self.layers, self.seed, _read_range(weight_range))
+        draw_weights(self._plan.split(state[0]), self.layers, self.seed, weight_range)
         self._program.write(state)
 
     @abstractmethod
@@ -340,16 +332,6 @@ class Model(ABC):
 
     def _document(self) -> Document:
         with self._lock:
-            slots = [self._plan.split(row) for row in self._program.read()]
-            layers = [
-                {
-                    "size": layer.size,
-                    "activation": describe(layer.activation),
-                    "weights": [model_file.encode(slot[number][0]) for slot in slots],
-                    "biases": [model_file.encode(slot[number][1]) for slot in slots],
-                }
-                for number, layer in enumerate(self.layers)
-            ]
             return {
                 "dtype": self.dtype,
                 "inputs": self.inputs,
@@ -362,7 +344,7 @@ class Model(ABC):
                 "classes": self.classes and list(self.classes),
                 "notes": model_file.checked_notes(self.notes),
                 "options": self._options(),
-                "layers": layers,
+                "layers": model_file.saved_layers(self.layers, self._plan, self._program.read()),
             }
 
     @classmethod
@@ -392,15 +374,3 @@ def _unpickle(
     for formula in formulas:
         register(formula)
     return kind._from_document(document, backend)
-
-
-def _read_range(weight_range: Any) -> tuple[float, float] | None:
-    if weight_range is None:
-        return None
-    try:
-        low, high = map(float, weight_range)
-    except (TypeError, ValueError):
-        low = high = np.nan
-    if not -1e30 < low <= high < 1e30:
-        raise ConfigError(f"weight_range must be (low, high), not {weight_range!r:.60}")
-    return low, high

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nunn.errors import FileError, ModelFileError
 from nunn.files import StrPath, reading, replacing
 from nunn.formulas.kinds import Named
 from nunn.limits import MAX_MODEL_FILE_BYTES
+from nunn.models.layers import Layer
 from nunn.plugins.registry import CORE, SCRIPT, registry
 from nunn.settings import Settings
 
@@ -82,7 +84,7 @@ class SavedNetwork(Settings):
         return state
 
 
-def encode(array: Array) -> str:
+def _encode(array: Array) -> str:
     """Little-endian, row-major bytes in base64."""
     return base64.b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
 
@@ -93,6 +95,20 @@ def _decode(text: str, into: Array) -> None:
         into[...] = np.frombuffer(data, into.dtype.newbyteorder("<")).reshape(into.shape)
     except ValueError as error:
         raise ModelFileError(f"its weights are damaged ({error})") from None
+
+
+def saved_layers(layers: Sequence[Layer], plan: Plan, state: Array) -> list[Document]:
+    """Each layer, with its share of every row of the state."""
+    by_layer = zip(*map(plan.split, state), strict=True)
+    return [
+        {
+            "size": layer.size,
+            "activation": describe(layer.activation),
+            "weights": [_encode(weights) for weights, _ in slots],
+            "biases": [_encode(biases) for _, biases in slots],
+        }
+        for layer, slots in zip(layers, by_layer, strict=True)
+    ]
 
 
 def describe(formula: Named) -> Document:

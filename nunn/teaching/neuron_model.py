@@ -12,9 +12,9 @@ from nunn.backend import Array, Plan, Program, Rows, Steps, require_finite
 from nunn.errors import ConfigError
 from nunn.formulas import Optimizer
 from nunn.formulas.optimizers import Sgd
-from nunn.models.layers import Layer
+from nunn.models.layers import Layer, read_dtype
 from nunn.models.matrix import MlpMatrixNN
-from nunn.models.model import Model, read_dtype
+from nunn.models.model import Model
 from nunn.models.model_file import Document
 from nunn.plugins.selection import BackendChoice
 from nunn.teaching.functions import ACTIVATIONS, LOSSES

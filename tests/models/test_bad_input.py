@@ -86,10 +86,11 @@ def test_a_bad_number_is_located_and_the_weights_are_untouched(name, bad, backen
 @pytest.mark.parametrize(
     ("hidden", "output"), [("relu", "linear"), ("tanh", "softmax"), ("relu", "softmax")]
 )
-def test_divergence_says_when_and_keeps_finite_weights(hidden, output, backend):
+@pytest.mark.parametrize("batch", [8, 60])
+def test_divergence_says_when_and_keeps_finite_weights(hidden, output, batch, backend):
     net = network(hidden=hidden, output=output, optimizer="sgd:learning_rate=1e6", backend=backend)
     with pytest.raises(nunn.DivergenceError, match=r"diverged in epoch \d"):
-        net.fit(X, np.eye(3)[Y], epochs=20, batch_size=8)
+        net.fit(X, np.eye(3)[Y], epochs=20, batch_size=batch)
     assert np.isfinite(flat(net.get_weights())).all()
 
 
