@@ -168,14 +168,14 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
     expect("an epoch's losses, against its steps',", whole, exact(np.concatenate(losses)))
     expect("an epoch's state, against its steps',", program.read(), exact(stepwise))
 
-    row = trial.pick(trial.order[:1])
+    path, row = program.path, trial.pick(trial.order[:1])
     expected = reference_pass(plan, stepwise[0], row)
     expect("try_step", [program.try_step(row, Steps(first, rates[:1], scalars[:1]))], expected.loss)
     updated = reference_update(plan, stepwise, expected.gradient, scalars[0])
     expect("the state after try_step", program.read(), updated, before=stepwise)
     expect("x after training", given.x, exact(trial.rows.x))
     expect("y after training", given.y, exact(trial.rows.y))
-    return program.path
+    return path
 
 
 def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:

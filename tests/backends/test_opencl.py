@@ -37,7 +37,8 @@ def test_no_races_or_stray_accesses():
     output = run_python(
         check_gpu_tiles([1], [([5, 18, 3], 3)]), prefix=prefix, PYOPENCL_NO_CACHE="1"
     )
-    assert output.strip() == "OpenCL epoch (GPU tiles) 1024"
+    reported = [line for line in output.splitlines() if not line.endswith(" generated.")]
+    assert reported == ["OpenCL epoch (GPU tiles) 1024"]  # all else is a race or a stray access
 
 
 def test_data_larger_than_the_device_is_fed_in_blocks(monkeypatch):
