@@ -15,6 +15,7 @@
 static const double SPIN_BEFORE_YIELD = 30e-6, SPIN_BEFORE_SLEEP = 200e-6;
 /* The share of time that may be lost in trying the slower way. Missing a team costs more. */
 static const double ALONE_TRIAL_SHARE = 0.01, TEAM_TRIAL_SHARE = 0.025;
+static const double LONGEST_ALONE = 0.4;
 
 typedef struct {
     _Alignas(128) atomic_uint jobs; /* how many this worker has been given */
@@ -163,6 +164,9 @@ static void run_the_faster_way(Job *job, void *context, int wanted, Pace *pace, 
     if (trial) {
         const double lost = seconds - units * (together ? pace->alone : pace->together);
         pace->until_trial = lost > 0 ? lost / (together ? TEAM_TRIAL_SHARE : ALONE_TRIAL_SHARE) : 0;
+        /* A single stall of the whole machine must not keep the team idle for long. */
+        const double longest = LONGEST_ALONE + 20 * units * pace->alone;
+        if (together && pace->until_trial > longest) pace->until_trial = longest;
     }
     /* One slow job can be chance, so a new measurement is always followed by a few more. */
     pace->until_trial += trial || *known == 0 ? 4 * seconds : -seconds;
