@@ -2,7 +2,6 @@
 
 from nunn.backend import BackendEntry, ComputeBackend
 from nunn.data.augment import Augmented
-from nunn.data.table_files import read_table
 from nunn.errors import (
     BackendError,
     ConfigError,
@@ -29,6 +28,7 @@ from nunn.plugins.selection import get_backend
 from nunn.reports.diagnosis import diagnose
 from nunn.reports.gradient_check import check_gradients
 from nunn.tables.model import TableModel
+from nunn.tables.sources.files import read_table
 from nunn.tables.training import fit_table
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron, StepFunction

@@ -1,5 +1,7 @@
 """scikit-learn estimators with the defaults of `nunn train` on a table."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +14,14 @@ from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.recipe import LayerChoice
 from nunn.plugins.selection import BackendChoice
-from nunn.tables.model import Features, TableModel
-from nunn.tables.table import Table, as_table
-from nunn.tables.training import HIDDEN, OPTIMIZER, TableRecipe, TableTraining, network_targets
+from nunn.tables.cells import Cells
+from nunn.tables.model import TableModel
+from nunn.tables.schema import SchemaReader
+from nunn.tables.sources.frames import is_frame
+from nunn.tables.sources.objects import as_table
+from nunn.tables.sources.values import cells_of_values
+from nunn.tables.table import Table
+from nunn.tables.training import HIDDEN, OPTIMIZER, TableRecipe, TableTraining
 
 with needs_extra("estimators"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -24,6 +31,25 @@ with needs_extra("estimators"):
     from sklearn.utils.validation import check_is_fitted, validate_data
 
 __all__ = ["NunnClassifier", "NunnRegressor", "from_sklearn"]
+
+
+def _by_name(kinds: Any, table: Table) -> Any:
+    """In `columns`, a number that is no column's name is a column's place."""
+    if not isinstance(kinds, dict):
+        return {} if kinds is None else kinds
+    names = dict(enumerate(table.columns))
+    return {
+        str(key) if str(key) in table.columns else names.get(key, str(key)): kind
+        for key, kind in kinds.items()
+    }
+
+
+def _target_columns(y: Array, inputs: Table) -> dict[str, Cells]:
+    """Named y0, y1 and so on, unless an input has such a name."""
+    names: Sequence[str] = [f"y{k}" for k in range(y.shape[1])]
+    while inputs.columns.keys() & names:
+        names = [f"{name}_" for name in names]
+    return {name: cells_of_values(name, values) for name, values in zip(names, y.T, strict=True)}
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -40,6 +66,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         epochs: int | None = None,
         batch_size: int | None = None,
         folds: int = 5,
+        columns: Any = None,
+        gaps: Any = None,
+        decimal: str | None = None,
         backend: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -47,6 +76,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.hidden_layer_sizes, self.activation = hidden_layer_sizes, activation
         self.learning_rate, self.weight_decay, self.loss = learning_rate, weight_decay, loss
         self.epochs, self.batch_size, self.folds = epochs, batch_size, folds
+        self.columns, self.gaps, self.decimal = columns, gaps, decimal
         self.backend, self.n_jobs, self.random_state = backend, n_jobs, random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -56,72 +86,70 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _table(self, x: Any, *, reset: bool) -> Table:
-        """A DataFrame may hold text and dates. An array holds numbers."""
+        """A data frame may hold text and dates. An array holds numbers."""
         if not reset:
             check_is_fitted(self)
-        is_frame = hasattr(x, "columns")
-        checks = {} if is_frame else {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-        table = as_table(validate_data(self, x, reset=reset, skip_check_array=is_frame, **checks))
-        return (
-            table
-            if reset
-            else Table(dict(zip(self.model_.names, table.columns.values(), strict=True)))
-        )
+        if is_frame(x):
+            validate_data(self, x, reset=reset, skip_check_array=True)
+        else:
+            x = validate_data(self, x, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+        table = as_table(x)
+        return table if reset else table.renamed(self.model_.names)
 
-    def _job(
-        self, table: Table, targets: dict[str, Array], weights: Array | None, **settings: Any
-    ) -> TableTraining:
+    def _recipe(self, table: Table, task: str) -> TableRecipe:
         seed = self.random_state
         sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
         layers = [LayerChoice(size=size, activation=self.activation) for size in sizes]
-        layers.append(LayerChoice(activation="softmax" if "classes" in settings else "linear"))
-        recipe = TableRecipe(
-            **{
-                key: getattr(self, key)
-                for key in ("loss", "epochs", "batch_size", "folds", "backend")
-            },
+        layers.append(LayerChoice(activation="linear" if task == "regression" else "softmax"))
+        same = ("loss", "epochs", "batch_size", "folds", "backend", "decimal", "gaps")
+        return TableRecipe(
+            **{key: getattr(self, key) for key in same},
             layers=layers,
             optimizer=OPTIMIZER
             | {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay},
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31 - 1),
             n_jobs=self.n_jobs or 1,
-            task=settings["task"],
-        )
-        while targets.keys() & table.columns.keys():
-            targets = {f"{name}_": values for name, values in targets.items()}
-        return TableTraining(
-            Table(table.columns | targets),
-            list(targets),
-            recipe,
-            weights,
-            settings.get("classes"),
-            keep_constants=True,
+            task=task,
+            columns=_by_name(self.columns, table),
         )
 
-    def _fit(self, x: Any, y: Array, sample_weight: Any, *, partial: bool, **settings: Any) -> Self:
+    def _fit(
+        self, x: Any, y: Array, sample_weight: Any, classes: list[Any] | None, *, partial: bool
+    ) -> Self:
         """`y` is [rows, targets]. A partial fit is one epoch of every network, on all the rows."""
-        fresh = not (partial and hasattr(self, "model_"))
-        table = self._table(x, reset=fresh)
-        check_consistent_length(np.empty(len(table)), y)
+        is_fresh = not (partial and hasattr(self, "model_"))
+        inputs = self._table(x, reset=is_fresh)
+        check_consistent_length(np.empty(len(inputs)), y)
         weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), len(y))
-        if fresh:
-            job = self._job(
-                table, {f"y{k}": column for k, column in enumerate(y.T)}, weights, **settings
-            )
+        targets = _target_columns(y, inputs)
+        table = replace(inputs, columns=inputs.columns | targets)
+        if is_fresh:
+            recipe = self._recipe(inputs, "classification" if classes else "regression")
+            given = {"classes": classes, "is_sample": partial, "keep_constants": True}
+            job = TableTraining(table, list(targets), recipe, weights, **given)
             if not partial:
                 self.histories_ = job.run()
             self.model_ = job.model
         if partial:
-            features = Features.of(self.model_.columns, table)
-            for target, networks, values in zip(
-                self.model_.targets, self.model_.networks, y.T, strict=True
-            ):
-                examples = features.ready(), network_targets(target, features, values)
-                for net in networks:
-                    net.fit(
-                        *examples, sample_weight=weights, batch_size=self.batch_size, progress=False
-                    )
+            self._one_epoch(table, weights)
         return self
+
+    def _one_epoch(self, table: Table, weights: Array | None) -> None:
+        model = self.model_
+        features, actual = SchemaReader(model.schema, labelled=True).read(table)
+        for target, networks, values in zip(model.targets, model.networks, actual.T, strict=True):
+            if target.log and (values <= 0).any():
+                raise DataError(
+                    f"{table.cell(target.name, int((values <= 0).argmax()))}, but fit saw only "
+                    "positive values and learned their logarithm: fit again on all the rows"
+                )
+            if (is_known := ~np.isnan(values)).any():
+                known = features.take(is_known)
+                examples = known.ready(), target.for_networks(values[is_known], known)
+                settings: dict[str, Any] = {"batch_size": self.batch_size, "progress": False}
+                settings["sample_weight"] = None if weights is None else weights[is_known]
+                for net in networks:
+                    net.fit(*examples, **settings)
 
     def _outputs(self, x: Any) -> Array:
         table = self._table(x, reset=False)
@@ -151,6 +179,9 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         batch_size: int | None = None,
         folds: int = 5,
         class_weight: Any = None,
+        columns: Any = None,
+        gaps: Any = None,
+        decimal: str | None = None,
         backend: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -164,6 +195,9 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             epochs=epochs,
             batch_size=batch_size,
             folds=folds,
+            columns=columns,
+            gaps=gaps,
+            decimal=decimal,
             backend=backend,
             n_jobs=n_jobs,
             random_state=random_state,
@@ -203,10 +237,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if self.class_weight is not None:
             by_row = 1 if weights is None else row_weights(np.asarray(weights), len(y))
             weights = by_row * compute_sample_weight(self.class_weight, y)
-        numbers = np.searchsorted(classes, y)[:, None]
-        self._fit(
-            x, numbers, weights, partial=partial, task="classification", classes=classes.tolist()
-        )
+        self._fit(x, y[:, None], weights, classes.tolist(), partial=partial)
         self.classes_ = classes
         return self
 
@@ -225,11 +256,11 @@ class NunnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from the start."""
-        return self._fit(X, self._values(y), sample_weight, partial=False, task="regression")
+        return self._fit(X, self._values(y), sample_weight, None, partial=False)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch. The first call fixes the preprocessing."""
-        return self._fit(X, self._values(y), sample_weight, partial=True, task="regression")
+        return self._fit(X, self._values(y), sample_weight, None, partial=True)
 
     def _values(self, y: Any) -> Array:
         self._require(y)

@@ -8,6 +8,7 @@ from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import BackendChoice, named_backend
+from nunn.tables.migration import from_format_1
 from nunn.tables.model import TableModel
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron
@@ -24,9 +25,11 @@ def _read(place: model_file.Place, backend: BackendChoice) -> Any:
     del content  # it can be large
     if cpp_files.is_cpp_json(document):
         return cpp_files.read_cpp_model(document, backend)
-    kind, body = model_file.split_header(document)
+    kind, version, body = model_file.split_header(document)
     if str(kind) not in _KINDS:
         raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")
+    if kind == "TableModel" and version == 1:
+        body = from_format_1(body)
     return _KINDS[str(kind)]._from_document(body, backend)
 
 

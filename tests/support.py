@@ -1,5 +1,6 @@
 """What many tests share."""
 
+import csv
 import gzip
 import os
 import shutil
@@ -13,6 +14,8 @@ import numpy as np
 import pytest
 
 import nunn
+from nunn.tables.kinds import decide_input
+from nunn.tables.writing.reader import CellReader
 
 ROOT = Path(__file__).parent.parent
 PATHS = {
@@ -105,6 +108,27 @@ def run_python(code, *, prefix=(), cwd=None, timeout=300, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def read_cells(table, name, kind=None):
+    """A column's values, as training would read them."""
+    own = decide_input(table, name, kind)
+    others = [decide_input(table, each, None) for each in table.columns if each != name]
+    numbers = [each for each in others if getattr(each, "kind", None) == "number"]
+    return CellReader([own, *numbers]).read(table)[:, 0].tolist()
+
+
+def write_table(name, columns, separator=","):
+    """Writes cells exactly as they are given, and reads the file."""
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    with Path(name).open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream, delimiter=separator).writerows(rows)
+    return nunn.read_table(name)
+
+
+def quick_model(data, target="y", **settings):
+    """For a test of what is read, not of what is learned."""
+    return nunn.fit_table(data, target, **{"epochs": 2, "folds": 1, "n_jobs": 1, **settings})
 
 
 def messy_table(rows=240, seed=0):

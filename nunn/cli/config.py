@@ -2,29 +2,30 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from nunn.cli.terminal import note
 from nunn.data.augment import Distortion
+from nunn.data.images import idx_files
 from nunn.data.mnist import fetch_mnist
 from nunn.errors import ConfigError, MissingFileError
 from nunn.files import reading
+from nunn.tables.sources.files import FileOptions, parquet_files
 from nunn.tables.training import TableRecipe
 
 MNIST = "mnist"
-TABLE_KEYS = {"target", "decimal", "task", "columns", "folds", "n_jobs"}
+TABLE_KEYS = {"target", "task", "columns", "folds", "n_jobs", *FileOptions.model_fields}
 
 
-class TrainConfig(TableRecipe):
+class TrainConfig(TableRecipe, FileOptions):
     """A recipe, with where its data comes from and where its model goes."""
 
     data: str
     out: str = "model.json"
     validation: float | None = Field(default=None, ge=0, lt=1)
     target: str | list[str] | None = None
-    decimal: Literal[".", ","] | None = None
     augment: Distortion | None = None
 
     def refuse(self, keys: set[str], kind: str) -> None:
@@ -42,6 +43,23 @@ def locate(data: str) -> Path:
     raise MissingFileError(f"{data} does not exist: give a table, a folder of IDX files, or mnist")
 
 
+def holds_images(data: Path) -> bool:
+    """Whether it is a folder of IDX files, as any folder is taken to be that has no Parquet."""
+    return data.is_dir() and (bool(idx_files(data)) or not parquet_files(data))
+
+
+def data_files(data: Path) -> list[Path]:
+    """The files that training reads."""
+    if holds_images(data):
+        return list(idx_files(data))
+    return parquet_files(data) if data.is_dir() else [data]
+
+
+def is_config(source: str) -> bool:
+    """Whether `nunn train` was given a config file, and not the data itself."""
+    return source.lower().endswith(".toml")
+
+
 def _read_toml(source: str) -> dict[str, Any]:
     with reading(source) as stream:
         try:
@@ -57,7 +75,7 @@ def _read_toml(source: str) -> dict[str, Any]:
 
 def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
     """`source` is a TOML file or the data itself. Flags that were given override the file."""
-    is_file = source.lower().endswith(".toml")
+    is_file = is_config(source)
     values: dict[str, Any] = _read_toml(source) if is_file else {"data": source}
     given = {key: value for key, value in flags.items() if value not in (None, ())}
     if columns := given.pop("column", None):

@@ -11,6 +11,7 @@ from nunn import __version__
 from nunn.cli import check, demo, digits, listing, model_files, scoring, topo, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
+from nunn.tables.remedies import speaking
 
 
 @click.group(
@@ -38,7 +39,7 @@ def nunn() -> None:
 def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 1 for a failure, 2 for wrong usage or 130 for Ctrl-C."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), speaking("command"):
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             return int(command.main(arguments, command.name, standalone_mode=False) or 0)
     except click.ClickException as error:

@@ -1,66 +1,110 @@
 """`nunn evaluate` and `nunn predict`."""
 
 import csv
+import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import click
+import numpy as np
 
-from nunn.cli.config import locate
+from nunn.cli.config import holds_images, locate
 from nunn.cli.terminal import (
     backend_option,
     columns,
-    decimal_option,
+    file_options,
     json_option,
     note,
     say,
     say_json,
 )
 from nunn.data.images import image_outcome, read_images, read_pixels
-from nunn.data.table_files import read_table
 from nunn.errors import DataError
 from nunn.loading import load
+from nunn.models.model import Model
 from nunn.models.outcome import Outcome
+from nunn.tables.features import Features
 from nunn.tables.model import TableModel
-from nunn.tables.plain import plain_outcomes
+from nunn.tables.plain import PlainReader
+from nunn.tables.schema import SchemaReader
+from nunn.tables.sources.files import FileOptions, has_table_name, read_blocks, read_whole
+from nunn.tables.sources.layout import Expected
 from nunn.tables.table import Table
 from nunn.teaching.neuron_model import NeuronModel
 
-
-def _read(path: Path, decimal: str | None) -> Table:
-    table = read_table(path, decimal)
-    if table.skipped:
-        note(f"Skipped {len(table.skipped):,} empty rows, the first at line {table.skipped[0]}")
-    return table
+BLOCK_OUTPUTS = 100_000  # numbers that are turned into text at a time
+SPOOL_BYTES = 1 << 20
 
 
-def _outcomes(
-    model_file: str, data: str, backend: str | None, decimal: str | None, *, labelled: bool
-) -> list[Outcome]:
-    model, path = load(model_file, backend), locate(data)
-    if isinstance(model, TableModel):
-        if path.is_dir():
-            raise DataError(
-                f"{model_file} was trained on a table, and {data} is a folder: give a table"
-            )
-        table = _read(path, decimal)
-        for column in model.columns:
-            if unseen := column.unseen(table):
-                note(
-                    f"{column.name}: {len(unseen):,} of {len(table):,} rows, "
-                    f"such as {unseen[0]!r:.40}, match no level that the model learned"
-                )
-        return model._outcomes(table, labelled=labelled)
-    if isinstance(model, NeuronModel):
-        model = model.to_matrix(backend)  # the same numbers, far sooner
-    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".npz"):
-        return plain_outcomes(model, _read(path, decimal), labelled=labelled)
+def _load(model_file: str, backend: str | None) -> Model | TableModel:
+    model: Model | TableModel = load(model_file, backend)
+    # As a matrix network it gives the same numbers, far sooner.
+    return model.to_matrix(backend) if isinstance(model, NeuronModel) else model
+
+
+def _is_table(model: Model | TableModel, path: Path) -> bool:
     if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
-        raise DataError(f"{data} is a picture: read it with `nunn ocr`")
-    if labelled:
-        return [image_outcome(model, *read_images(path, "test"))]
-    return [image_outcome(model, read_pixels(path))]
+        raise DataError(f"{path} is a picture: read it with `nunn ocr`")
+    if isinstance(model, TableModel):
+        return True
+    return not holds_images(path) if path.is_dir() else has_table_name(path)
+
+
+def _blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Table]:
+    skipped, first = 0, None
+    for block in read_blocks(path, options, expected):
+        skipped += len(block.skipped)
+        first = first or next(iter(block.skipped), None)
+        yield block
+    if skipped:
+        note(f"Skipped {skipped:,} empty rows, the first at line {first}")
+
+
+def _labelled_outcomes(
+    model: Model | TableModel, path: Path, options: FileOptions
+) -> list[Outcome]:
+    if isinstance(model, TableModel):
+        reader = SchemaReader(model.schema, labelled=True)
+        blocks = map(reader.read, _blocks(path, options, model.schema.expected()))
+        inputs, actual = zip(*blocks, strict=True)
+        for remark in reader.notes():
+            note(remark)
+        features = Features(model.columns, np.concatenate([each.values for each in inputs]))
+        return model.outcomes(features, np.concatenate(actual))
+    if _is_table(model, path):
+        table = read_whole(path, options)
+        return PlainReader(model, table, labelled=True).outcomes(table)
+    return [image_outcome(model, *read_images(path, "test"))]
+
+
+def _predictions(
+    model: Model | TableModel, path: Path, options: FileOptions
+) -> Iterator[list[Outcome]]:
+    """Each target's outcome, for one block of rows after another."""
+    if not _is_table(model, path) and isinstance(model, Model):
+        yield [image_outcome(model, read_pixels(path))]
+    elif isinstance(model, TableModel):
+        reader = SchemaReader(model.schema, labelled=False)
+        outputs = sum(target.width for target in model.targets)
+        for block in _blocks(path, options, model.schema.expected()):
+            features, _ = reader.read(block)
+            yield from (model.outcomes(features.take(rows)) for rows in _parts(len(block), outputs))
+        for remark in reader.notes():
+            note(remark)
+    else:
+        plain = None
+        for block in _blocks(path, options, Expected()):
+            plain = plain or PlainReader(model, block, labelled=False)
+            parts = _parts(len(block), model.sizes[-1])
+            yield from (plain.outcomes(block.take(rows)) for rows in parts)
+
+
+def _parts(rows: int, outputs: int) -> list[np.ndarray[Any, Any]]:
+    """Row numbers, in runs that give no more than a block of outputs."""
+    return np.array_split(np.arange(rows), min(rows, 1 + rows * outputs // BLOCK_OUTPUTS))
 
 
 def _shown(key: str, value: Any) -> str:
@@ -84,15 +128,12 @@ def describe_scores(scores: dict[str, Any]) -> str:
 @click.argument("model")
 @click.argument("data")
 @backend_option
-@decimal_option
+@file_options
 @json_option
-def evaluate(
-    model: str, data: str, backend: str | None, decimal: str | None, as_json: bool
-) -> None:
+def evaluate(model: str, data: str, backend: str | None, as_json: bool, **options: Any) -> None:
     """Score a model on a table, or on the test pair of a folder of IDX files."""
-    scores = {
-        each.name: each.scores() for each in _outcomes(model, data, backend, decimal, labelled=True)
-    }
+    outcomes = _labelled_outcomes(_load(model, backend), locate(data), FileOptions(**options))
+    scores = {outcome.name: outcome.scores() for outcome in outcomes}
     if len(scores) == 1:
         [only] = scores.values()
         say_json(only) if as_json else say(describe_scores(only))
@@ -112,23 +153,42 @@ def _as_text(value: object) -> object:
     return value
 
 
+def _header(outcomes: list[Outcome]) -> list[str]:
+    names = []
+    for outcome in outcomes:
+        suffix = f"_{outcome.name}" if len(outcomes) > 1 else ""
+        names.append(f"prediction{suffix}")
+        names += [f"probability{suffix}_{label}" for label in outcome.classes or []]
+    return names
+
+
+def _write_rows(outcomes: list[Outcome], stream: IO[str]) -> None:
+    table: list[Any] = []
+    for outcome in outcomes:
+        values = outcome.predicted.tolist()
+        if outcome.classes is None or outcome.probabilities is None:
+            table.append(values)
+            continue
+        labels = [_as_text(label) for label in outcome.classes]
+        table.append(map(labels.__getitem__, values))
+        table += [map("{:.7g}".format, shares) for shares in outcome.probabilities.T.tolist()]
+    csv.writer(stream, lineterminator="\n").writerows(zip(*table, strict=True))
+
+
 @click.command()
 @click.argument("model")
 @click.argument("data")
 @backend_option
-@decimal_option
-def predict(model: str, data: str, backend: str | None, decimal: str | None) -> None:
+@file_options
+def predict(model: str, data: str, backend: str | None, **options: Any) -> None:
     """Write CSV with a prediction for each row of a table, or each test image."""
-    outcomes, table = _outcomes(model, data, backend, decimal, labelled=False), []
-    for outcome in outcomes:
-        suffix = f"_{outcome.name}" if len(outcomes) > 1 else ""
-        values = outcome.predicted.tolist()
-        if outcome.classes is None or outcome.probabilities is None:
-            table.append([f"prediction{suffix}", *map(repr, values)])
-            continue
-        labels = [_as_text(label) for label in outcome.classes]
-        table.append([f"prediction{suffix}", *(labels[number] for number in values)])
-        for label, shares in zip(outcome.classes, outcome.probabilities.T.tolist(), strict=True):
-            table.append([f"probability{suffix}_{label}", *(f"{share:.7g}" for share in shares)])
-    csv.writer(sys.stdout, lineterminator="\n").writerows(zip(*table, strict=True))
+    blocks = _predictions(_load(model, backend), locate(data), FileOptions(**options))
+    # The rows wait in a file, so that a bad cell further down leaves no half of a result.
+    with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
+        for number, outcomes in enumerate(blocks):
+            if number == 0:
+                csv.writer(spool, lineterminator="\n").writerow(_header(outcomes))
+            _write_rows(outcomes, spool)
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout)
     sys.stdout.flush()  # while a closed pipe can still be handled

@@ -1,8 +1,9 @@
 """Printing. Results go to standard output, and notes to standard error."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
+from typing import Any
 
 import click
 
@@ -38,9 +39,28 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 backend_option = click.option(
     "--backend", metavar="NAME", help="auto, or a name with any options, as in c:threads=1."
 )
-decimal_option = click.option(
-    "--decimal", type=click.Choice(".,"), help="A table's decimal mark, if it does not show."
-)
 port_option = click.option(
     "--port", type=click.IntRange(0, 65_535), default=0, help="For the page."
 )
+_FILE_OPTIONS = [
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether a table has a row of names. Without one, its columns are x0, x1 and so on.",
+    ),
+    click.option("--encoding", metavar="NAME", help="A table's encoding, if it is not UTF-8."),
+    click.option(
+        "--gap", "gaps", metavar="TEXT", multiple=True, help="A cell that means 'missing'."
+    ),
+    click.option(
+        "--decimal", type=click.Choice(".,"), help="A table's decimal mark, if it does not show."
+    ),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, if not the first."),
+]
+
+
+def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds a flag for each field of `FileOptions`."""
+    for option in reversed(_FILE_OPTIONS):
+        command = option(command)
+    return command

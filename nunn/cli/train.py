@@ -9,13 +9,12 @@ from typing import Any
 import click
 
 from nunn.cli.checkpoint import Checkpoints
-from nunn.cli.config import TrainConfig, locate, read_config
+from nunn.cli.config import TrainConfig, data_files, holds_images, is_config, locate, read_config
 from nunn.cli.image_job import ImageJob
 from nunn.cli.job import Job
 from nunn.cli.outputs import check_output
 from nunn.cli.table_job import TableJob
-from nunn.cli.terminal import backend_option, decimal_option, note, port_option, say
-from nunn.data.images import idx_files
+from nunn.cli.terminal import backend_option, file_options, note, port_option, say
 from nunn.errors import ModelFileError
 from nunn.files import check_writable, replacing
 from nunn.loading import load
@@ -23,6 +22,7 @@ from nunn.models.history import History
 from nunn.models.model import Callback
 from nunn.pages.live import LiveView
 from nunn.pages.report import report_page
+from nunn.tables.remedies import speaking
 
 
 def _run(job: Job, checkpoints: Checkpoints, port: int | None) -> History:
@@ -69,9 +69,9 @@ def _save(job: Job, config: TrainConfig, history: History) -> None:
     "--column",
     metavar="NAME=KIND",
     multiple=True,
-    help="number, category, boolean, date or ignore.",
+    help="number, category, boolean, date, time, duration or ignore.",
 )
-@decimal_option
+@file_options
 @click.option("--data", metavar="DATA", help="Other data than the config file names.")
 @backend_option
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the data.")
@@ -113,12 +113,15 @@ def train(
     out = Path(config.out)
     check_writable(out)
     data = locate(config.data)
-    taken = [Path(source), *(idx_files(data) if data.is_dir() else [data])]
+    taken = [Path(source), *data_files(data)]
     for file in filter(None, [out, report, csv]):
         check_output(file, *taken)
         taken.append(file)
 
-    started, job = time.monotonic(), (ImageJob if data.is_dir() else TableJob)(config, data)
+    started = time.monotonic()
+    if is_config(source):
+        click.get_current_context().with_resource(speaking("config"))
+    job = ImageJob(config, data) if holds_images(data) else TableJob(config, data)
     run = config.model_dump(mode="json", exclude={"data", "out", "backend", "n_jobs"})
     checkpoints = Checkpoints(out, {**run, "data": job.fingerprint}, checkpoint_seconds, resume)
     backend = job.first.backend

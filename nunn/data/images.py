@@ -54,7 +54,7 @@ def _named(pattern: str, files: list[Path]) -> list[Path]:
 def idx_files(folder: Path) -> list[Path]:
     """The files whose names say that they hold images or labels."""
     files = [file for file in sorted(folder.iterdir()) if file.is_file()]
-    others = r"\.(checkpoint|csv|html|json|md5?|png|sha\d+|toml|txt)$"
+    others = r"\.(checkpoint|csv|html|json|md5?|parquet|png|sha\d+|toml|txt)$"
     return _named(rf"^(?!\.)(?!.*{others}).*({'|'.join(_ROLES.values())})", files)
 
 

@@ -14,6 +14,7 @@ from nunn.models.model import Model
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.tables.columns import SQUASH, Column
 from nunn.tables.model import TableModel
+from nunn.tables.targets import MOST_EXPONENT
 
 _FUNCTIONS = {
     "absolute": "fabs",
@@ -54,11 +55,16 @@ static inline void ${p}_softmax(double *y, int count) {
 """
 
 _LEVEL = """
+/* Each column's texts as training saw them, and the input for each. */
+static const int ${p}_first_levels[] = {$firsts};
+static const char *const ${p}_levels[] = {$texts};
+static const double ${p}_places[] = {$places};
+
 /* The input for a category's text: NAN for a gap (NULL or ""), and -1 if it is unknown. */
 static inline double ${p}_level(int column, const char *text) {
     if (!text || !*text) return (double)NAN;
     for (int k = ${p}_first_levels[column]; k < ${p}_first_levels[column + 1]; k++)
-        if (strcmp(text, ${p}_levels[k]) == 0) return k - ${p}_first_levels[column];
+        if (strcmp(text, ${p}_levels[k]) == 0) return ${p}_places[k];
     return -1;
 }
 """
@@ -166,6 +172,19 @@ class _Header:
                 )
         return lines + [f"x[{at + column.width - 1}] = isnan({value}) ? 1 : 0;"] * column.has_gaps
 
+    def _levels(self, columns: list[Column]) -> None:
+        by_column = [column.texts_of_levels() for column in columns]
+        # C has no empty arrays, so each ends with an entry that is never read.
+        texts = [*(text for each in by_column for text in each), ""]
+        places = [*(place for each in by_column for place in each.values()), None]
+        filled = Template(_LEVEL).substitute(
+            p=self.p,
+            firsts=", ".join(map(str, np.cumsum([0, *map(len, by_column)]))),
+            texts=", ".join(map(_literal, texts)),
+            places=", ".join("(double)NAN" if place is None else str(place) for place in places),
+        )
+        self.parts.append(filled)
+
     def table(self, model: TableModel) -> tuple[int, int]:
         p, columns = self.p, model.columns
         outputs, starts = (
@@ -196,19 +215,17 @@ class _Header:
                 terms = [
                     f"{slope!r} * scaled[{k}]"
                     for k, slope in enumerate(target.trend)
-                    if columns[k].kind == "number"
+                    if columns[k].can_trend
                 ]
                 lines.append(f"output[{at}] += {' + '.join([repr(target.center), *terms])};")
+                if target.log:
+                    lines.append(f"output[{at}] = exp(fmin(output[{at}], {MOST_EXPONENT!r}));")
+                if target.floor is not None:
+                    lines.append(f"output[{at}] = fmax(output[{at}], {target.floor!r});")
             at += target.width
         self.strings("input_name", (column.name for column in columns))
         self.strings("output_name", (name for t in model.targets for name in t.classes or [t.name]))
-        levels = ", ".join(map(_literal, [*(level for c in columns for level in c.levels), ""]))
-        firsts = ", ".join(map(str, np.cumsum([0, *(len(c.levels) for c in columns)])))
-        self.parts.append(
-            f"\nstatic const char *const {p}_levels[] = {{{levels}}};\nstatic const int "
-            f"{p}_first_levels[] = {{{firsts}}};\n"
-        )
-        self.parts.append(Template(_LEVEL).substitute(p=p))
+        self._levels(columns)
         self.function(
             f"void {p}_predict(const double input[{len(columns)}], double output[{outputs}])", lines
         )

@@ -13,6 +13,7 @@ from nunn.models.model import Model
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.tables.columns import SQUASH, Column
 from nunn.tables.model import TableModel
+from nunn.tables.targets import MOST_EXPONENT
 
 # Pinned, since runtimes refuse versions newer than themselves.
 OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
@@ -91,14 +92,15 @@ class _Graph:
         return self.add("Softmax", x, axis=1) if net._plan.softmax else x
 
     def features(self, column: Column) -> tuple[list[str], str | None]:
-        """A column's features, each [rows, some], and a number's scaled value."""
+        """A column's features, each [rows, some], and its scaled value if a trend may use it."""
         add, double = self.add, partial(self.constant, dtype=np.float64)
         value = add("Unsqueeze", column.name, self.constant([1], np.int64))
         if column.kind == "category":
             places = list(range(len(column.levels) + 1))  # the last is a gap
+            texts = column.texts_of_levels() | {"": None}
             keys: dict[str, Any] = {
-                "keys_strings": [*column.levels, ""],
-                "values_int64s": places,
+                "keys_strings": list(texts),
+                "values_int64s": [places[-1] if k is None else k for k in texts.values()],
                 "default_int64": -1,
             }
             place = add("LabelEncoder", value, domain="ai.onnx.ml", **keys)
@@ -126,7 +128,7 @@ class _Graph:
             waves = [add(wave, add("Cast", angle, to=FLOAT)) for wave in ("Sin", "Cos")]
             parts += [add("Where", gap, self.constant(0), wave) for wave in waves]
         parts += [add("Cast", gap, to=FLOAT)] if column.has_gaps else []
-        return parts, scaled if column.kind == "number" else None
+        return parts, scaled if column.can_trend else None
 
     def table(self, model: TableModel) -> str:
         add, double = self.add, partial(self.constant, dtype=np.float64)
@@ -143,6 +145,10 @@ class _Graph:
             value = add("Add", add("Mul", mean, double(target.scale)), double(target.center))
             for slope, term in zip(target.trend, scaled, strict=False):
                 value = add("Add", value, add("Mul", term, double(slope))) if term else value
+            if target.log:
+                value = add("Exp", add("Min", value, double(MOST_EXPONENT)))
+            if target.floor is not None:
+                value = add("Max", value, double(target.floor))
             outputs.append(value)
         return add("Concat", *outputs, axis=1)
 

@@ -19,7 +19,7 @@ from nunn.models.layers import Layer
 from nunn.plugins.registry import CORE, SCRIPT, registry
 from nunn.settings import Settings
 
-FORMAT, VERSION = "nunn", 1
+FORMAT, VERSION = "nunn", 2
 
 Place = StrPath | IO[str] | IO[bytes]
 Document = dict[str, Any]
@@ -182,8 +182,8 @@ def parse_json(content: str | bytes) -> Document:
     return document
 
 
-def split_header(document: Document) -> tuple[object, Document]:
-    """The kind of model in a file of a version that can be read, and the rest of the file."""
+def split_header(document: Document) -> tuple[object, int, Document]:
+    """The kind of model in a file, its format version, and the rest of the file."""
     body = dict(document)
     if body.pop("format", None) != FORMAT:
         raise ModelFileError("it is JSON, but not a model. Give a file that nunn saved")
@@ -194,4 +194,4 @@ def split_header(document: Document) -> tuple[object, Document]:
         raise ModelFileError(
             f"its format version is {version}, newer than this nunn reads ({VERSION}): upgrade nunn"
         )
-    return body.pop("model", None), body
+    return body.pop("model", None), version, body

@@ -20,17 +20,21 @@ def as_probabilities(outputs: Array) -> Array:
 
 
 def confusion_matrix(actual: Array, predicted: Array, classes: int) -> Array:
-    """Counts by [actual class, predicted class]."""
-    counts = np.bincount(actual * classes + predicted, minlength=classes**2)
+    """Counts by [actual class, predicted class], of the rows whose actual class is one of them."""
+    counts = np.bincount((actual * classes + predicted)[actual >= 0], minlength=classes**2)
     return counts.reshape(classes, classes)
 
 
 def classification_scores(
     actual: Array, predicted: Array, probabilities: Array, classes: Sequence[Any]
 ) -> dict[str, Any]:
-    """Accuracy, log loss, and each class's precision and recall, from class numbers."""
+    """Accuracy, log loss, and each class's precision and recall, from class numbers.
+
+    A negative actual number is a label that is not among the classes, and so is a miss.
+    """
     counts = confusion_matrix(actual, predicted, len(classes))
-    right = probabilities[np.arange(len(actual)), actual]
+    chosen = np.bincount(predicted, minlength=len(classes))
+    right = np.where(actual >= 0, probabilities[np.arange(len(actual)), actual], 0)
 
     def share(part: int, whole: int) -> float | None:
         return float(part / whole) if whole else None
@@ -43,7 +47,7 @@ def classification_scores(
             {
                 "label": label,
                 "rows": int(counts[k].sum()),
-                "precision": share(counts[k, k], counts[:, k].sum()),
+                "precision": share(counts[k, k], chosen[k]),
                 "recall": share(counts[k, k], counts[k].sum()),
             }
             for k, label in enumerate(classes)

@@ -47,7 +47,7 @@ def _confusion(outcome: Outcome, labels: list[str]) -> str:
 def _mistakes(outcome: Outcome, labels: list[str]) -> str:
     actual, predicted, shares = outcome.actual, outcome.predicted, outcome.probabilities
     assert actual is not None and shares is not None
-    wrong = np.flatnonzero(actual != predicted)
+    wrong = np.flatnonzero((actual != predicted) & (actual >= 0))
     worst = wrong[np.argsort(shares[wrong, actual[wrong]])][:MOST_MISTAKES]
     if len(worst) == 0:
         return "<p>There are none.</p>"

@@ -1,20 +1,17 @@
-"""How each column of a table becomes a network's inputs, and its outputs become a target."""
+"""How a column's values become a network's inputs, which are called features."""
 
-from typing import Literal
+from typing import Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nunn.backend import Array
-from nunn.errors import DataError
 from nunn.formulas import Value, maximum, minimum, sqrt, trace
 from nunn.formulas.derivative import derivative
 from nunn.models.host import evaluate
-from nunn.models.labels import Label
-from nunn.settings import Settings
-from nunn.tables import cells
-from nunn.tables.dates import dates
-from nunn.tables.table import Table
+from nunn.tables.writing.variable import Variable
+
+MOST_SCALED = 1e100  # so that no product with it overflows
 
 
 def _squash(x: Value) -> Value:
@@ -27,138 +24,125 @@ SQUASH = trace(_squash, 1)
 _SQUASH_SLOPE = trace(lambda x: derivative(_squash(x), x), 1)
 
 
-def _places(table: Table, name: str, levels: list[str]) -> Array:
-    """Each row's place among `levels`: NaN for a gap, and -1 for an unknown one."""
-    known = {cells.category_key(level): place for place, level in enumerate(levels)} | {"": np.nan}
-    texts, rows = cells.distinct(table[name])
-    return np.asarray(
-        np.array([known.get(cells.category_key(text), -1) for text in texts], float)[rows]
-    )
+def scaled_values(values: Array, center: float, scale: float) -> Array:
+    """Centred and scaled, with a gap at the centre."""
+    with np.errstate(over="ignore"):
+        scaled = ((values - center) / scale).clip(-MOST_SCALED, MOST_SCALED)
+    scaled[np.isnan(scaled)] = 0
+    return np.asarray(scaled)
 
 
-class Column(Settings):
+class Column(Variable):
     """An input. A category has a feature for each level. Any other column has its squashed value,
     a ramp between each pair of knots, and a sine and a cosine for each period. Last, if training
     saw gaps, is a feature that marks one."""
 
-    name: str
-    kind: Literal["number", "boolean", "date", "category"]
     has_gaps: bool = False
     center: float = 0.0
     scale: float = Field(default=1.0, gt=0)
-    levels: list[str] = Field(default_factory=list)
-    knots: list[float] = Field(default_factory=list)  # quantiles of the scaled value
-    periods: list[float] = Field(default_factory=list)  # in days
-    date_format: str | None = None
+    knots: list[float] = Field(default_factory=list)  # in the scaled value
+    periods: list[float] = Field(default_factory=list)  # in the value's unit
+    low: float | None = None  # the least and the greatest value in training
+    high: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.knots) == 1 or sorted(set(self.knots)) != self.knots:
+            raise ValueError("knots must rise")
+        if any(period <= 0 for period in self.periods):
+            raise ValueError("periods must be positive")
+        return self
 
     @property
     def width(self) -> int:
         """The number of features."""
-        own = (
-            len(self.levels)
-            if self.kind == "category"
-            else 1 + len(self.knots[1:]) + 2 * len(self.periods)
-        )
-        return own + self.has_gaps
+        if self.kind == "category":
+            return len(self.levels) + self.has_gaps
+        return 1 + len(self.knots[1:]) + 2 * len(self.periods) + self.has_gaps
 
-    def values(self, table: Table) -> Array:
-        """One float64 a row: a number, days since 1970 or a level's place. NaN is a gap."""
-        match self.kind:
-            case "number":
-                return cells.numbers(table, self.name)
-            case "boolean":
-                return cells.booleans(table, self.name)
-            case "date":
-                return dates(table, self.name, self.date_format)[0]
-        return _places(table, self.name, self.levels)
+    @property
+    def is_amount(self) -> bool:
+        """Whether a prediction has a slope by it."""
+        return self.kind in ("number", "duration")
 
-    def unseen(self, table: Table) -> list[str]:
-        """The cells of a category that match none of its levels."""
-        return table[self.name][self.values(table) < 0].tolist() if self.kind == "category" else []
+    @property
+    def can_trend(self) -> bool:
+        """Whether a straight line over it means anything."""
+        return self.is_amount or self.kind == "date"
 
     def scaled(self, values: Array) -> Array:
         """Centred and scaled, with a gap at the centre."""
-        with np.errstate(over="ignore"):
-            return np.asarray(np.nan_to_num((values - self.center) / self.scale))
+        return scaled_values(values, self.center, self.scale)
 
-    def features(self, values: Array) -> Array:
-        """[rows, width]."""
+    def far_outside(self, values: Array) -> Array:
+        """Which values are further from training's range than that range is wide."""
+        if self.low is None or self.high is None or self.kind == "boolean":
+            return np.zeros(len(values), bool)
+        margin = max(self.high - self.low, self.scale)
+        return (values < self.low - margin) | (values > self.high + margin)
+
+    def write_features(self, values: Array, into: Array) -> None:
+        """Fill `into`, which is [rows, width] and holds zeros."""
+        if self.has_gaps:
+            into[:, -1] = np.isnan(values)
         if self.kind == "category":
-            parts = [values[:, None] == np.arange(len(self.levels))]
-        else:
-            scaled = self.scaled(values)
-            parts = [*evaluate(SQUASH, scaled), self._along_ramps(scaled).clip(0, 1) - 0.5]
-            for period in self.periods:
-                angle = np.fmod(values, period) * (2 * np.pi / period)
-                parts += [np.nan_to_num(np.sin(angle)), np.nan_to_num(np.cos(angle))]
-        return np.column_stack(parts + [np.isnan(values)] * self.has_gaps)
+            rows = np.flatnonzero(values >= 0)
+            into[rows, values[rows].astype(np.intp)] = 1
+            return
+        scaled = self.scaled(values)
+        parts = [evaluate(SQUASH, scaled)[0][None]]
+        if self.knots:
+            parts.append(self._along_ramps(scaled).clip(0, 1) - 0.5)
+        for period in self.periods:
+            angle = np.fmod(values, period) * (2 * np.pi / period)
+            parts.append(np.nan_to_num([np.sin(angle), np.cos(angle)]))
+        features = np.concatenate(parts, dtype=into.dtype)
+        into[:, : len(features)] = features.T
 
     def slopes(self, values: Array) -> Array:
-        """The derivatives of a number's features by its value, and else zeros: [rows, width]."""
+        """The derivatives of an amount's features by its value, and else zeros: [rows, width]."""
         slopes = np.zeros((len(values), self.width))
-        if self.kind == "number":
-            along = self._along_ramps(scaled := self.scaled(values))
+        if self.is_amount:
+            scaled = self.scaled(values)
+            along = self._along_ramps(scaled).T
             [slopes[:, 0]] = evaluate(_SQUASH_SLOPE, scaled)
             slopes[:, 1 : 1 + along.shape[1]] = ((along >= 0) & (along < 1)) / np.diff(self.knots)
         return slopes * ~np.isnan(values)[:, None] / self.scale
 
     def _along_ramps(self, scaled: Array) -> Array:
-        """0 at each ramp's lower knot, and 1 at its upper one."""
+        """[ramps, rows]: 0 at each ramp's lower knot, and 1 at its upper one."""
+        knots = np.array(self.knots)[:, None]
         with np.errstate(over="ignore"):
-            return np.asarray((scaled[:, None] - self.knots[:-1]) / np.diff(self.knots))
+            return np.asarray((scaled - knots[:-1]) / (knots[1:] - knots[:-1]))
+
+    def texts_of_levels(self) -> dict[str, int | None]:
+        """The place of each text that training saw in a category. None is a gap."""
+        places: dict[str, int | None] = {str(level): k for k, level in enumerate(self.levels)}
+        for text, level in self.writing.spellings.items():
+            if level is None or level in places:
+                places[text] = None if level is None else places[level]
+        return places
 
     def feature_names(self) -> list[str]:
         """A name for each feature."""
-        names = (
-            [f"{self.name}: {level}" for level in self.levels]
-            if self.kind == "category"
-            else [self.name]
-        )
+        names = [self.name]
+        if self.kind == "category":
+            names = [f"{self.name}: {level}" for level in self.levels]
         names += [f"{self.name}: ramp {number}" for number in range(1, len(self.knots))]
-        names += [
-            f"{self.name}: {wave} {period:.0f} d"
-            for period in self.periods
-            for wave in ("sin", "cos")
-        ]
-        return names + [f"{self.name}: gap"] * self.has_gaps
+        for period in self.periods:
+            days = period if self.kind == "date" else 1
+            names += [f"{self.name}: {wave} {days:.0f} d" for wave in ("sin", "cos")]
+        if self.has_gaps:
+            names.append(f"{self.name}: gap")
+        return names
 
     def describe(self) -> str:
         """What it is, in a few words."""
-        levels = f", {len(self.levels)} levels" if self.kind == "category" else ""
-        return f"{self.kind}{levels}{', with gaps' * self.has_gaps}"
-
-
-class Target(Settings):
-    """Classes, or else a value: center + scale · (the networks' output) + the linear trend."""
-
-    name: str
-    classes: list[Label] | None = Field(default=None, min_length=2)
-    center: float = 0.0
-    scale: float = Field(default=1.0, gt=0)
-    trend: list[float] = Field(default_factory=list)  # for each column's scaled value, or empty
-
-    @property
-    def width(self) -> int:
-        """The number of outputs."""
-        return len(self.classes) if self.classes else 1
-
-    def values(self, table: Table) -> Array:
-        """Values or class numbers, with NaN for a gap."""
-        if self.classes is None:
-            return cells.numbers(table, self.name)
-        if any(isinstance(label, str | bool) for label in self.classes):
-            places = _places(table, self.name, list(map(str, self.classes)))
-        else:
-            values = cells.numbers(table, self.name)
-            matches = values[:, None] == np.array(self.classes)
-            places = np.where(matches.any(axis=1), matches.argmax(axis=1), 0 * values - 1)
-        if (places < 0).any():
-            raise DataError(
-                f"{table.cell(self.name, int((places < 0).argmax()))}, but the model's classes are "
-                f"{self.classes!r:.200}: correct the label, or train with rows that have it"
-            )
-        return places
-
-    def describe(self) -> str:
-        """What it is, in a few words."""
-        return f"classification, {self.width} classes" if self.classes else "regression"
+        words = [self.kind, *([f"{len(self.levels)} levels"] if self.kind == "category" else [])]
+        if self.writing.unit:
+            words.append(f"in {self.writing.unit}")
+        if self.kind == "date" and self.writing.way:
+            words.append(self.writing.way)
+        if self.has_gaps:
+            words.append("with gaps")
+        return ", ".join(words)

@@ -1,142 +1,153 @@
-"""Decides what each column is, from the training rows alone."""
+"""Decides a table's schema from its training rows, and reads those rows by it."""
 
-import re
-from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.errors import ConfigError, DataError
-from nunn.limits import MAX_CATEGORIES
-from nunn.settings import suggest
-from nunn.tables import cells
-from nunn.tables.columns import Column, Target
-from nunn.tables.dates import dates, looks_like_dates
+from nunn.errors import DataError
+from nunn.models.labels import Label
+from nunn.tables import scaling
+from nunn.tables.columns import Column
+from nunn.tables.features import Features
+from nunn.tables.kinds import decide_input
+from nunn.tables.remedies import column_setting
+from nunn.tables.schema import Schema, refuse_huge
 from nunn.tables.table import Table
-
-KINDS = ("number", "category", "boolean", "date", "ignore")
-TASKS = ("classification", "regression")
-MOST_NUMERIC_CLASSES = 10
-MOST_RAMPS, MOST_RAMPS_IN_ALL = 8, 256
-PERIODS = (365.2425, 7.0, 1.0)
-
-# A number is an identifier by its name, never by its values, which depend on its unit.
-_IDENTIFIER = re.compile(
-    r"(?i:^(id|phone|index|idx|key|row|rowid|rownames|#|no\.?|unnamed: \d+)$|[\s_.-]id$|^id[\s_.-]"
-    r"|^(customer|client|user|patient|order|item|product|employee|student)id$"
-    r"|^(sample|row|record|serial|case|customer|account|order|phone)[\s_.-]?(number|num|no\.?)$)"
-    r"|[a-z]I[dD]$"
-)
+from nunn.tables.target_values import fit_value, refuse_code_for_gaps, without_wild_values
+from nunn.tables.targets import Target
+from nunn.tables.tasks import are_classes, as_classes, decide_target
+from nunn.tables.writing.reader import CellReader
+from nunn.tables.writing.variable import Variable
 
 
-def _levels(table: Table, name: str) -> tuple[Counter[str], bool]:
-    """How often each category occurs, under its commonest spelling, and whether there are gaps."""
-    texts, places = cells.distinct(table[name])
-    spellings: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    occurrences = zip(np.bincount(places).tolist(), texts, strict=True)
-    for count, text in sorted(occurrences, key=lambda pair: (-pair[0], pair[1])):
-        if key := cells.category_key(text):
-            counts[spellings.setdefault(key, text)] += count
-    return counts, counts.total() < len(places)
+class Told(NamedTuple):
+    """What is given, and so is not decided."""
+
+    tasks: Mapping[str, str | None]  # of each target
+    kinds: Mapping[str, str]
+    classes: list[Label] | None = None  # of the one target
+    is_sample: bool = False  # whether more rows will follow, as in `partial_fit`
+    keep_constants: bool = False
 
 
-def _is_numeric(table: Table, name: str) -> bool:
-    """A few words among numbers do not make a category: reading it as numbers reports them."""
-    values, unreadable = cells.try_numbers(table, name)
-    words, numeric = unreadable.sum(), (~np.isnan(values)).sum()
-    if words <= numeric / 4 or words <= min(2, numeric):
-        return True
-    # Many different numbers beside a placeholder or two, such as TBD.
-    return len(np.unique(values[~np.isnan(values)])) > 10 and len(set(table[name][unreadable])) <= 3
+class Examples(NamedTuple):
+    """The rows that can be learned from."""
+
+    schema: Schema
+    features: Features
+    targets: Array  # [rows, targets]: values or class numbers, with NaN where a row has none
+    weights: Array | None
+    unlabelled: dict[str, int]  # the number of rows with a gap in each target
 
 
-def _guess_kind(table: Table, name: str) -> str:
-    """One of KINDS, or the reason to leave the column out."""
-    if _is_numeric(table, name):
-        is_many = _IDENTIFIER.search(name) and len(_levels(table, name)[0]) > max(
-            20, len(table) / 4
-        )
-        return "an identifier" if is_many else "number"
-    counts, _ = _levels(table, name)
-    if {cells.category_key(level) for level in counts} <= cells.BOOLEANS.keys():
-        return "boolean"
-    if looks_like_dates(list(counts)):
-        return "date"
-    rare = sum(count <= 2 for count in counts.values())
-    if np.mean([len(level.split()) for level in counts]) >= 4 and rare > len(counts) / 2:
-        return "free text"
-    if len(counts) > max(20, counts.total() / 2):
-        return "an identifier, or text that rarely repeats"
-    return "category"
+def infer(table: Table, told: Told, weights: Array | None) -> Examples:
+    """First each column's kind, from its cells. Then its encoding, from its values."""
+    inputs = {
+        name: decide_input(table, name, told.kinds.get(name))
+        for name in table.columns
+        if name not in told.tasks
+    }
+    variables = [each for each in inputs.values() if isinstance(each, Variable)]
+    variables += [_target_variable(table, name, told) for name in told.tasks]
+    reader = CellReader(variables)
+    values = dict(zip([each.name for each in variables], reader.read(table).T, strict=True))
+    settled = {each.name: reader.settled(each) for each in variables}
+    for name, variable in settled.items():
+        refuse_huge(table, variable, values[name])
+
+    unlabelled = {name: int(np.isnan(values[name]).sum()) for name in told.tasks}
+    for name in told.tasks:
+        if weights is not None:
+            values[name] = np.where(weights > 0, values[name], np.nan)
+        settled[name], values[name] = _checked_target(table, settled[name], values[name], told)
+    targets = np.column_stack([values[name] for name in told.tasks])
+    is_used = ~np.isnan(targets).all(axis=1)
+    targets = targets[is_used]
+
+    left_out = {name: each for name, each in inputs.items() if isinstance(each, str)}
+    candidates = [(settled[name], values[name][is_used]) for name in inputs if name in settled]
+    features = _fit_inputs(table, candidates, told, left_out)
+    schema = Schema(
+        names=list(inputs),
+        order=list(table.columns),
+        has_names=table.has_names,
+        gaps=list(table.gaps),
+        columns=list(features.columns),
+        left_out=left_out,
+        targets=[
+            _fit_target(settled[name], features, column, told)
+            for name, column in zip(told.tasks, targets.T, strict=True)
+        ],
+    )
+    return Examples(
+        schema, features, targets, None if weights is None else weights[is_used], unlabelled
+    )
 
 
-def _scaling(present: Array) -> dict[str, float]:
-    """The median and the interquartile range or, where that is zero, half the range."""
-    low, first, median, third, high = np.quantile(present, [0, 0.25, 0.5, 0.75, 1]).tolist()
-    return {"center": median, "scale": third - first or high / 2 - low / 2 or abs(median) or 1.0}
+def _target_variable(table: Table, name: str, told: Told) -> Variable:
+    if told.classes:
+        return Variable(name=name, kind="category", levels=told.classes)
+    return decide_target(table, name, told.tasks[name], told.kinds.get(name))
 
 
-def fit_column(table: Table, name: str, kind: str | None, *, keep_constant: bool) -> Column | str:
-    """A column's encoding, or the reason to leave it out. A `kind` with % is a date format."""
-    if kind is not None and kind not in KINDS and "%" not in kind:
-        raise ConfigError(f"columns: '{name}' cannot be '{kind}'. {suggest(kind, KINDS)}")
-    chosen = kind or _guess_kind(table, name)
-    if chosen == "category":
-        counts, has_gaps = _levels(table, name)
-        if len(counts) + has_gaps < 2:
-            return "constant"
-        # A level seen once teaches nothing. It is treated as an unseen one will be.
-        common = [level for level, count in counts.most_common(MAX_CATEGORIES) if count > 1 or kind]
-        if not common:
-            return "no value repeats"
-        return Column(name=name, kind="category", levels=sorted(common), has_gaps=has_gaps)
-    extra: dict[str, Any] = {}
-    if chosen == "date" or "%" in chosen:
-        values, extra["date_format"] = dates(table, name, chosen if "%" in chosen else None)
-        chosen = "date"
-    elif chosen in ("number", "boolean"):
-        values = (cells.numbers if chosen == "number" else cells.booleans)(table, name)
-    else:
-        return "as asked" if chosen == "ignore" else chosen
-    present = values[~np.isnan(values)]
-    if len(present) == 0:
-        return "empty"
-    if len(present) == len(values) and present.min() == present.max() and not keep_constant:
-        return "constant"
-    if chosen == "date":
-        span = np.ptp(present)
-        extra["periods"] = [p for p in PERIODS if span >= p and np.ptp(present % p) > p / 100]
-    extra |= {"kind": chosen, "has_gaps": len(present) < len(values), **_scaling(present)}
-    if chosen == "number":
-        # Ramps let a network bend where the data is dense, as trees do.
-        ramps = min(MOST_RAMPS, len(present) // 16, MOST_RAMPS_IN_ALL // len(table.columns))
-        scaled = (present - extra["center"]) / extra["scale"]
-        knots = np.unique(np.quantile(scaled, np.linspace(0, 1, ramps + 1)))
-        extra["knots"] = knots.tolist() if len(knots) > 2 else []
-    return Column(name=name, **extra)
+def _checked_target(
+    table: Table, variable: Variable, values: Array, told: Told
+) -> tuple[Variable, Array]:
+    """Numbers that turn out to be classes are read again. Values lose their wild ones."""
+    name = variable.name
+    if np.isnan(values).all():
+        raise DataError(f"the target '{name}' is empty: choose another column, or fill this one")
+    if variable.kind == "category" or name in told.kinds:
+        return variable, values
+    if told.tasks[name] is None and variable.kind == "number" and are_classes(values):
+        variable = as_classes(table, name)
+        [numbers] = CellReader([variable]).read(table).T
+        return variable, np.where(np.isnan(values), np.nan, numbers)
+    refuse_code_for_gaps(table, name, values)
+    return variable, values if told.is_sample else without_wild_values(table, name, values)
 
 
-def fit_target(table: Table, name: str, task: str | None) -> Target:
-    """Text, two values, or a few whole numbers that repeat, are classes. Others are values."""
-    if task not in (None, *TASKS):
-        raise ConfigError(f"unknown task '{task}'. {suggest(str(task), TASKS)}")
-    mixed = task == "classification" and cells.try_numbers(table, name)[1].any()
-    labels: list[Any]
-    if task != "regression" and (mixed or not _is_numeric(table, name)):
-        labels = sorted(_levels(table, name)[0])
-    else:
-        values = cells.numbers(table, name)
-        labels = np.unique(present := values[~np.isnan(values)]).tolist()
-        whole = all(label % 1 == 0 for label in labels)
-        few = len(labels) <= min(MOST_NUMERIC_CLASSES, len(present) / 5)
-        if labels and (task == "regression" or not (task or len(labels) <= 2 or (whole and few))):
-            return Target(name=name, center=present.mean(), scale=present.std() or 1.0)
-        labels = list(map(int, labels)) if whole else labels
-    if not 2 <= len(labels) <= MAX_CATEGORIES:
+def _fit_inputs(
+    table: Table, candidates: list[tuple[Variable, Array]], told: Told, left_out: dict[str, str]
+) -> Features:
+    """The inputs that are worth keeping. The others are added to `left_out`."""
+    kept: list[tuple[Column, Array]] = []
+    for variable, values in candidates:
+        is_told = variable.name in told.kinds
+        column: Column | str
+        if not is_told and scaling.is_named_identifier(variable, values):
+            column = "an identifier"
+        elif variable.kind == "category":
+            column, values = scaling.fit_category(variable, values, is_told=is_told)
+        else:
+            count = len(table.columns)
+            column = scaling.fit_quantity(
+                variable, values, count, keep_constant=told.keep_constants
+            )
+        if isinstance(column, str):
+            left_out[variable.name] = column
+        else:
+            kept.append((column, values))
+    counters = {c.name for c, values in kept if scaling.is_counter(c, values)} - told.kinds.keys()
+    # With nothing else to learn from, a counter is the axis of a curve.
+    is_matrix = not table.has_names and table.file is None
+    if len(counters) < len(kept) and not is_matrix:
+        left_out |= dict.fromkeys(sorted(counters), "it numbers the rows")
+        kept = [(column, values) for column, values in kept if column.name not in counters]
+    if not kept:
+        example = column_setting(next(iter(left_out), "NAME"), "category")
         raise DataError(
-            f"the target '{name}' has {len(labels):,} class{'es' * (len(labels) != 1)}, and needs "
-            f"2 to {MAX_CATEGORIES:,}: choose another column, or correct this one"
+            f"no column is left to learn from ({left_out!r:.300}): add one, or set a column's "
+            f"kind, as in {example}"
         )
-    return Target(name=name, classes=labels)
+    columns, kept_values = zip(*kept, strict=True)
+    return Features(list(columns), np.column_stack(kept_values))
+
+
+def _fit_target(variable: Variable, features: Features, values: Array, told: Told) -> Target:
+    if variable.kind == "category":
+        return Target(**dict(variable))
+    is_known = ~np.isnan(values)
+    return fit_value(variable, features.take(is_known), values[is_known], is_sample=told.is_sample)

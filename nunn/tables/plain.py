@@ -1,42 +1,101 @@
 """A network with no preprocessing, on a table of numbers whose columns are taken in order."""
 
+import re
+
 import numpy as np
 
+from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.models.labels import class_numbers
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.tables.cells import numbers
+from nunn.tables.sources.layout import INDEX_NAME
 from nunn.tables.table import Table
+from nunn.tables.writing.reader import CellReader
+from nunn.tables.writing.variable import Variable, Writing
+
+_LABEL_NAMES = ("label", "labels", "target", "class", "digit")
 
 
-def plain_outcomes(model: Model, table: Table, *, labelled: bool) -> list[Outcome]:
-    """The inputs come first. After them is one column of labels, or one for each output."""
-    names, outputs = list(table.columns), model.sizes[-1]
-    inputs, rest = names[: model.inputs], names[model.inputs :]
-    allowed = [outputs] + [1] * model.is_classifier + [0] * (not labelled)
-    if len(inputs) < model.inputs or len(rest) not in allowed:
+class PlainReader:
+    """Reads one source for a network. It has the inputs, and then a column of labels or one for
+    each output. Labels may also come first, under a name that says so."""
+
+    def __init__(self, model: Model, first: Table, *, labelled: bool) -> None:
+        self.model = model
+        self.labelled = labelled
+        inputs, self.targets = _split_names(model, first, labelled=labelled)
+        self.has_labels = model.is_classifier and len(self.targets) == 1
+        variables = list(map(_number, inputs))
+        if labelled and self.has_labels:
+            classes = list(model.classes or range(max(2, model.sizes[-1])))
+            variables.append(Variable(name=self.targets[0], kind="category", levels=classes))
+        elif labelled:
+            variables += map(_number, self.targets)
+        self.cells = CellReader(variables)
+
+    def outcomes(self, table: Table) -> list[Outcome]:
+        """The predictions for a block of rows, beside its targets if it is labelled."""
+        model, values = self.model, self.cells.read(table)
+        if (is_gap := np.isnan(values)).any():
+            row, column = np.argwhere(is_gap)[0].tolist()
+            cell = table.cell(self.cells.variables[column].name, row)
+            raise DataError(f"{cell}, and this model takes no gaps: fill the cell or drop the row")
+        inputs, actual = np.hsplit(values, [model.inputs])
+        if "image_shape" in model.notes:  # it learned from bytes that were divided by 255
+            inputs = np.where(inputs.max(axis=1, keepdims=True) > 1, inputs / 255, inputs)
+        predicted = model.predict(inputs)
+        if not self.labelled:
+            return _outcomes(model, predicted, None)
+        if self.has_labels:
+            return [Outcome.of_classifier(model.classes, predicted, actual[:, 0].astype(np.int64))]
+        return _outcomes(model, predicted, actual)
+
+
+def _number(name: str) -> Variable:
+    return Variable(name=name, kind="number", writing=Writing(unit=None))
+
+
+def _outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outcome]:
+    """`actual` has a column for each output."""
+    if model.is_classifier and (actual is None or (actual.sum(axis=1) == 1).all()):
+        numbers = None if actual is None else actual.argmax(axis=1)
+        return [Outcome.of_classifier(model.classes, predicted, numbers)]
+    return [
+        Outcome(str(k), predicted[:, k].astype(float), None if actual is None else actual[:, k])
+        for k in range(predicted.shape[1])
+    ]
+
+
+def _split_names(model: Model, table: Table, *, labelled: bool) -> tuple[list[str], list[str]]:
+    """The inputs' names, and the targets'."""
+    names = [name for name in table.columns if name != INDEX_NAME and name not in table.index]
+    allowed = {model.sizes[-1]}
+    if model.is_classifier:
+        allowed.add(1)
+    if not labelled:
+        allowed.add(0)
+    if len(names) - model.inputs not in allowed:
         raise DataError(
-            f"the table has {len(names)} columns, and this model has no column names: give its "
+            f"{table.file} has {len(names)} columns, and this model has no column names: give its "
             f"{model.inputs} inputs in order, followed by its targets if they are to be scored"
         )
-    predicted = model.predict(np.column_stack([numbers(table, name) for name in inputs]))
-    targets = [
-        table[name] if model.classes and isinstance(model.classes[0], str) else numbers(table, name)
-        for name in rest
-        if labelled
-    ]
-    for name, values in zip(rest, targets, strict=False):
-        if values.dtype.kind == "f" and np.isnan(values).any():
+    if len(names) == model.inputs + 1:
+        if names[0].casefold() in _LABEL_NAMES and names[-1].casefold() not in _LABEL_NAMES:
+            return names[1:], names[:1]
+        if _is_last_an_input(table, names):
             raise DataError(
-                f"{table.cell(name, int(np.isnan(values).argmax()))}: give every row its target"
+                f"the last column of {table.file}, '{names[-1]}', looks like an input, and the "
+                f"first, '{names[0]}', does not: put the target last, or name it label"
             )
-    if model.is_classifier and (len(targets) < 2 or (np.sum(targets, axis=0) == 1).all()):
-        if len(targets) > 1:
-            return [Outcome.of_classifier(model.classes, predicted, np.argmax(targets, axis=0))]
-        actual = class_numbers(targets[0], model.classes, max(2, outputs)) if targets else None
-        return [Outcome.of_classifier(model.classes, predicted, actual)]
-    return [
-        Outcome(str(k), predicted[:, k].astype(float), targets[k] if labelled else None)
-        for k in range(outputs)
-    ]
+    return names[: model.inputs], names[model.inputs :]
+
+
+def _is_last_an_input(table: Table, names: list[str]) -> bool:
+    """It is, if all but the first are named alike, or if it is constant, as a corner pixel is."""
+    first, *others = (re.sub(r"\d+", "0", name) for name in names)
+    if table.has_names and len(others) > 1 and len(set(others)) == 1 and first != others[0]:
+        return True
+    first_values, last_values = (
+        len(table[name].distinct().values) for name in (names[0], names[-1])
+    )
+    return not table.has_names and last_values == 1 < first_values

@@ -10,18 +10,23 @@ import numpy as np
 from pydantic import Field
 
 from nunn.backend import Array
-from nunn.errors import ConfigError, DataError
+from nunn.errors import ConfigError
 from nunn.extras import needs_extra
+from nunn.formulas import Loss
 from nunn.models.dataset import row_weights
 from nunn.models.history import History
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.outcome import Outcome
 from nunn.models.recipe import Recipe
-from nunn.tables.columns import Column, Target
-from nunn.tables.inference import fit_column, fit_target
-from nunn.tables.model import Features, TableModel, target_outcome, target_outputs
-from nunn.tables.table import Table, as_table
+from nunn.plugins.registry import resolve
+from nunn.tables.features import Features
+from nunn.tables.inference import Told, infer
+from nunn.tables.model import TableModel, target_outputs
+from nunn.tables.sources.objects import as_table
+from nunn.tables.table import CellOptions, Table
+from nunn.tables.target_values import with_true_mean
+from nunn.tables.targets import Target
 
 HIDDEN = (128, 128)
 OPTIMIZER: dict[str, Any] = {
@@ -32,16 +37,23 @@ OPTIMIZER: dict[str, Any] = {
 }
 SCHEDULE = {"name": "cosine", "warmup": 0.05}
 EPOCHS, LEAST_STEPS, MOST_ROWS_SEEN = 64, 2000, 4_000_000
-TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
 
 
-class TableRecipe(Recipe):
+class TableRecipe(Recipe, CellOptions):
     """`task` is one for all targets, or one for each. `columns` overrides their kinds."""
 
     task: str | dict[str, str] | None = None
     columns: dict[str, str] = Field(default_factory=dict)
     folds: int = Field(default=5, ge=1, le=100)
     n_jobs: int = -1
+
+    def tasks(self, table: Table, targets: Sequence[str]) -> dict[str, str | None]:
+        """The task of each target, under the table's spelling of its name."""
+        names = list(map(table.find, targets))
+        if not isinstance(self.task, dict):
+            return dict.fromkeys(names, self.task)
+        given = {table.find(name): task for name, task in self.task.items()}
+        return {name: given.get(name) for name in names}
 
 
 class Fold(NamedTuple):
@@ -50,7 +62,8 @@ class Fold(NamedTuple):
     name: str
     net: MlpMatrixNN
     features: Features
-    y: Array
+    actual: Array  # the target's values or class numbers
+    y: Array  # what the network is to output
     weights: Array | None
     held: Array  # whether each row is held out
     recipe: TableRecipe
@@ -89,27 +102,6 @@ def _train(fold: Fold, callbacks: list[Any]) -> Trained:
     return fold.net, fold.net.fit(**fold.arguments(), callbacks=callbacks)
 
 
-def _with_trend(target: Target, features: Features, y: Array) -> Target:
-    terms = np.column_stack([np.ones(len(y)), features.scaled()])
-    if len(y) < 10 * terms.shape[1] or np.abs(terms).max() > 1e6:
-        return target
-    fitted = np.linalg.lstsq(terms, y - target.center)[0]
-    left = float(np.std(y - terms @ fitted))
-    if left**2 > (1 - TREND_FIT) * target.scale**2:
-        return target
-    scale = max(left, 1e-9 * target.scale)
-    return Target(
-        name=target.name, center=target.center + fitted[0], scale=scale, trend=fitted[1:].tolist()
-    )
-
-
-def network_targets(target: Target, features: Features, values: Array) -> Array:
-    """What the networks are to output, for a target's values."""
-    if target.classes:
-        return values.astype(np.int64)
-    return np.asarray((values - features.baseline(target)) / target.scale)
-
-
 def _held_out(y: Array, stratified: bool, folds: int, seed: int) -> Iterator[Array]:
     """For each fold, which rows it holds out. Classes are spread evenly over the folds."""
     order = np.random.default_rng(seed).permutation(len(y))
@@ -129,67 +121,26 @@ class TableTraining:
         names: Sequence[str],
         recipe: TableRecipe,
         weights: Array | None = None,
-        classes: list[Any] | None = None,
-        *,
-        keep_constants: bool = False,
+        **given: Any,
     ) -> None:
-        """With `classes`, the one target column holds places among them."""
-        self.recipe, names = recipe, list(dict.fromkeys(map(table.find, names)))
-        tasks = (
-            {table.find(name): task for name, task in recipe.task.items()}
-            if isinstance(recipe.task, dict)
-            else dict.fromkeys(names, recipe.task)
-        )
-        if classes:
-            targets, values = (
-                [Target(name=names[0], classes=classes)],
-                table[names[0]][:, None].astype(float),
-            )
-        else:
-            targets = [fit_target(table, name, tasks.get(name)) for name in names]
-            values = np.column_stack([target.values(table) for target in targets])
-        self.dropped = dict(zip(names, np.isnan(values).sum(axis=0).tolist(), strict=True))
-        used = ~np.isnan(values).all(axis=1) & (True if weights is None else weights > 0)
-        if not used.all():
-            table, values, weights = (
-                table.take(used),
-                values[used],
-                None if weights is None else weights[used],
-            )
-
+        """`given` has more fields of `Told`."""
+        self.recipe = recipe
         kinds = {table.find(name): kind for name, kind in recipe.columns.items()}
-        if both := kinds.keys() & names:
-            raise ConfigError(f"'{both.pop()}' is a target, so it has a task and not a column kind")
-        decided = {
-            name: fit_column(table, name, kinds.get(name), keep_constant=keep_constants)
-            for name in table.columns
-            if name not in names
-        }
-        columns = [each for each in decided.values() if isinstance(each, Column)]
-        left_out = {name: each for name, each in decided.items() if isinstance(each, str)}
-        if not columns:
-            raise DataError(
-                f"no column is left to learn from ({left_out!r:.300}): add one, "
-                "or set a column's kind"
-            )
-        self.model = TableModel(list(decided), columns, left_out, [], [])
+        told = Told(recipe.tasks(table, names), kinds, **given)
+        examples = infer(table.told(recipe), told, weights)
+        self.unlabelled = examples.unlabelled
+        self.model = TableModel(examples.schema, [])
         self.folds: list[Fold] = []
-        features = Features.of(columns, table)
-        for target, column in zip(targets, values.T, strict=True):
-            known = ~np.isnan(column)
-            self._add(
-                target,
-                features.take(known),
-                column[known],
-                None if weights is None else weights[known],
-            )
+        for target, values in zip(self.model.targets, examples.targets.T, strict=True):
+            is_known = ~np.isnan(values)
+            known_weights = None if examples.weights is None else examples.weights[is_known]
+            self._add(target, examples.features.take(is_known), values[is_known], known_weights)
 
     def _add(
         self, target: Target, features: Features, values: Array, weights: Array | None
     ) -> None:
         recipe, networks = self.recipe, []
-        target = target if target.classes else _with_trend(target, features, values)
-        y = network_targets(target, features, values)
+        y = target.for_networks(values, features)
         layers = [Layer(size, "silu") for size in HIDDEN]
         layers.append(Layer(target.width, "softmax" if target.classes else "linear"))
         classes = list(range(target.width)) if target.classes else None
@@ -205,18 +156,8 @@ class TableTraining:
                 *hidden, (last, bias) = net.get_weights()
                 net.set_weights([*hidden, (0 * last, bias)])
             networks.append(net)
-            self.folds.append(
-                Fold(
-                    f"{len(self.model.targets) + 1}-{number + 1}",
-                    net,
-                    features,
-                    y,
-                    weights,
-                    held,
-                    recipe,
-                )
-            )
-        self.model.targets.append(target)
+            name = f"{len(self.model.networks) + 1}-{number + 1}"
+            self.folds.append(Fold(name, net, features, values, y, weights, held, recipe))
         self.model.networks.append(networks)
 
     def run(self, train: Callable[[Fold, list[Any]], Trained] = _train) -> list[History]:
@@ -240,27 +181,45 @@ class TableTraining:
             stopping.append(True)  # after Ctrl-C or a failure, the other threads end their epoch
         nets = (net for net, _ in trained)
         self.model.networks = [[next(nets) for _ in each] for each in self.model.networks]
+        self._correct_logarithms()
         return [history for _, history in trained]
 
     def outcomes(self) -> list[Outcome]:
         """Each row as predicted by the network that held it out or, if none did, by all."""
-        found, folds = [], iter(self.folds)
-        for target, networks in zip(self.model.targets, self.model.networks, strict=True):
-            own = [next(folds) for _ in networks]
-            features, y = own[0].features, own[0].y
-            outputs = target_outputs(target, networks, features)
-            for net, fold in zip(networks, own, strict=True):
-                if fold.held.any():
-                    outputs[fold.held] = target_outputs(target, [net], features.take(fold.held))
-            actual = y if target.classes else features.baseline(target) + target.scale * y
-            found.append(target_outcome(target, outputs, actual))
-        return found
+        return [
+            target.outcome(self._held_out_outputs(k), self._folds_of(k)[0].actual)
+            for k, target in enumerate(self.model.targets)
+        ]
+
+    def _folds_of(self, target_number: int) -> list[Fold]:
+        return self.folds[target_number * self.recipe.folds :][: self.recipe.folds]
+
+    def _held_out_outputs(self, target_number: int) -> Array:
+        target, networks = self.model.targets[target_number], self.model.networks[target_number]
+        folds = self._folds_of(target_number)
+        features = folds[0].features
+        if not folds[0].held.any():
+            return target_outputs(target, networks, features)
+        outputs = np.empty((len(features), target.width))
+        for net, fold in zip(networks, folds, strict=True):
+            outputs[fold.held] = target_outputs(target, [net], features.take(fold.held))
+        return outputs
+
+    def _correct_logarithms(self) -> None:
+        """Squared error asks for a mean. Other losses ask for what a logarithm leaves alone."""
+        if resolve(Loss, self.recipe.loss or "mse").name != "mse":
+            return
+        for k, target in enumerate(self.model.targets):
+            if target.log:
+                fold = self._folds_of(k)[0]
+                predicted = self._held_out_outputs(k)[:, 0]
+                self.model.targets[k] = with_true_mean(target, predicted, fold.actual, fold.weights)
 
 
 def fit_table(
     data: Any, target: str | Sequence[str], *, sample_weight: Any = None, **settings: Any
 ) -> TableModel:
-    """Train on a DataFrame, a mapping of columns or a list of mappings. `settings` are the keys
+    """Train on a data frame, a mapping of columns or a list of mappings. `settings` are the keys
     of a config file."""
     table, recipe = as_table(data), TableRecipe(**settings)
     names = [target] if isinstance(target, str | int) else target

@@ -6,11 +6,12 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from support import examples, lacking, messy_table, need_program, network, run_python
+from support import examples, lacking, messy_table, need_program, network, run_python, write_table
 
 import nunn
 from nunn import formulas as f
-from nunn.tables.table import as_table
+from nunn.tables.schema import SchemaReader
+from nunn.tables.sources.objects import as_table
 
 WARNINGS = [
     "-Wall",
@@ -67,6 +68,13 @@ def in_onnx(model, feeds):
     return onnxruntime.InferenceSession("m.onnx").run(None, feeds)[0]
 
 
+def exported_inputs(model, table):
+    features, _ = SchemaReader(model.schema, labelled=False).read(table)
+    return dict(
+        zip([column.name for column in model.columns], features.values.T.copy(), strict=True)
+    )
+
+
 def assert_close(found, expected):
     assert (np.abs(found - expected) <= 1e-5 * np.abs(expected).max(axis=0)).all()
 
@@ -95,7 +103,7 @@ def test_a_table_with_hostile_names_and_awkward_scales():
     assert model.targets[2].trend
     rows = frame.head(25).copy()
     rows.loc[0, "colour"], rows.loc[1, "day"], rows.loc[2, "colour"] = "unseen", None, 'b"l\\ue*/'
-    values = {column.name: column.values(as_table(rows)) for column in model.columns}
+    values = exported_inputs(model, as_table(rows))
     feeds = values | {"colour": rows.colour.fillna("").to_numpy(object)}
     assert_close(in_onnx(model, feeds), model.predict(rows))
 
@@ -108,6 +116,31 @@ def test_a_table_with_hostile_names_and_awkward_scales():
         in_c(model, np.column_stack(list(values.values())), "double", statements),
         model.predict(rows),
     )
+
+
+def test_logarithms_floors_times_trends_over_dates_and_spellings():
+    random = np.random.default_rng(0)
+    size, days = random.normal(size=300), np.arange(300)
+    districts = ["Hills", "NA", *random.choice(["hills", "town"], 298)]
+    columns = {
+        "district": districts,
+        "size": size,
+        "day": np.datetime64("2020-01-01") + days,
+        "clock": [f"{k % 24}:{k % 60:02}" for k in days],
+        "skewed": np.exp(1.5 * size),
+        "floored": np.maximum(size, 0),
+        "rising": 3 * days,
+    }
+    table = write_table("t.csv", columns)
+    model = nunn.fit_table(table, ["skewed", "floored", "rising"], epochs=10, folds=2)
+    skewed, floored, rising = model.targets
+    expected = model.predict(table)
+    assert skewed.log and rising.trend[2] and (expected[:, 1] == floored.floor).any()
+    values = exported_inputs(model, table)
+    assert_close(in_onnx(model, values | {"district": np.array(districts, object)}), expected)
+    values["district"][:2] = 99
+    lookups = "".join(f'x[{k}][0] = model_9_my_model_level(0, "{districts[k]}");' for k in (0, 1))
+    assert_close(in_c(model, np.column_stack(list(values.values())), "double", lookups), expected)
 
 
 def test_the_locale_changes_no_byte(tmp_path, cli):

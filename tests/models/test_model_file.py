@@ -67,7 +67,7 @@ def edited(**changes):
         (lambda: "", "cut short"),
         (lambda: "[" * 100_000, "not JSON"),
         (lambda: '{"weights": []}', "not a model"),
-        (lambda: edited(version=2), "upgrade nunn"),
+        (lambda: edited(version=3), "upgrade nunn"),
         (lambda: edited(model="Transformer"), "unknown kind"),
         (lambda: edited(inputs=900_000), "does not hold"),
         (lambda: edited(optimizer={"name": "sgd"}), "moments"),
@@ -139,7 +139,12 @@ def test_a_file_of_each_format_version_opens_whole(file):
     model = nunn.load(file)
     x, expected = json.loads((SAVED / "expected.json").read_text())[file.name]
     np.testing.assert_allclose(model.predict(x), expected, rtol=1e-5)
-    assert json.loads(saved(model)) == json.loads(file.read_text())
+    before, after = json.loads(file.read_text()), json.loads(saved(model))
+    if before["version"] == 1 and before["model"] == "TableModel":  # its schema was migrated
+        assert (after["networks"], after["notes"]) == (before["networks"], before["notes"])
+        assert (nunn.load(io.StringIO(saved(model))).predict(x) == model.predict(x)).all()
+    else:
+        assert after == before | {"version": 2}
 
 
 def places(value):

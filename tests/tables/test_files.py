@@ -1,17 +1,16 @@
 import csv
 import io
 import json
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import messy_table, run_python
+from support import messy_table, read_cells, run_python
 
 import nunn
-from nunn.tables.cells import numbers
-from nunn.tables.dates import dates
-from nunn.tables.table import as_table
 
 FRAME = pd.DataFrame(messy_table())
 CLEAN = FRAME.to_csv(index=False)
@@ -25,10 +24,28 @@ def predictions(cli, text, name="t.csv"):
     return cli("predict", "model.json", name).out
 
 
-def write_parquet(name):
-    import duckdb
+TYPED = FRAME.assign(day=pd.to_datetime(FRAME.day))
 
-    duckdb.from_df(FRAME.assign(day=pd.to_datetime(FRAME.day))).write_parquet(name)
+
+def write_parquet_parts(name):
+    Path(name).mkdir()
+    Path(name, "_SUCCESS").touch()
+    TYPED[:100].to_parquet(f"{name}/part-0.parquet", index=False)
+    TYPED[100:].to_parquet(f"{name}/part-1.parquet", index=False)
+
+
+def write_workbook(name):
+    with pd.ExcelWriter(name) as book:
+        pd.DataFrame().to_excel(book, sheet_name="empty")
+        TYPED.to_excel(book, sheet_name="sales", index=False, startrow=2, startcol=1)
+        book.sheets["sales"]["B1"] = "Sales by day"
+        for cell in book.sheets["sales"]["J"][3:]:
+            cell.data_type = "s"  # a grade looks like a formula
+
+
+def as_r_writes(separator):
+    options = {"index_label": False, "na_rep": "NA", "quoting": csv.QUOTE_NONNUMERIC}
+    return FRAME.to_csv(sep=separator, **options)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +71,26 @@ def write_parquet(name):
             FRAME.assign(size=FRAME["size"].map("${:,.2f}".format, "ignore")).to_csv(index=False),
             "t.csv",
         ),
-        (write_parquet, "t[1].parquet"),
+        (TYPED.to_parquet, "t[1].parquet"),
+        (TYPED.set_index(TYPED.id.rename("n") % 7).to_parquet, "indexed.parquet"),
+        (write_parquet_parts, "parts"),
+        (write_workbook, "t.xlsx"),
+        *(
+            (partial(FRAME.to_csv, index=False), f"t.csv.{end}")
+            for end in ("gz", "bz2", "xz", "zip")
+        ),
+        (as_r_writes(","), "t.csv"),
+        (as_r_writes(" "), "t.txt"),
+        (as_r_writes("\t").replace("\t", "   ").replace("\n", " \n  "), "t.data"),
+        (CLEAN.replace("\n", "\r"), "t.csv"),
+        (CLEAN.replace("length, number 9", "length,\nnumber 9"), "t.csv"),
+        (CLEAN.replace("a remark", "a" * 200_000 + " remark", 1), "t.csv"),
+        (FRAME.assign(day=TYPED.day.dt.strftime("%Y%m%d")).to_csv(index=False), "t.csv"),
+        (FRAME.assign(day=TYPED.day.dt.strftime("%b %d, %Y")).to_csv(index=False), "t.csv"),
+        (
+            FRAME.assign(size=FRAME["size"].map("{} m²".format, "ignore")).to_csv(index=False),
+            "t.csv",
+        ),
         (
             lambda name: np.savez(
                 name,
@@ -66,7 +102,7 @@ def write_parquet(name):
             "t.npz",
         ),
     ],
-    ids=range(16),
+    ids=count(),
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
     assert predictions(cli, text, name) == predictions(cli, CLEAN)
@@ -77,7 +113,16 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
     [
         (b"", "no rows"),
         (b"a,y\n", "no rows"),
-        ("a,y\né,1\n".encode("cp1252"), "CSV UTF-8"),
+        ("a,y\né,1\n".encode("cp1252"), "--encoding cp1252"),
+        ("a,y\né,1\n".encode("utf-16"), "--encoding utf-16"),
+        ("a,y\nb,1\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        (b"5.1,3.5,1.4,0.2,setosa\n4.9,3.0,1.4,0.2,setosa\n", "--no-header"),
+        (b"39,state,7\n50,self,3\n", "--no-header"),
+        (b"low,big,bad\nlow,small,good\nhigh,big,bad\n", "--no-header"),
+        (b"% A, b\n@RELATION r\n@attribute y numeric\n@data\n1\n", "ARFF, not CSV"),
+        (b"+1 1:0.7 3:1 4:-0.3\n-1 2:0.5 3:1\n", "LIBSVM, not CSV"),
+        (b'{"a": 1, "y": 2}\n{"a": 2, "y": 3}\n', "JSON, not CSV"),
+        (b"a,y\n" + b"".join(b"%d kg,%d\n" % (k, k) for k in range(9)) + b"9 lb,1\n", "with kg"),
         (b"a,a,y\n1,2,3\n", "repeats 'a'"),
         (b"1.5,2\n2.5,3\n", "add a header"),
         (b"a,b,y\n1,2,3\n1,2,4\n1,2\n", "line 4 has 2 cells"),
@@ -87,7 +132,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
         (b"a,z\n1,2\n", "no column 'y'"),
         (b"a,y\n1,1\n2,1\n", "1 class"),
         (b"a,y\n1,1\n1,2\n", "no column is left"),
-        (b"a,y\n1,1\n2,2\noops,3\n4,4\n", "'oops' at line 4"),
+        (b"a,y\n1,1\n2,2\noops,3\n4,4\n", "column 'a' has 'oops' at line 4 of t.csv"),
         (b"a,y\n1,1\ninf,2\n3,3\n", "'inf' at line 3"),
         (b"a,y\n1,1\n2,2\n3,oops\n4,4\n", "'oops' at line 4"),
         (b"a;y\n1,234;1\n2,345;2\n", "--decimal"),
@@ -103,26 +148,93 @@ def test_what_cannot_be_read_names_its_cause(content, message, cli):
 
 def test_ambiguity_is_settled_by_an_option_or_by_the_rest_of_the_file():
     Path("t.csv").write_text("a;d\n1,234;01/02/1970\n")
-    assert [numbers(nunn.read_table("t.csv", mark), "a")[0] for mark in ",."] == [1.234, 1234]
-    assert dates(nunn.read_table("t.csv"), "d", "%d/%m/%Y")[0] == [31]
+    assert [read_cells(nunn.read_table("t.csv", mark), "a") for mark in ",."] == [[1.234], [1234]]
+    assert read_cells(nunn.read_table("t.csv", ","), "d", "%d/%m/%Y") == [31]
     Path("t.csv").write_text("a;b\n1.234;0,5\n")
-    assert numbers(nunn.read_table("t.csv"), "a") == [1234]
-
-
-def test_a_model_never_switches_between_day_first_and_month_first():
-    def read(*texts):
-        return dates(as_table({"d": texts}), "d", "%d/%m/%Y")[0].tolist()
-
-    assert read("01/02/70", "1970-02-01") == [31, 31]
-    with pytest.raises(nunn.DataError, match="02/25/1970"):
-        read("01/02/1970", "02/25/1970")
+    assert read_cells(nunn.read_table("t.csv"), "a") == [1234]
 
 
 def test_an_empty_row_is_a_gap_only_in_a_file_of_one_column():
     Path("one.csv").write_text('a\n1,5\n\n""\n2\n\n')
-    np.testing.assert_equal(numbers(nunn.read_table("one.csv"), "a"), [1.5, np.nan, np.nan, 2])
+    np.testing.assert_equal(read_cells(nunn.read_table("one.csv"), "a"), [1.5, np.nan, np.nan, 2])
     Path("two.csv").write_text("a,b\n1,2\n,\n3,4\n")
     assert nunn.read_table("two.csv").skipped == (3,)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_encoding_is_named_by_the_user(encoding, cli):
+    text = CLEAN.replace("green", "grün")
+    Path("other.csv").write_text(text, encoding)
+    cli("train", "other.csv", *QUICK, "--encoding", encoding, "--out", "other.json")
+    assert cli("predict", "other.json", "other.csv", "--encoding", encoding).out == predictions(
+        cli, text
+    )
+    assert (
+        "no text encoding 'x'"
+        in cli("predict", "other.json", "t.csv", "--encoding=x", status=1).err
+    )
+
+
+def test_a_file_with_no_header_keeps_its_first_row(cli):
+    expected = predictions(cli, CLEAN)
+    Path("bare.csv").write_text(BODY)
+    FRAME.drop(columns="price").to_csv("inputs.csv", index=False, header=False)
+    for name in ("bare.csv", "inputs.csv"):
+        assert "--no-header" in cli("predict", "model.json", name, status=1).err
+        assert cli("predict", "model.json", name, "--no-header").out == expected
+    cli("train", "bare.csv", "--no-header", "--target", "x7", "--epochs", 3)
+    assert cli("predict", "model.json", "inputs.csv").out == expected
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "land,2019,2020", "a,400.5,7"])
+def test_numbers_may_be_names(header):
+    Path("t.csv").write_text(f"{header}\n4,5,6\n7,8,9\n")
+    assert list(nunn.read_table("t.csv").columns) == header.split(",")
+
+
+def test_each_interface_is_told_the_remedy_in_its_own_words(cli):
+    Path("t.csv").write_text("1.5,2\n2.5,3\n")
+    Path("c.toml").write_text('data = "t.csv"\ntarget = "x1"')
+    assert "set --no-header" in cli("train", "t.csv", status=1).err
+    assert "set header = false" in cli("train", "c.toml", status=1).err
+    with pytest.raises(nunn.DataError, match="set header=False"):
+        nunn.read_table("t.csv")
+    assert len(nunn.read_table("t.csv", header=False)) == 2
+    assert list(nunn.read_table("t.csv", header=True).columns) == ["1.5", "2"]
+
+
+@pytest.mark.parametrize("column", [0, 1, 2])
+@pytest.mark.parametrize("marks", [('"', '"'), ('"big', '5"')])
+def test_stray_quotes_never_swallow_rows(column, marks):
+    rows = [[str(k), "word", "0.5"] for k in range(100)]
+    rows[9][column], rows[89][column] = marks
+    Path("t.csv").write_text("a,b,c\n" + "".join(",".join(row) + "\n" for row in rows))
+    with pytest.raises(nunn.DataError, match="quote on line 11 runs on to line 91"):
+        nunn.read_table("t.csv")
+
+
+def test_partitions_are_columns_and_saved_categories_stay_categories():
+    frame = TYPED.assign(code=pd.Categorical(TYPED.id % 7), area=["EU", "NA", "a/b"] * 80)
+    frame.to_parquet("parts", partition_cols=["area"])
+    model = nunn.fit_table(nunn.read_table("parts"), "area", epochs=1, folds=1)
+    assert model.targets[0].classes == ["EU", "NA", "a/b"]
+    assert dict(model.describe())["code"] == "category, 7 levels"
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz", "t.csv.zip", "t.csv.xz"])
+def test_a_cut_file_is_named(name):
+    writers = {".parquet": TYPED.to_parquet, ".xlsx": TYPED.to_excel}
+    writers.get(Path(name).suffix, TYPED.to_csv)(name)
+    Path(name).write_bytes(Path(name).read_bytes()[:-200])
+    with pytest.raises(nunn.DataError, match=f"cannot read {name}: .* not a whole"):
+        nunn.read_table(name)
+
+
+def test_a_workbook_names_its_sheets_and_rows():
+    write_workbook("t.xlsx")
+    assert "at row 4 of t.xlsx" in nunn.read_table("t.xlsx", sheet="sales").cell("id", 0)
+    with pytest.raises(nunn.DataError, match="Did you mean 'sales'"):
+        nunn.read_table("t.xlsx", sheet="sale")
 
 
 def test_train_says_what_it_decided_and_the_config_overrides_it(cli):
@@ -164,7 +276,10 @@ def test_predict_matches_names_keeps_rows_and_writes_no_formula(cli):
     other.to_csv("o.csv", index=False)
     second = pd.read_csv(io.StringIO(cli("predict", "model.json", "o.csv").out))
     assert (len(second), second.isna().sum().sum()) == (3, 0)
-    assert "such as 'unseen', match no level" in cli("predict", "model.json", "o.csv").err
+    assert (
+        "'unseen' at line 3 of o.csv: 1 of 3 rows match no level"
+        in cli("predict", "model.json", "o.csv").err
+    )
     assert second.prediction_price[0] == pytest.approx(first.prediction_price[0])
     other.assign(size="big").to_csv("o.csv", index=False)
     assert "'big' at line 2" in cli("predict", "model.json", "o.csv", status=1).err
@@ -174,7 +289,7 @@ def test_a_table_model_predicts_with_the_base_install_alone(cli):
     expected = predictions(cli, CLEAN)
     script = """
         import sys
-        sys.modules.update(dict.fromkeys("duckdb joblib sklearn pandas onnx hypothesis".split()))
+        sys.modules.update(dict.fromkeys("pyarrow joblib sklearn pandas onnx hypothesis".split()))
         from nunn.cli.main import nunn, run
         for command in ("predict model.json t.csv", "export model.json m.onnx", "check numpy"):
             run(nunn, command.split())

@@ -68,7 +68,7 @@ def test_input_gradients_are_in_raw_units():
         ([1, 2, 5], None, [1, 2, 5]),
         ([1, 2, 5], "regression", None),
         ([0.5, 1.5, 2.5], None, None),
-        (["Yes", "yes ", "no", "Yes"], None, ["Yes", "no"]),
+        (["Yes", "yes ", "no", "Yes"], None, ["Yes", "no", "yes "]),
         (["1", "2", "3+"], "classification", ["1", "2", "3+"]),
     ],
 )

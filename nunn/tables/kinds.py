@@ -1,0 +1,179 @@
+"""Decides each column's kind, and how its cells are written, from the training rows alone."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import cast
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.limits import MAX_CATEGORIES
+from nunn.settings import suggest
+from nunn.tables.cells import Cells
+from nunn.tables.sources.layout import INDEX_NAME
+from nunn.tables.sources.values import is_single
+from nunn.tables.table import Table
+from nunn.tables.writing.clocks import read_durations, read_times
+from nunn.tables.writing.dates import USUAL_FIRST_YEAR, date_writing, read_dates
+from nunn.tables.writing.levels import are_booleans, count_levels
+from nunn.tables.writing.numbers import Numbers, is_currency, read_numbers
+from nunn.tables.writing.variable import Kind, Variable, Writing
+
+KINDS = ("number", "category", "boolean", "date", "time", "duration", "ignore")
+FEW_LEVELS = 30
+SAMPLE_ROWS = 10_000  # enough to tell a kind
+
+_KIND_OF_DTYPE: dict[str, Kind] = {"b": "boolean", "M": "date", "m": "duration"}
+_KIND_OF_TYPE: list[tuple[tuple[type, ...], Kind]] = [
+    ((bool,), "boolean"),
+    ((int, float, Decimal), "number"),
+    ((date,), "date"),
+    ((time,), "time"),
+    ((time, timedelta), "duration"),
+]
+
+
+def decide_input(table: Table, name: str, told: str | None) -> Variable | str:
+    """A column as an input, or the reason to leave it out. A kind with % is a date format."""
+    cells, gaps = table[name], table.gaps
+    if told is not None and told not in KINDS and "%" not in told:
+        raise ConfigError(f"columns: '{name}' cannot be '{told}'. {suggest(told, KINDS)}")
+    if told == "ignore":
+        return "as asked"
+    if told is None and (name == INDEX_NAME or name in table.index):
+        return "an index"
+    if cells.values.dtype == object and not all(map(is_single, cells.values)):
+        return "it holds lists or mappings"
+    if told and "%" in told:
+        return Variable(name=name, kind="date", writing=date_writing(cells, told, gaps))
+    kind = cast(Kind, told) or guess_kind(cells, gaps)
+    if kind != "category":
+        return Variable(name=name, kind=kind, writing=writing_of(cells, kind, gaps))
+    counts, spellings = count_levels(cells, gaps)
+    is_declared = told is not None or cells.origin == "category"
+    if not is_declared and (reason := _why_no_category(counts)):
+        return reason
+    commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
+    writing = Writing(spellings=spellings)
+    return Variable(name=name, kind="category", levels=sorted(commonest), writing=writing)
+
+
+def writing_of(cells: Cells, kind: str, gaps: Collection[str]) -> Writing:
+    """The unit of numbers, or the zone and century of dates."""
+    if kind == "number":
+        sample = _sample(cells)
+        return Writing(unit=_usual_unit(read_numbers(sample, gaps), sample))
+    return date_writing(cells, None, gaps) if kind == "date" else Writing()
+
+
+def guess_kind(cells: Cells, gaps: Collection[str]) -> Kind:
+    """The kind that the source declares, or else the first that its text fits."""
+    if cells.origin == "category":
+        return "category"
+    if cells.values.dtype.kind not in "TO":
+        return _KIND_OF_DTYPE.get(cells.values.dtype.kind, "number")
+    cells = _sample(cells).distinct()
+    values = [value for value in cells.objects() if value not in (None, "")]
+    for types, kind in _KIND_OF_TYPE:
+        if values and all(isinstance(value, types) for value in values):
+            return kind
+    numbers = read_numbers(cells, gaps)
+    is_present = ~np.isnan(numbers.readings.first)
+    if not is_present.any():
+        return "category"
+    if kind_of_digits := _kind_of_digits(cells, is_present, gaps):
+        return kind_of_digits
+    if _fits_numbers(cells, numbers):
+        return "number"
+    if are_booleans(count_levels(cells, gaps).counts):
+        return "boolean"
+    if _fits(cells, _days(cells, gaps)):
+        return "date"
+    times, durations = read_times(cells, gaps), read_durations(cells, gaps)
+    if _fits(cells, times) and np.isinf(times).sum() <= np.isinf(durations).sum():
+        return "time"
+    return "duration" if _fits(cells, durations) else "category"
+
+
+def _sample(cells: Cells) -> Cells:
+    """Rows from all over the column."""
+    if len(cells.values) <= SAMPLE_ROWS:
+        return cells
+    return cells.take(np.linspace(0, len(cells) - 1, SAMPLE_ROWS).astype(int))
+
+
+def _days(cells: Cells, gaps: Collection[str]) -> Array:
+    return read_dates(cells, Writing(first_year=USUAL_FIRST_YEAR, zone="UTC"), gaps).preferring()
+
+
+def _kind_of_digits(cells: Cells, is_present: Array, gaps: Collection[str]) -> Kind | None:
+    """Digits that are no quantity: 20240131, 01234, or codes that a typed source holds as text."""
+    texts = cells.values[is_present].tolist()
+    if not all(isinstance(text, str) and text.isdecimal() for text in texts):
+        return None
+    is_date = all(re.fullmatch(r"(19|20)\d{6}", text) for text in texts)
+    if is_date and not np.isinf(_days(cells, gaps)).any():
+        return "date"
+    padded = sum(len(text) > 1 and text.startswith("0") for text in texts)
+    has_one_length = len(set(map(len, texts))) == 1
+    if padded and (has_one_length or padded > len(texts) / 10):
+        return "category"
+    # Words for gaps make pandas hold a column of numbers as text.
+    is_all_digits = all(value is None for value in cells.values[~is_present])
+    repeats = len(texts) <= cells.counts()[is_present].sum() / 2
+    return "category" if cells.origin == "typed" and is_all_digits and repeats else None
+
+
+def _usual_unit(numbers: Numbers, cells: Cells) -> str:
+    """The unit of most rows. A zero needs none."""
+    counts = cells.counts()
+    rows: Counter[str] = Counter()
+    for place, unit in numbers.units.items():
+        rows[unit] += int(counts[place])
+    values = numbers.readings.preferring()
+    rows[""] = int(counts[np.isfinite(values) & (values != 0)].sum()) - rows.total()
+    return max(sorted(rows), key=rows.__getitem__)
+
+
+def _fits_numbers(cells: Cells, numbers: Numbers) -> bool:
+    """All in one unit: 12A beside 12B is a seat, and 500 beside 10k is on another scale."""
+    unit, values = _usual_unit(numbers, cells), numbers.readings.preferring()
+    is_stray = numbers.in_other_units(unit)
+    if unit and not is_currency(unit):
+        is_bare = ~np.isin(np.arange(len(values)), list(numbers.units))
+        is_stray |= is_bare & np.isfinite(values) & (values != 0)
+    other_units = {numbers.units.get(place) for place in np.flatnonzero(is_stray).tolist()}
+    stray_sorts = int((np.isinf(values) & ~is_stray).sum()) + len(other_units)
+    return _fits(cells, np.where(is_stray, np.inf, values), stray_sorts)
+
+
+def _fits(cells: Cells, values: Array, stray_sorts: int | None = None) -> bool:
+    """Whether distinct cells are of the kind that read them as `values`, but for some strays.
+
+    Reading them as that kind then reports the first stray. But a few values that all repeat, as
+    0, 1, 2 and 3+ do, are a category.
+    """
+    is_fit, is_stray = np.isfinite(values), np.isinf(values)
+    if not is_fit.any() or not is_stray.any():
+        return bool(is_fit.any())
+    fit_rows, stray_rows = (int(cells.counts()[chosen].sum()) for chosen in (is_fit, is_stray))
+    levels = int(is_fit.sum() + is_stray.sum())
+    if levels <= min(FEW_LEVELS, (fit_rows + stray_rows) / 2) and stray_rows > 2:
+        return False
+    sorts = int(is_stray.sum()) if stray_sorts is None else stray_sorts
+    is_placeholder = sorts <= 3 and is_fit.sum() > sorts
+    return bool(is_placeholder or stray_rows <= fit_rows / 9)
+
+
+def _why_no_category(counts: Counter[str]) -> str | None:
+    rare = sum(count <= 2 for count in counts.values())
+    words = sum(len(level.split()) for level in counts)
+    if words >= 4 * len(counts) and rare > len(counts) / 2:
+        return "free text"
+    if len(counts) > max(20, counts.total() / 2):
+        return "an identifier, or text that rarely repeats"
+    return None

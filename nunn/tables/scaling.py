@@ -1,0 +1,122 @@
+"""Fits an input's encoding to its training values, or finds the reason to leave it out."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.tables.columns import Column, scaled_values
+from nunn.tables.writing.clocks import DAY
+from nunn.tables.writing.levels import UNSEEN
+from nunn.tables.writing.variable import Variable
+
+MOST_RAMPS, MOST_RAMPS_IN_ALL = 8, 256
+DATE_PERIODS = (365.2425, 7.0, 1.0)
+LEAST_IDENTIFIERS = 20
+
+_IDENTIFIER = re.compile(
+    r"(?i:^(id|phone|index|idx|key|row|rowid|rownames|#|no\.?|unnamed: \d+)$|[\s_.-]id$|^id[\s_.-]"
+    r"|^(customer|client|user|patient|order|item|product|employee|student)id$"
+    r"|^(sample|row|record|serial|case|customer|account|order|phone)[\s_.-]?(number|num|no\.?)$)"
+    r"|[a-z]I[dD]$"
+)
+_AXIS = re.compile(
+    r"(?i:(^|[\s_.-])(t|time|step|period|trend|epoch|age|yr|date"
+    r"|(year|quarter|month|week|day|hour|minute|second)s?)($|[\s_.(-]))"
+    r"|^[a-hj-mo-z]$"  # a symbol, as in a formula
+)
+
+
+def is_named_identifier(variable: Variable, values: Array) -> bool:
+    """Whole numbers that rarely repeat, under a name such as `id`."""
+    if variable.kind != "number" or not _IDENTIFIER.search(variable.name):
+        return False
+    distinct = np.unique(values[~np.isnan(values)])
+    is_many = len(distinct) > max(LEAST_IDENTIFIERS, len(values) / 4)
+    return is_many and bool((distinct % 1 == 0).all())
+
+
+def is_counter(variable: Variable, values: Array) -> bool:
+    """Whether it numbers the rows, even if they were shuffled or some were left out.
+
+    A measurement would repeat. Only a count of days, years and the like is also a quantity.
+    """
+    if variable.kind != "number" or len(values) < LEAST_IDENTIFIERS or _AXIS.search(variable.name):
+        return False
+    is_dense = np.ptp(values) < 2 * len(values)
+    return bool(is_dense and (values % 1 == 0).all() and len(np.unique(values)) == len(values))
+
+
+def fit_category(variable: Variable, places: Array, *, is_told: bool) -> tuple[Column | str, Array]:
+    """The column, and the rows' places among the levels that it keeps."""
+    is_level = places >= 0
+    counts = np.bincount(places[is_level].astype(int), minlength=len(variable.levels))
+    has_gaps = bool(np.isnan(places).any())
+    if not counts.any():
+        return "empty", places
+    if np.count_nonzero(counts) + has_gaps < 2:
+        return "constant", places
+    # A level seen once teaches nothing. It is treated as an unseen one will be.
+    is_kept = counts > (0 if is_told else 1)
+    if not is_kept.any():
+        return "no value repeats", places
+    levels = [level for level, keep in zip(variable.levels, is_kept, strict=True) if keep]
+    renumbered = np.where(is_kept, np.cumsum(is_kept) - 1, UNSEEN)
+    places = places.copy()
+    places[is_level] = renumbered[places[is_level].astype(int)]
+    variable = variable.model_copy(update={"levels": levels})
+    return Column(**dict(variable), has_gaps=has_gaps), places
+
+
+def fit_quantity(
+    variable: Variable, values: Array, column_count: int, *, keep_constant: bool
+) -> Column | str:
+    """A column of any kind but a category."""
+    present = values[~np.isnan(values)]
+    if len(present) == 0:
+        return "empty"
+    low, high = float(present.min()), float(present.max())
+    has_gaps = len(present) < len(values)
+    if low == high and not has_gaps and not keep_constant:
+        return "constant"
+    center, scale = _center_and_scale(present)
+    fitted: dict[str, Any] = {"center": center, "scale": scale, "low": low, "high": high}
+    if variable.kind == "date":
+        periods = [period for period in DATE_PERIODS if high - low >= period]
+        fitted["periods"] = [p for p in periods if np.ptp(present % p) > p / 100]
+    if variable.kind == "time":
+        fitted["periods"] = [DAY]
+    if variable.kind in ("number", "duration", "time"):
+        ramps = min(MOST_RAMPS, len(present) // 16, MOST_RAMPS_IN_ALL // column_count)
+        fitted["knots"] = _knots(scaled_values(present, center, scale), ramps)
+    return Column(**dict(variable), has_gaps=has_gaps, **fitted)
+
+
+def _center_and_scale(present: Array) -> tuple[float, float]:
+    """The median and the interquartile range or, where that is zero, how far the others lie."""
+    first, median, third = np.quantile(present, [0.25, 0.5, 0.75]).tolist()
+    if third > first:
+        return median, third - first
+    distances = np.abs(present[present != median] - median)
+    return median, float(np.median(distances)) if len(distances) else abs(median) or 1.0
+
+
+def _knots(scaled: Array, ramps: int) -> list[float]:
+    """Quantiles, so that a network can bend where the data is dense, as trees do.
+
+    A value that fills many rows, such as a zero for "none", is a case apart from its nearest
+    neighbours. It gets a ramp to each of them, and the quantiles are those of the other rows.
+    """
+    distinct, counts = np.unique(scaled, return_counts=True)
+    if len(distinct) < 3:
+        return []
+    mode = int(counts.argmax())
+    around_mode = distinct[:0]
+    if counts[mode] > len(scaled) / 4:
+        around_mode = distinct[max(0, mode - 1) : mode + 2]
+        scaled = scaled[scaled != distinct[mode]]
+        ramps = min(ramps - 1, len(scaled) // 16)
+    quantiles = np.quantile(scaled, np.linspace(0, 1, ramps + 1)) if ramps > 0 else scaled[:0]
+    knots = np.unique(np.concatenate([quantiles, around_mode]))
+    return knots.tolist() if len(knots) > 2 or len(around_mode) else []

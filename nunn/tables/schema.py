@@ -1,0 +1,114 @@
+"""The schema: all that training decided about a table, which prediction then obeys."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.settings import Settings
+from nunn.tables.columns import Column
+from nunn.tables.features import Features
+from nunn.tables.remedies import gap_setting
+from nunn.tables.sources.layout import Expected
+from nunn.tables.table import Table
+from nunn.tables.targets import Target
+from nunn.tables.writing.levels import UNSEEN
+from nunn.tables.writing.reader import CellReader
+from nunn.tables.writing.variable import Variable
+
+LARGEST_NUMBER = 1e150  # to learn from or to score, which takes its square
+
+
+class Schema(Settings):
+    """`names` has every column but the targets, and `order` has those too, as the table did."""
+
+    names: list[str]
+    order: list[str]
+    has_names: bool
+    gaps: list[str]
+    columns: list[Column] = Field(min_length=1)
+    left_out: dict[str, str]
+    targets: list[Target] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if {len(target.trend) for target in self.targets} - {0, len(self.columns)}:
+            raise ValueError("a trend does not match the columns")
+        return self
+
+    def expected(self) -> Expected:
+        """What a file's reader may rely on."""
+        return Expected([column.name for column in self.columns], self.has_names)
+
+    def named(self, table: Table) -> Table:
+        """A table with no names has the columns of training, in order, with or without targets."""
+        if table.has_names:
+            return table
+        for names in (self.names, self.order):
+            if len(names) == len(table.columns):
+                return table.renamed(names)
+        raise DataError(
+            f"{table.file or 'the table'} has {len(table.columns)} columns with no names: give "
+            f"names, or the {len(self.names)} columns {self.names!r:.200} in that order"
+        )
+
+
+class SchemaReader:
+    """Reads one source by a schema, whole or block after block, and counts what is unusual."""
+
+    def __init__(self, schema: Schema, *, labelled: bool) -> None:
+        self.schema = schema
+        self._targets = schema.targets if labelled else []
+        self._cells = CellReader([*schema.columns, *self._targets], schema.gaps)
+        self._rows = 0
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._first_cells: dict[tuple[str, str], str] = {}
+
+    def read(self, table: Table) -> tuple[Features, Array]:
+        """The inputs, and the targets' values or class numbers if it is labelled."""
+        table = self.schema.named(table)
+        inputs, targets = np.hsplit(self._cells.read(table), [len(self.schema.columns)])
+        self._rows += len(table)
+        for column, values in zip(self.schema.columns, inputs.T, strict=True):
+            if column.kind == "category":
+                self._count("unseen", table, column.name, values == UNSEEN)
+            else:
+                self._count("far", table, column.name, column.far_outside(values))
+        for target, values in zip(self._targets, targets.T, strict=True):
+            refuse_huge(table, target, values)
+            if target.classes:
+                self._count("missed", table, target.name, values == UNSEEN)
+        return Features(self.schema.columns, inputs), targets
+
+    def notes(self, sorts: Sequence[str] = ("far", "missed", "unseen")) -> list[str]:
+        """What a user should know of the rows so far."""
+        meanings = {
+            "far": "lie far outside what training saw, so their predictions are doubtful",
+            "missed": "have a label that training never saw, and count as misses",
+            "unseen": "match no level that the model learned",
+        }
+        return [
+            f"{cell}: {self._counts[sort, name]:,} of {self._rows:,} rows {meanings[sort]}"
+            for (sort, name), cell in self._first_cells.items()
+            if sort in sorts
+        ]
+
+    def _count(self, sort: str, table: Table, name: str, rows: Array) -> None:
+        if rows.any():
+            self._counts[sort, name] += int(rows.sum())
+            if (sort, name) not in self._first_cells:
+                self._first_cells[sort, name] = table.cell(name, int(rows.argmax()))
+
+
+def refuse_huge(table: Table, variable: Variable, values: Array) -> None:
+    """Such a number is some program's code for a gap, if it is anything."""
+    if (is_huge := np.abs(values) > LARGEST_NUMBER).any():
+        row = int(is_huge.argmax())
+        raise DataError(
+            f"{table.cell(variable.name, row)}, which is too large: correct or empty the cell. "
+            f"If it marks a gap, set {gap_setting(str(table[variable.name][row]))}"
+        )

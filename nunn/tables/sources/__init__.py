@@ -1,0 +1,1 @@
+"""Turns files and Python objects into tables. No cell is interpreted here."""

@@ -1,0 +1,76 @@
+"""pandas, polars and Arrow, through narwhals, which is imported only when one of them turns up."""
+
+from collections.abc import Collection
+from typing import Any
+
+from nunn.errors import DataError
+from nunn.tables.cells import Cells, Origin
+from nunn.tables.sources.values import cells_of_values
+
+
+def is_frame(data: Any) -> bool:
+    """Whether it is a data frame of a library that narwhals knows."""
+    import narwhals as nw
+
+    return bool(nw.dependencies.is_into_dataframe(data))
+
+
+def columns_of(data: Any) -> list[tuple[Any, Cells]] | None:
+    """Each column of a data frame, with its name. None for anything else."""
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise DataError("two columns have the same name: give each its own") from None
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        if not (nw.dependencies.get_pyarrow() and hasattr(data, "__arrow_c_stream__")):
+            return None
+        frame = nw.from_arrow(data, backend="pyarrow")
+    return [(series.name, cells_of_series(series)) for series in frame.iter_columns()]
+
+
+def as_series(values: Any) -> Any:
+    """A narwhals Series over a library's column, or None."""
+    import narwhals as nw
+
+    pandas = nw.dependencies.get_pandas()
+    if pandas and isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
+        values = pandas.Series(values)
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow and isinstance(values, pyarrow.Array):
+        values = pyarrow.chunked_array([values])
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
+def row_of(data: Any, names: Collection[str]) -> dict[Any, Any] | list[Any] | None:
+    """A Series as one row: by name if it has labels, and else in order. None for anything else."""
+    import narwhals as nw
+
+    if (series := as_series(data)) is None:
+        return None
+    values = list(series.to_list())
+    index = nw.maybe_get_index(series)
+    labels = [] if index is None else list(index)
+    is_numbered = labels == list(range(len(labels))) and not set(names) & set(map(str, labels))
+    return values if is_numbered else dict(zip(labels, values, strict=True))
+
+
+def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
+    """The cells of a narwhals Series."""
+    import narwhals as nw
+
+    dtype = series.dtype
+    is_category = is_category or dtype in (nw.Categorical, nw.Enum)
+    origin: Origin = "category" if is_category else "typed"
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return Cells.of_array(in_utc.to_numpy().astype("datetime64[us]"), origin, dtype.time_zone)
+    # NumPy has a null for floats and times only.
+    is_exact = (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()
+    fits_numpy = is_exact or dtype.is_float() or dtype in (nw.Datetime, nw.Duration)
+    values = series.to_numpy() if fits_numpy else series.to_list()
+    return cells_of_values(str(series.name), values, origin)

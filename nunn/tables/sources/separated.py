@@ -1,0 +1,202 @@
+"""Reads separated text as people, spreadsheets and other programs save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.tables.cells import Cells, factorize
+from nunn.tables.remedies import setting
+from nunn.tables.sources.even_lines import split_even_lines
+from nunn.tables.sources.layout import (
+    SAMPLE_ROWS,
+    Expected,
+    Layout,
+    Record,
+    example_rows,
+    find_layout,
+    is_figure,
+    usual_width,
+)
+from nunn.tables.table import Table
+
+SEPARATORS = "\t;,|"  # in order of preference: the rarer in ordinary text, the surer a sign
+SPACES = " "  # any run of spaces and tabs
+BLOCK_CHARACTERS = 1 << 20
+LEAST_BLOCK_LINES = 256  # so that the work on each column of a wide file is worth starting
+NO_SPLIT = -np.inf
+LONGEST_CELL = 2**31 - 1
+
+_OTHER_FORMATS = {
+    "ARFF": re.compile(r"^\s*@relation\s.*^\s*@attribute\s", re.I | re.M | re.S),
+    "LIBSVM": re.compile(r"\A(#.*\n)*[-+.,\d]+([ \t]+(\d+|qid):[-+.\deE]+){2,}\s*(#.*)?$", re.M),
+    "JSON": re.compile(r'\A\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'),
+    "HTML or XML": re.compile(r"\A\s*<(!doctype|html|\?xml)", re.I),
+}
+
+
+def text_blocks(text: IO[str], header: bool | None, expected: Expected) -> Iterator[Table]:
+    """Blocks of rows whose cells are text."""
+    head = _head(text)
+    _refuse_other_formats("".join(head))
+    separator = _separator(head, expected)
+    if sample := _sample(head, separator):
+        layout = find_layout(sample, header, expected)
+        rest = "".join(head[layout.lines_above :])
+        yield from example_rows(_blocks(rest, text, separator, layout), layout)
+
+
+def _head(text: IO[str]) -> list[str]:
+    """The lines up to a sample's worth that are not empty."""
+    head: list[str] = []
+    filled = 0
+    while filled < SAMPLE_ROWS and (line := text.readline()):
+        head.append(line if head else line.removeprefix("\ufeff"))
+        filled += not line.isspace()
+    return head
+
+
+def _refuse_other_formats(start: str) -> None:
+    if "\0" in start[:100]:
+        raise DataError(
+            f"it is not plain text. If it is UTF-16, set {setting('encoding', 'utf-16-le')}"
+        )
+    for name, pattern in _OTHER_FORMATS.items():
+        if pattern.search(start):
+            raise DataError(f"it is {name}, not CSV: convert it to CSV or Parquet")
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """Lines are counted from the first one given."""
+    csv.field_size_limit(LONGEST_CELL)
+    if separator == SPACES:
+        lines = map(_single_spaced, lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return (Record(reader.line_num, cells) for cells in reader)
+
+
+def _single_spaced(text: str) -> str:
+    return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+
+
+def _sample(head: list[str], separator: str) -> list[Record]:
+    records = _records(head, separator)
+    stripped = (Record(line, [cell.strip(" \t") for cell in cells]) for line, cells in records)
+    return [record for record in stripped if record.filled]
+
+
+def _separator(head: list[str], expected: Expected) -> str:
+    """The one that gives the most even rows. For a single column, that is a tab."""
+    rows = {each: [cells for _, cells in _sample(head, each)] for each in SEPARATORS + SPACES}
+    evenness = {each: _evenness(rows[each], each) for each in rows}
+    best = max(SEPARATORS, key=evenness.__getitem__)
+    spaced = rows[SPACES]
+    if evenness[SPACES] == NO_SPLIT or len(spaced[0]) < 2 or expected.is_header(rows[best][0]):
+        return best
+    if evenness[best] == NO_SPLIT:
+        return SPACES
+    # Both split it. Spaces may separate quoted text, or figures with decimal commas or a tab.
+    cells = [cell for row in spaced for cell in row]
+    are_figures = sum(is_figure(cell) and cell[-1].isdigit() for cell in cells) > len(cells) / 2
+    is_finer = best == "\t" and len(spaced[0]) > len(rows[best][0])
+    is_better = evenness[SPACES] == 0 and (evenness[best] < 0 or is_finer)
+    return SPACES if is_better and (are_figures or head[0].rstrip().endswith('"')) else best
+
+
+def _evenness(rows: list[list[str]], separator: str) -> float:
+    """Minus the number of rows that are not of the usual width."""
+    width = usual_width(rows) if rows else 0
+    if width < 2:
+        return NO_SPLIT
+    first, *below = rows
+    if separator == "," and len(first) == 1 and all(is_figure(",".join(row)) for row in below):
+        return NO_SPLIT  # one column, with decimal commas
+    is_over_index = len(first) == width - 1 > 1
+    return -sum(len(row) != width for row in (below if is_over_index else rows))
+
+
+def _blocks(start: str, text: IO[str], separator: str, layout: Layout) -> Iterator[Table]:
+    """`start` is what has been read of the rows already."""
+    line = layout.lines_above
+    chunk = _chunk(start, text)
+    while chunk:
+        even = _single_spaced(chunk) if separator == SPACES else chunk
+        columns = split_even_lines(even, separator, len(layout.names))
+        if columns is None:
+            columns, lines = _split_any_lines(chunk, text, separator, layout, line)
+        else:
+            lines = line + 1 + np.arange(len(columns[0]))
+        named = dict(zip(layout.names, columns, strict=True))
+        yield Table(named, lines, "line {}", separator=separator, has_names=layout.has_names)
+        line = int(lines[-1])
+        chunk = _chunk("", text)
+
+
+def _chunk(start: str, text: IO[str]) -> str:
+    """More whole lines. Empty ones at the end of the file are not rows."""
+    parts = [start, text.read(BLOCK_CHARACTERS), text.readline()]
+    if "\n" not in parts[1][: BLOCK_CHARACTERS // LEAST_BLOCK_LINES]:
+        parts += islice(text, LEAST_BLOCK_LINES)
+    while parts[-1].isspace():
+        parts.append(text.readline())
+    chunk = "".join(parts)
+    if parts[-1].endswith("\n"):
+        return chunk
+    chunk = chunk.rstrip("\n")
+    return f"{chunk}\n" if chunk else ""
+
+
+def _split_any_lines(
+    chunk: str, rest: IO[str], separator: str, layout: Layout, lines_above: int
+) -> tuple[list[Cells], Array]:
+    """Columns, and each row's last line. A quoted cell may go on from the chunk into the rest."""
+    chunk_lines = io.StringIO(chunk).readlines()
+    rows, lines = [], [lines_above]
+    for count, cells in _records(chain(chunk_lines, rest), separator):
+        line = lines_above + count
+        if line > lines[-1] + 1 and _swallows_rows(cells, separator, len(layout.names)):
+            raise DataError(
+                f"a quote on line {lines[-1] + 1} runs on to line {line}, over what look like "
+                'rows: check its quotes, and write one that is part of a cell as ""'
+            )
+        rows.append(_of_full_width(cells, layout, lines[-1] + 1))
+        lines.append(line)
+        if count >= len(chunk_lines):
+            break
+    columns = [Cells.of_texts(*factorize(texts)) for texts in zip(*rows, strict=True)]
+    return columns, np.array(lines[1:])
+
+
+def _swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
+    """Whether a row that spans lines is really several, between two stray quotes."""
+    if len(cells) != width:
+        return True
+    lines = [line.split(separator) for line in separator.join(cells).splitlines()]
+    figures = [k for k, cell in enumerate(cells) if is_figure(cell.strip())]
+
+    def is_row(line: list[str]) -> bool:
+        if len(line) != width:
+            return False
+        return sum(is_figure(line[k].strip()) for k in figures) >= len(figures) / 2
+
+    return width > 1 and sum(map(is_row, lines)) > max(1, len(lines) / 2)
+
+
+def _of_full_width(cells: list[str], layout: Layout, line: int) -> list[str]:
+    """Only empty cells may be missing or extra."""
+    width = len(layout.names)
+    if len(cells) == width:
+        return cells
+    is_cut = any((layout.header or layout.names)[len(cells) :])
+    if "".join(cells[width:]).strip() or (is_cut and "".join(cells).strip()):
+        wanted = f"the header, line {layout.lines_above}, has" if layout.header else "others have"
+        raise DataError(
+            f"line {line} has {len(cells)} cells, but {wanted} {width}: correct or remove it"
+        )
+    return (cells + [""] * width)[:width]

@@ -1,0 +1,117 @@
+"""Fits a target that is a value to its training rows, and deals with those that do not belong."""
+
+import warnings
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.tables.features import Features
+from nunn.tables.remedies import column_setting, gap_setting
+from nunn.tables.table import Table
+from nunn.tables.targets import Target
+from nunn.tables.writing.levels import level_text
+from nunn.tables.writing.variable import Variable
+
+TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
+LONG_TAIL = 2.0  # the skewness from which a positive target is learned as its logarithm
+MOST_WILD = 0.02  # as a share of the rows
+WILD_JUMP = 4.0  # how many times as far out as any ordinary value a wild one lies
+
+
+def refuse_code_for_gaps(table: Table, name: str, values: Array) -> None:
+    """A value such as −200 that fills many rows, at one end and apart from all the others."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) <= 4:
+        return
+    for end, others in [(0, distinct[1:]), (-1, distinct[:-1])]:
+        code = float(distinct[end])
+        is_common = counts[end] >= max(5, counts.sum() / 100)
+        distance = np.abs(others - code).min()
+        is_apart = distance > (1 if _is_nines(code) else 3) * np.ptp(others)
+        is_only_negative = code < 0 <= others[0] and code % 1 == 0 and len(others) > 10
+        if code != 0 and is_common and (is_apart or is_only_negative):
+            raise DataError(
+                f"{table.cell(name, int((values == code).argmax()))} and in {counts[end] - 1:,} "
+                f"more rows, while its other values run from {others[0]:g} to {others[-1]:g}. If "
+                f"that marks a gap, set {gap_setting(level_text(code))}. If it is a real value, "
+                f"set {column_setting(name, 'number')}"
+            )
+
+
+def _is_nines(code: float) -> bool:
+    """As in 99, 9999 and 999.9."""
+    return set(level_text(code)) <= set("-.9")
+
+
+def without_wild_values(table: Table, name: str, values: Array) -> Array:
+    """With a gap, and a warning, for the few values that would swamp the error of all the rest."""
+    distances = np.abs(values - np.nanmedian(values))
+    furthest = -np.sort(-distances[distances > 0])
+    if len(furthest) < 20:
+        return values
+    top = furthest[: max(1, int(MOST_WILD * len(furthest))) + 1]
+    before_jumps = top[:-1][top[:-1] > WILD_JUMP * top[1:]]
+    if len(before_jumps) == 0:
+        return values
+    is_wild = distances >= before_jumps[-1]
+    more = f", like {is_wild.sum() - 1:,} more," if is_wild.sum() > 1 else ""
+    warnings.warn(
+        f"{table.cell(name, int(is_wild.argmax()))}, which{more} is far from all its other values "
+        f"and is left out of training. To keep it, set {column_setting(name, 'number')}",
+        stacklevel=5,
+    )
+    return np.where(is_wild, np.nan, values)
+
+
+def fit_value(variable: Variable, features: Features, values: Array, *, is_sample: bool) -> Target:
+    """If the rows are only a sample, as in `partial_fit`, nothing is assumed of their sign."""
+    is_signless = values.min() >= 0 and not is_sample
+    has_long_tail = is_signless and _skewness(values) > LONG_TAIL
+    spread = float(values.std())
+    if has_long_tail:  # then a few large values make up nearly all of the variance
+        spread = float(np.ptp(np.quantile(values, [0.25, 0.75])))
+    floor = 0.0 if is_signless else None
+    if trend := _trend(variable, features, values, spread):
+        return trend.model_copy(update={"floor": floor if has_long_tail else None})
+    log = bool(has_long_tail and values.min() > 0)
+    log = log and abs(_skewness(np.log(values))) < _skewness(values) / 2
+    modelled = np.log(values) if log else values
+    return Target(
+        **dict(variable),
+        center=modelled.mean(),
+        scale=modelled.std() or 1.0,
+        log=log,
+        floor=None if log else floor,
+    )
+
+
+def _skewness(values: Array) -> float:
+    spread = values.std()
+    return float((((values - values.mean()) / spread) ** 3).mean()) if spread else 0.0
+
+
+def _trend(variable: Variable, features: Features, values: Array, spread: float) -> Target | None:
+    terms = np.column_stack([np.ones(len(values)), features.trend_terms()])
+    if len(values) < 10 * terms.shape[1] or np.abs(terms).max() > 1e6 or not spread:
+        return None
+    center = values.mean()
+    fitted = np.linalg.lstsq(terms, values - center)[0]
+    left = float(np.std(values - terms @ fitted))
+    if left**2 > (1 - TREND_FIT) * spread**2:
+        return None
+    slopes = np.where(terms.any(axis=0), fitted, 0)[1:]
+    return Target(
+        **dict(variable),
+        center=center + fitted[0],
+        scale=max(left, 1e-9 * spread),
+        trend=slopes.tolist(),
+    )
+
+
+def with_true_mean(
+    target: Target, predicted: Array, actual: Array, weights: Array | None
+) -> Target:
+    """A logarithm's best guess is a median. One factor makes the predictions' total right."""
+    factor = np.average(actual, weights=weights) / np.average(predicted, weights=weights)
+    return target.model_copy(update={"center": target.center + float(np.log(factor))})

@@ -1,0 +1,100 @@
+"""How the networks' outputs become a target's value or probabilities."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nunn.backend import Array
+from nunn.models.labels import Label
+from nunn.models.outcome import Outcome
+from nunn.models.scores import as_probabilities
+from nunn.tables.features import Features
+from nunn.tables.writing.variable import Variable
+
+MOST_EXPONENT = 700.0  # e to this power still fits in a float64
+
+
+class Target(Variable):
+    """Classes, which are the levels of a category, or else a value.
+
+    A value is center + scale · (the networks' mean output) + the trend. With `log`, that is its
+    logarithm. It is never below `floor`.
+    """
+
+    center: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+    trend: list[float] = Field(default_factory=list)  # for each column's scaled value, or empty
+    log: bool = False
+    floor: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind == "category" and len(self.levels) < 2:
+            raise ValueError("a target needs two classes")
+        return self
+
+    @property
+    def classes(self) -> list[Label] | None:
+        """The labels, or None for a value."""
+        return self.levels if self.kind == "category" else None
+
+    @property
+    def width(self) -> int:
+        """The number of outputs."""
+        return len(self.classes) if self.classes else 1
+
+    def for_networks(self, values: Array, features: Features) -> Array:
+        """What the networks are to output, for the target's values or class numbers."""
+        if self.classes:
+            return values.astype(np.int64)
+        modelled = np.log(values) if self.log else values
+        return np.asarray((modelled - self._baseline(features)) / self.scale)
+
+    def outputs(self, mean: Array, features: Features) -> Array:
+        """Probabilities, or a value in its own unit, from the networks' mean: [rows, width]."""
+        if self.classes:
+            return as_probabilities(mean)
+        value = self.scale * mean + self._baseline(features)[:, None]
+        if self.log:
+            value = np.exp(np.minimum(value, MOST_EXPONENT))
+        return np.asarray(value if self.floor is None else np.maximum(value, self.floor))
+
+    def slopes(self, by_column: Array, outputs: Array, features: Features) -> Array:
+        """∂output/∂column, from that of the networks' mean: [rows, width, columns]."""
+        per_unit = np.array([column.is_amount / column.scale for column in features.columns])
+        trend = np.multiply(self.trend or 0, per_unit * ~np.isnan(features.values))
+        slopes = self.scale * by_column + trend[:, None]
+        if self.log:
+            slopes *= outputs[:, :, None]
+        if self.floor is not None:
+            slopes *= outputs[:, :, None] > self.floor
+        return np.asarray(slopes)
+
+    def outcome(self, outputs: Array, actual: Array | None) -> Outcome:
+        """Outputs beside the target's values, if there are any."""
+        if not self.classes:
+            return Outcome(self.name, outputs[:, 0], actual)
+        numbers = None if actual is None else actual.astype(np.int64)
+        return Outcome.of_classifier(self.classes, outputs, numbers, self.name)
+
+    def describe(self) -> str:
+        """What it is, in a few words."""
+        if self.classes:
+            return f"classification, {self.width} classes"
+        words = ["regression"]
+        if unit := "seconds" if self.kind == "duration" else self.writing.unit:
+            words.append("as a fraction" if unit == "%" else f"in {unit}")
+        if self.log:
+            words.append("learned as its logarithm")
+        return ", ".join(words)
+
+    def _baseline(self, features: Features) -> Array:
+        """The part of a value that the networks do not supply."""
+        baseline = np.full(len(features), self.center)
+        # Column by column, since a matrix product's rounding varies with the number of rows.
+        terms: Sequence[Array] = list(features.trend_terms().T) if self.trend else []
+        for slope, term in zip(self.trend, terms, strict=True):
+            baseline += slope * term
+        return baseline

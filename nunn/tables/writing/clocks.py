@@ -1,0 +1,74 @@
+"""Times of day and durations, in seconds."""
+
+import re
+from collections.abc import Callable, Collection
+from datetime import time, timedelta
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.tables.cells import Cells
+from nunn.tables.writing.gaps import is_number_gap, is_told_gap
+from nunn.tables.writing.readings import GAP, UNREADABLE
+
+DAY = 86_400.0
+
+_SECONDS = r"([0-5]\d(?:[.,]\d{1,9})?)"
+_TIME = re.compile(rf"(\d\d?):([0-5]\d)(?::{_SECONDS})?\s*(?:([ap])\.?m\.?)?", re.I)
+_DURATION = re.compile(
+    rf"(?:(-?\d{{1,9}}) days?,? \+?)?(-?)(?:(\d{{1,9}}):)?(\d{{1,9}}):{_SECONDS}", re.ASCII
+)
+
+
+def seconds_since_midnight(text: str) -> float:
+    """Of 14:35, 14:35:10.5 or 2:35 PM."""
+    if not (parts := _TIME.fullmatch(text)):
+        return UNREADABLE
+    hour, half = int(parts[1]), parts[4]
+    if half:
+        if not 1 <= hour <= 12:
+            return UNREADABLE
+        hour = hour % 12 + (12 if half.lower() == "p" else 0)
+    seconds = 3600 * hour + 60 * int(parts[2]) + float((parts[3] or "0").replace(",", "."))
+    return seconds if seconds <= DAY else UNREADABLE
+
+
+def _time_of_day(value: Any) -> float:
+    if isinstance(value, time):
+        return seconds_since_midnight(value.replace(tzinfo=None).isoformat())
+    return seconds_since_midnight(value.strip()) if isinstance(value, str) else UNREADABLE
+
+
+def _duration(value: Any) -> float:
+    """Of 1:02:03, 2 days 01:02:03 or, in minutes and seconds, 62:03."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, time):  # as a workbook gives one of under a day
+        return _time_of_day(value)
+    if not isinstance(value, str) or not (parts := _DURATION.fullmatch(value.strip())):
+        return UNREADABLE
+    days, minus, hours, minutes, seconds = parts.groups()
+    clock = 3600 * int(hours or 0) + 60 * int(minutes) + float(seconds.replace(",", "."))
+    return DAY * int(days or 0) + (-clock if minus else clock)
+
+
+def is_gap(value: Any, gaps: Collection[str]) -> bool:
+    """Whether a value among times or dates is a gap."""
+    return value is None or is_number_gap(str(value)) or is_told_gap(str(value), gaps)
+
+
+def _read(cells: Cells, gaps: Collection[str], read_one: Callable[[Any], float]) -> Array:
+    return np.array([GAP if is_gap(value, gaps) else read_one(value) for value in cells.objects()])
+
+
+def read_times(cells: Cells, gaps: Collection[str]) -> Array:
+    """Each value's seconds since midnight."""
+    return _read(cells, gaps, _time_of_day)
+
+
+def read_durations(cells: Cells, gaps: Collection[str]) -> Array:
+    """Each value's seconds, whatever unit it was held in."""
+    if cells.values.dtype.kind == "m":
+        return np.asarray(cells.values / np.timedelta64(1, "s"))
+    return _read(cells, gaps, _duration)

@@ -1,0 +1,34 @@
+"""What marks a missing value in text."""
+
+import re
+from collections.abc import Collection
+
+GAPS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "?", "\\N"}
+"""In a category, only these spellings: Na is sodium, and Nat is a name."""
+
+_ANY_CASE = {gap.casefold() for gap in GAPS}
+_AMONG_NUMBERS = _ANY_CASE | {"none", "-", "--", "\u2013", "\u2014", "."}
+_PLAIN_NUMBER = re.compile(r"(-?)\+?0*(\d+)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?", re.ASCII)
+
+
+def is_usual_gap(text: str) -> bool:
+    """Whether it is one of `GAPS`, in any case."""
+    return text.strip().casefold() in _ANY_CASE
+
+
+def is_number_gap(text: str) -> bool:
+    """Among numbers and dates, more words can only be a gap."""
+    return text.strip().casefold() in _AMONG_NUMBERS
+
+
+def shortest_number(text: str) -> str:
+    """03, 3.0 and 3,00 as 3. Other text is unchanged."""
+    if len(text) > 50 or not (number := _PLAIN_NUMBER.fullmatch(text)):
+        return text
+    sign, whole, fraction = number.groups()
+    return f"{sign}{whole}.{fraction}" if fraction else f"{sign}{whole}"
+
+
+def is_told_gap(text: str, gaps: Collection[str]) -> bool:
+    """Whether it is one of the user's gaps, so that -200 also stands for -200.0."""
+    return bool(gaps) and shortest_number(text.strip()) in map(shortest_number, gaps)

@@ -1,0 +1,134 @@
+"""The levels of a category, the labels of classes, and booleans."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.models.labels import Label
+from nunn.tables.cells import Cells
+from nunn.tables.writing.gaps import GAPS, is_told_gap, is_usual_gap, shortest_number
+from nunn.tables.writing.readings import GAP, UNREADABLE
+
+UNSEEN = -1
+RARE_SPELLING = 0.1  # as a share of its common twin
+BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_SHORT_BOOLEANS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "f": 0.0, "n": 0.0}
+
+
+def level_text(value: Any) -> str:
+    """A value as a level. A gap turns whole numbers into floats, which must not rename them."""
+    text = str(value)
+    return text.removesuffix(".0") if isinstance(value, float) else text
+
+
+def loose_key(text: str) -> str:
+    """What is the same in spellings that differ only in case, spacing or zeros."""
+    return shortest_number(" ".join(normalize("NFKC", text).casefold().split()))
+
+
+class Levels(NamedTuple):
+    """The rows of each level, and the other spellings, as `Writing` holds them."""
+
+    counts: Counter[str]
+    spellings: dict[str, str | None]
+
+
+def count_levels(cells: Cells, gaps: Collection[str]) -> Levels:
+    """The levels of some training cells."""
+    cells = cells.distinct()
+    counts: Counter[str] = Counter()
+    for value, count in zip(cells.objects(), cells.counts().tolist(), strict=True):
+        if value is not None:
+            counts[level_text(value)] += count
+    usual = GAPS if cells.origin == "file" else {""}
+    if is_na_a_code(counts):
+        usual = usual - {"NA"}
+    spellings: dict[str, str | None] = {
+        text: None for text in sorted(counts) if text in usual or is_told_gap(text, gaps)
+    }
+    for text in spellings:
+        del counts[text]
+    if cells.origin != "category":
+        for rare, common in _rare_spellings(counts).items():
+            counts[common] += counts.pop(rare)
+            spellings[rare] = common
+    spellings.pop("", None)
+    return Levels(counts, spellings)
+
+
+def is_na_a_code(texts: Collection[str]) -> bool:
+    """NA beside AS and EU is North America, and beside YES and NO it is a gap."""
+    others = [text for text in texts if text not in GAPS]
+    has_twin = any(re.fullmatch("[A-Z]{2}", text) for text in others)
+    return has_twin and all(map(str.isupper, others)) and not are_booleans(others)
+
+
+def are_booleans(texts: Iterable[str]) -> bool:
+    """Whether all of them are true or false, or yes or no."""
+    return all(loose_key(text) in BOOLEANS for text in texts)
+
+
+def _rare_spellings(counts: Counter[str]) -> dict[str, str]:
+    """Each with its common twin. Where two twins are common, as AA and Aa are, case has meaning."""
+    twins: dict[str, list[str]] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        twins.setdefault(loose_key(text), []).append(text)
+    found: dict[str, str] = {}
+    for common, *others in twins.values():
+        # Programs write a whole number as 1 or as 1.0, by whether its column has a gap.
+        same = [text for text in others if text.removesuffix(".0") == common.removesuffix(".0")]
+        are_rare = all(counts[text] <= RARE_SPELLING * counts[common] for text in others)
+        is_only_level = len(twins) == 1
+        found |= dict.fromkeys(others if are_rare and not is_only_level else same, common)
+    return found
+
+
+def read_levels(
+    cells: Cells,
+    levels: Sequence[Label],
+    spellings: Mapping[str, str | None],
+    gaps: Collection[str],
+) -> Array:
+    """Each value's place among `levels`, or else GAP or UNSEEN."""
+    by_value = {(type(level), level): place for place, level in enumerate(levels)}
+    by_text: dict[str, float] = {level_text(level): place for place, level in enumerate(levels)}
+    for text, level in spellings.items():
+        by_text.setdefault(text, GAP if level is None else by_text.get(level, UNSEEN))
+
+    @cache
+    def by_key() -> dict[str, float]:
+        """A key that two levels share picks neither."""
+        keys = [loose_key(level_text(level)) for level in levels]
+        shared = Counter(keys)
+        return {key: place for place, key in enumerate(keys) if shared[key] == 1}
+
+    def place_of(value: Any) -> float:
+        text = level_text(value)
+        if value is None or is_told_gap(text, gaps):
+            return GAP
+        if isinstance(value, Label) and (type(value), value) in by_value:
+            return by_value[type(value), value]
+        if text in by_text:
+            return by_text[text]
+        return GAP if is_usual_gap(text) else by_key().get(loose_key(text), UNSEEN)
+
+    return np.array(list(map(place_of, cells.objects())), float)
+
+
+def read_booleans(cells: Cells, gaps: Collection[str]) -> Array:
+    """Each value as 0 or 1."""
+    known = BOOLEANS | _SHORT_BOOLEANS
+
+    def read_one(value: Any) -> float:
+        text = level_text(value)
+        if value is None or is_usual_gap(text) or is_told_gap(text, gaps):
+            return GAP
+        return known.get(loose_key(text), UNREADABLE)
+
+    return np.array(list(map(read_one, cells.objects())))

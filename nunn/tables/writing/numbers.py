@@ -1,0 +1,147 @@
+"""Numbers as people write them: with either decimal mark, thousands, a currency or a unit."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.tables.cells import TEXT, Cells
+from nunn.tables.writing.gaps import is_number_gap, is_told_gap
+from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
+
+MARKS = (".", ",")
+LONGEST = 400
+
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]"
+_DECORATED = re.compile(
+    rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})?\s*"
+    r"(?P<digits>[-+]?[.,]?[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"
+    rf"\s*(?P<unit>%|{_CURRENCY}|(?:°|[^\W\d_])(?:[^\W\d]|[°/²³.]){{0,11}}[23]?)?"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"[-+]?([1-9]\d{{0,2}}(([{groups} '\u00a0\u202f]\d{{3}})+|(,\d\d)+,\d{{3}})|\d*)"
+        rf"(\{mark}\d*)?(e[-+]?\d+)?",
+        re.IGNORECASE,
+    )
+    for mark, groups in [(".", ","), (",", ".")]
+}
+_WITHOUT_GROUPS = {
+    ".": str.maketrans("", "", ", '\u00a0\u202f"),
+    ",": str.maketrans(",", ".", ". '\u00a0\u202f"),
+}
+_ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+class Numbers(NamedTuple):
+    """Some cells' values. `units` has the unit of each, by its place, unless it has none."""
+
+    readings: Readings
+    units: dict[int, str]
+
+    def in_other_units(self, unit: str | None) -> Array:
+        """Which values cannot be taken for numbers in the unit that training saw."""
+        values = self.readings.preferring()
+        # Beside 2.5%, a bare 0.5 could be half of one percent, or fifty.
+        wrong = np.isfinite(values) & (values != 0) & (unit == "%")
+        for place, own in self.units.items():
+            is_admitted = (is_currency(own) and not unit) or (own == "%" and unit is None)
+            wrong[place] = own != unit and not is_admitted
+        return np.asarray(wrong)
+
+
+def is_currency(unit: str) -> bool:
+    """Whether a unit is a currency's sign."""
+    return bool(re.fullmatch(_CURRENCY, unit))
+
+
+def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
+    """The values under a decimal point, and under a decimal comma."""
+    found: Array = np.full((2, len(cells.values)), UNREADABLE)
+    units: dict[int, str] = {}
+    if cells.values.dtype.kind in "fiub":
+        found[:] = cells.values
+    else:
+        values = cells.values if cells.values.dtype == TEXT else cells.objects()
+        is_read = _read_plain(values, found)
+        for place in np.flatnonzero(~is_read).tolist():
+            found[0, place], found[1, place], unit = _read_one(values[place], gaps)
+            if unit:
+                units[place] = unit
+    for gap in gaps:
+        number, _, unit = _read_text(gap)
+        if not unit and np.isfinite(number):
+            is_gap = (found == number).any(axis=0)
+            found[:, is_gap] = GAP
+            units = {place: own for place, own in units.items() if not is_gap[place]}
+    return Numbers(Readings(MARKS, *found), units)
+
+
+def _read_plain(values: Any, found: Array) -> Array:
+    """Reads at once the texts that have only digits, a sign and a mark. Says which those are."""
+    is_read = np.zeros(len(values), bool)
+    if not isinstance(values, np.ndarray):
+        return is_read
+    has_digit = np.strings.lstrip(values, "+-.,") != ""
+    for own, mark in enumerate(MARKS):
+        is_plain = has_digit & ~is_read & (np.strings.lstrip(values, f"0123456789+-eE{mark}") == "")
+        texts = values[is_plain]
+        with suppress(ValueError):  # as with E46 or 2024-01-31, which get a closer look
+            with np.errstate(over="ignore", under="ignore"):
+                numbers = (texts if mark == "." else np.strings.replace(texts, ",", ".")).astype(
+                    float
+                )
+            found[own, is_plain] = numbers
+            found[1 - own, is_plain] = _with_mark_for_thousands(texts, numbers, mark)
+            is_read |= is_plain
+        if is_read.all():
+            break
+    return is_read
+
+
+def _with_mark_for_thousands(texts: Array, numbers: Array, mark: str) -> Array:
+    """The other reading of plain numbers."""
+    at = np.strings.find(texts, mark)
+    others = np.where(at < 0, numbers, UNREADABLE)
+    could = np.flatnonzero((at > 0) & (np.strings.str_len(texts) == at + 4))
+    grouped = could[np.fromiter(map(_ONE_GROUP.fullmatch, texts[could].tolist()), bool, len(could))]
+    others[grouped] = np.round(1000 * numbers[grouped])
+    return others
+
+
+def _read_one(value: Any, gaps: Collection[str]) -> tuple[float, float, str]:
+    if isinstance(value, str):
+        is_gap = is_number_gap(value) or is_told_gap(value, gaps)
+        return (GAP, GAP, "") if is_gap else _read_text(value)
+    number = GAP if value is None else UNREADABLE
+    if isinstance(value, Real | Decimal):
+        with suppress(OverflowError):
+            number = float(value)
+    return number, number, ""
+
+
+def _read_text(text: str) -> tuple[float, float, str]:
+    """The number under each mark, and its unit."""
+    text = text.strip().replace("\u2212", "-")
+    if text.startswith("(") and text.endswith((")", ")%")):  # an accountant's minus
+        text = "-" + text[1:].replace(")", "", 1)
+    parts = _DECORATED.fullmatch(text) if len(text) <= LONGEST else None
+    if not parts:
+        return UNREADABLE, UNREADABLE, ""
+    unit = (parts["currency"] or "") + (parts["unit"] or "")
+    point, comma = (_read_digits(parts["sign"] + parts["digits"], mark) for mark in MARKS)
+    if unit == "%":
+        return point / 100, comma / 100, unit
+    return point, comma, unit.removesuffix("s") if len(unit) > 3 else unit  # 1 day, 2 days
+
+
+def _read_digits(text: str, mark: str) -> float:
+    if _DIGITS[mark].fullmatch(text):
+        with suppress(ValueError):
+            return float(text.translate(_WITHOUT_GROUPS[mark]))
+    return UNREADABLE

@@ -1,0 +1,149 @@
+"""Labels in text, and awkward numbers."""
+
+import json
+import warnings
+
+import numpy as np
+import pytest
+from support import quick_model, write_table
+
+import nunn
+from nunn.estimators import NunnRegressor
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def labelled(labels, rows=120):
+    return write_table("t.csv", {"x": np.sin(np.arange(rows)), "y": (labels * rows)[:rows]})
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["01", "02", "10"], ["01", "02", "10"]),
+        (["2.1", "2.10", "2.2"], ["2.1", "2.10", "2.2"]),
+        (["a", "A"], ["A", "a"]),
+        (["AS", "EU", "NA"], ["AS", "EU", "NA"]),
+        (["MALE", "FEMALE", "NA"], ["FEMALE", "MALE"]),
+        (["yes"] * 19 + ["Yes"] + ["no"] * 20, ["no", "yes"]),
+        (["0", "1", "1.0", "-"], [0, 1]),
+        (["0", "1", "2", "3+"], ["0", "1", "2", "3+"]),
+        (["-1", "+1"], ["+1", "-1"]),
+        (["0.5", "10"], [0.5, 10]),
+    ],
+)
+def test_labels_in_a_file_are_kept_as_given(labels, classes):
+    model = quick_model(table := labelled(labels))
+    assert model.targets[0].classes == classes
+    with warnings.catch_warnings(action="error"):  # as there would be for an unknown label
+        model.evaluate(table)
+
+
+def test_na_beside_other_codes_is_asked_about():
+    table = labelled(["EMEA", "APAC", "NA"])
+    with pytest.raises(nunn.DataError, match=r"'NA' at line 4 .* a label or a gap"):
+        quick_model(table)
+    assert quick_model(table, gaps=["NA"]).targets[0].classes == ["APAC", "EMEA"]
+    kept = quick_model(table, columns={"y": "category"})
+    assert kept.targets[0].classes == ["APAC", "EMEA", "NA"]
+
+
+def test_a_label_that_training_never_saw_is_a_miss(cli):
+    write_table("t.csv", {"x": [0, 1] * 40, "y": [4, 5] * 40})
+    cli("train", "t.csv", "--target", "y", "--epochs", 20)
+    write_table("new.csv", {"x": [0, 1, 1, 1], "y": [4, 5, 5, 6]})
+    result = cli("evaluate", "model.json", "new.csv", "--json")
+    scores = json.loads(result.out)
+    assert (scores["rows"], scores["accuracy"], scores["classes"][1]["precision"]) == (
+        4,
+        0.75,
+        2 / 3,
+    )
+    assert "'6' at line 5" in result.err
+
+
+@pytest.mark.parametrize("mean", [0.5, 1, 2])
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_small_counts_are_a_value(mean, rows, random):
+    data = {"x": random.normal(size=rows), "y": random.poisson(mean, rows)}
+    assert quick_model(data).targets[0].classes is None
+
+
+@pytest.mark.parametrize("shares", [[0.1] * 10, [0.8, 0.15, 0.05], [0.5, 0.25, 0.15, 0.1]])
+def test_numbered_classes_stay_classes(shares, random):
+    data = {"x": random.normal(size=500), "y": random.choice(len(shares), 500, p=shares)}
+    assert quick_model(data).targets[0].classes == list(range(len(shares)))
+
+
+@pytest.mark.parametrize("sign", [1, -1, "both"])
+def test_a_mostly_zero_column_shows_where_it_is_zero(sign, random):
+    signs = random.choice([-1, 1], 2000) if sign == "both" else sign
+    x = signs * random.lognormal(0, 2, 2000) * (random.random(2000) < 0.1)
+    data = {"x": x, "noise": random.normal(size=2000), "y": x != 0}
+    model = nunn.fit_table({k: v[:1000] for k, v in data.items()}, "y", epochs=20, folds=2)
+    scores = model.evaluate({k: v[1000:] for k, v in data.items()})["y"]
+    assert min(each["recall"] for each in scores["classes"]) > 0.95
+
+
+@pytest.mark.parametrize("wild", [[999_999], [-5000], [500, 99_999, 99_999]])
+def test_a_wild_target_is_named_and_does_no_harm(wild, random):
+    x = random.normal(size=800)
+    y = 50 + 12 * np.sin(x) + random.normal(0, 2, 800)
+
+    def error(targets, **settings):
+        model = nunn.fit_table({"x": x, "y": targets}, "y", epochs=20, folds=2, **settings)
+        return model.evaluate({"x": x, "y": y})["y"]["rmse"]
+
+    spoilt = np.concatenate([y[:7], wild, y[7 + len(wild) :]])
+    with pytest.warns(UserWarning, match=f"'y' has {wild[0]}.0 at row 7"):
+        assert error(spoilt) < 1.1 * error(y)
+    assert error(spoilt, columns={"y": "number"}) > 1.5 * error(y)
+
+
+def test_a_lognormal_target_is_positive_and_right_at_every_size(random):
+    x = random.normal(size=2000)
+    data = {"x": x, "y": np.exp(2 * x + random.normal(0, 0.3, 2000))}
+    model = nunn.fit_table(data, "y", epochs=20, folds=2)
+    predicted = model.predict(data)[:, 0]
+    assert predicted.min() > 0
+    assert np.median(np.abs(np.log(predicted) - 2 * x)) < 0.15
+    assert predicted.mean() == pytest.approx(data["y"].mean(), rel=0.1)
+    [[below], [above]] = model.predict({"x": [0.299, 0.301]})
+    assert model.jacobian({"x": 0.3}).item() == pytest.approx((above - below) / 0.002, rel=0.02)
+
+
+def test_a_target_with_zeros_is_never_negative(random):
+    x = random.normal(size=500)
+    model = quick_model({"x": x, "y": np.exp(2 * x) * (x > 0)}, epochs=10)
+    assert model.predict({"x": x}).min() == 0
+
+
+@pytest.mark.parametrize(("code", "low", "high"), [(-200, 0, 12), (-200, 2, 1500), (999, 18, 90)])
+def test_a_code_for_gaps_in_a_target_is_asked_about(code, low, high, random, cli):
+    x = random.uniform(low, high, 200).round(1)
+    write_table("t.csv", {"x": x, "y": np.where(np.arange(200) % 5, x, code)})
+    train = ["train", "t.csv", "--target", "y", "--epochs", 1]
+    refusal = cli(*train, status=1).err
+    assert "at line 2 of t.csv and in 39 more rows" in refusal
+    assert f"--gap {code}" in refusal and "--column y=number" in refusal
+    assert "Dropped 40 of 200" in cli(*train, "--gap", code).err
+    assert json.loads(cli("evaluate", "model.json", "t.csv", "--json").out)["rows"] == 160
+    assert "Dropped" not in cli(*train, "--column", "y=number").err
+
+
+def test_a_trend_over_dates_goes_on(random):
+    days = np.arange(400)
+    data = {"day": np.datetime64("2020-01-01") + days, "y": 2 * days + random.normal(0, 5, 400)}
+    [later] = quick_model(data, epochs=10).predict({"day": np.datetime64("2020-01-01") + 700})
+    assert later == pytest.approx(1400, rel=0.02)
+
+
+def test_the_first_rows_of_a_partial_fit_fix_no_sign(random):
+    x = random.normal(size=(200, 1))
+    model = NunnRegressor(folds=1).partial_fit(x, np.exp(2 * x[:, 0]))
+    for _ in range(20):
+        model.partial_fit(x, -np.ones(200))
+    assert model.predict(x).mean() < 0
