@@ -1,16 +1,18 @@
 """`nunn evaluate` and `nunn predict`."""
 
 import csv
+import io
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import click
 import numpy as np
 
+from nunn.backend import Array
 from nunn.cli.config import holds_images, locate
 from nunn.cli.terminal import (
     backend_option,
@@ -102,7 +104,7 @@ def _predictions(
             yield from (plain.outcomes(block.take(rows)) for rows in parts)
 
 
-def _parts(rows: int, outputs: int) -> list[np.ndarray[Any, Any]]:
+def _parts(rows: int, outputs: int) -> list[Array]:
     """Row numbers, in runs that give no more than a block of outputs."""
     return np.array_split(np.arange(rows), min(rows, 1 + rows * outputs // BLOCK_OUTPUTS))
 
@@ -162,7 +164,7 @@ def _header(outcomes: list[Outcome]) -> list[str]:
     return names
 
 
-def _write_rows(outcomes: list[Outcome], stream: IO[str]) -> None:
+def _rows(outcomes: list[Outcome]) -> Iterable[Sequence[Any]]:
     table: list[Any] = []
     for outcome in outcomes:
         values = outcome.predicted.tolist()
@@ -172,7 +174,13 @@ def _write_rows(outcomes: list[Outcome], stream: IO[str]) -> None:
         labels = [_as_text(label) for label in outcome.classes]
         table.append(map(labels.__getitem__, values))
         table += [map("{:.7g}".format, shares) for shares in outcome.probabilities.T.tolist()]
-    csv.writer(stream, lineterminator="\n").writerows(zip(*table, strict=True))
+    return zip(*table, strict=True)
+
+
+def _as_csv(rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 @click.command()
@@ -187,8 +195,8 @@ def predict(model: str, data: str, backend: str | None, **options: Any) -> None:
     with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
         for number, outcomes in enumerate(blocks):
             if number == 0:
-                csv.writer(spool, lineterminator="\n").writerow(_header(outcomes))
-            _write_rows(outcomes, spool)
+                spool.write(_as_csv([_header(outcomes)]))
+            spool.write(_as_csv(_rows(outcomes)))
         spool.seek(0)
         shutil.copyfileobj(spool, sys.stdout)
     sys.stdout.flush()  # while a closed pipe can still be handled

@@ -90,14 +90,18 @@ class Column(Variable):
             into[rows, values[rows].astype(np.intp)] = 1
             return
         scaled = self.scaled(values)
-        parts = [evaluate(SQUASH, scaled)[0][None]]
+        [into[:, 0]] = evaluate(SQUASH, scaled)
+        place = 1 + len(self.knots[1:])
         if self.knots:
-            parts.append(self._along_ramps(scaled).clip(0, 1) - 0.5)
+            ramps = self._along_ramps(scaled)
+            ramps.clip(0, 1, out=ramps)
+            ramps -= 0.5
+            into[:, 1:place] = ramps.T
         for period in self.periods:
             angle = np.fmod(values, period) * (2 * np.pi / period)
-            parts.append(np.nan_to_num([np.sin(angle), np.cos(angle)]))
-        features = np.concatenate(parts, dtype=into.dtype)
-        into[:, : len(features)] = features.T
+            into[:, place] = np.nan_to_num(np.sin(angle))
+            into[:, place + 1] = np.nan_to_num(np.cos(angle))
+            place += 2
 
     def slopes(self, values: Array) -> Array:
         """The derivatives of an amount's features by its value, and else zeros: [rows, width]."""
@@ -112,8 +116,10 @@ class Column(Variable):
     def _along_ramps(self, scaled: Array) -> Array:
         """[ramps, rows]: 0 at each ramp's lower knot, and 1 at its upper one."""
         knots = np.array(self.knots)[:, None]
+        along: Array = scaled - knots[:-1]
         with np.errstate(over="ignore"):
-            return np.asarray((scaled - knots[:-1]) / (knots[1:] - knots[:-1]))
+            along /= knots[1:] - knots[:-1]
+        return along
 
     def texts_of_levels(self) -> dict[str, int | None]:
         """The place of each text that training saw in a category. None is a gap."""

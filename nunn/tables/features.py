@@ -9,7 +9,7 @@ from nunn.models.arrays import LazyRows
 from nunn.tables.columns import Column
 
 WHOLE_BYTES = 256 << 20
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 4 << 20
 LEAST_BLOCK_ROWS = 256
 
 

@@ -44,46 +44,46 @@ class Examples(NamedTuple):
 
 def infer(table: Table, told: Told, weights: Array | None) -> Examples:
     """First each column's kind, from its cells. Then its encoding, from its values."""
-    inputs = {
-        name: decide_input(table, name, told.kinds.get(name))
-        for name in table.columns
-        if name not in told.tasks
-    }
-    variables = [each for each in inputs.values() if isinstance(each, Variable)]
-    variables += [_target_variable(table, name, told) for name in told.tasks]
-    reader = CellReader(variables)
-    values = dict(zip([each.name for each in variables], reader.read(table).T, strict=True))
-    settled = {each.name: reader.settled(each) for each in variables}
-    for name, variable in settled.items():
-        refuse_huge(table, variable, values[name])
+    names = [name for name in table.columns if name not in told.tasks]
+    decided = {name: decide_input(table, name, told.kinds.get(name)) for name in names}
+    left_out = {name: each for name, each in decided.items() if isinstance(each, str)}
+    inputs = [each for each in decided.values() if isinstance(each, Variable)]
+    targets = [_target_variable(table, name, told) for name in told.tasks]
+    columns = _read(table, [*inputs, *targets])
+    read_inputs, read_targets = columns[: len(inputs)], columns[len(inputs) :]
 
-    unlabelled = {name: int(np.isnan(values[name]).sum()) for name in told.tasks}
-    for name in told.tasks:
-        if weights is not None:
-            values[name] = np.where(weights > 0, values[name], np.nan)
-        settled[name], values[name] = _checked_target(table, settled[name], values[name], told)
-    targets = np.column_stack([values[name] for name in told.tasks])
-    is_used = ~np.isnan(targets).all(axis=1)
-    targets = targets[is_used]
+    unlabelled = {each.name: int(np.isnan(values).sum()) for each, values in read_targets}
+    is_weighed = np.ones(len(table), bool) if weights is None else weights > 0
+    read_targets = [
+        _checked_target(table, each, np.where(is_weighed, values, np.nan), told)
+        for each, values in read_targets
+    ]
+    actual = np.column_stack([values for _, values in read_targets])
+    is_used = ~np.isnan(actual).all(axis=1)
 
-    left_out = {name: each for name, each in inputs.items() if isinstance(each, str)}
-    candidates = [(settled[name], values[name][is_used]) for name in inputs if name in settled]
-    features = _fit_inputs(table, candidates, told, left_out)
+    features = _fit_inputs(table, read_inputs, is_used, told, left_out)
     schema = Schema(
-        names=list(inputs),
+        names=names,
         order=list(table.columns),
         has_names=table.has_names,
         gaps=list(table.gaps),
         columns=list(features.columns),
         left_out=left_out,
         targets=[
-            _fit_target(settled[name], features, column, told)
-            for name, column in zip(told.tasks, targets.T, strict=True)
+            _fit_target(each, features, values[is_used], told) for each, values in read_targets
         ],
     )
-    return Examples(
-        schema, features, targets, None if weights is None else weights[is_used], unlabelled
-    )
+    used_weights = None if weights is None else weights[is_used]
+    return Examples(schema, features, actual[is_used], used_weights, unlabelled)
+
+
+def _read(table: Table, variables: list[Variable]) -> list[tuple[Variable, Array]]:
+    """Each variable, with the way of writing that the table shows, and its values."""
+    reader = CellReader(variables)
+    columns = list(zip(variables, reader.read(table).T, strict=True))
+    for variable, values in columns:
+        refuse_huge(table, variable, values)
+    return [(reader.settled(variable), values) for variable, values in columns]
 
 
 def _target_variable(table: Table, name: str, told: Told) -> Variable:
@@ -102,40 +102,32 @@ def _checked_target(
     if variable.kind == "category" or name in told.kinds:
         return variable, values
     if told.tasks[name] is None and variable.kind == "number" and are_classes(values):
-        variable = as_classes(table, name)
-        [numbers] = CellReader([variable]).read(table).T
+        [(variable, numbers)] = _read(table, [as_classes(table, name)])
         return variable, np.where(np.isnan(values), np.nan, numbers)
     refuse_code_for_gaps(table, name, values)
     return variable, values if told.is_sample else without_wild_values(table, name, values)
 
 
 def _fit_inputs(
-    table: Table, candidates: list[tuple[Variable, Array]], told: Told, left_out: dict[str, str]
+    table: Table,
+    candidates: list[tuple[Variable, Array]],
+    is_used: Array,
+    told: Told,
+    left_out: dict[str, str],
 ) -> Features:
-    """The inputs that are worth keeping. The others are added to `left_out`."""
+    """The inputs that are worth keeping, on the rows that are used. The others join `left_out`."""
     kept: list[tuple[Column, Array]] = []
     for variable, values in candidates:
-        is_told = variable.name in told.kinds
-        column: Column | str
-        if not is_told and scaling.is_named_identifier(variable, values):
-            column = "an identifier"
-        elif variable.kind == "category":
-            column, values = scaling.fit_category(variable, values, is_told=is_told)
-        else:
-            count = len(table.columns)
-            column = scaling.fit_quantity(
-                variable, values, count, keep_constant=told.keep_constants
-            )
+        column = _fit_input(variable, values[is_used], len(table.columns), told)
         if isinstance(column, str):
             left_out[variable.name] = column
-        else:
-            kept.append((column, values))
-    counters = {c.name for c, values in kept if scaling.is_counter(c, values)} - told.kinds.keys()
-    # With nothing else to learn from, a counter is the axis of a curve.
-    is_matrix = not table.has_names and table.file is None
-    if len(counters) < len(kept) and not is_matrix:
-        left_out |= dict.fromkeys(sorted(counters), "it numbers the rows")
-        kept = [(column, values) for column, values in kept if column.name not in counters]
+            continue
+        if column.levels != variable.levels:
+            [(_, values)] = _read(table, [column])
+        kept.append((column, values[is_used]))
+    counters = _counters(table, kept, told)
+    left_out |= dict.fromkeys(counters, "it numbers the rows")
+    kept = [(column, values) for column, values in kept if column.name not in counters]
     if not kept:
         example = column_setting(next(iter(left_out), "NAME"), "category")
         raise DataError(
@@ -143,7 +135,30 @@ def _fit_inputs(
             f"kind, as in {example}"
         )
     columns, kept_values = zip(*kept, strict=True)
-    return Features(list(columns), np.column_stack(kept_values))
+    return Features(columns, np.column_stack(kept_values))
+
+
+def _fit_input(variable: Variable, values: Array, column_count: int, told: Told) -> Column | str:
+    is_told = variable.name in told.kinds
+    if not is_told and scaling.is_named_identifier(variable, values):
+        return "an identifier"
+    if variable.kind == "category":
+        return scaling.fit_category(variable, values, is_told=is_told)
+    return scaling.fit_quantity(variable, values, column_count, keep_constant=told.keep_constants)
+
+
+def _counters(table: Table, inputs: list[tuple[Column, Array]], told: Told) -> list[str]:
+    """With nothing else to learn from, a counter is the axis of a curve. An array has none."""
+    if not table.has_names and table.file is None:
+        return []
+    first = next((name for name in table.columns if not table.is_index(name)), None)
+    counters = [
+        column.name
+        for column, values in inputs
+        if column.name not in told.kinds
+        and scaling.is_counter(column, values, is_first=column.name == first)
+    ]
+    return counters if len(counters) < len(inputs) else []
 
 
 def _fit_target(variable: Variable, features: Features, values: Array, told: Told) -> Target:

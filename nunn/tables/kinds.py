@@ -14,7 +14,6 @@ from nunn.errors import ConfigError
 from nunn.limits import MAX_CATEGORIES
 from nunn.settings import suggest
 from nunn.tables.cells import Cells
-from nunn.tables.sources.layout import INDEX_NAME
 from nunn.tables.sources.values import is_single
 from nunn.tables.table import Table
 from nunn.tables.writing.clocks import read_durations, read_times
@@ -27,6 +26,7 @@ KINDS = ("number", "category", "boolean", "date", "time", "duration", "ignore")
 FEW_LEVELS = 30
 SAMPLE_ROWS = 10_000  # enough to tell a kind
 
+_BIN = re.compile(r"[<>]=? ?[\d.,]+|[\d.,]+ ?\+")
 _KIND_OF_DTYPE: dict[str, Kind] = {"b": "boolean", "M": "date", "m": "duration"}
 _KIND_OF_TYPE: list[tuple[tuple[type, ...], Kind]] = [
     ((bool,), "boolean"),
@@ -44,7 +44,7 @@ def decide_input(table: Table, name: str, told: str | None) -> Variable | str:
         raise ConfigError(f"columns: '{name}' cannot be '{told}'. {suggest(told, KINDS)}")
     if told == "ignore":
         return "as asked"
-    if told is None and (name == INDEX_NAME or name in table.index):
+    if told is None and table.is_index(name):
         return "an index"
     if cells.values.dtype == object and not all(map(is_single, cells.values)):
         return "it holds lists or mappings"
@@ -155,14 +155,17 @@ def _fits(cells: Cells, values: Array, stray_sorts: int | None = None) -> bool:
     """Whether distinct cells are of the kind that read them as `values`, but for some strays.
 
     Reading them as that kind then reports the first stray. But a few values that all repeat, as
-    0, 1, 2 and 3+ do, are a category.
+    0, 1, 2 and 3+ do, are a category, unless a word in a row or two looks like a slip.
     """
     is_fit, is_stray = np.isfinite(values), np.isinf(values)
     if not is_fit.any() or not is_stray.any():
         return bool(is_fit.any())
     fit_rows, stray_rows = (int(cells.counts()[chosen].sum()) for chosen in (is_fit, is_stray))
     levels = int(is_fit.sum() + is_stray.sum())
-    if levels <= min(FEW_LEVELS, (fit_rows + stray_rows) / 2) and stray_rows > 2:
+    is_bin = all(_BIN.fullmatch(str(stray)) for stray in cells.values[is_stray])
+    is_held_as_text = cells.origin == "typed" and isinstance(cells.values[is_fit][0], str)
+    is_meant = stray_rows > 2 or is_bin or is_held_as_text
+    if is_meant and levels <= min(FEW_LEVELS, (fit_rows + stray_rows) / 2):
         return False
     sorts = int(is_stray.sum()) if stray_sorts is None else stray_sorts
     is_placeholder = sorts <= 3 and is_fit.sum() > sorts

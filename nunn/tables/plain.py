@@ -8,7 +8,6 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.tables.sources.layout import INDEX_NAME
 from nunn.tables.table import Table
 from nunn.tables.writing.reader import CellReader
 from nunn.tables.writing.variable import Variable, Writing
@@ -68,7 +67,7 @@ def _outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outc
 
 def _split_names(model: Model, table: Table, *, labelled: bool) -> tuple[list[str], list[str]]:
     """The inputs' names, and the targets'."""
-    names = [name for name in table.columns if name != INDEX_NAME and name not in table.index]
+    names = [name for name in table.columns if not table.is_index(name)]
     allowed = {model.sizes[-1]}
     if model.is_classifier:
         allowed.add(1)

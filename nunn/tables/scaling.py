@@ -8,7 +8,6 @@ import numpy as np
 from nunn.backend import Array
 from nunn.tables.columns import Column, scaled_values
 from nunn.tables.writing.clocks import DAY
-from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.variable import Variable
 
 MOST_RAMPS, MOST_RAMPS_IN_ALL = 8, 256
@@ -23,7 +22,7 @@ _IDENTIFIER = re.compile(
 )
 _AXIS = re.compile(
     r"(?i:(^|[\s_.-])(t|time|step|period|trend|epoch|age|yr|date"
-    r"|(year|quarter|month|week|day|hour|minute|second)s?)($|[\s_.(-]))"
+    r"|(year|season|quarter|month|week|day|hour|minute|second)s?)($|[\s_.(-]))"
     r"|^[a-hj-mo-z]$"  # a symbol, as in a formula
 )
 
@@ -37,36 +36,34 @@ def is_named_identifier(variable: Variable, values: Array) -> bool:
     return is_many and bool((distinct % 1 == 0).all())
 
 
-def is_counter(variable: Variable, values: Array) -> bool:
-    """Whether it numbers the rows, even if they were shuffled or some were left out.
+def is_counter(variable: Variable, values: Array, *, is_first: bool) -> bool:
+    """Whether it numbers the rows, even if some were left out. A measurement would repeat.
 
-    A measurement would repeat. Only a count of days, years and the like is also a quantity.
+    Only a count of days, years and the like is also a quantity. Out of order it may be a rank,
+    unless it is the first column.
     """
-    if variable.kind != "number" or len(values) < LEAST_IDENTIFIERS or _AXIS.search(variable.name):
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", variable.name)
+    if variable.kind != "number" or len(values) < LEAST_IDENTIFIERS or _AXIS.search(words):
         return False
+    steps = np.diff(np.sort(values) if is_first else values)
     is_dense = np.ptp(values) < 2 * len(values)
-    return bool(is_dense and (values % 1 == 0).all() and len(np.unique(values)) == len(values))
+    return bool(is_dense and (values % 1 == 0).all() and ((steps > 0).all() or (steps < 0).all()))
 
 
-def fit_category(variable: Variable, places: Array, *, is_told: bool) -> tuple[Column | str, Array]:
-    """The column, and the rows' places among the levels that it keeps."""
-    is_level = places >= 0
-    counts = np.bincount(places[is_level].astype(int), minlength=len(variable.levels))
+def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column | str:
+    """A category, with the levels that are worth an input."""
+    counts = np.bincount(places[places >= 0].astype(int), minlength=len(variable.levels))
     has_gaps = bool(np.isnan(places).any())
     if not counts.any():
-        return "empty", places
+        return "empty"
     if np.count_nonzero(counts) + has_gaps < 2:
-        return "constant", places
+        return "constant"
     # A level seen once teaches nothing. It is treated as an unseen one will be.
-    is_kept = counts > (0 if is_told else 1)
-    if not is_kept.any():
-        return "no value repeats", places
-    levels = [level for level, keep in zip(variable.levels, is_kept, strict=True) if keep]
-    renumbered = np.where(is_kept, np.cumsum(is_kept) - 1, UNSEEN)
-    places = places.copy()
-    places[is_level] = renumbered[places[is_level].astype(int)]
-    variable = variable.model_copy(update={"levels": levels})
-    return Column(**dict(variable), has_gaps=has_gaps), places
+    least = 1 if is_told else 2
+    levels = [level for level, count in zip(variable.levels, counts, strict=True) if count >= least]
+    if not levels:
+        return "no value repeats"
+    return Column(**dict(variable.model_copy(update={"levels": levels})), has_gaps=has_gaps)
 
 
 def fit_quantity(

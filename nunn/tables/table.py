@@ -50,7 +50,7 @@ class Table:
     file: str | None = None
     separator: str = ","
     has_names: bool = True
-    index: tuple[str, ...] = ()  # the columns that pandas saved its index in
+    index: tuple[str, ...] = ()  # the columns that pandas or R saved their row names in
     skipped: tuple[int, ...] = ()  # the lines of empty rows between the others
     decimal: str | None = None  # as the user gave it
     gaps: tuple[str, ...] = ()
@@ -95,6 +95,10 @@ class Table:
                 f"{suggest(name, self.columns)[:400]}"
             )
         return found[0]
+
+    def is_index(self, name: str) -> bool:
+        """Whether a column only holds the row names of pandas or R."""
+        return name == "Unnamed: 0" or name in self.index
 
     def take(self, rows: Array) -> "Table":
         """Some of the rows."""

@@ -15,8 +15,9 @@ from nunn.tables.writing.variable import Variable
 
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
 LONG_TAIL = 2.0  # the skewness from which a positive target is learned as its logarithm
-MOST_WILD = 0.02  # as a share of the rows
+MOST_WILD = 0.01  # as a share of the rows
 WILD_JUMP = 4.0  # how many times as far out as any ordinary value a wild one lies
+WILD_JUMP_IN_A_TAIL = 25.0  # where the ordinary values are skewed, a large jump is no surprise
 
 
 def refuse_code_for_gaps(table: Table, name: str, values: Array) -> None:
@@ -29,8 +30,9 @@ def refuse_code_for_gaps(table: Table, name: str, values: Array) -> None:
         is_common = counts[end] >= max(5, counts.sum() / 100)
         distance = np.abs(others - code).min()
         is_apart = distance > (1 if _is_nines(code) else 3) * np.ptp(others)
-        is_only_negative = code < 0 <= others[0] and code % 1 == 0 and len(others) > 10
-        if code != 0 and is_common and (is_apart or is_only_negative):
+        is_only_negative = code < 0 <= others[0] and len(others) > 10
+        is_round = code != 0 and (code % 1 == 0 or _is_nines(code))
+        if is_round and is_common and (is_apart or is_only_negative):
             raise DataError(
                 f"{table.cell(name, int((values == code).argmax()))} and in {counts[end] - 1:,} "
                 f"more rows, while its other values run from {others[0]:g} to {others[-1]:g}. If "
@@ -50,8 +52,10 @@ def without_wild_values(table: Table, name: str, values: Array) -> Array:
     furthest = -np.sort(-distances[distances > 0])
     if len(furthest) < 20:
         return values
-    top = furthest[: max(1, int(MOST_WILD * len(furthest))) + 1]
-    before_jumps = top[:-1][top[:-1] > WILD_JUMP * top[1:]]
+    top = furthest[: max(2, int(MOST_WILD * len(furthest))) + 1]
+    is_skewed = abs(_skewness(values[distances <= top[-1]])) > LONG_TAIL / 2
+    jump = WILD_JUMP_IN_A_TAIL if is_skewed else WILD_JUMP
+    before_jumps = top[:-1][top[:-1] > jump * top[1:]]
     if len(before_jumps) == 0:
         return values
     is_wild = distances >= before_jumps[-1]

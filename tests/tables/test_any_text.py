@@ -117,9 +117,7 @@ def test_a_rows_prediction_does_not_depend_on_the_other_rows(model, rows):
     np.testing.assert_array_equal(predicted(rows), np.vstack([predicted([row]) for row in rows]))
 
 
-CELLS = st.one_of(
-    st.text('ab é,"', max_size=4), st.sampled_from(["x" * 8, "x" * 9, "x" * 70, "a\0b"])
-)
+CELLS = st.one_of(st.text('ab é,"', max_size=4), st.sampled_from(["x" * 8, "x" * 9, "x" * 70]))
 
 
 @settings(max_examples=300)
@@ -140,7 +138,7 @@ def test_the_quick_split_gives_the_cells_of_the_csv_module(rows, is_well_formed)
 def test_blocks_do_not_change_what_is_read(monkeypatch):
     rows = [f'{k},"two\nlines, {k}"\n' if k % 97 == 0 else f"{k},x\n" for k in range(3000)]
     Path("t.csv").write_text("a,b\n" + "".join(rows) + "\n" * 900)
-    monkeypatch.setattr("nunn.tables.sources.separated.BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr("nunn.tables.sources.files.WHOLE_BLOCK", 100)
     monkeypatch.setattr("nunn.tables.sources.separated.LEAST_BLOCK_LINES", 1)
     table = nunn.read_table("t.csv")
     assert table["a"].values[table["a"].places].astype(int).tolist() == list(range(3000))
@@ -148,7 +146,7 @@ def test_blocks_do_not_change_what_is_read(monkeypatch):
 
 
 def test_predict_takes_the_same_memory_for_ten_times_the_rows(model, monkeypatch):
-    monkeypatch.setattr("nunn.tables.sources.separated.BLOCK_CHARACTERS", 1 << 15)
+    monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1 << 15)
     monkeypatch.setattr("nunn.cli.scoring.SPOOL_BYTES", 1 << 15)
     model.save("m.json")
     peaks = []

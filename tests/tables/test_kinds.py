@@ -27,6 +27,7 @@ def decided(cells, name="cell", **settings):
         (["E46", "B7", "C123", ""], "category, 3 levels, with gaps"),
         (["E1", "E2", "e", "-", "1e"], "category, 5 levels"),
         (["0", "1", "2", "3+"], "category, 4 levels"),
+        (["1", "2", "3"] * 39 + [">3"], "category, 3 levels"),
         ([*range(1, 23), "X", "Y"], "category, 24 levels"),
         (["12A", "12B", "3A"], "category, 3 levels"),
         (["01234", "90210", "10001"], "category, 3 levels"),

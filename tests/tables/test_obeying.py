@@ -52,7 +52,7 @@ def test_one_stray_mark_changes_no_other_cell(german):
 
 
 def test_a_proof_that_comes_too_late_for_a_stream_is_refused(german, cli, monkeypatch):
-    monkeypatch.setattr("nunn.tables.sources.separated.BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1000)
     german.save("m.json")
     write_table("new.csv", {"a": ["5.000"] * 2000, "b": [2] * 1999 + [0.5]})
     refusal = cli("predict", "m.json", "new.csv", status=1)

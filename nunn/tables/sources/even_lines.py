@@ -6,6 +6,7 @@ the reference.
 """
 
 import re
+from functools import cache
 
 import numpy as np
 
@@ -16,33 +17,32 @@ WORD = 8  # bytes that are compared at once
 MOST_WORDS = 8  # longer cells rarely repeat, and are not compared
 
 _NEWLINE, _QUOTE = b'\n"'
-_KEEP_BYTES = np.array([(1 << 8 * count) - 1 for count in range(WORD + 1)], np.uint64)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Fibonacci hashing
 _QUOTED = re.compile(r' *"((?:[^"]|"")*+)"')
 
 
 def split_even_lines(chunk: str, separator: str, width: int) -> list[Cells] | None:
     """The columns, if each line is one row of `width` cells with well-formed quotes."""
-    data = chunk.encode() + bytes(WORD * MOST_WORDS)
+    data = chunk.encode()
     ends = _cell_ends(np.frombuffer(data, np.uint8), ord(separator), width)
-    if ends is None:
+    if ends is None or "\0" in chunk:
         return None
-    starts = np.append(0, ends.ravel()[:-1] + 1).reshape(ends.shape)
-    # A word starts at every byte, so one look-up fetches eight bytes of a cell.
-    words = np.ndarray((len(data) - WORD + 1,), "<u8", data, strides=(1,))
+    padded = data + bytes(WORD * MOST_WORDS)
     has_quotes = '"' in chunk
     columns = []
-    for column_starts, column_ends in zip(starts.T.copy(), ends.T.copy(), strict=True):
-        twins = _twin_rows(words, column_starts, column_ends - column_starts)
-        is_kept = twins == np.arange(len(twins))
-        spans = map(slice, column_starts[is_kept].tolist(), column_ends[is_kept].tolist())
-        texts: list[str] | None = b"\n".join(map(data.__getitem__, spans)).decode().split("\n")
+    starts = np.append(0, ends[:-1, -1] + 1)
+    for column_ends in np.ascontiguousarray(ends.T):
+        twins = _twin_rows(padded, starts, column_ends - starts)
+        kept = np.flatnonzero(twins == np.arange(len(twins)))
+        texts: list[str] | None = _texts(padded, starts[kept], column_ends[kept])
         if texts and has_quotes:
             texts = _unquoted(texts)
         if texts is None:
             return None
-        places = np.cumsum(is_kept, dtype=np.int32) - 1
-        columns.append(Cells.of_texts(texts, places[twins]))
+        places = np.empty(len(twins), np.int32)
+        places[kept] = np.arange(len(kept))
+        columns.append(Cells.of_texts(texts, places.take(twins)))
+        starts = column_ends + 1
     return columns
 
 
@@ -59,25 +59,46 @@ def _cell_ends(data: Array, separator: int, width: int) -> Array | None:
     return ends.reshape(rows, width)
 
 
-def _twin_rows(words: Array, starts: Array, lengths: Array) -> Array:
+def _twin_rows(data: bytes, starts: Array, lengths: Array) -> Array:
     """For each row, one with the same bytes that stands for it. That may be the row itself."""
     rows = np.arange(len(starts))
-    word_count = -(-int(lengths.max()) // WORD)
-    if word_count > MOST_WORDS:
+    count = max(1, -(-int(lengths.max()) // WORD))
+    if count > MOST_WORDS:
         return rows
-    keys = [lengths.astype(np.uint64)]
-    for offset in range(0, WORD * word_count, WORD):
-        keys.append(words[starts + offset] & _KEEP_BYTES.take(lengths - offset, mode="clip"))
-    hashes = np.zeros(len(rows), np.uint64)
-    for key in keys:
-        hashes = (hashes ^ (hashes >> np.uint64(32)) ^ key) * _MIXER
+    # One of these overlapping items starts at every byte, so one look-up fetches a whole cell.
+    size = WORD * count
+    item = np.uint64 if count == 1 else f"V{size}"  # NumPy copies numbers faster than raw bytes
+    items = np.ndarray((len(data) - size + 1,), item, data, strides=(1,))
+    words = items[starts].view(np.uint64).reshape(-1, count)
+    words &= _masks(count).take(lengths, axis=0)
+    hashes = words[:, 0] * _MIXER
+    for word in words.T[1:]:
+        hashes = (hashes ^ (hashes >> np.uint64(32)) ^ word) * _MIXER
     bits = len(rows).bit_length() + 1
-    slots = (hashes >> np.uint64(64 - bits)).astype(np.intp)
+    slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
     row_in_slot = np.empty(1 << bits, np.intp)
     row_in_slot[slots] = rows
-    twins = row_in_slot[slots]
-    is_same = np.logical_and.reduce([key[twins] == key for key in keys])
-    return np.where(is_same, twins, rows)
+    twins = row_in_slot.take(slots)
+    collided = np.flatnonzero(words.take(twins, axis=0) != words) // count
+    twins[collided] = collided
+    return twins
+
+
+@cache
+def _masks(count: int) -> Array:
+    """For each length, the words that keep that many bytes: [lengths, count]."""
+    size = WORD * count
+    return (255 * np.tri(size + 1, size, -1, np.uint8)).view(np.uint64)
+
+
+def _texts(data: bytes, starts: Array, ends: Array) -> list[str]:
+    """The cells are gathered as lines, which are decoded and split in one call each."""
+    sizes = ends - starts + 1
+    line_ends = np.cumsum(sizes)
+    sources = np.arange(line_ends[-1]) + np.repeat(ends + 1 - line_ends, sizes)
+    lines = np.frombuffer(data, np.uint8).take(sources)
+    lines[line_ends - 1] = _NEWLINE
+    return bytes(lines[:-1]).decode().split("\n")
 
 
 def _unquoted(texts: list[str]) -> list[str] | None:

@@ -26,6 +26,8 @@ from nunn.tables.table import CellOptions, Table
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# Characters of text in a block. Small blocks take less memory, and large ones less time.
+STREAMED_BLOCK, WHOLE_BLOCK = 1 << 20, 4 << 20
 _TEXT = (".csv", ".tsv", ".txt", ".data", ".dat")
 _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
@@ -60,14 +62,21 @@ def read_table(
 
 def read_whole(path: Path, options: FileOptions) -> Table:
     """All the rows."""
-    return Table.joined(list(read_blocks(path, options, Expected())))
+    return Table.joined(list(_named_blocks(path, options, Expected(), WHOLE_BLOCK)))
 
 
 def read_blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Table]:
     """The rows, in blocks of a size that does not depend on the file's."""
+    return _named_blocks(path, options, expected, STREAMED_BLOCK)
+
+
+def _named_blocks(
+    path: Path, options: FileOptions, expected: Expected, size: int
+) -> Iterator[Table]:
+    """The blocks and their errors name the file."""
     try:
         is_empty = True
-        for block in _blocks(path, options, expected):
+        for block in _blocks(path, options, expected, size):
             is_empty = False
             yield replace(block, file=block.file or str(path)).told(options)
         if is_empty:
@@ -93,7 +102,7 @@ def parquet_files(folder: Path) -> list[Path]:
     )
 
 
-def _blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Table]:
+def _blocks(path: Path, options: FileOptions, expected: Expected, size: int) -> Iterator[Table]:
     suffix = path.suffix.lower()
     if path.is_dir() or suffix in PARQUET:
         files = parquet_files(path) if path.is_dir() else [path]
@@ -111,11 +120,11 @@ def _blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Ta
         elif suffix == ".npz":
             yield _read_npz(stream)
         else:
-            yield from _decoded_blocks(stream, suffix, options, expected)
+            yield from _decoded_blocks(stream, suffix, options, expected, size)
 
 
 def _decoded_blocks(
-    stream: IO[bytes], suffix: str, options: FileOptions, expected: Expected
+    stream: IO[bytes], suffix: str, options: FileOptions, expected: Expected, size: int
 ) -> Iterator[Table]:
     encoding = options.encoding or "utf-8"
     try:
@@ -130,7 +139,7 @@ def _decoded_blocks(
                 raise ConfigError(
                     f"there is no text encoding '{encoding}': give one such as cp1252 or utf-16"
                 ) from None
-            yield from text_blocks(text, options.header, expected)
+            yield from text_blocks(text, options.header, expected, size)
     except UnicodeError:
         raise DataError(
             f"it is not {encoding} text. Name its encoding, as in {setting('encoding', 'cp1252')} "

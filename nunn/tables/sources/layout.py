@@ -18,7 +18,6 @@ from nunn.tables.writing.gaps import is_number_gap
 
 SAMPLE_ROWS = 200
 MOST_TITLE_ROWS = 10
-INDEX_NAME = "Unnamed: 0"  # as pandas names a first column that has none
 
 _FIGURE = re.compile(r"[-+(]?[$€£¥]?[.,]?\d([\d.,:/ +%)-]|e[-+]?\d|T\d)*Z?", re.IGNORECASE)
 _TOTALS = ("total", "totals", "grand total", "sum")

@@ -28,7 +28,6 @@ from nunn.tables.table import Table
 
 SEPARATORS = "\t;,|"  # in order of preference: the rarer in ordinary text, the surer a sign
 SPACES = " "  # any run of spaces and tabs
-BLOCK_CHARACTERS = 1 << 20
 LEAST_BLOCK_LINES = 256  # so that the work on each column of a wide file is worth starting
 NO_SPLIT = -np.inf
 LONGEST_CELL = 2**31 - 1
@@ -41,15 +40,17 @@ _OTHER_FORMATS = {
 }
 
 
-def text_blocks(text: IO[str], header: bool | None, expected: Expected) -> Iterator[Table]:
-    """Blocks of rows whose cells are text."""
+def text_blocks(
+    text: IO[str], header: bool | None, expected: Expected, size: int
+) -> Iterator[Table]:
+    """Blocks of rows whose cells are text, each from about `size` characters."""
     head = _head(text)
     _refuse_other_formats("".join(head))
     separator = _separator(head, expected)
     if sample := _sample(head, separator):
         layout = find_layout(sample, header, expected)
         rest = "".join(head[layout.lines_above :])
-        yield from example_rows(_blocks(rest, text, separator, layout), layout)
+        yield from example_rows(_blocks(rest, text, separator, layout, size), layout)
 
 
 def _head(text: IO[str]) -> list[str]:
@@ -121,10 +122,12 @@ def _evenness(rows: list[list[str]], separator: str) -> float:
     return -sum(len(row) != width for row in (below if is_over_index else rows))
 
 
-def _blocks(start: str, text: IO[str], separator: str, layout: Layout) -> Iterator[Table]:
+def _blocks(
+    start: str, text: IO[str], separator: str, layout: Layout, size: int
+) -> Iterator[Table]:
     """`start` is what has been read of the rows already."""
     line = layout.lines_above
-    chunk = _chunk(start, text)
+    chunk = _chunk(start, text, size)
     while chunk:
         even = _single_spaced(chunk) if separator == SPACES else chunk
         columns = split_even_lines(even, separator, len(layout.names))
@@ -135,13 +138,13 @@ def _blocks(start: str, text: IO[str], separator: str, layout: Layout) -> Iterat
         named = dict(zip(layout.names, columns, strict=True))
         yield Table(named, lines, "line {}", separator=separator, has_names=layout.has_names)
         line = int(lines[-1])
-        chunk = _chunk("", text)
+        chunk = _chunk("", text, size)
 
 
-def _chunk(start: str, text: IO[str]) -> str:
+def _chunk(start: str, text: IO[str], size: int) -> str:
     """More whole lines. Empty ones at the end of the file are not rows."""
-    parts = [start, text.read(BLOCK_CHARACTERS), text.readline()]
-    if "\n" not in parts[1][: BLOCK_CHARACTERS // LEAST_BLOCK_LINES]:
+    parts = [start, text.read(size), text.readline()]
+    if "\n" not in parts[1][: size // LEAST_BLOCK_LINES]:
         parts += islice(text, LEAST_BLOCK_LINES)
     while parts[-1].isspace():
         parts.append(text.readline())

@@ -63,7 +63,7 @@ class CellReader:
         for column, into in zip(columns, values, strict=True):
             variable = column.variable
             alike = by_habit[variable.kind, variable.writing.way]
-            into[:] = self._values(column, table, alike)[column.cells.places]
+            self._values(column, table, alike).take(column.cells.places, out=into, mode="clip")
         return values.T
 
     def settled(self, variable: Variable) -> Variable:
