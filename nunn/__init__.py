@@ -33,7 +33,7 @@ from nunn.tables.training import fit_table
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron, StepFunction
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Activation",

@@ -64,7 +64,7 @@ def _head(text: IO[str]) -> list[str]:
 
 
 def _refuse_other_formats(start: str) -> None:
-    if "\0" in start[:100]:
+    if start[:100].count("\0") > len(start[:100]) / 5:
         raise DataError(
             f"it is not plain text. If it is UTF-16, set {setting('encoding', 'utf-16-le')}"
         )
