@@ -58,3 +58,80 @@ def photographed(pixels, random):
     )
     page = (page if random.random() < 0.8 else 1 - page) + random.normal(0, 0.04, page.shape)
     return Image.fromarray((255 * page.clip(0, 1)).astype(np.uint8))
+
+
+def _ruling(shape, random, pen, size, squared, tilt):
+    """How much of each pixel the lines cover, and how much a margin does."""
+    rows, columns = np.indices(shape) - np.reshape(shape, (2, 1, 1)) / 2
+    lean = random.uniform(-0.08, 0.08, 2) / max(shape)
+    distance = 1 + lean[0] * rows + lean[1] * columns  # from the camera
+    angle = np.radians(random.uniform(-tilt, tilt))
+    down = (rows * np.cos(angle) - columns * np.sin(angle)) / distance
+    across = (columns * np.cos(angle) + rows * np.sin(angle)) / distance
+    width = max(1, 0.8 * pen ** random.random())
+    spacing = max(4 * width + 2, size * 2 ** random.uniform(-2.7, 1))
+
+    def cover(gaps):
+        return np.clip(width / 2 + 0.5 - np.abs(gaps), 0, 1)
+
+    def repeated(places):
+        return cover((places + random.uniform(0, spacing)) % spacing - spacing / 2)
+
+    lines = repeated(down)
+    if squared:
+        return np.maximum(lines, repeated(across)), np.zeros(shape)
+    has_margin = random.random() < 0.3
+    return lines, has_margin * cover(across + random.uniform(0.15, 0.45) * shape[1])
+
+
+def _desk(shape, random, gaps):
+    """Which pixels show a desk, on one to four sides, within `gaps` of the picture's edges."""
+    desk = np.zeros(shape, bool)
+    slope = random.uniform(-0.2, 0.2)
+    for turns in random.permutation(4)[: random.integers(1, 5)]:
+        side = np.rot90(desk, turns)
+        rows, columns = np.indices(side.shape)
+        rises = slope * columns
+        side |= rows < rises - rises.max() + random.uniform(0.3, 0.9) * gaps[turns]
+    return desk
+
+
+def on_a_page(pixels, random, paper="plain", tilt=3, desk=False, cropped=False):
+    """An MNIST digit in a colour photograph of plain, ruled or squared paper.
+
+    The lines run from faint blue to the colour of the ink, and from a pixel wide to nearly the
+    pen's width. One seed gives the same digit, light and grain on every kind of paper.
+    """
+    random, ruling_random, desk_random = random.spawn(3)
+    side = int(28 * random.uniform(2, 9))
+    height, width = (side * random.uniform(1.1, 2.2, 2)).astype(int)
+    left = int(random.integers(width - side))
+    top = int(random.integers(height - side))
+    sheet = Image.new("L", (width, height))
+    sheet.paste(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC), (left, top))
+    if cropped:
+        sheet = sheet.crop(sheet.point(lambda value: value > 100).getbbox())
+    ink = np.asarray(sheet) / 255
+    ink_colour = np.full(3, random.uniform(0.05, 0.4))
+    colours = np.ones((*ink.shape, 3))
+
+    def paint(cover, colour):
+        np.minimum(colours, 1 - cover[..., None] * (1 - np.asarray(colour)), out=colours)
+
+    paint(ink, ink_colour)
+    if paper != "plain":
+        squared = paper == "squared"
+        lines, margin = _ruling(ink.shape, ruling_random, side / 12, 0.7 * side, squared, tilt)
+        strength = min(1, ruling_random.uniform(0, 1.25))
+        paint(lines, strength * ink_colour + (1 - strength) * np.array([0.8, 0.88, 1]))
+        paint(margin, [0.95, 0.35, 0.35])
+    if desk:
+        gaps = np.array([top, width - left - side, height - top - side, left]) + side / 8
+        wood = desk_random.uniform(0.05, 0.45) + desk_random.normal(0, 0.03, (height, 1, 1))
+        colours = np.where(_desk(ink.shape, desk_random, gaps)[..., None], wood, colours)
+    ramps = [np.linspace(0, random.uniform(-0.15, 0.15), length) for length in ink.shape]
+    colours *= (random.uniform(0.65, 0.85) + np.add.outer(*ramps))[..., None]
+    if random.random() < 0.2:
+        colours = 1 - colours
+    colours += random.normal(0, random.uniform(0.005, 0.04), (*ink.shape, 1))
+    return Image.fromarray((255 * colours.clip(0, 1)).astype(np.uint8))

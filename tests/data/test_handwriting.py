@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from handwriting import drawn, encoded, photographed
+from handwriting import drawn, encoded, on_a_page, photographed
 from PIL import Image, ImageDraw, ImageOps
 from support import bits, network
 
@@ -95,6 +95,87 @@ def test_a_blank_page_gives_no_digit(reader):
     ]
     blanks += [photographed(np.zeros((28, 28), np.uint8), random) for _ in range(20)]
     assert {reader.read(encoded(blank)).prediction for blank in blanks} == {None}
+
+
+def share_read(reader, **page):
+    pixels, labels = read_images(SAMPLE, "test")
+    random = np.random.default_rng(0)
+    photos = [encoded(on_a_page(each, random, **page), "JPEG") for each in pixels[:20]]
+    return np.mean([reader.read(photo).prediction for photo in photos] == labels[:20])
+
+
+def test_lines_and_desks_cost_little_accuracy(reader):
+    least = share_read(reader) - 0.06  # one picture
+    assert share_read(reader, paper="ruled", tilt=20) >= least
+    assert share_read(reader, paper="squared", tilt=20) >= least
+    assert share_read(reader, desk=True) >= least
+
+
+def ruled(spacing, width, colour, tilt=0, squared=False, margin=False):
+    """A blank page of 200×200, cut from a larger one after it is tilted."""
+    sheet = Image.new("RGB", (400, 400), "#e8e4d8")
+    pen = ImageDraw.Draw(sheet)
+    for place in range(190 % spacing, 400, spacing):
+        pen.line([(0, place), (400, place)], colour, width)
+        if squared:
+            pen.line([(place, 0), (place, 400)], colour, width)
+    if margin:
+        pen.line([(135, 0), (135, 400)], "#e04040", 2)
+    return sheet.rotate(tilt, Image.Resampling.BILINEAR).crop((100, 100, 300, 300))
+
+
+PAGES = {
+    "one black line": ruled(400, 5, "black"),
+    "faint with a margin": ruled(30, 1, "#90b0e0", tilt=3, margin=True),
+    "tilted": ruled(40, 3, "black", tilt=-18),
+    "fine grid": ruled(10, 1, "#406090", tilt=7, squared=True),
+}
+
+
+def assert_same_shape(seen, expected, least=0.85):
+    assert np.corrcoef(seen.ravel(), expected.ravel())[0, 1] > least
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_lines_go_and_the_digit_stays(name, reader):
+    assert reader.read(encoded(PAGES[name], "JPEG")).prediction is None
+    for digit in (1, 4, 7):
+        strokes = drawn(digit, width=9, side=200)
+        page = PAGES[name].copy()
+        page.paste(strokes, mask=strokes)
+        if digit == 4:
+            page = ImageOps.invert(page)
+        assert_same_shape(reader.read(encoded(page)).seen, reader.read(encoded(strokes)).seen)
+
+
+@pytest.mark.parametrize("width", [4, 14])
+@pytest.mark.parametrize("digit", [1, 2, 4, 5, 7])
+def test_a_stroke_from_edge_to_edge_is_not_a_line(digit, width, reader):
+    strokes = drawn(digit, width=width)
+    cropped = on_paper(strokes).crop(strokes.getbbox())
+    reading = reader.read(encoded(cropped))
+    assert reading.prediction == digit
+    # A cropped 1 leaves little paper to judge its width by.
+    least = 0.75 if digit == 1 else 0.85
+    assert_same_shape(reading.seen, reader.read(encoded(strokes)).seen, least)
+
+
+@pytest.mark.parametrize(
+    "corners",
+    [
+        [(30, 0), (200, 0), (200, 200), (12, 200)],
+        [(25, 12), (190, 25), (178, 192), (10, 180)],
+    ],
+    ids=["one side", "all round"],
+)
+def test_the_desk_is_not_ink(corners, reader):
+    sheet = Image.new("L", (200, 200))
+    ImageDraw.Draw(sheet).polygon(corners, 255)
+    photo = Image.composite(PAGES["tilted"], Image.new("RGB", sheet.size, "#403020"), sheet)
+    assert reader.read(encoded(photo)).prediction is None
+    strokes = drawn(7, width=9, side=200)
+    photo.paste(strokes, mask=strokes)
+    assert_same_shape(reader.read(encoded(photo)).seen, reader.read(encoded(strokes)).seen)
 
 
 def test_the_command(digit_model, cli, monkeypatch):
