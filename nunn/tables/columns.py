@@ -1,5 +1,6 @@
 """How a column's values become a network's inputs, which are called features."""
 
+import re
 from typing import Self
 
 import numpy as np
@@ -127,6 +128,11 @@ class Column(Variable):
         for text, level in self.writing.spellings.items():
             if level is None or level in places:
                 places[text] = None if level is None else places[level]
+        for text, place in list(places.items()):  # a gap makes some programs write 1 as 1.0
+            if re.fullmatch(r"-?\d+(\.0)?", text):
+                whole = text.removesuffix(".0")
+                places.setdefault(whole, place)
+                places.setdefault(f"{whole}.0", place)
         return places
 
     def feature_names(self) -> list[str]:

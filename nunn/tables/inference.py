@@ -52,10 +52,10 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
     columns = _read(table, [*inputs, *targets])
     read_inputs, read_targets = columns[: len(inputs)], columns[len(inputs) :]
 
+    read_targets = [_as_decided(table, each, values, told) for each, values in read_targets]
     unlabelled = {each.name: int(np.isnan(values).sum()) for each, values in read_targets}
-    is_weighed = np.ones(len(table), bool) if weights is None else weights > 0
     read_targets = [
-        _checked_target(table, each, np.where(is_weighed, values, np.nan), told)
+        (each, _values_to_learn(table, each, values, weights, told))
         for each, values in read_targets
     ]
     actual = np.column_stack([values for _, values in read_targets])
@@ -92,20 +92,29 @@ def _target_variable(table: Table, name: str, told: Told) -> Variable:
     return decide_target(table, name, told.tasks[name], told.kinds.get(name))
 
 
-def _checked_target(
-    table: Table, variable: Variable, values: Array, told: Told
+def _as_decided(
+    table: Table, target: Variable, values: Array, told: Told
 ) -> tuple[Variable, Array]:
-    """Numbers that turn out to be classes are read again. Values lose their wild ones."""
-    name = variable.name
+    """Numbers that turn out to be classes are read again."""
+    name = target.name
+    if target.kind != "number" or name in told.kinds:
+        return target, values
+    are_labels = told.tasks[name] is None and are_classes(values)
+    refuse_code_for_gaps(table, name, values, are_labels=are_labels)
+    return _read(table, [as_classes(table, name)])[0] if are_labels else (target, values)
+
+
+def _values_to_learn(
+    table: Table, target: Variable, values: Array, weights: Array | None, told: Told
+) -> Array:
+    """With a gap in each row that has no weight, or a wild value."""
+    if weights is not None:
+        values = np.where(weights > 0, values, np.nan)
     if np.isnan(values).all():
-        raise DataError(f"the target '{name}' is empty: choose another column, or fill this one")
-    if variable.kind == "category" or name in told.kinds:
-        return variable, values
-    if told.tasks[name] is None and variable.kind == "number" and are_classes(values):
-        [(variable, numbers)] = _read(table, [as_classes(table, name)])
-        return variable, np.where(np.isnan(values), np.nan, numbers)
-    refuse_code_for_gaps(table, name, values)
-    return variable, values if told.is_sample else without_wild_values(table, name, values)
+        raise DataError(f"the target '{target.name}' is empty: choose another column, or fill it")
+    if target.kind == "category" or target.name in told.kinds or told.is_sample:
+        return values
+    return without_wild_values(table, target.name, values)
 
 
 def _fit_inputs(

@@ -10,14 +10,15 @@ from typing import cast
 import numpy as np
 
 from nunn.backend import Array
-from nunn.errors import ConfigError
+from nunn.errors import ConfigError, DataError
 from nunn.limits import MAX_CATEGORIES
 from nunn.settings import suggest
 from nunn.tables.cells import Cells
+from nunn.tables.remedies import column_setting
 from nunn.tables.sources.values import is_single
 from nunn.tables.table import Table
 from nunn.tables.writing.clocks import read_durations, read_times
-from nunn.tables.writing.dates import USUAL_FIRST_YEAR, date_writing, read_dates
+from nunn.tables.writing.dates import any_dates, date_writing
 from nunn.tables.writing.levels import are_booleans, count_levels
 from nunn.tables.writing.numbers import Numbers, is_currency, read_numbers
 from nunn.tables.writing.variable import Kind, Variable, Writing
@@ -26,6 +27,8 @@ KINDS = ("number", "category", "boolean", "date", "time", "duration", "ignore")
 FEW_LEVELS = 30
 SAMPLE_ROWS = 10_000  # enough to tell a kind
 
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\.0)?")
+_SHORT_DATE = re.compile(r"(\d\d)[-/.]\d\d[-/.](\d\d)")
 _BIN = re.compile(r"[<>]=? ?[\d.,]+|[\d.,]+ ?\+")
 _KIND_OF_DTYPE: dict[str, Kind] = {"b": "boolean", "M": "date", "m": "duration"}
 _KIND_OF_TYPE: list[tuple[tuple[type, ...], Kind]] = [
@@ -51,10 +54,12 @@ def decide_input(table: Table, name: str, told: str | None) -> Variable | str:
     if told and "%" in told:
         return Variable(name=name, kind="date", writing=date_writing(cells, told, gaps))
     kind = cast(Kind, told) or guess_kind(cells, gaps)
+    if kind == "date" and cells.values.dtype.kind != "M":
+        _refuse_year_first(table, name)
     if kind != "category":
         return Variable(name=name, kind=kind, writing=writing_of(cells, kind, gaps))
-    counts, spellings = count_levels(cells, gaps)
     is_declared = told is not None or cells.origin == "category"
+    counts, spellings = count_levels(cells, gaps, join=not is_declared)
     if not is_declared and (reason := _why_no_category(counts)):
         return reason
     commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
@@ -91,7 +96,7 @@ def guess_kind(cells: Cells, gaps: Collection[str]) -> Kind:
         return "number"
     if are_booleans(count_levels(cells, gaps).counts):
         return "boolean"
-    if _fits(cells, _days(cells, gaps)):
+    if _fits(cells, any_dates(cells, gaps)):
         return "date"
     times, durations = read_times(cells, gaps), read_durations(cells, gaps)
     if _fits(cells, times) and np.isinf(times).sum() <= np.isinf(durations).sum():
@@ -106,18 +111,16 @@ def _sample(cells: Cells) -> Cells:
     return cells.take(np.linspace(0, len(cells) - 1, SAMPLE_ROWS).astype(int))
 
 
-def _days(cells: Cells, gaps: Collection[str]) -> Array:
-    return read_dates(cells, Writing(first_year=USUAL_FIRST_YEAR, zone="UTC"), gaps).preferring()
-
-
 def _kind_of_digits(cells: Cells, is_present: Array, gaps: Collection[str]) -> Kind | None:
     """Digits that are no quantity: 20240131, 01234, or codes that a typed source holds as text."""
     texts = cells.values[is_present].tolist()
-    if not all(isinstance(text, str) and text.isdecimal() for text in texts):
+    if not all(isinstance(text, str) for text in texts):
         return None
-    is_date = all(re.fullmatch(r"(19|20)\d{6}", text) for text in texts)
-    if is_date and not np.isinf(_days(cells, gaps)).any():
+    is_compact = np.array([bool(_COMPACT_DATE.fullmatch(text)) for text in texts])
+    if is_compact.mean() > 0.9 and np.isfinite(any_dates(cells, gaps)[is_present]).mean() > 0.9:
         return "date"
+    if not all(map(str.isdecimal, texts)):
+        return None
     padded = sum(len(text) > 1 and text.startswith("0") for text in texts)
     has_one_length = len(set(map(len, texts))) == 1
     if padded and (has_one_length or padded > len(texts) / 10):
@@ -126,6 +129,22 @@ def _kind_of_digits(cells: Cells, is_present: Array, gaps: Collection[str]) -> K
     is_all_digits = all(value is None for value in cells.values[~is_present])
     repeats = len(texts) <= cells.counts()[is_present].sum() / 2
     return "category" if cells.origin == "typed" and is_all_digits and repeats else None
+
+
+def _refuse_year_first(table: Table, name: str) -> None:
+    """In 24-01-31, a first part that hardly varies beside a last one that does is the year."""
+    cells = table[name]
+    found = [_SHORT_DATE.fullmatch(str(value)) for value in cells.objects()]
+    firsts = {int(parts[1]) for parts in found if parts}
+    lasts = {int(parts[2]) for parts in found if parts}
+    if len(lasts) > max(12, 2 * len(firsts)) and max(lasts) <= 31:
+        row = cells.first_row(np.array(list(map(bool, found))))
+        mark = cells[row][2]
+        year_first, day_first = f"%y{mark}%m{mark}%d", f"%d{mark}%m{mark}%y"
+        raise DataError(
+            f"{table.cell(name, row)}, which could be year first or day first: set "
+            f"{column_setting(name, year_first)} or {column_setting(name, day_first)}"
+        )
 
 
 def _usual_unit(numbers: Numbers, cells: Cells) -> str:

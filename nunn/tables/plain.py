@@ -1,14 +1,14 @@
 """A network with no preprocessing, on a table of numbers whose columns are taken in order."""
 
-import re
-
 import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
+from nunn.tables.sources.layout import shape_of
 from nunn.tables.table import Table
+from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.reader import CellReader
 from nunn.tables.writing.variable import Variable, Writing
 
@@ -46,6 +46,11 @@ class PlainReader:
         if not self.labelled:
             return _outcomes(model, predicted, None)
         if self.has_labels:
+            if (is_unknown := actual[:, 0] == UNSEEN).mean() > 0.5:
+                raise DataError(
+                    f"{table.cell(self.targets[0], int(is_unknown.argmax()))}, and most of that "
+                    "column is none of the model's classes: put the target last, or name it label"
+                )
             return [Outcome.of_classifier(model.classes, predicted, actual[:, 0].astype(np.int64))]
         return _outcomes(model, predicted, actual)
 
@@ -91,7 +96,7 @@ def _split_names(model: Model, table: Table, *, labelled: bool) -> tuple[list[st
 
 def _is_last_an_input(table: Table, names: list[str]) -> bool:
     """It is, if all but the first are named alike, or if it is constant, as a corner pixel is."""
-    first, *others = (re.sub(r"\d+", "0", name) for name in names)
+    first, *others = map(shape_of, names)
     if table.has_names and len(others) > 1 and len(set(others)) == 1 and first != others[0]:
         return True
     first_values, last_values = (

@@ -45,8 +45,9 @@ class Schema(Settings):
         return Expected([column.name for column in self.columns], self.has_names)
 
     def named(self, table: Table) -> Table:
-        """A table with no names has the columns of training, in order, with or without targets."""
-        if table.has_names:
+        """Where it or training has no names, it has training's columns, with or without targets."""
+        is_by_name = self.has_names or not table.columns.keys().isdisjoint(self.names)
+        if table.has_names and is_by_name:
             return table
         for names in (self.names, self.order):
             if len(names) == len(table.columns):
@@ -91,7 +92,7 @@ class SchemaReader:
             "missed": "have a label that training never saw, and count as misses",
             "unseen": "match no level that the model learned",
         }
-        return [
+        return self._cells.notes() + [
             f"{cell}: {self._counts[sort, name]:,} of {self._rows:,} rows {meanings[sort]}"
             for (sort, name), cell in self._first_cells.items()
             if sort in sorts

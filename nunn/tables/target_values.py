@@ -10,17 +10,17 @@ from nunn.tables.features import Features
 from nunn.tables.remedies import column_setting, gap_setting
 from nunn.tables.table import Table
 from nunn.tables.targets import Target
-from nunn.tables.writing.levels import level_text
 from nunn.tables.writing.variable import Variable
 
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
 LONG_TAIL = 2.0  # the skewness from which a positive target is learned as its logarithm
-MOST_WILD = 0.01  # as a share of the rows
-WILD_JUMP = 4.0  # how many times as far out as any ordinary value a wild one lies
-WILD_JUMP_IN_A_TAIL = 25.0  # where the ordinary values are skewed, a large jump is no surprise
+# How many times as far out as any ordinary value a wild one lies. It takes more where the ordinary
+# values are skewed, or where the wild ones are over a hundredth of the rows.
+WILD_JUMP, LARGE_WILD_JUMP = 4.0, 25.0
+MOST_WILD = 0.05  # as a share of the rows
 
 
-def refuse_code_for_gaps(table: Table, name: str, values: Array) -> None:
+def refuse_code_for_gaps(table: Table, name: str, values: Array, *, are_labels: bool) -> None:
     """A value such as −200 that fills many rows, at one end and apart from all the others."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) <= 4:
@@ -28,22 +28,27 @@ def refuse_code_for_gaps(table: Table, name: str, values: Array) -> None:
     for end, others in [(0, distinct[1:]), (-1, distinct[:-1])]:
         code = float(distinct[end])
         is_common = counts[end] >= max(5, counts.sum() / 100)
-        distance = np.abs(others - code).min()
-        is_apart = distance > (1 if _is_nines(code) else 3) * np.ptp(others)
-        is_only_negative = code < 0 <= others[0] and len(others) > 10
-        is_round = code != 0 and (code % 1 == 0 or _is_nines(code))
-        if is_round and is_common and (is_apart or is_only_negative):
+        if is_common and _is_code(code, others) and (code < 0 or not are_labels):
+            row = int((values == code).argmax())
+            written = table[name][row]
+            text = written if isinstance(written, str) else f"{code:.7g}"
             raise DataError(
-                f"{table.cell(name, int((values == code).argmax()))} and in {counts[end] - 1:,} "
-                f"more rows, while its other values run from {others[0]:g} to {others[-1]:g}. If "
-                f"that marks a gap, set {gap_setting(level_text(code))}. If it is a real value, "
-                f"set {column_setting(name, 'number')}"
+                f"{table.cell(name, row)} and in {counts[end] - 1:,} more rows, while its other "
+                f"values run from {others[0]:g} to {others[-1]:g}. If that marks a gap, set "
+                f"{gap_setting(text)}. If it is a real value, set "
+                f"{column_setting(name, 'category' if are_labels else 'number')}"
             )
 
 
-def _is_nines(code: float) -> bool:
-    """As in 99, 9999 and 999.9."""
-    return set(level_text(code)) <= set("-.9")
+def _is_code(value: float, others: Array) -> bool:
+    """A round number, far from the other values or alone below zero."""
+    is_nines = set(f"{value:.7g}") <= set("-.9")  # as in 99 and 999.9
+    if value == 0 or not (is_nines or value % 1 == 0):
+        return False
+    are_many = len(others) > 10
+    widths_apart = 0.5 if is_nines or (are_many and value < 0) else 3
+    is_apart = np.abs(others - value).min() > widths_apart * np.ptp(others)
+    return bool(is_apart or (are_many and value < 0 <= others[0]))
 
 
 def without_wild_values(table: Table, name: str, values: Array) -> Array:
@@ -52,20 +57,21 @@ def without_wild_values(table: Table, name: str, values: Array) -> Array:
     furthest = -np.sort(-distances[distances > 0])
     if len(furthest) < 20:
         return values
-    top = furthest[: max(2, int(MOST_WILD * len(furthest))) + 1]
-    is_skewed = abs(_skewness(values[distances <= top[-1]])) > LONG_TAIL / 2
-    jump = WILD_JUMP_IN_A_TAIL if is_skewed else WILD_JUMP
-    before_jumps = top[:-1][top[:-1] > jump * top[1:]]
-    if len(before_jumps) == 0:
-        return values
-    is_wild = distances >= before_jumps[-1]
-    more = f", like {is_wild.sum() - 1:,} more," if is_wild.sum() > 1 else ""
-    warnings.warn(
-        f"{table.cell(name, int(is_wild.argmax()))}, which{more} is far from all its other values "
-        f"and is left out of training. To keep it, set {column_setting(name, 'number')}",
-        stacklevel=5,
-    )
-    return np.where(is_wild, np.nan, values)
+    top = furthest[: max(4, int(MOST_WILD * len(furthest))) + 1]
+    for last in np.flatnonzero(top[:-1] > WILD_JUMP * top[1:])[::-1].tolist():
+        is_wild = distances >= top[last]
+        is_skewed = abs(_skewness(values[distances < top[last]])) > LONG_TAIL / 2
+        are_few = last < max(2, len(furthest) / 100)
+        if (are_few and not is_skewed) or top[last] > LARGE_WILD_JUMP * top[last + 1]:
+            more = f", like {last:,} more," if last else ""
+            warnings.warn(
+                f"{table.cell(name, int(is_wild.argmax()))}, which{more} is far from all its other "
+                f"values and is left out of training. To keep it, set "
+                f"{column_setting(name, 'number')}",
+                stacklevel=7,
+            )
+            return np.where(is_wild, np.nan, values)
+    return values
 
 
 def fit_value(variable: Variable, features: Features, values: Array, *, is_sample: bool) -> Target:

@@ -13,6 +13,7 @@ from nunn.models.scores import as_probabilities
 from nunn.tables.features import Features
 from nunn.tables.writing.variable import Variable
 
+_UNITS = {"duration": "seconds", "time": "seconds since midnight", "date": "days since 1970"}
 MOST_EXPONENT = 700.0  # e to this power still fits in a float64
 
 
@@ -84,7 +85,7 @@ class Target(Variable):
         if self.classes:
             return f"classification, {self.width} classes"
         words = ["regression"]
-        if unit := "seconds" if self.kind == "duration" else self.writing.unit:
+        if unit := _UNITS.get(self.kind, self.writing.unit):
             words.append("as a fraction" if unit == "%" else f"in {unit}")
         if self.log:
             words.append("learned as its logarithm")

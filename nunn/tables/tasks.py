@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,12 +17,15 @@ from nunn.tables.kinds import guess_kind, writing_of
 from nunn.tables.remedies import column_setting, gap_setting, setting
 from nunn.tables.table import Table
 from nunn.tables.writing.gaps import is_number_gap, is_told_gap
-from nunn.tables.writing.levels import are_booleans, count_levels, level_text, loose_key
-from nunn.tables.writing.variable import Variable, Writing
+from nunn.tables.writing.levels import are_booleans, count_levels, level_text
+from nunn.tables.writing.variable import Kind, Variable, Writing
 
 TASKS = ("classification", "regression")
 MOST_NUMERIC_CLASSES = 10
-TASK_OF_KIND = {"category": "classification", "number": "regression"}
+_CLOCK_KINDS = ("date", "time", "duration")
+TASK_OF_KIND = {"category": "classification"} | dict.fromkeys(
+    ("number", *_CLOCK_KINDS), "regression"
+)
 
 
 def decide_target(table: Table, name: str, task: str | None, told: str | None) -> Variable:
@@ -31,29 +34,38 @@ def decide_target(table: Table, name: str, task: str | None, told: str | None) -
         raise ConfigError(f"unknown task '{task}'. {suggest(str(task), TASKS)}")
     if told is not None and (told not in TASK_OF_KIND or task not in (None, TASK_OF_KIND[told])):
         raise ConfigError(
-            f"'{name}' is a target, so its kind is number for regression or category for "
-            f"classification, not '{told}'"
+            f"'{name}' is a target, so its kind is category for classification, or else number, "
+            f"date, time or duration, not '{told}'"
         )
-    cells, task = table[name], TASK_OF_KIND.get(told or "", task)
-    kind = guess_kind(cells, table.gaps)
-    is_value = kind == "duration" or (kind == "number" and not _are_spelt_labels(cells))
-    if task == "classification" or (task is None and not is_value):
+    cells = table[name]
+    kind = cast(Kind, told) or guess_kind(cells, table.gaps)
+    task = TASK_OF_KIND.get(told or "", task)
+    if task == "classification" or (task is None and not _is_value(cells, kind)):
         return as_classes(table, name, is_told=told is not None)
-    kind = "duration" if kind == "duration" else "number"
+    kind = kind if kind in _CLOCK_KINDS else "number"
     return Variable(name=name, kind=kind, writing=writing_of(cells, kind, table.gaps))
 
 
-def _are_spelt_labels(cells: Cells) -> bool:
-    """A few numbers that a typed source holds as text, or that differ only as 2.1 and 2.10 do."""
-    if cells.values.dtype.kind not in "TO":
+def _is_value(cells: Cells, kind: Kind) -> bool:
+    if kind not in ("number", *_CLOCK_KINDS):
         return False
+    if kind == "duration" or cells.values.dtype.kind in "fiu":
+        return True
     values = set(cells.objects()) - {None}
-    if len(values) > 2 * MOST_NUMERIC_CLASSES or not all(isinstance(v, str) for v in values):
+    if len(values) > 2 * MOST_NUMERIC_CLASSES:
+        return True
+    return kind == "number" and not _are_spelt_labels(cells, values)
+
+
+def _are_spelt_labels(cells: Cells, values: set[Any]) -> bool:
+    """Numbers that a typed source holds as text, or versions: 3.10 beside 3.9 is not 3.1."""
+    if not all(isinstance(value, str) for value in values) or len(values) > len(cells) / 2:
         return False
     if cells.origin == "typed":
-        return len(values) <= len(cells) / 2
-    levels = count_levels(cells, ()).counts
-    return len(set(map(loose_key, levels))) < len(levels)
+        return True
+    fractions = [text.partition(".")[2] for text in count_levels(cells, ()).counts]
+    has_needless_zero = any(re.fullmatch(r"[1-9]\d*0", fraction) for fraction in fractions)
+    return has_needless_zero and any(len(fraction) == 1 for fraction in fractions)
 
 
 def are_classes(values: Array) -> bool:
@@ -67,7 +79,11 @@ def are_classes(values: Array) -> bool:
 
 def _are_counts(distinct: Array, counts: Array) -> bool:
     """Counts run on with few holes, and thin out above their commonest value to a rare last one."""
-    is_run = len(distinct) >= 4 and distinct[0] >= 0 and np.ptp(distinct) < 1.5 * len(distinct)
+    is_run = distinct[0] >= 0 and np.ptp(distinct) < 1.5 * len(distinct)
+    if len(distinct) == 3:  # then only if they are mostly zero, and vary as Poisson's counts do
+        mean = np.average(distinct, weights=counts)
+        variance = np.average((distinct - mean) ** 2, weights=counts)
+        is_run = is_run and mean < 0.5 and 0.8 * mean < variance < 1.35 * mean
     tail = counts[counts.argmax() :]
     thins_out = (tail[1:] <= tail[:-1] + 2 * np.sqrt(tail[:-1]) + 1).all()  # but for chance
     ends_rare = tail[-1] <= min(max(8, counts.sum() / 100), tail[0] / 4)
@@ -77,20 +93,22 @@ def _are_counts(distinct: Array, counts: Array) -> bool:
 def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:
     """A column as classes. If it `is_told` to be a category, only an empty cell is a gap."""
     cells = table[name].distinct()
+    texts = {level_text(value) for value in cells.objects() if value not in (None, "")}
+    is_left = sum(not is_told_gap(text, table.gaps) for text in texts) > 1
+    gaps = table.gaps if is_left else ()  # a 0 that marks gaps among the inputs may be a class here
     spellings: dict[str, str | None] = {}
     if cells.origin == "file" and not is_told:
-        counts, spellings = count_levels(cells, table.gaps)
+        counts, spellings = count_levels(cells, gaps)
         _refuse_doubtful_na(table, name, counts, spellings)
-        if guess_kind(cells, table.gaps) == "number":
+        if guess_kind(cells, gaps) == "number":
             spellings |= dict.fromkeys(filter(is_number_gap, counts))
         labels = _labels_of_texts([text for text in counts if text not in spellings], cells)
         spellings = {text: _respelt(level, labels) for text, level in spellings.items()}
     elif cells.origin == "file":
-        texts = set(map(level_text, cells.objects())) - {""}
-        labels = _labels_of_texts([t for t in texts if not is_told_gap(t, table.gaps)], cells)
+        labels = _labels_of_texts([t for t in texts if not is_told_gap(t, gaps)], cells)
     else:
         values = [value for value in cells.objects() if value is not None]
-        values = [value for value in values if not is_told_gap(level_text(value), table.gaps)]
+        values = [value for value in values if not is_told_gap(level_text(value), gaps)]
         labels = list(dict.fromkeys(map(_as_label, values)))
     if not 2 <= len(labels) <= MAX_CATEGORIES:
         remedy = "choose another column, or correct this one"
@@ -135,7 +153,8 @@ def _refuse_doubtful_na(
         return
     cells = table[name]
     is_na = cells.values.astype(object) == "NA"
-    are_codes = all(re.fullmatch("[A-Z]{2,5}", level) for level in counts)
+    has_twin = any(re.fullmatch("[A-Z]{2}", level) for level in counts)
+    are_codes = has_twin or all(re.fullmatch("[A-Z]{2,5}", level) for level in counts)
     if are_codes and not are_booleans(counts) and cells.counts()[is_na].sum() > len(cells) / 20:
         raise DataError(
             f"{table.cell(name, cells.first_row(is_na))}, which could be a label or a gap: set "

@@ -147,6 +147,13 @@ def test_a_file_of_each_format_version_opens_whole(file):
         assert after == before | {"version": 2}
 
 
+def test_format_1_reads_a_duration_as_the_count_that_it_learned():
+    model = nunn.load(SAVED / "v1-table.json")
+    row = {"colour": ["red"], "member": [True], "day": ["2022-01-01"]}
+    as_duration = model.predict(row | {"size": np.array([100_000], "timedelta64[s]")})
+    assert as_duration == model.predict(row | {"size": [100_000]})
+
+
 def places(value):
     keys = (
         value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else []

@@ -36,7 +36,7 @@ def write_parquet_parts(name):
 
 def write_workbook(name):
     with pd.ExcelWriter(name) as book:
-        pd.DataFrame().to_excel(book, sheet_name="empty")
+        pd.DataFrame({"Notes": ["In euros"]}).to_excel(book, sheet_name="notes", index=False)
         TYPED.to_excel(book, sheet_name="sales", index=False, startrow=2, startcol=1)
         book.sheets["sales"]["B1"] = "Sales by day"
         for cell in book.sheets["sales"]["J"][3:]:
@@ -117,6 +117,12 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
         ("a,y\né,1\n".encode("utf-16"), "--encoding utf-16"),
         ("a,y\nb,1\n".encode("utf-16-le"), "--encoding utf-16-le"),
         (b"5.1,3.5,1.4,0.2,setosa\n4.9,3.0,1.4,0.2,setosa\n", "--no-header"),
+        (b"20 kg,150 cm,c0\n31 kg,160 cm,c1\n", "--no-header"),
+        (b"1,2,3,a\n4,2,1,a\n", "--no-header"),
+        (b"time a y\n2024-01-01 10:00 4 5\n2024-01-02 10:00 4 6\n", "line 2 has 4 cells"),
+        (b'y\na\n"\nb\nc\n"\nd\n', "check its quotes"),
+        (b"+1 1:0.7\n-1 2:0.5 3:1\n", "LIBSVM, not CSV"),
+        (b"% note\n" * 250 + b"@relation r\n@attribute y real\n", "ARFF, not CSV"),
         (b"39,state,7\n50,self,3\n", "--no-header"),
         (b"low,big,bad\nlow,small,good\nhigh,big,bad\n", "--no-header"),
         (b"% A, b\n@RELATION r\n@attribute y numeric\n@data\n1\n", "ARFF, not CSV"),
@@ -184,6 +190,24 @@ def test_a_file_with_no_header_keeps_its_first_row(cli):
         assert cli("predict", "model.json", name, "--no-header").out == expected
     cli("train", "bare.csv", "--no-header", "--target", "x7", "--epochs", 3)
     assert cli("predict", "model.json", "inputs.csv").out == expected
+    assert "looks like names" in cli("predict", "model.json", "t.csv", status=1).err
+    assert cli("predict", "model.json", "t.csv", "--header").out == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('"","a","y"\n"Allen","f",NA\n"Bo","m",0\n', ["Unnamed: 0", "a", "y"]),
+        ("# a comment\n" * 14 + "a b y\n1 2 3\n4 5 6\n", ["a", "b", "y"]),
+        ("# a b y\n1 2 3\n4 5 6\n", ["a", "b", "y"]),
+        ("#,a,y\n1,2,3\n4,5,6\n", ["#", "a", "y"]),
+    ],
+    ids=count(),
+)
+def test_the_header_is_found(text, names):
+    Path("t.csv").write_text(text)
+    table = nunn.read_table("t.csv")
+    assert (list(table.columns), len(table)) == (names, 2)
 
 
 @pytest.mark.parametrize("header", ["0,1,2", "land,2019,2020", "a,400.5,7"])
@@ -221,7 +245,9 @@ def test_partitions_are_columns_and_saved_categories_stay_categories():
     assert dict(model.describe())["code"] == "category, 7 levels"
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz", "t.csv.zip", "t.csv.xz"])
+@pytest.mark.parametrize(
+    "name", ["t.parquet", "t.xlsx", "t.csv.gz", "t.csv.zip", "t.csv.xz", "t.csv.bz2"]
+)
 def test_a_cut_file_is_named(name):
     writers = {".parquet": TYPED.to_parquet, ".xlsx": TYPED.to_excel}
     writers.get(Path(name).suffix, TYPED.to_csv)(name)

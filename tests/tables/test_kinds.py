@@ -6,6 +6,8 @@ import pytest
 from support import quick_model, read_cells, write_table
 
 import nunn
+from nunn.tables.sources.objects import as_table
+from nunn.tables.table import CellOptions
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -35,11 +37,18 @@ def decided(cells, name="cell", **settings):
         (["2010-11", "2011-12", "2012-13"], "category, 3 levels"),
         (["AA", "Aa", "aa"], "category, 3 levels"),
         (["AA"] * 32 + ["Aa"] * 6 + ["aa"] * 2, "category, 3 levels"),
+        (["AA"] * 34 + ["Aa"] * 3 + ["aa", "unknown", "unknown"], "category, 4 levels"),
         (["hills"] * 19 + ["Hills"] + ["town"] * 20, "category, 2 levels"),
         (["AS", "EU", "NA", ""], "category, 3 levels, with gaps"),
         (["Na", "K", "NA"], "category, 2 levels, with gaps"),
         (["YES", "NO", "NA"], "boolean, with gaps"),
         (["72.5 kg", "80kg", "0"], "number, in kg"),
+        (["850 sq ft", "1,200 sq ft"], "number, in sq ft"),
+        (["5.1 L/100km", "7 L/100km"], "number, in L/100km"),
+        (["USD 500", "USD 20"], "number, in USD"),
+        (["1 lb", "2 lbs"], "number, in lb"),
+        (["01Jan2024", "02Jan2024"], "date"),
+        (["20240131.0", "20231201.0", ""], "date, with gaps"),
         (["14:35", "9:05:30", "2:35 PM"], "time"),
         (["59:30", "1:02:03"], "duration"),
         (["20240131", "20231201"], "date"),
@@ -81,8 +90,12 @@ def test_values(cells, expected):
 @pytest.mark.parametrize(
     ("name", "cells", "expected"),
     [
-        ("S.No", range(1, ROWS + 1), "left out: it numbers the rows"),
-        ("Lfd. Nr", 500 + RANDOM.permutation(150)[:ROWS], "left out: it numbers the rows"),
+        ("S.No", range(1, ROWS + 1), "left out: an identifier"),
+        ("Lfd. Nr", [10, *range(10, 10 * ROWS, 10)], "left out: an identifier"),
+        ("flower", ["", *range(2, ROWS + 1)], "left out: it numbers the rows"),
+        ("flower", np.argsort(np.sin(np.arange(2 * ROWS)))[:ROWS], "left out: it numbers the rows"),
+        ("temperature", range(100, 100 + ROWS), "number"),
+        ("NO", np.arange(ROWS) ** 2 % 97, "number"),
         ("customer_id", RANDOM.integers(0, 10**6, ROWS), "left out: an identifier"),
         ("NO", RANDOM.random(ROWS).round(4), "number"),
         ("year", range(1900, 1900 + ROWS), "number"),
@@ -91,7 +104,7 @@ def test_values(cells, expected):
 )
 def test_what_only_numbers_the_rows_is_no_input(name, cells, expected):
     assert decided(cells, name) == expected
-    assert decided(cells, name, columns={name: "number"}) == "number"
+    assert decided(cells, name, columns={name: "number"}).startswith("number")
 
 
 def test_the_users_gaps_hold_for_every_kind_and_are_remembered():
@@ -105,6 +118,32 @@ def test_the_users_gaps_hold_for_every_kind_and_are_remembered():
     rows = pd.DataFrame({"number": [-200, None], "level": ["TBD", None], "day": ["TBD", None]})
     marked, empty = model.predict(rows.assign(noise=0))
     assert marked == empty
+
+
+def test_a_gap_matches_its_own_number_and_no_other():
+    table = write_table("t.csv", {"a": ["-200", "-200,0", "9,999", "9999", "0,5"]}, ";")
+    told = table.told(CellOptions(gaps=["-200,0", 9999]))
+    np.testing.assert_equal(read_cells(told, "a"), [np.nan, np.nan, 9.999, np.nan, 0.5])
+    typed = as_table({"a": np.float32([-999.9, np.inf, 2])}).told(CellOptions(gaps=[-999.9, "inf"]))
+    np.testing.assert_equal(read_cells(typed, "a"), [np.nan, np.nan, 2])
+
+
+def test_one_slip_does_not_decide_the_mark_of_a_column():
+    with pytest.raises(nunn.DataError, match="decimal="):
+        decided([*(f"{1 + k / 7:.3f}" for k in range(ROWS - 1)), "2,5"])
+
+
+def test_a_column_that_is_left_out_still_shows_the_mark():
+    columns = {"a": ["5.000", "9.000"] * 9, "b": ["2,0", "0,5"] * 9, "y": ["u", "v"] * 9}
+    model = quick_model(write_table("t.tsv", columns, "\t"), columns={"b": "ignore"})
+    assert model.columns[0].high == 9000
+
+
+def test_a_short_year_that_may_come_first_is_asked_about():
+    days = pd.date_range("2023-01-01", periods=ROWS).strftime("%y-%m-%d")
+    with pytest.raises(nunn.DataError, match=r"year first or day first.*%y-%m-%d"):
+        decided(days)
+    assert decided(days, columns={"cell": "%y-%m-%d"}) == "date"
 
 
 def test_a_wrong_kind_is_refused_with_the_likely_one():

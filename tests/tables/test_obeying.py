@@ -42,6 +42,14 @@ def test_a_file_that_proves_nothing_is_read_as_training_was(german):
 
 def test_a_file_that_proves_another_mark_is_read_with_it(german):
     assert read(german, {"a": ["5.000"], "b": ["0.5"]}, ",") == [[5], [0.5]]
+    with pytest.warns(UserWarning, match=r"read with '\.', as other cells show"):
+        german.predict(nunn.read_table("new.csv"))
+
+
+def test_one_quoted_comma_does_not_multiply_the_other_rows():
+    model = trained_on({"a": ["1.25", "1500.5", "7.125"]}, ",")
+    with pytest.raises(nunn.DataError, match="do not settle"):
+        read(model, {"a": ["1.234", "2.500", "2,5"], "unused": [1, 2, 3]}, ",")
 
 
 def test_one_stray_mark_changes_no_other_cell(german):
@@ -111,9 +119,9 @@ def test_a_time_with_no_zone_is_in_the_zone_of_training():
     expected = [(berlin.map(pd.Timestamp.timestamp) / 86_400).tolist()]
     for cells in [times, times.astype(str), berlin.dt.tz_convert("Asia/Tokyo"), list(berlin)]:
         assert read(model, {"at": cells}) == expected
-    with pytest.raises(nunn.DataError, match="with no zone"):
+    with pytest.raises(nunn.DataError, match="and no zone"):
         read(trained_on({"at": times}), {"at": berlin})
-    with pytest.raises(nunn.DataError, match="with its zone"):
+    with pytest.raises(nunn.DataError, match="and its zone"):
         read(trained_on({"at": berlin.astype(str)}, ","), {"at": times})
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from support import network, write_table
 
 import nunn
 from nunn.data.images import SAMPLE, read_images
@@ -24,6 +25,12 @@ def test_a_named_label_may_come_first_and_pixels_may_be_bytes(digit_model, digit
         pd.concat(parts, axis=1).to_csv("t.csv.gz", index=index)
         scores = json.loads(cli("evaluate", digit_model, "t.csv.gz", "--json").out)
         assert scores["accuracy"] == expected > 0.9
+
+
+def test_a_last_column_that_holds_no_labels_is_refused(cli):
+    network([2, 3]).save("m.json")
+    write_table("t.csv", {"species": [0, 1, 2], "length": [1.5, 2, 4], "width": [0.2, 1, 1.8]})
+    assert "none of the model's classes" in cli("evaluate", "m.json", "t.csv", status=1).err
 
 
 @pytest.mark.parametrize("header", [True, False])

@@ -8,7 +8,7 @@ import pytest
 from support import quick_model, write_table
 
 import nunn
-from nunn.estimators import NunnRegressor
+from nunn.estimators import NunnClassifier, NunnRegressor
 
 
 @pytest.fixture
@@ -25,6 +25,7 @@ def labelled(labels, rows=120):
     [
         (["01", "02", "10"], ["01", "02", "10"]),
         (["2.1", "2.10", "2.2"], ["2.1", "2.10", "2.2"]),
+        (["3.9", "3.10", "3.11"], ["3.10", "3.11", "3.9"]),
         (["a", "A"], ["A", "a"]),
         (["AS", "EU", "NA"], ["AS", "EU", "NA"]),
         (["MALE", "FEMALE", "NA"], ["FEMALE", "MALE"]),
@@ -65,7 +66,7 @@ def test_a_label_that_training_never_saw_is_a_miss(cli):
     assert "'6' at line 5" in result.err
 
 
-@pytest.mark.parametrize("mean", [0.5, 1, 2])
+@pytest.mark.parametrize("mean", [0.2, 0.5, 1, 2])
 @pytest.mark.parametrize("rows", [200, 2000])
 def test_small_counts_are_a_value(mean, rows, random):
     data = {"x": random.normal(size=rows), "y": random.poisson(mean, rows)}
@@ -88,7 +89,9 @@ def test_a_mostly_zero_column_shows_where_it_is_zero(sign, random):
     assert min(each["recall"] for each in scores["classes"]) > 0.95
 
 
-@pytest.mark.parametrize("wild", [[999_999], [-5000], [500, 99_999, 99_999]])
+@pytest.mark.parametrize(
+    "wild", [[999_999], [-5000], [500, 99_999, 99_999], [10_000 * k for k in range(1, 13)]]
+)
 def test_a_wild_target_is_named_and_does_no_harm(wild, random):
     x = random.normal(size=800)
     y = 50 + 12 * np.sin(x) + random.normal(0, 2, 800)
@@ -121,7 +124,9 @@ def test_a_target_with_zeros_is_never_negative(random):
     assert model.predict({"x": x}).min() == 0
 
 
-@pytest.mark.parametrize(("code", "low", "high"), [(-200, 0, 12), (-200, 2, 1500), (999, 18, 90)])
+@pytest.mark.parametrize(
+    ("code", "low", "high"), [(-200, 0, 12), (-99, -30, 40), (-200, 2, 1500), (999, 18, 90)]
+)
 def test_a_code_for_gaps_in_a_target_is_asked_about(code, low, high, random, cli):
     x = random.uniform(low, high, 200).round(1)
     write_table("t.csv", {"x": x, "y": np.where(np.arange(200) % 5, x, code)})
@@ -132,6 +137,26 @@ def test_a_code_for_gaps_in_a_target_is_asked_about(code, low, high, random, cli
     assert "Dropped 40 of 200" in cli(*train, "--gap", code).err
     assert json.loads(cli("evaluate", "model.json", "t.csv", "--json").out)["rows"] == 160
     assert "Dropped" not in cli(*train, "--column", "y=number").err
+
+
+def test_a_code_for_gaps_among_ratings_is_no_class():
+    with pytest.raises(nunn.DataError, match=r"gaps=\['-200'\]"):
+        quick_model(labelled([1, 2, 3, 4, 5, -200]))
+
+
+def test_a_zero_that_marks_gaps_in_the_inputs_is_still_a_class():
+    x, y = np.arange(60.0)[:, None] % 6, np.arange(60) % 2
+    model = quick_model({"x": x[:, 0], "y": y}, gaps=[0], epochs=40)
+    estimator = NunnClassifier(gaps=[0], epochs=40, folds=1).fit(x, y)
+    assert model.columns[0].has_gaps and estimator.model_.columns[0].has_gaps
+    assert model.evaluate({"x": x[:, 0], "y": y})["y"]["rows"] == 60
+    assert set(estimator.predict(x)) == {0, 1}
+
+
+def test_minutes_and_seconds_can_be_a_target():
+    table = labelled([f"{15 + k % 8}:{k:02}" for k in range(60)])
+    assert quick_model(table).targets[0].describe() == "regression, in seconds since midnight"
+    assert 900 < quick_model(table, columns={"y": "duration"}).targets[0].center < 1380
 
 
 def test_a_trend_over_dates_goes_on(random):

@@ -29,6 +29,7 @@ VALUES = {
 SOURCES = {
     "mapping": dict,
     "records": lambda values: pd.DataFrame(values, dtype=object).to_dict("records"),
+    "mappings by row": lambda values: pd.DataFrame(values, dtype=object).to_dict(),
     "pandas": pd.DataFrame,
     "pandas, nullable": lambda values: pd.DataFrame(values).convert_dtypes(),
     "pandas, over Arrow": lambda values: pa.table(values).to_pandas(types_mapper=pd.ArrowDtype),

@@ -30,7 +30,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STREAMED_BLOCK, WHOLE_BLOCK = 1 << 20, 4 << 20
 _TEXT = (".csv", ".tsv", ".txt", ".data", ".dat")
 _UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_DAMAGED_ARCHIVE = (EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 class FileOptions(CellOptions):
@@ -143,9 +143,12 @@ def _decoded_blocks(
     except UnicodeError:
         raise DataError(
             f"it is not {encoding} text. Name its encoding, as in {setting('encoding', 'cp1252')} "
-            f"(Excel's plain CSV) or {setting('encoding', 'utf-16')}, or save it as CSV UTF-8"
+            f"(Excel's plain CSV) or {setting('encoding', 'utf-16')}, or save it as CSV UTF-8. "
+            "A workbook or an archive needs its usual ending, such as .xlsx or .gz"
         ) from None
-    except _DAMAGED_ARCHIVE as error:
+    except (*_DAMAGED_ARCHIVE, OSError) as error:
+        if getattr(error, "errno", None):  # the disk's fault, and not the file's
+            raise
         raise DataError(f"it is not a whole {suffix} file ({error}): fetch it again") from None
 
 

@@ -72,5 +72,10 @@ def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
     # NumPy has a null for floats and times only.
     is_exact = (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()
     fits_numpy = is_exact or dtype.is_float() or dtype in (nw.Datetime, nw.Duration)
-    values = series.to_numpy() if fits_numpy else series.to_list()
+    try:
+        values = series.to_numpy() if fits_numpy else series.to_list()
+    except (OverflowError, ValueError) as error:
+        raise DataError(
+            f"column '{series.name}' has a value that Python cannot hold ({error}): make it null"
+        ) from None
     return cells_of_values(str(series.name), values, origin)

@@ -1,26 +1,22 @@
-"""Finds the table in a text file or a sheet: its header, and the rows that are examples."""
+"""Finds the table in a text file or a sheet: its header, and where its rows start."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Sequence
+from itertools import dropwhile, pairwise
+from statistics import median_low
 from typing import NamedTuple
 
-import numpy as np
-
-from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.tables.cells import Cells
 from nunn.tables.remedies import setting
-from nunn.tables.table import Table, name_key, numbered_names
+from nunn.tables.table import name_key, numbered_names
 from nunn.tables.writing.gaps import is_number_gap
 
 SAMPLE_ROWS = 200
 MOST_TITLE_ROWS = 10
 
+_DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d+:")
 _FIGURE = re.compile(r"[-+(]?[$€£¥]?[.,]?\d([\d.,:/ +%)-]|e[-+]?\d|T\d)*Z?", re.IGNORECASE)
-_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def is_figure(text: str) -> bool:
@@ -64,17 +60,27 @@ class Layout(NamedTuple):
 
 def find_layout(sample: list[Record], header: bool | None, expected: Expected) -> Layout:
     """From the first rows that are not empty. `header` is what the user said."""
-    named = [record for record in sample[:MOST_TITLE_ROWS] if expected.is_header(record.cells)]
-    if header is False or (header is None and not named and not expected.has_names):
+    named = [record for record in sample if expected.is_header(record.cells)]
+    if header is False:
         return _without_header(sample)
-    first = named[0] if named else _below_titles(sample)
+    first = named[0] if named else _below_titles(_below_comments(sample))
     below = [record.cells for record in sample if record.line > first.line]
     cells = _aligned(first.cells, below)
-    if header is None and not named and _is_like_the_rows(cells, below):
-        raise DataError(
-            f"line {first.line} looks like a row of data, not like names: add a header row, or "
-            f"set {setting('header', False)}. If those are names, set {setting('header', True)}"
-        )
+    if header is None and not named:
+        columns = _columns_below(cells, below)
+        is_heading = any(map(_is_word_over_figures, cells, columns))
+        if not expected.has_names and not is_heading:
+            return _without_header(sample)
+        if not is_heading and _is_like_the_rows(cells, columns):
+            raise DataError(
+                f"line {first.line} looks like a row of data, not like names: add a header row, or "
+                f"set {setting('header', False)}. If those are names, set {setting('header', True)}"
+            )
+        if not expected.has_names:
+            raise DataError(
+                f"line {first.line} looks like names, and training had none: set "
+                f"{setting('header', True)}, or {setting('header', False)} if it is a row of data"
+            )
     names = [name or f"Unnamed: {k}" for k, name in enumerate(cells)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(
@@ -97,18 +103,27 @@ def _without_header(sample: list[Record]) -> Layout:
     return Layout(numbered_names(width), [], first.line - lines_within - 1)
 
 
+def _below_comments(sample: list[Record]) -> list[Record]:
+    """Without leading lines that start with #, unless the last of them is the header."""
+    rest = list(dropwhile(lambda record: record.cells[0].startswith("#"), sample))
+    if len(rest) in (0, len(sample)):
+        return sample
+    columns = _columns_below(rest[0].cells, [record.cells for record in rest[1:]])
+    has_own_header = any(map(_is_word_over_figures, rest[0].cells, columns))
+    return rest if has_own_header else sample[len(sample) - len(rest) - 1 :]
+
+
 def _below_titles(sample: list[Record]) -> Record:
     """The row of names. A title above it fills fewer cells."""
-    most = max(record.filled for record in sample)
-    first = sample[0]
+    first, top = sample[0], sample[: 2 * MOST_TITLE_ROWS]
+    most = max(median_low(record.filled for record in sample), *(record.filled for record in top))
     # A header over an index leaves its first cell empty, or leaves it out.
-    is_over_index = not first.cells[0] or len(first.cells) < usual_width(r.cells for r in sample)
-    full = [record for record in sample if record.filled == most]
-    has_figure = [any(map(is_figure, record.cells)) for record in full]
-    names_over_figures = any(has_figure) and not has_figure[0]
-    if first.filled == most - 1 > 0 and is_over_index and not names_over_figures:
+    is_short = 1 < len(first.cells) < usual_width(record.cells for record in sample)
+    if first.filled == most - 1 > 0 and (is_short or not first.cells[0]):
         return first
-    if names_over_figures and sample.index(full[0]) < MOST_TITLE_ROWS:
+    full = [record for record in sample if record.filled >= most]
+    has_figure = [any(map(is_figure, record.cells)) for record in full]
+    if any(has_figure) and not has_figure[0] and sample.index(full[0]) < MOST_TITLE_ROWS:
         return full[0]
     return next(record for record in sample if record.filled > most / 2)
 
@@ -119,25 +134,37 @@ def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
     if header[0] == "#" and len(header) == width + 1:
         return header[1:]
     is_one_short = len(header) == width - 1 and any(row[-1] for row in rows if len(row) == width)
-    if is_one_short and len({row[0] for row in rows}) == len(rows):
+    # A date that a space has cut from its time is no row name.
+    row_names = {row[0] for row in rows if not _DATE_AND_TIME.match(" ".join(row[:2]))}
+    if is_one_short and len(row_names) == len(rows):
         return ["", *header]
     return [header[0].removeprefix("# "), *header[1:]]
 
 
-def _is_like_the_rows(header: list[str], rows: list[list[str]]) -> bool:
-    """No word stands over figures, and most cells are figures or come again in their column."""
+def _columns_below(header: list[str], rows: list[list[str]]) -> list[list[str]]:
+    """The cells under each of a header's, without gaps."""
     rows = [row for row in rows if len(row) == len(header) and row != header]
-    alike = 0
-    for k, cell in enumerate(header):
-        column = [row[k] for row in rows if not is_number_gap(row[k])]
-        is_word = not is_figure(cell) and not is_number_gap(cell)
-        if is_word and cell not in column and sum(map(is_figure, column)) > len(column) / 2:
-            return False
-        alike += cell in column
+    return [[row[k] for row in rows if not is_number_gap(row[k])] for k in range(len(header))]
+
+
+def _is_word_over_figures(cell: str, column: list[str]) -> bool:
+    is_word = not is_figure(cell) and not is_number_gap(cell) and cell not in column
+    return is_word and sum(map(is_figure, column)) > len(column) / 2
+
+
+def _is_like_the_rows(header: list[str], columns: list[list[str]]) -> bool:
+    """It has figures, or most of its words come again below them, perhaps with other digits."""
     figures = list(filter(is_figure, header))
     if figures and not _is_series(figures):
         return True
-    return alike - len(figures) > (len(header) - len(figures)) / 2
+    words = [pair for pair in zip(header, columns, strict=True) if not is_figure(pair[0])]
+    alike = sum(shape_of(cell) in map(shape_of, column) for cell, column in words)
+    return alike > len(words) / 2
+
+
+def shape_of(text: str) -> str:
+    """What is the same in texts that differ only in their numbers."""
+    return re.sub(r"\d[\d.]*", "0", text)
 
 
 def _is_series(figures: list[str]) -> bool:
@@ -147,55 +174,3 @@ def _is_series(figures: list[str]) -> bool:
     steps = {int(after) - int(before) for before, after in pairwise(figures)}
     is_long_enough = len(figures) > 2 or len(figures[0]) == 4
     return is_long_enough and len(steps) == 1 and steps.pop() > 0
-
-
-def example_rows(blocks: Iterable[Table], layout: Layout) -> Iterator[Table]:
-    """The blocks without empty rows and repeated headers. A last row of totals is refused."""
-    last = None
-    skipped: list[int] = []
-    for block in blocks:
-        is_empty = _rows_equal_to(block, [""] * len(block.columns))
-        if len(block.columns) == 1:  # then an empty row is a gap
-            is_empty[:] = False
-        skipped += block.lines[is_empty].tolist()
-        is_dropped = is_empty | _rows_equal_to(block, layout.header)  # joined files repeat it
-        if is_dropped.all():
-            continue
-        if last is not None:
-            yield last
-        between = [line for line in skipped if line < block.lines[~is_dropped][-1]]
-        skipped = skipped[len(between) :]
-        last = block.take(~is_dropped) if is_dropped.any() else block
-        last = replace(last, skipped=tuple(between))
-    if last is not None:
-        _refuse_totals(last)
-        yield last
-
-
-def _rows_equal_to(block: Table, texts: list[str]) -> Array:
-    equal = np.full(len(block), bool(texts))
-    for cells, text in zip(block.columns.values(), texts, strict=False):
-        if not equal.any():
-            break
-        equal &= (cells.values.astype(object) == text)[cells.places]
-    return equal
-
-
-def _refuse_totals(block: Table) -> None:
-    """Such a row has a label of its own, and empty cells or sums."""
-    columns = list(block.columns.values())
-    labelled = [cells for cells in columns[:2] if str(cells[-1]).lower().rstrip(":") in _TOTALS]
-    if not labelled or len(block) < 3:
-        return
-    label = labelled[0].distinct()
-    is_own = label.counts()[label.places[-1]] == 1
-    if is_own and any(cells[-1] == "" or _ends_with_its_longest(cells) for cells in columns):
-        raise DataError(
-            f"{block.place.format(block.lines[-1])} is a row of totals, not an example: remove it"
-        )
-
-
-def _ends_with_its_longest(cells: Cells) -> bool:
-    """Whether the last cell is a figure with as many digits as any, as a sum would be."""
-    lengths = [len(str(value)) for value in cells.objects()]
-    return is_figure(str(cells[-1])) and lengths[cells.places[-1]] == max(lengths)

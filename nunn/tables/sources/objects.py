@@ -20,11 +20,14 @@ def as_table(data: Any) -> Table:
     if isinstance(data, str | bytes | PathLike):
         raise DataError("expected a table, not a path: open it with nunn.read_table")
     if isinstance(data, Mapping):
+        if data and all(isinstance(column, Mapping) for column in data.values()):
+            keys = dict.fromkeys(key for column in data.values() for key in column)
+            data = {name: list(map(column.get, keys)) for name, column in data.items()}  # by row
         return _of_columns(list(data.items()))
     if isinstance(data, list | tuple):
         if data and all(isinstance(row, Mapping) for row in data):
-            keys = dict.fromkeys(key for row in data for key in row)
-            return _of_columns([(key, [row.get(key) for row in data]) for key in keys])
+            names = dict.fromkeys(name for row in data for name in row)
+            return _of_columns([(name, [row.get(name) for row in data]) for name in names])
         return _of_rows(np.array(data, object))
     if isinstance(data, np.ndarray):
         if data.dtype.names:
@@ -57,6 +60,8 @@ def _cells(name: str, values: Any) -> Cells:
         return values
     if is_single(values):
         return cells_of_values(name, [values])
+    if isinstance(values, Mapping | set):
+        raise DataError(f"column '{name}' is a mapping or a set: give a list of its values")
     if not isinstance(values, list | tuple | range | np.ndarray):
         series = frames.as_series(values)
         if series is not None:

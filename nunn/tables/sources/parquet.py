@@ -55,7 +55,9 @@ def _batches(file: Path) -> Iterator[tuple[dict[str, Cells], tuple[str, ...], in
                     for each in frame.iter_columns()
                 }
                 yield columns, index, batch.num_rows
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        except DataError:
+            raise
+        except (pa.ArrowException, OSError, ValueError) as error:
             raise DataError(f"{file.name} is not a whole Parquet file ({error})") from None
 
 

@@ -19,11 +19,11 @@ from nunn.tables.sources.layout import (
     Expected,
     Layout,
     Record,
-    example_rows,
     find_layout,
     is_figure,
     usual_width,
 )
+from nunn.tables.sources.rows import example_rows
 from nunn.tables.table import Table
 
 SEPARATORS = "\t;,|"  # in order of preference: the rarer in ordinary text, the surer a sign
@@ -34,7 +34,11 @@ LONGEST_CELL = 2**31 - 1
 
 _OTHER_FORMATS = {
     "ARFF": re.compile(r"^\s*@relation\s.*^\s*@attribute\s", re.I | re.M | re.S),
-    "LIBSVM": re.compile(r"\A(#.*\n)*[-+.,\d]+([ \t]+(\d+|qid):[-+.\deE]+){2,}\s*(#.*)?$", re.M),
+    "LIBSVM": re.compile(
+        r"\A(#.*\n)*([-+.,\d]+([ \t]+(\d+|qid):[-+.\deE]+)*[ \t]*(#.*)?\n){0,20}?"
+        r"[-+.,\d]+([ \t]+(\d+|qid):[-+.\deE]+){2,}[ \t]*(#.*)?$",
+        re.M,
+    ),
     "JSON": re.compile(r'\A\s*(\[\s*)?\{\s*"[^"\n]*"\s*:'),
     "HTML or XML": re.compile(r"\A\s*<(!doctype|html|\?xml)", re.I),
 }
@@ -54,12 +58,12 @@ def text_blocks(
 
 
 def _head(text: IO[str]) -> list[str]:
-    """The lines up to a sample's worth that are not empty."""
+    """The lines up to a sample's worth that are neither empty nor comments."""
     head: list[str] = []
     filled = 0
     while filled < SAMPLE_ROWS and (line := text.readline()):
         head.append(line if head else line.removeprefix("\ufeff"))
-        filled += not line.isspace()
+        filled += not line.isspace() and not (line[0] in "%#" and len(head) < 10 * SAMPLE_ROWS)
     return head
 
 
@@ -180,6 +184,8 @@ def _swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
     """Whether a row that spans lines is really several, between two stray quotes."""
     if len(cells) != width:
         return True
+    if width == 1:  # then a quote that stands alone is all the evidence there is
+        return cells[0].startswith("\n")
     lines = [line.split(separator) for line in separator.join(cells).splitlines()]
     figures = [k for k, cell in enumerate(cells) if is_figure(cell.strip())]
 
@@ -188,7 +194,7 @@ def _swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
             return False
         return sum(is_figure(line[k].strip()) for k in figures) >= len(figures) / 2
 
-    return width > 1 and sum(map(is_row, lines)) > max(1, len(lines) / 2)
+    return sum(map(is_row, lines)) > max(1, len(lines) / 2)
 
 
 def _of_full_width(cells: list[str], layout: Layout, line: int) -> list[str]:

@@ -1,6 +1,7 @@
 """A column from a list or a NumPy array."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,8 @@ def _plain(value: Any) -> Any:
         value = value.astype(f"{value.dtype.kind}8[us]")  # a finer unit would give an integer
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, Decimal) and value.is_nan():
+        return None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     # NaN and NaT differ from themselves, and pandas' NA gives no plain answer.

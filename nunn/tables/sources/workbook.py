@@ -9,7 +9,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from nunn.errors import DataError
 from nunn.settings import suggest
-from nunn.tables.sources.layout import SAMPLE_ROWS, Expected, Record, example_rows, find_layout
+from nunn.tables.remedies import setting
+from nunn.tables.sources.layout import SAMPLE_ROWS, Expected, Record, find_layout
+from nunn.tables.sources.rows import example_rows
 from nunn.tables.sources.values import cells_of_values
 from nunn.tables.table import Table
 
@@ -17,7 +19,7 @@ from nunn.tables.table import Table
 def workbook_blocks(
     stream: IO[bytes], sheet: str | None, header: bool | None, expected: Expected
 ) -> Iterator[Table]:
-    """The named sheet, or else the first that holds anything, as one block."""
+    """The named sheet, or else the first that can hold a table, as one block."""
     rows = [list(map(_tidy, row)) for row in _sheet_rows(stream, sheet)]
     records = (Record(number, list(map(str, row))) for number, row in enumerate(rows, 1))
     sample = list(islice((record for record in records if record.filled), SAMPLE_ROWS))
@@ -40,15 +42,19 @@ def _sheet_rows(stream: IO[bytes], sheet: str | None) -> list[list[Any]]:
         book = CalamineWorkbook.from_filelike(stream)
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"it has no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}")
-        for name in book.sheet_names if sheet is None else [sheet]:
-            found = book.get_sheet_by_name(name)
-            if found.start is not None:
+        names = book.sheet_names if sheet is None else [sheet]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        for found in sheets:
+            is_table = min(found.width, found.height) > 1
+            if found.start is not None and (is_table or len(names) == 1):
                 # The empty rows above are kept, so that a row has the number that Excel shows.
                 above = [[""] * found.width] * found.start[0]
                 return [*above, *found.to_python()]
     except CalamineError as error:
         raise DataError(f"it is not a whole workbook ({error}): save it again") from None
-    return []
+    raise DataError(
+        f"no sheet of it has two rows and two columns: name one, as in {setting('sheet', 'NAME')}"
+    )
 
 
 def _tidy(value: Any) -> Any:

@@ -63,6 +63,11 @@ def read_dates(cells: Cells, writing: Writing, gaps: Collection[str]) -> Reading
     return _Dates(writing).read(cells, gaps)
 
 
+def any_dates(cells: Cells, gaps: Collection[str]) -> Array:
+    """The values, however they are written: good only for telling dates from other cells."""
+    return read_dates(cells, Writing(first_year=USUAL_FIRST_YEAR, zone="UTC"), gaps).preferring()
+
+
 def date_writing(cells: Cells, date_format: str | None, gaps: Collection[str]) -> Writing:
     """The zone and the century that some training cells show."""
     dates = _Dates(Writing(date_format=date_format, first_year=USUAL_FIRST_YEAR, zone="UTC"))
@@ -71,7 +76,7 @@ def date_writing(cells: Cells, date_format: str | None, gaps: Collection[str]) -
     first_year = None
     if dates.short_years:
         first_year = _century_around(*_span_of_short_years(dates.short_years))
-    elif len(years):
+    elif len(years) and dates.has_other_formats:  # after ISO dates, 24-01-31 could be either
         first_year = _century_around(int(years.min()), int(years.max()))
     zone = SEVERAL_ZONES if len(dates.zones) > 1 else next(iter(dates.zones), None)
     return Writing(date_format=date_format, first_year=first_year, zone=zone)
@@ -112,6 +117,7 @@ class _Dates:
         self.zone = _zone_named(writing.zone)
         self.zones: set[str] = set()
         self.short_years: set[int] = set()
+        self.has_other_formats = bool(writing.date_format)
 
     def read(self, cells: Cells, gaps: Collection[str]) -> Readings:
         if (
@@ -164,7 +170,7 @@ class _Dates:
             midnight = datetime(value.year, value.month, value.day)
             return midnight, midnight
         text = str(value).strip()
-        if isinstance(value, float):  # 20240131, in a column of numbers that has a gap
+        if len(text) == len("20240131.0"):  # as it is in a column of numbers that has a gap
             text = text.removesuffix(".0")
         moment = self._in_given_format(text) or _in_iso_format(text)
         return (moment, moment) if moment else self._in_common_formats(text)
@@ -202,6 +208,7 @@ class _Dates:
         return None
 
     def _year(self, digits: str) -> int:
+        self.has_other_formats = True
         if len(digits) > 2:
             return int(digits)
         if self.writing.first_year is None:

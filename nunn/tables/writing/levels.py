@@ -18,6 +18,7 @@ from nunn.tables.writing.readings import GAP, UNREADABLE
 UNSEEN = -1
 RARE_SPELLING = 0.1  # as a share of its common twin
 BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_ALLELES = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # AA, Aa, A/a, AaBb
 _SHORT_BOOLEANS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "f": 0.0, "n": 0.0}
 
 
@@ -39,8 +40,8 @@ class Levels(NamedTuple):
     spellings: dict[str, str | None]
 
 
-def count_levels(cells: Cells, gaps: Collection[str]) -> Levels:
-    """The levels of some training cells."""
+def count_levels(cells: Cells, gaps: Collection[str], *, join: bool = True) -> Levels:
+    """The levels of some training cells. With `join`, rare spellings join their twins."""
     cells = cells.distinct()
     counts: Counter[str] = Counter()
     for value, count in zip(cells.objects(), cells.counts().tolist(), strict=True):
@@ -54,7 +55,7 @@ def count_levels(cells: Cells, gaps: Collection[str]) -> Levels:
     }
     for text in spellings:
         del counts[text]
-    if cells.origin != "category":
+    if join:
         for rare, common in _rare_spellings(counts).items():
             counts[common] += counts.pop(rare)
             spellings[rare] = common
@@ -84,8 +85,8 @@ def _rare_spellings(counts: Counter[str]) -> dict[str, str]:
         # Programs write a whole number as 1 or as 1.0, by whether its column has a gap.
         same = [text for text in others if text.removesuffix(".0") == common.removesuffix(".0")]
         are_rare = all(counts[text] <= RARE_SPELLING * counts[common] for text in others)
-        is_only_level = len(twins) == 1
-        found |= dict.fromkeys(others if are_rare and not is_only_level else same, common)
+        is_case_meant = len(twins) == 1 or _ALLELES.fullmatch(common)
+        found |= dict.fromkeys(others if are_rare and not is_case_meant else same, common)
     return found
 
 
@@ -110,13 +111,15 @@ def read_levels(
 
     def place_of(value: Any) -> float:
         text = level_text(value)
-        if value is None or is_told_gap(text, gaps):
+        if value is None:
             return GAP
         if isinstance(value, Label) and (type(value), value) in by_value:
             return by_value[type(value), value]
         if text in by_text:
             return by_text[text]
-        return GAP if is_usual_gap(text) else by_key().get(loose_key(text), UNSEEN)
+        if is_usual_gap(text) or is_told_gap(text, gaps):
+            return GAP
+        return by_key().get(loose_key(text), UNSEEN)
 
     return np.array(list(map(place_of, cells.objects())), float)
 

@@ -17,11 +17,14 @@ from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 MARKS = (".", ",")
 LONGEST = 400
 
-_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]"
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?"
+_LETTER = r"[^\W\d_]"
+# As in kg, °C, sq ft, kg/m^2 and L/100km.
+_UNIT = rf"(?:°|{_LETTER})(?:{_LETTER}|[°/.^]| (?={_LETTER})|(?<=/)\d+|[23](?!\d)){{0,15}}"
 _DECORATED = re.compile(
     rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})?\s*"
     r"(?P<digits>[-+]?[.,]?[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"
-    rf"\s*(?P<unit>%|{_CURRENCY}|(?:°|[^\W\d_])(?:[^\W\d]|[°/²³.]){{0,11}}[23]?)?"
+    rf"\s*(?P<unit>%|{_CURRENCY}|{_UNIT})?"
 )
 _DIGITS = {
     mark: re.compile(
@@ -73,13 +76,24 @@ def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
             found[0, place], found[1, place], unit = _read_one(values[place], gaps)
             if unit:
                 units[place] = unit
-    for gap in gaps:
-        number, _, unit = _read_text(gap)
-        if not unit and np.isfinite(number):
-            is_gap = (found == number).any(axis=0)
-            found[:, is_gap] = GAP
-            units = {place: own for place, own in units.items() if not is_gap[place]}
-    return Numbers(Readings(MARKS, *found), units)
+    readings = Readings(MARKS, *found)
+    if gaps:
+        is_gap = _told_gaps(cells, readings, gaps)
+        found[:, is_gap] = GAP
+        units = {place: unit for place, unit in units.items() if not is_gap[place]}
+    return Numbers(readings, units)
+
+
+def _told_gaps(cells: Cells, readings: Readings, gaps: Collection[str]) -> Array:
+    """By their number, but for a cell such as 9.999, which may not be 9999."""
+    numbers = [next(filter(np.isfinite, _read_text(gap)[:2]), GAP) for gap in gaps]
+    precision = cells.values.dtype if cells.values.dtype.kind == "f" else np.dtype(float)
+    values = readings.preferring()
+    with np.errstate(over="ignore"):
+        is_gap = np.isin(values, np.array(numbers).astype(precision)) & np.isfinite(values)
+    for place in np.flatnonzero(readings.doubtful() | np.isinf(values)).tolist():
+        is_gap[place] = is_told_gap(str(cells.values[place]), gaps)
+    return is_gap
 
 
 def _read_plain(values: Any, found: Array) -> Array:
@@ -137,7 +151,7 @@ def _read_text(text: str) -> tuple[float, float, str]:
     point, comma = (_read_digits(parts["sign"] + parts["digits"], mark) for mark in MARKS)
     if unit == "%":
         return point / 100, comma / 100, unit
-    return point, comma, unit.removesuffix("s") if len(unit) > 3 else unit  # 1 day, 2 days
+    return point, comma, re.sub(r"(?<=[a-z]{2})s$", "", unit)  # 1 lb, 2 lbs
 
 
 def _read_digits(text: str, mark: str) -> float:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,22 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.tables.cells import Cells
 from nunn.tables.remedies import column_setting, gap_setting, setting
+from nunn.tables.sources.layout import SAMPLE_ROWS
 from nunn.tables.table import Table
 from nunn.tables.writing.clocks import read_durations, read_times
-from nunn.tables.writing.dates import order_of, read_dates
+from nunn.tables.writing.dates import any_dates, order_of, read_dates
 from nunn.tables.writing.levels import read_booleans, read_levels
 from nunn.tables.writing.numbers import read_numbers
-from nunn.tables.writing.readings import UNREADABLE, Readings
+from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 from nunn.tables.writing.variable import Variable
 
-LEAST_DATES_TO_SWAP = 3  # one slip must not swap the day and month of all the other rows
+AMPLE_PROOF = 3  # different cells: one slip must not change how all the other rows are read
 
 _WANTED = {
+    "number": "a finite number",
+    "date": "a date, such as 2024-12-31",
     "boolean": "true or false",
-    "time": "a time of day, such as 14:35",
+    "time": "a time of day, such as 14:35 (minutes and seconds are of the kind 'duration')",
     "duration": "a duration, such as 1:02:03",
 }
 
@@ -90,31 +94,63 @@ class CellReader:
             raise _doubtful(variable, cell)
         return values
 
+    def notes(self) -> list[str]:
+        """Where the source was not read as training was."""
+        trained = {each.name: each.writing.way for each in self.variables}
+        return [
+            f"{cell}, which is read with '{way}', as other cells show, though training had "
+            f"'{trained[name]}'"
+            for name, (way, cell) in self._relied_on.items()
+            if trained[name] not in (None, way)
+        ]
+
     def _way(self, column: _Read, table: Table, alike: Counter[str]) -> str | None:
         """What the column proves, or else the columns that training saw written like it."""
-        variable, trained = column.variable, column.variable.writing.way
+        variable = column.variable
         if variable.kind not in ("number", "date"):
             return None
         own = self._proofs[variable.name]
-        if proofs := own or alike:
-            [(way, count), *others] = proofs.most_common()
-            if others:
-                return None if own else trained or _usual_mark(column, table)
-            is_slip = variable.kind == "date" and count < LEAST_DATES_TO_SWAP
-            # Between commas, a quoted 1,2 may be a list, and proves nothing of other columns.
-            is_list = way == table.separator and not own
-            return None if way != trained and ((trained and is_slip) or is_list) else way
-        return trained or _usual_mark(column, table)
+        if len(own) > 1:
+            return None
+        if len(proofs := own or alike) != 1:
+            return variable.writing.way or _usual_mark(column, table)
+        [(way, count)] = proofs.items()
+        # Between commas, a quoted 1,2 may be a list, and proves nothing of other columns.
+        is_list = way == table.separator and not own
+        if way == variable.writing.way or not (is_list or _is_slip(column, table, way, count)):
+            return way
+        return None
+
+
+def _is_slip(column: _Read, table: Table, way: str, proofs: int) -> bool:
+    """Whether so few cells prove a way that they may be typing errors."""
+    if proofs >= AMPLE_PROOF:
+        return False
+    is_against_training = column.variable.writing.way is not None
+    if is_against_training and (column.variable.kind == "date" or way == table.separator):
+        return True
+    return column.variable.kind == "number" and column.readings.doubtful().sum() > 10 * proofs
 
 
 def _usual_mark(column: _Read, table: Table) -> str | None:
-    """With no proof: semicolons go with decimal commas, and commas with points."""
-    if column.variable.kind != "number" or table.separator == ";":
+    """With no proof among the numbers: commas between cells go with points, and other columns may
+    show the mark. Failing that, 1.234 is most likely a fraction, unless semicolons separate."""
+    if column.variable.kind != "number":
         return None
-    if column.cells.values.dtype.kind not in "TO":
-        return None
+    if table.separator == "," and column.cells.origin == "file":
+        return "."
     doubtful = column.cells.values[column.readings.doubtful()].tolist()
-    return "." if table.separator == "," or not any("," in text for text in doubtful) else None
+    if not doubtful:
+        return None
+    if table.separator == ",":
+        return "."
+    top = table.take(np.arange(min(len(table), SAMPLE_ROWS)))
+    shown = {
+        way for cells in top.columns.values() for way in read_numbers(cells, ()).readings.proofs()
+    }
+    if shown:
+        return shown.pop() if len(shown) == 1 else None
+    return None if table.separator == ";" or any("," in text for text in doubtful) else "."
 
 
 def _read(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Read:
@@ -123,6 +159,8 @@ def _read(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Read:
         cells = cells.distinct()
     match variable.kind:
         case "number":
+            if writing.unit is None and cells.values.dtype.kind == "m":
+                cells = _as_ticks(cells)
             numbers = read_numbers(cells, gaps)
             readings = numbers.readings
             if numbers.units or writing.unit == "%":
@@ -143,6 +181,13 @@ def _read(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Read:
     return _Read(variable, cells, readings)
 
 
+def _as_ticks(cells: Cells) -> Cells:
+    """File format 1 learned a duration as a count of whatever unit it was held in."""
+    return replace(
+        cells, values=np.where(np.isnat(cells.values), GAP, cells.values.astype(np.int64))
+    )
+
+
 def _refuse_shared_columns(table: Table, variables: Sequence[Variable]) -> None:
     """Names match loosely, but a column x cannot stand for both x and X."""
     taken: dict[str, str] = {}
@@ -156,33 +201,39 @@ def _refuse_shared_columns(table: Table, variables: Sequence[Variable]) -> None:
 
 
 def _unreadable(variable: Variable, table: Table, row: int) -> DataError:
-    value = table[variable.name][row]
-    return DataError(
-        f"{table.cell(variable.name, row)}, which is not {_wanted(variable, table, value)}: "
-        f"correct or empty the cell. If it marks a gap, set {gap_setting(str(value))}. "
+    cell, value = table.cell(variable.name, row), table[variable.name][row]
+    category = (
         f"If the column is a category, train with {column_setting(variable.name, 'category')}"
+    )
+    if form := _form_wanted(variable, table, row):
+        return DataError(f"{cell}, but the column is written {form}: write the cell so. {category}")
+    return DataError(
+        f"{cell}, which is not {_WANTED[variable.kind]}: correct or empty the cell. If it marks a "
+        f"gap, set {gap_setting(str(value))} when the table is read, or in training. {category}"
     )
 
 
-def _wanted(variable: Variable, table: Table, value: Any) -> str:
-    writing = variable.writing
+def _form_wanted(variable: Variable, table: Table, row: int) -> str | None:
+    """For a cell that is of the right kind, but is not written as the column is."""
+    cell, writing = table[variable.name].take(np.array([row])), variable.writing
     if variable.kind == "number":
-        mark = f" with the decimal mark '{table.decimal}'" if table.decimal else ""
-        unit = f"written with {writing.unit}" if writing.unit else "with no unit"
-        has_digit = any(map(str.isdigit, str(value)))
-        return f"a finite number{mark}" + (f", {unit}" if has_digit else "")
-    if variable.kind == "date":
-        zone = "with its zone, as in 2024-12-31T14:35+01:00" if writing.zone else "with no zone"
-        has_time = ":" in str(value)
-        return "a date such as 2024-12-31" + (f", {zone}" if has_time or writing.zone else "")
-    return _WANTED[variable.kind]
+        numbers = read_numbers(cell, ())
+        if numbers.in_other_units(writing.unit).any():
+            return f"with {writing.unit or 'no unit'}"
+        if np.isfinite(numbers.readings.preferring()).all():
+            return f"with the decimal mark '{table.decimal}'"
+    if variable.kind == "date" and np.isfinite(any_dates(cell, ())).all():
+        zone = "and its zone, as in 2024-12-31T14:35+01:00" if writing.zone else "and no zone"
+        return f"as {writing.date_format or '2024-12-31'}, with its whole year {zone}"
+    return None
 
 
 def _doubtful(variable: Variable, cell: str) -> DataError:
     if variable.kind == "number":
         return DataError(
             f"{cell}, and the other numbers do not settle whether that is a decimal mark or "
-            f"separates thousands: set {setting('decimal', '.')} or {setting('decimal', ',')}"
+            f"separates thousands: set {setting('decimal', '.')} or {setting('decimal', ',')} "
+            "when the table is read"
         )
     return DataError(
         f"{cell}, which could be day first or month first: write it as 2024-12-31, or train "
