@@ -80,14 +80,16 @@ def are_classes(values: Array) -> bool:
 def _are_counts(distinct: Array, counts: Array) -> bool:
     """Counts run on with few holes, and thin out above their commonest value to a rare last one."""
     is_run = distinct[0] >= 0 and np.ptp(distinct) < 1.5 * len(distinct)
-    if len(distinct) == 3:  # then only if they are mostly zero, and vary as Poisson's counts do
-        mean = np.average(distinct, weights=counts)
-        variance = np.average((distinct - mean) ** 2, weights=counts)
-        is_run = is_run and mean < 0.5 and 0.8 * mean < variance < 1.35 * mean
     tail = counts[counts.argmax() :]
     thins_out = (tail[1:] <= tail[:-1] + 2 * np.sqrt(tail[:-1]) + 1).all()  # but for chance
-    ends_rare = tail[-1] <= min(max(8, counts.sum() / 100), tail[0] / 4)
-    return bool(is_run and thins_out and ends_rare)
+    if not (is_run and thins_out and tail[-1] <= tail[0] / 4):
+        return False
+    mean = np.average(distinct, weights=counts)
+    variance = np.average((distinct - mean) ** 2, weights=counts)
+    is_poisson = distinct[0] == 0 and 0.8 * mean < variance < 1.35 * mean
+    if len(distinct) == 3 and not (is_poisson and mean < 0.5):
+        return False
+    return bool(tail[-1] <= max(8, counts.sum() * (0.02 if is_poisson else 0.01)))
 
 
 def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:

@@ -123,6 +123,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
         (b'y\na\n"\nb\nc\n"\nd\n', "check its quotes"),
         (b"+1 1:0.7\n-1 2:0.5 3:1\n", "LIBSVM, not CSV"),
         (b"% note\n" * 250 + b"@relation r\n@attribute y real\n", "ARFF, not CSV"),
+        (b"a,y\n17,5,1\n3,25,0\n", "line 2 has 3 cells"),
         (b"39,state,7\n50,self,3\n", "--no-header"),
         (b"low,big,bad\nlow,small,good\nhigh,big,bad\n", "--no-header"),
         (b"% A, b\n@RELATION r\n@attribute y numeric\n@data\n1\n", "ARFF, not CSV"),

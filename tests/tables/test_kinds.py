@@ -133,6 +133,13 @@ def test_one_slip_does_not_decide_the_mark_of_a_column():
         decided([*(f"{1 + k / 7:.3f}" for k in range(ROWS - 1)), "2,5"])
 
 
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), ("\t", "."), ("\t", ",")])
+def test_one_short_fraction_among_long_ones_is_no_slip(separator, mark):
+    cells = [*(f"{1 + k}{mark}125" for k in range(50)), f"0{mark}5"]
+    table = write_table("t.csv", {"a": cells, "b": range(51)}, separator)
+    assert read_cells(table, "a")[-2:] == [50.125, 0.5]
+
+
 def test_a_column_that_is_left_out_still_shows_the_mark():
     columns = {"a": ["5.000", "9.000"] * 9, "b": ["2,0", "0,5"] * 9, "y": ["u", "v"] * 9}
     model = quick_model(write_table("t.tsv", columns, "\t"), columns={"b": "ignore"})

@@ -135,7 +135,7 @@ def _decoded_blocks(
                 stream = stack.enter_context(_UNPACKERS[suffix](stream))
             try:
                 text = stack.enter_context(io.TextIOWrapper(stream, encoding))
-            except LookupError:
+            except (LookupError, ValueError):
                 raise ConfigError(
                     f"there is no text encoding '{encoding}': give one such as cp1252 or utf-16"
                 ) from None

@@ -134,11 +134,19 @@ def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
     if header[0] == "#" and len(header) == width + 1:
         return header[1:]
     is_one_short = len(header) == width - 1 and any(row[-1] for row in rows if len(row) == width)
-    # A date that a space has cut from its time is no row name.
-    row_names = {row[0] for row in rows if not _DATE_AND_TIME.match(" ".join(row[:2]))}
-    if is_one_short and len(row_names) == len(rows):
+    if is_one_short and _start_with_row_names(rows):
         return ["", *header]
     return [header[0].removeprefix("# "), *header[1:]]
+
+
+def _start_with_row_names(rows: list[list[str]]) -> bool:
+    """They all differ, and are not the first half of 12,5 or of a date with its time."""
+    names = [row[0] for row in rows]
+    if len(set(names)) < len(names) or any(_DATE_AND_TIME.match(" ".join(r[:2])) for r in rows):
+        return False
+    if not all("".join(row[:2]).removeprefix("-").isdecimal() for row in rows):
+        return True
+    return names == sorted(names, key=lambda name: (len(name), name))
 
 
 def _columns_below(header: list[str], rows: list[list[str]]) -> list[list[str]]:

@@ -35,6 +35,7 @@ _ONE_ORDER = [
     for pattern in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
         r"(?P<year>\d{4})-(?P<month>\d\d?)",
+        r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
         r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
         r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # 1.2.10 is a version
         rf"{_ORDINAL}[-/ ]?{_NAME}[-/, ]*{_YEAR}",

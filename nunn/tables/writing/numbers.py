@@ -20,7 +20,7 @@ LONGEST = 400
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?"
 _LETTER = r"[^\W\d_]"
 # As in kg, °C, sq ft, kg/m^2 and L/100km.
-_UNIT = rf"(?:°|{_LETTER})(?:{_LETTER}|[°/.^]| (?={_LETTER})|(?<=/)\d+|[23](?!\d)){{0,15}}"
+_UNIT = rf"(?:[°‰]|{_LETTER})(?:{_LETTER}|[°/.^·]| (?={_LETTER})|(?<=/)\d+|[23](?!\d)){{0,15}}"
 _DECORATED = re.compile(
     rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})?\s*"
     r"(?P<digits>[-+]?[.,]?[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"

@@ -112,14 +112,14 @@ class CellReader:
         own = self._proofs[variable.name]
         if len(own) > 1:
             return None
-        if len(proofs := own or alike) != 1:
-            return variable.writing.way or _usual_mark(column, table)
+        usual = variable.writing.way or _usual_mark(column, table)
+        proofs = own or alike
+        if len(proofs) != 1 or usual in proofs:
+            return usual
         [(way, count)] = proofs.items()
         # Between commas, a quoted 1,2 may be a list, and proves nothing of other columns.
         is_list = way == table.separator and not own
-        if way == variable.writing.way or not (is_list or _is_slip(column, table, way, count)):
-            return way
-        return None
+        return None if is_list or _is_slip(column, table, way, count) else way
 
 
 def _is_slip(column: _Read, table: Table, way: str, proofs: int) -> bool:
