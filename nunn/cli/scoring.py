@@ -12,7 +12,6 @@ from typing import Any
 import click
 import numpy as np
 
-from nunn.backend import Array
 from nunn.cli.config import holds_images, locate
 from nunn.cli.terminal import (
     backend_option,
@@ -104,9 +103,10 @@ def _predictions(
             yield from (plain.outcomes(block.take(rows)) for rows in parts)
 
 
-def _parts(rows: int, outputs: int) -> list[Array]:
-    """Row numbers, in runs that give no more than a block of outputs."""
-    return np.array_split(np.arange(rows), min(rows, 1 + rows * outputs // BLOCK_OUTPUTS))
+def _parts(rows: int, outputs: int) -> Iterator[slice]:
+    """Runs of rows that give no more than a block of outputs."""
+    size = max(1, BLOCK_OUTPUTS // outputs)
+    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 def _shown(key: str, value: Any) -> str:

@@ -5,8 +5,6 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from nunn.cli.checkpoint import Checkpoints
 from nunn.cli.config import TrainConfig
 from nunn.cli.job import Job
@@ -39,7 +37,7 @@ class TableJob(Job):
         targets = [config.target] if isinstance(config.target, str) else config.target
         self.training = TableTraining(table, targets, config)
         self.model, fold = self.training.model, self.training.folds[0]
-        self.some = table.take(np.arange(min(256, len(table))))
+        self.some = table.take(slice(256))
         self.first, self.arguments = fold.net, fold.arguments()
         self.fingerprint = zlib.crc32(
             fold.features.values.tobytes() + b"".join(f.y.tobytes() for f in self.training.folds)

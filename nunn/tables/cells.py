@@ -70,7 +70,7 @@ class Cells:
         """The first row that holds one of the values that a mask picks."""
         return int(chosen[self.places].argmax())
 
-    def take(self, rows: Array) -> "Cells":
+    def take(self, rows: slice | Array) -> "Cells":
         """Some of the rows. Nothing is left of the others."""
         places = self.places[rows]
         used = np.bincount(places, minlength=len(self.values)) > 0

@@ -29,7 +29,7 @@ class Features(LazyRows):
             column.write_features(values[:, k], features[:, self.starts[k] : self.starts[k + 1]])
         return features
 
-    def take(self, rows: Array) -> "Features":
+    def take(self, rows: slice | Array) -> "Features":
         """Some of the rows."""
         return Features(self.columns, self.values[rows])
 

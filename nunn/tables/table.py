@@ -100,7 +100,7 @@ class Table:
         """Whether a column only holds the row names of pandas or R."""
         return name == "Unnamed: 0" or name in self.index
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: slice | Array) -> "Table":
         """Some of the rows."""
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])

@@ -38,7 +38,8 @@ def test_results_do_not_depend_on_units_or_offsets(model):
 
 
 def test_a_huge_value_gives_a_finite_prediction(model):
-    assert abs(model.predict(FRAME.head(2).assign(size=[1e300, -1e300]))).max() < 0.1
+    with pytest.warns(UserWarning, match="far outside"):
+        assert abs(model.predict(FRAME.head(2).assign(size=[1e300, -1e300]))).max() < 0.1
 
 
 def test_the_jacobian_matches_differences(model):

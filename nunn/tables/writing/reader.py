@@ -144,7 +144,7 @@ def _usual_mark(column: _Read, table: Table) -> str | None:
         return None
     if table.separator == ",":
         return "."
-    top = table.take(np.arange(min(len(table), SAMPLE_ROWS)))
+    top = table.take(slice(SAMPLE_ROWS))
     shown = {
         way for cells in top.columns.values() for way in read_numbers(cells, ()).readings.proofs()
     }
