@@ -131,7 +131,7 @@ def test_the_quick_split_gives_the_cells_of_the_csv_module(rows, is_well_formed)
     assert columns is not None or not is_well_formed
     if columns is not None:
         expected = csv.reader(io.StringIO(chunk), skipinitialspace=True)
-        found = zip(*(cells.values[cells.places].tolist() for cells in columns), strict=True)
+        found = zip(*(cells.values.take(cells.places).tolist() for cells in columns), strict=True)
         assert list(map(list, found)) == [[cell.strip() for cell in row] for row in expected]
 
 

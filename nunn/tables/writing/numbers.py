@@ -123,7 +123,9 @@ def _with_mark_for_thousands(texts: Array, numbers: Array, mark: str) -> Array:
     at = np.strings.find(texts, mark)
     others = np.where(at < 0, numbers, UNREADABLE)
     could = np.flatnonzero((at > 0) & (np.strings.str_len(texts) == at + 4))
-    grouped = could[np.fromiter(map(_ONE_GROUP.fullmatch, texts[could].tolist()), bool, len(could))]
+    grouped = could[
+        np.fromiter(map(_ONE_GROUP.fullmatch, texts.take(could).tolist()), bool, len(could))
+    ]
     others[grouped] = np.round(1000 * numbers[grouped])
     return others
 
