@@ -1,4 +1,9 @@
-"""Reads a handwritten digit from a PNG or JPEG."""
+"""Reads a handwritten digit from a PNG or JPEG.
+
+`digit` leads a picture through the steps: `desk` papers over the desk, `fan` and `lines` find
+straight marks, `ruling` erases the printed ones, and `ink` picks out the writing. `tight_crop`
+saves the strokes that those steps would take for a line or a desk.
+"""
 
 import warnings
 from typing import IO, Any, NamedTuple
@@ -16,7 +21,7 @@ from nunn.models.scores import as_probabilities
 with needs_extra("images"):
     from PIL import Image, ImageOps
 
-    from nunn.data.ink import SIDE, digit_pixels
+    from nunn.data.handwriting.digit import SIDE, digit_pixels
 
 __all__ = ["SIDE", "DigitReader", "Reading", "write_png"]
 
@@ -56,10 +61,8 @@ def _grey(stream: IO[bytes]) -> Array:
         raise DataError(f"it has over {MAX_IMAGE_PIXELS:,} pixels: shrink or crop it") from None
     except (OSError, SyntaxError, ValueError):
         raise DataError("it is not a whole PNG or JPEG: save it as one") from None
-    grey, clearest = (
-        np.average(colours, axis=0, weights=[0.299, 0.587, 0.114]),
-        max(colours, key=np.std),
-    )
+    grey = np.average(colours, axis=0, weights=[0.299, 0.587, 0.114])
+    clearest = max(colours, key=np.std)
     if clearest.std() > 3 * grey.std():  # red on green can be one shade of grey
         grey = clearest
     solid = alpha > alpha.max() / 2

@@ -1,4 +1,4 @@
-"""Resizing and sliding windows over grey pictures."""
+"""Resizing, sliding windows and measures of grey pictures."""
 
 import numpy as np
 from PIL import Image
@@ -71,3 +71,39 @@ def closed(padded: Array, radius: int) -> Array:
 def deviation(values: Array) -> float:
     """The standard deviation of noise, which a minority of marks does not sway."""
     return float(1.48 * np.median(np.abs(values - np.median(values))))
+
+
+def centred(length: int) -> Array:
+    """The numbers of so many rows or columns, counted from the middle one."""
+    return np.arange(length, dtype=np.float32) - (length - 1) / 2
+
+
+def pooled(values: Array, count: int) -> Array:
+    """The means of each `count` columns."""
+    starts = np.arange(0, values.shape[1], count)
+    counts = np.diff(starts, append=values.shape[1]).astype(np.float32)
+    return np.asarray(np.add.reduceat(values, starts, axis=1) / counts)
+
+
+def softened(values: Array) -> Array:
+    """Blurred a little from row to row, which hides the steps of a tilted line."""
+    padded = np.pad(values, [(1, 1), (0, 0)], mode="edge")
+    return np.asarray((padded[:-2] + 2 * values + padded[2:]) / 4)
+
+
+def opened(values: Array, length: int) -> Array:
+    """Keeps only the marks that are `length` rows tall or more."""
+    padded = np.pad(values, [(length - 1, length - 1), (0, 0)], constant_values=values.min())
+    return runs(runs(padded, length, np.minimum), length, np.maximum)
+
+
+def bounds(values: Array) -> tuple[slice, slice]:
+    """The smallest box around all that is not zero."""
+    rows = np.flatnonzero(values.any(axis=1))
+    columns = np.flatnonzero(values.any(axis=0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def extent(ink: Array) -> int:
+    """The longer side of the box around it."""
+    return int(max(ink[bounds(ink)].shape))
