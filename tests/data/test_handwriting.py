@@ -148,6 +148,20 @@ def test_lines_go_and_the_digit_stays(name, reader):
         assert_same_shape(reader.read(encoded(page)).seen, reader.read(encoded(strokes)).seen)
 
 
+def test_lines_that_stop_short_of_the_edges(reader):
+    strokes = drawn(7, width=12, side=200)
+    sheet = Image.new("RGB", (200, 200), "white")
+    for row in (30, 100, 170):
+        ImageDraw.Draw(sheet).line([(0, row), (200, row)], "black", 2)
+    plain = on_paper(strokes, "white", sheet.size)
+    sheet.paste(strokes, mask=strokes)
+    seen, expected = (
+        reader.read(encoded(page.rotate(12, expand=True, fillcolor="white"))).seen
+        for page in (sheet, plain)
+    )
+    assert_same_shape(seen, expected)
+
+
 @pytest.mark.parametrize("width", [4, 14])
 @pytest.mark.parametrize("digit", [1, 2, 4, 5, 7])
 def test_a_stroke_from_edge_to_edge_is_not_a_line(digit, width, reader):

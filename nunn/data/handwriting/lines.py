@@ -117,7 +117,7 @@ def _is_whole(sections: Array, grain: float) -> bool:
         return False
     weights = np.nansum(sections, axis=0)[present]
     lightest = min(weights[0], weights[-1], np.quantile(weights, 0.1))
-    usual = np.quantile(weights, 0.45)
+    usual = np.quantile(weights, 0.25)  # writing may lie along most of it
     noise = 2 * grain * np.sqrt(len(sections))
     return bool(lightest > max(0.42 * usual - noise, 0.3 * usual))
 

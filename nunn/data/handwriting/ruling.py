@@ -19,14 +19,24 @@ FAMILY = 3  # so many like lines are print: no digit has as many from edge to ed
 LIKENESS = 1.6  # the greatest ratio between the weights of like lines
 
 
+def _like(line: Line, lines: list[Line]) -> list[Line]:
+    """The long lines of about its weight, which may include itself."""
+    long = [other for other in lines if other.long]
+    return [other for other in long if 1 / LIKENESS < other.weight / line.weight < LIKENESS]
+
+
+def is_thin(line: Line, shape: tuple[int, ...]) -> bool:
+    """Whether it is thinner than the pen of a digit that fills the picture."""
+    return line.width < THIN * min(shape)
+
+
 def has_family(line: Line, lines: list[Line]) -> bool:
     """Whether enough lines are like this one to show that it is printed."""
-    like = [other for other in lines if 1 / LIKENESS < other.weight / line.weight < LIKENESS]
-    long = [other for other in like if other.long]
-    parallel = [other for other in long if other.upright == line.upright]
+    like = _like(line, lines)
+    parallel = [other for other in like if other.upright == line.upright]
     return (
         sum(other.whole for other in parallel) >= FAMILY
-        or (line.whole and sum(other.whole for other in long) >= FAMILY)
+        or (line.whole and sum(other.whole for other in like) >= FAMILY)
         or len(parallel) > FAMILY + 1
     )
 
@@ -34,6 +44,10 @@ def has_family(line: Line, lines: list[Line]) -> bool:
 def _may_be_printed(line: Line, lines: list[Line], shape: tuple[int, ...]) -> bool:
     """A line without a family must be even, straight and in keeping with any others."""
     if has_family(line, lines):
+        return True
+    # Lines stop short of the picture's edges where a sheet lies on something as white.
+    twins = [other for other in _like(line, lines) if other is not line]
+    if is_thin(line, shape) and any(twin.upright == line.upright for twin in twins):
         return True
     if line.reach > 1.4 * line.width + 3:  # it wobbles, as a hand does
         return False
@@ -45,13 +59,27 @@ def _may_be_printed(line: Line, lines: list[Line], shape: tuple[int, ...]) -> bo
             return False
         if any(0.5 < other.weight / line.weight < 2.5 for other in others):
             return True
-        is_thin = line.width < THIN * min(shape)
-        return line.whole and is_thin and not line.upright
+        return line.whole and is_thin(line, shape) and not line.upright
     # A lone upright that is askew to the level lines is a stroke, such as the stem of a 7.
     if line.upright and others and not any(other.upright for other in others):
         slope = np.median([other.slope for other in others])
         return line.whole and bool(abs(line.slope + slope) < MOST_SKEW)
     return line.whole
+
+
+def _unswollen(line: Line, lines: list[Line], shape: tuple[int, ...]) -> Line:
+    """A stroke along a printed line swells its measures, so it takes those of its neighbours."""
+    is_margin = _may_be_printed(line, lines, shape) and not has_family(line, lines)
+    if is_margin or not line.long:
+        return line
+    parallel = [other for other in lines if other is not line and other.upright == line.upright]
+    clear = [other for other in parallel if other.whole and other.long and has_family(other, lines)]
+    if len(clear) < 2:
+        return line
+    widest = max(clear, key=lambda other: other.reach)
+    if line.reach <= widest.reach + 1:
+        return line
+    return widest._replace(path=line.path)
 
 
 def _sign(grey: Array, radius: int) -> int:
@@ -95,6 +123,7 @@ class Ruling:
         found = self._found(upright=False) + self._found(upright=True)
         least = ECHO * max((line.darkness for line in found), default=0)
         found = [line for line in found if line.darkness > least]
+        found = [_unswollen(line, found, grey.shape) for line in found]
         self.lines = [line for line in found if _may_be_printed(line, found, grey.shape)]
 
     def _found(self, upright: bool) -> list[Line]:
