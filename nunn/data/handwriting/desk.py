@@ -163,9 +163,14 @@ def without_desk(grey: Array) -> Page | None:
     desk = _desk(small, tone)
     if not desk.any():
         return None
+    error = small - tone
+    # Light corners around a dark middle are the paper around a thick digit in a tight crop.
+    is_light_corner = np.median(error[desk]) > 0 and _longest_side(desk) < WHOLE_SIDE
+    if is_light_corner and np.mean(np.abs(error) > LEAST_STEP) > 0.25:
+        return None
     desk = largest(desk, 2)  # the edge is blurred, and may cast a shadow
     # A narrow strip between two edges is a stroke.
     breadth = min((~desk).sum(axis=axis).max() for axis in (0, 1))
     if breadth < NARROWEST_PAPER * max(small.shape):
         return None
-    return _papered_over(grey, desk, tone, small - tone)
+    return _papered_over(grey, desk, tone, error)

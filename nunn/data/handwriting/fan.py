@@ -86,6 +86,7 @@ def _best_of(fans: list[Fan], crests: _Crests) -> tuple[Fan, float]:
     # Less its neighbours, or a fan would gain by merely crowding the crests together.
     peaks = np.maximum(votes[2:-2] - (votes[:-4] + votes[4:]) / 2, 0)
     scores = (peaks * peaks * peaks).sum(axis=0)
+    scores[0] *= 1.1  # the first is the simplest, and a digit's crests sway the rest by chance
     best = scores.argmax()
     return fans[best], float(lowest + 2 + peaks[:, best].argmax())
 

@@ -73,17 +73,21 @@ def _blobs(mask: Array) -> list[Array]:
 
 
 def _without_scraps(blobs: list[Array], on_paper: Array, lines: list[Line]) -> list[Array]:
-    """Drops what erasing the lines left: stubs at the paper's edge."""
+    """Drops what erasing the lines left: dots at crossings, and stubs at the paper's edge."""
     rim = largest(np.pad(~on_paper, 1, constant_values=True), RIM)[1:-1, 1:-1]
     widest = max(line.width for line in lines) + RIM
     is_ruled = sum(line.long for line in lines) >= FAMILY
-    near_line = covered(lines, on_paper.shape, RIM)
+    level = covered([line for line in lines if not line.upright], on_paper.shape, RIM)
+    upright = covered([line for line in lines if line.upright], on_paper.shape, RIM)
 
     def is_scrap(blob: Array) -> bool:
         pixels = tuple(blob.T)
         height, width = np.ptp(blob, axis=0)
+        at_crossing = (level[pixels] & upright[pixels]).mean() > 0.9
+        if at_crossing and max(height, width) < widest + RIM:
+            return True
         # Beside one or two lines, an upright stub may be the arm of a cropped 4.
-        on_line = near_line[pixels].mean() > 0.7
+        on_line = (level[pixels] | upright[pixels]).mean() > 0.7
         if not rim[pixels].any() or not (is_ruled or on_line or height < width / 2):
             return False
         variance = np.linalg.eigvalsh(np.cov(blob.T, bias=True))[0]

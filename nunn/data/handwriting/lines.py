@@ -109,6 +109,10 @@ def _is_whole(sections: Array, grain: float) -> bool:
     """Whether a line holds up at both ends and all along, from its [row, strip] darkness."""
     sections = np.maximum(sections, 0)
     present = np.isfinite(sections[len(sections) // 2])
+    complete = np.isfinite(sections).all(axis=0)
+    # Where it slants off the paper, a part of its width is missing.
+    if complete.sum() > present.sum() / 2:
+        present = complete
     if not present.any():
         return False
     weights = np.nansum(sections, axis=0)[present]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.data.handwriting.desk import Page
-from nunn.data.handwriting.fan import WIDEST, find_fan
+from nunn.data.handwriting.fan import ECHO, WIDEST, find_fan
 from nunn.data.handwriting.filters import blurred, closed, deviation, opened, runs, softened
 from nunn.data.handwriting.lines import Line, lines_along, measured
 
@@ -15,7 +15,6 @@ SMALLEST_PICTURE = 12  # pixels
 MOST_SKEW = 0.2  # how far in slope the two directions may be from a right angle
 THIN = 0.025  # no pen in a tight crop is as thin, as a share of the picture's shorter side
 MARGIN = 2  # pixels on each flank of a line that are erased with it
-DARKEST = 1.25  # the most that a line varies, as a multiple of its usual darkness
 FAMILY = 3  # so many like lines are print: no digit has as many from edge to edge
 LIKENESS = 1.6  # the greatest ratio between the weights of like lines
 
@@ -43,13 +42,15 @@ def has_family(line: Line, lines: list[Line]) -> bool:
 
 
 def _may_be_printed(line: Line, lines: list[Line], shape: tuple[int, ...]) -> bool:
-    """A line without a family must be even, narrow and in keeping with any others."""
+    """A line without a family must be even, straight and in keeping with any others."""
     if has_family(line, lines):
         return True
     # Lines stop short of the picture's edges where a sheet lies on something as white.
     twins = [other for other in _like(line, lines) if other is not line]
     if is_thin(line, shape) and any(twin.upright == line.upright for twin in twins):
         return True
+    if line.reach > 1.4 * line.width + 3:  # it wobbles, as a hand does
+        return False
     if line.width > WIDEST * shape[line.upright]:
         return False
     others = [other for other in lines if other is not line and other.whole and other.long]
@@ -98,6 +99,11 @@ def _grain(grey: Array, on_paper: Array) -> float:
     return deviation(twists[on_paper[::2, ::2][1:, 1:]]) / 2
 
 
+def _darkest(line: Line) -> float:
+    """A hairline is darker where it falls on one row of pixels than where it straddles two."""
+    return 1.25 * line.darkness * (1 + 0.6 / line.width**2)
+
+
 class Ruling:
     """The straight marks that cross a page, of which the caller chooses some to erase."""
 
@@ -115,6 +121,8 @@ class Ruling:
         self._darkness -= np.quantile(self._darkness[page.on_paper][::3], 0.3)
         self._grain = _grain(grey, page.on_paper)
         found = self._found(upright=False) + self._found(upright=True)
+        least = ECHO * max((line.darkness for line in found), default=0)
+        found = [line for line in found if line.darkness > least]
         found = [_unswollen(line, found, grey.shape) for line in found]
         self.lines = [line for line in found if _may_be_printed(line, found, grey.shape)]
 
@@ -144,14 +152,18 @@ class Ruling:
         if not lines:
             return self.page
         thick = self._darkness
-        for upright in (False, True):
+        # The third pass takes what an upright line shielded at each crossing.
+        for upright in (False, True, False):
             thick = self._without_thin_marks(thick, lines, upright)
         printed = np.zeros_like(thick)
         for line in lines:
-            half = DARKEST * line.darkness / 2
-            printed[line.pixels(thick.shape, MARGIN)] += half
-            printed[line.pixels(thick.shape, MARGIN / 2)] += half
-        dark = 3 * (self._darkness - printed - 2.5 * self._grain)
+            printed[line.pixels(thick.shape, MARGIN)] += _darkest(line) / 2
+            printed[line.pixels(thick.shape, MARGIN / 2)] += _darkest(line) / 2
+        # A fine grid inflates the first estimate of the grain.
+        grain = self._grain
+        if (bare := (printed == 0) & self.page.on_paper).any():
+            grain = min(grain, deviation(self._darkness[bare]))
+        dark = 3 * (self._darkness - printed - 2.5 * grain)
         # Grain that is lighter than the paper stays, since the paper's noise is judged by it.
         kept = np.minimum(self._darkness, np.maximum(np.maximum(thick, dark), 0))
         grey = self.page.grey + self._sign * (self._darkness - kept)

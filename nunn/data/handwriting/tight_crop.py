@@ -8,6 +8,7 @@ from nunn.data.handwriting.ink import RIM, Writing, pen_width
 from nunn.data.handwriting.lines import Line, covered
 from nunn.data.handwriting.ruling import Ruling, has_family
 
+BLOT = 0.33  # no stroke is as thick, as a share of the digit's size
 TOUCHING = 0.02  # a gap that counts as none, as a share of the picture's longer side
 
 
@@ -71,7 +72,11 @@ def strokes_among(ruling: Ruling, rest: Writing | None) -> list[Line]:
 
 def is_cut(writing: Writing, on_paper: Array) -> bool:
     """Whether what passed for the desk was part of a digit in a tight crop."""
-    if extent(writing.ink) < 0.35 * extent(on_paper):
+    size = extent(writing.ink)
+    # A large blot is the gap between strokes that were taken for paper.
+    if size > 0.3 * max(on_paper.shape) and pen_width(writing.ink) > BLOT * size:
+        return True
+    if size < 0.35 * extent(on_paper):
         return False
     # No stroke goes round the picture, or fills a side and much of the rest.
     rims = [np.rot90(on_paper, turns)[0] for turns in range(4)]
