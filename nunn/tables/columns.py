@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from nunn.backend import Array
 from nunn.formulas import Value, maximum, minimum, sqrt, trace
 from nunn.formulas.derivative import derivative
-from nunn.models.host import evaluate
 from nunn.tables.writing.variable import Variable
 
 MOST_SCALED = 1e100  # so that no product with it overflows
@@ -22,15 +21,17 @@ def _squash(x: Value) -> Value:
 
 
 SQUASH = trace(_squash, 1)
-_SQUASH_SLOPE = trace(lambda x: derivative(_squash(x), x), 1)
+SQUASH_SLOPE = trace(lambda x: derivative(_squash(x), x), 1)
 
 
-def scaled_values(values: Array, center: float, scale: float) -> Array:
+def scaled_values(values: Array, center: float | Array, scale: float | Array) -> Array:
     """Centred and scaled, with a gap at the centre."""
     with np.errstate(over="ignore"):
-        scaled = ((values - center) / scale).clip(-MOST_SCALED, MOST_SCALED)
+        scaled: Array = values - center
+        scaled /= scale
+    scaled.clip(-MOST_SCALED, MOST_SCALED, out=scaled)
     scaled[np.isnan(scaled)] = 0
-    return np.asarray(scaled)
+    return scaled
 
 
 class Column(Variable):
@@ -52,6 +53,8 @@ class Column(Variable):
             raise ValueError("knots must rise")
         if any(period <= 0 for period in self.periods):
             raise ValueError("periods must be positive")
+        if self.kind == "category" and (self.knots or self.periods or not self.levels):
+            raise ValueError("a category has levels, and no knots or periods")
         return self
 
     @property
@@ -81,46 +84,6 @@ class Column(Variable):
             return np.zeros(len(values), bool)
         margin = max(self.high - self.low, self.scale)
         return (values < self.low - margin) | (values > self.high + margin)
-
-    def write_features(self, values: Array, into: Array) -> None:
-        """Fill `into`, which is [rows, width] and holds zeros."""
-        if self.has_gaps:
-            into[:, -1] = np.isnan(values)
-        if self.kind == "category":
-            rows = np.flatnonzero(values >= 0)
-            into[rows, values[rows].astype(np.intp)] = 1
-            return
-        scaled = self.scaled(values)
-        [into[:, 0]] = evaluate(SQUASH, scaled)
-        place = 1 + len(self.knots[1:])
-        if self.knots:
-            ramps = self._along_ramps(scaled)
-            ramps.clip(0, 1, out=ramps)
-            ramps -= 0.5
-            into[:, 1:place] = ramps.T
-        for period in self.periods:
-            angle = np.fmod(values, period) * (2 * np.pi / period)
-            into[:, place] = np.nan_to_num(np.sin(angle))
-            into[:, place + 1] = np.nan_to_num(np.cos(angle))
-            place += 2
-
-    def slopes(self, values: Array) -> Array:
-        """The derivatives of an amount's features by its value, and else zeros: [rows, width]."""
-        slopes = np.zeros((len(values), self.width))
-        if self.is_amount:
-            scaled = self.scaled(values)
-            along = self._along_ramps(scaled).T
-            [slopes[:, 0]] = evaluate(_SQUASH_SLOPE, scaled)
-            slopes[:, 1 : 1 + along.shape[1]] = ((along >= 0) & (along < 1)) / np.diff(self.knots)
-        return slopes * ~np.isnan(values)[:, None] / self.scale
-
-    def _along_ramps(self, scaled: Array) -> Array:
-        """[ramps, rows]: 0 at each ramp's lower knot, and 1 at its upper one."""
-        knots = np.array(self.knots)[:, None]
-        along: Array = scaled - knots[:-1]
-        with np.errstate(over="ignore"):
-            along /= knots[1:] - knots[:-1]
-        return along
 
     def texts_of_levels(self) -> dict[str, int | None]:
         """The place of each text that training saw in a category. None is a gap."""

@@ -1,12 +1,14 @@
 """The networks' inputs for the rows of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.models.arrays import LazyRows
 from nunn.tables.columns import Column
+from nunn.tables.encoder import Encoder
+from nunn.tables.threads import Result, map_in_threads
 
 WHOLE_BYTES = 256 << 20
 BLOCK_BYTES = 4 << 20
@@ -19,15 +21,11 @@ class Features(LazyRows):
     def __init__(self, columns: Sequence[Column], values: Array) -> None:
         self.columns = columns
         self.values = values  # [rows, columns]
-        self.starts = np.cumsum([0, *(column.width for column in columns)]).tolist()
-        self.shape = len(values), self.starts[-1]
+        self.encoder = Encoder(columns)
+        self.shape = len(values), int(self.encoder.starts[-1])
 
     def __getitem__(self, rows: slice | Array) -> Array:
-        values = self.values[rows]
-        features = np.zeros((len(values), self.shape[1]), np.float32)
-        for k, column in enumerate(self.columns):
-            column.write_features(values[:, k], features[:, self.starts[k] : self.starts[k + 1]])
-        return features
+        return self.encoder.features(self.values[rows])
 
     def take(self, rows: slice | Array) -> "Features":
         """Some of the rows."""
@@ -37,10 +35,11 @@ class Features(LazyRows):
         """All the rows at once, if they are not too many."""
         return self[:] if 4 * self.shape[0] * self.shape[1] <= WHOLE_BYTES else self
 
-    def blocks(self) -> Iterator[Array]:
-        """All the rows, a few at a time."""
+    def map_blocks(self, work: Callable[[Array], Result]) -> list[Result]:
+        """Calls `work` with all the rows, a few at a time."""
         rows = max(LEAST_BLOCK_ROWS, BLOCK_BYTES // (4 * self.shape[1]))
-        return (self[start : start + rows] for start in range(0, len(self), rows))
+        starts = range(0, len(self), rows)
+        return list(map_in_threads(lambda start: work(self[start : start + rows]), starts))
 
     def trend_terms(self) -> Array:
         """The scaled values that a trend may use, and zeros for other columns: [rows, columns]."""

@@ -27,10 +27,7 @@ from nunn.tables.targets import Target
 
 def target_outputs(target: Target, networks: Sequence[MlpMatrixNN], features: Features) -> Array:
     """The networks' mean output, as probabilities or in the target's own units."""
-    totals = [
-        sum(net.predict(block).astype(np.float64) for net in networks)
-        for block in features.blocks()
-    ]
+    totals = features.map_blocks(lambda x: sum(net.predict(x).astype(float) for net in networks))
     return target.outputs(np.concatenate(totals) / len(networks), features)
 
 
@@ -106,12 +103,11 @@ class TableModel:
     def jacobian(self, data: Any) -> Array:
         """∂output/∂column in raw units, [rows, outputs, columns], for numbers and durations."""
         features, _, is_row = self._read(data, labelled=False)
-        pairs = zip(self.columns, features.values.T, strict=True)
-        slopes = np.hstack([column.slopes(values) for column, values in pairs])[:, None]
+        slopes = features.encoder.slopes(features.values)[:, None]
         x, parts = features[:], []
         for k, outputs in enumerate(self._outputs(features)):
             by_feature = sum(net.jacobian(x) for net in self.networks[k]) / len(self.networks[k])
-            by_column = np.add.reduceat(by_feature * slopes, features.starts[:-1], axis=2)
+            by_column = np.add.reduceat(by_feature * slopes, features.encoder.starts[:-1], axis=2)
             parts.append(self.targets[k].slopes(by_column, outputs, features))
         found = np.concatenate(parts, axis=1)
         return np.asarray(found[0]) if is_row else found

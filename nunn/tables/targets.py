@@ -64,8 +64,7 @@ class Target(Variable):
 
     def slopes(self, by_column: Array, outputs: Array, features: Features) -> Array:
         """∂output/∂column, from that of the networks' mean: [rows, width, columns]."""
-        per_unit = np.array([column.is_amount / column.scale for column in features.columns])
-        trend = np.multiply(self.trend or 0, per_unit * ~np.isnan(features.values))
+        trend = np.multiply(self.trend or 0, features.encoder.per_unit(features.values))
         slopes = self.scale * by_column + trend[:, None]
         if self.log:
             slopes *= outputs[:, :, None]

@@ -21,7 +21,7 @@ ROWS = 400_000
 
 def read_and_encode(model, file):
     features, _ = SchemaReader(model.schema, labelled=False).read(nunn.read_table(file))
-    return sum(map(len, features.blocks()))
+    return features.map_blocks(len)
 
 
 def refuse(model, file):

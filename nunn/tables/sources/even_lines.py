@@ -32,18 +32,23 @@ def split_even_lines(chunk: str, separator: str, width: int) -> list[Cells] | No
     columns = []
     starts = np.append(0, ends[:-1, -1] + 1)
     for column_ends in np.ascontiguousarray(ends.T):
-        twins = _twin_rows(padded, starts, column_ends - starts)
-        kept = np.flatnonzero(twins == np.arange(len(twins)))
-        texts: list[str] | None = _texts(padded, starts[kept], column_ends[kept])
-        if texts and has_quotes:
-            texts = _unquoted(texts)
-        if texts is None:
+        cells = _column(padded, starts, column_ends - starts, has_quotes=has_quotes)
+        if cells is None:
             return None
-        places = np.empty(len(twins), np.int32)
-        places[kept] = np.arange(len(kept))
-        columns.append(Cells.of_texts(texts, places.take(twins)))
+        columns.append(cells)
         starts = column_ends + 1
     return columns
+
+
+def _column(data: bytes, starts: Array, lengths: Array, *, has_quotes: bool) -> Cells | None:
+    twins = _twin_rows(data, starts, lengths)
+    kept = np.flatnonzero(twins == np.arange(len(twins)))
+    texts = _texts(data, starts[kept], lengths[kept])
+    if has_quotes and not _unquote(texts):
+        return None
+    places = np.empty(len(twins), np.int32)
+    places[kept] = np.arange(len(kept))
+    return Cells.of_texts(texts, places.take(twins))
 
 
 def _cell_ends(data: Array, separator: int, width: int) -> Array | None:
@@ -61,10 +66,12 @@ def _cell_ends(data: Array, separator: int, width: int) -> Array | None:
 
 def _twin_rows(data: bytes, starts: Array, lengths: Array) -> Array:
     """For each row, one with the same bytes that stands for it. That may be the row itself."""
-    rows = np.arange(len(starts))
-    count = max(1, -(-int(lengths.max()) // WORD))
+    longest = int(lengths.max())
+    if longest <= 1:  # a byte is its own slot, and an empty cell has its separator's
+        return _last_in_slot(np.frombuffer(data, np.uint8).take(starts).astype(np.intp), 8)
+    count = -(-longest // WORD)
     if count > MOST_WORDS:
-        return rows
+        return np.arange(len(starts))
     # One of these overlapping items starts at every byte, so one look-up fetches a whole cell.
     size = WORD * count
     item = np.uint64 if count == 1 else f"V{size}"  # NumPy copies numbers faster than raw bytes
@@ -74,14 +81,18 @@ def _twin_rows(data: bytes, starts: Array, lengths: Array) -> Array:
     hashes = words[:, 0] * _MIXER
     for word in words.T[1:]:
         hashes = (hashes ^ (hashes >> np.uint64(32)) ^ word) * _MIXER
-    bits = len(rows).bit_length() + 1
-    slots = (hashes >> np.uint64(64 - bits)).view(np.int64)
-    row_in_slot = np.empty(1 << bits, np.intp)
-    row_in_slot[slots] = rows
-    twins = row_in_slot.take(slots)
+    bits = len(starts).bit_length() + 1
+    twins = _last_in_slot((hashes >> np.uint64(64 - bits)).view(np.int64), bits)
     collided = np.flatnonzero(words.take(twins, axis=0) != words) // count
     twins[collided] = collided
     return twins
+
+
+def _last_in_slot(slots: Array, bits: int) -> Array:
+    """For each row, the one that is left in its slot of a table of 2^bits."""
+    row_in_slot = np.empty(1 << bits, np.intp)
+    row_in_slot[slots] = np.arange(len(slots))
+    return row_in_slot.take(slots)
 
 
 @cache
@@ -91,21 +102,21 @@ def _masks(count: int) -> Array:
     return (255 * np.tri(size + 1, size, -1, np.uint8)).view(np.uint64)
 
 
-def _texts(data: bytes, starts: Array, ends: Array) -> list[str]:
+def _texts(data: bytes, starts: Array, lengths: Array) -> list[str]:
     """The cells are gathered as lines, which are decoded and split in one call each."""
-    sizes = ends - starts + 1
+    sizes = lengths + 1
     line_ends = np.cumsum(sizes)
-    sources = np.arange(line_ends[-1]) + np.repeat(ends + 1 - line_ends, sizes)
+    sources = np.arange(line_ends[-1]) + np.repeat(starts + sizes - line_ends, sizes)
     lines = np.frombuffer(data, np.uint8).take(sources)
     lines[line_ends - 1] = _NEWLINE
     return bytes(lines[:-1]).decode().split("\n")
 
 
-def _unquoted(texts: list[str]) -> list[str] | None:
-    """None if a quote is anywhere but around a whole cell, or doubled within one."""
+def _unquote(texts: list[str]) -> bool:
+    """In place. False if a quote is anywhere but around a whole cell, or doubled within one."""
     for place, text in enumerate(texts):
         if '"' in text:
             if not (quoted := _QUOTED.fullmatch(text)):
-                return None
+                return False
             texts[place] = quoted[1].replace('""', '"')
-    return texts
+    return True

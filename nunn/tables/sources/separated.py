@@ -25,10 +25,12 @@ from nunn.tables.sources.layout import (
 )
 from nunn.tables.sources.rows import example_rows
 from nunn.tables.table import Table
+from nunn.tables.threads import map_in_threads
 
 SEPARATORS = "\t;,|"  # in order of preference: the rarer in ordinary text, the surer a sign
 SPACES = " "  # any run of spaces and tabs
 LEAST_BLOCK_LINES = 256  # so that the work on each column of a wide file is worth starting
+LEAST_THREADED_BLOCK = 2 << 20  # on smaller ones, threads cost more memory than they save time
 NO_SPLIT = -np.inf
 LONGEST_CELL = 2**31 - 1
 
@@ -130,42 +132,60 @@ def _blocks(
     start: str, text: IO[str], separator: str, layout: Layout, size: int
 ) -> Iterator[Table]:
     """`start` is what has been read of the rows already."""
-    line = layout.lines_above
-    chunk = _chunk(start, text, size)
-    while chunk:
+
+    def split(chunk: str) -> tuple[str, list[Cells] | None]:
         even = _single_spaced(chunk) if separator == SPACES else chunk
-        columns = split_even_lines(even, separator, len(layout.names))
+        return chunk, split_even_lines(even, separator, len(layout.names))
+
+    line = layout.lines_above
+    spread = map_in_threads if size >= LEAST_THREADED_BLOCK else map
+    chunks = spread(split, _chunks(start, text, size))
+    for chunk, columns in chunks:
         if columns is None:
-            columns, lines = _split_any_lines(chunk, text, separator, layout, line)
+            later = (chunk for chunk, _ in chunks)
+            columns, lines = _split_any_lines(chunk, later, separator, layout, line)
         else:
             lines = line + 1 + np.arange(len(columns[0]))
         named = dict(zip(layout.names, columns, strict=True))
         yield Table(named, lines, "line {}", separator=separator, has_names=layout.has_names)
         line = int(lines[-1])
-        chunk = _chunk("", text, size)
 
 
-def _chunk(start: str, text: IO[str], size: int) -> str:
-    """More whole lines. Empty ones at the end of the file are not rows."""
-    parts = [start, text.read(size), text.readline()]
-    if "\n" not in parts[1][: size // LEAST_BLOCK_LINES]:
-        parts += islice(text, LEAST_BLOCK_LINES)
-    while parts[-1].isspace():
-        parts.append(text.readline())
-    chunk = "".join(parts)
-    if parts[-1].endswith("\n"):
-        return chunk
-    chunk = chunk.rstrip("\n")
-    return f"{chunk}\n" if chunk else ""
+def _chunks(start: str, text: IO[str], size: int) -> Iterator[str]:
+    """Runs of whole lines. Empty ones at the end of the file are not rows."""
+    while True:
+        parts = [start, text.read(size), text.readline()]
+        if "\n" not in parts[1][: size // LEAST_BLOCK_LINES]:
+            parts += islice(text, LEAST_BLOCK_LINES)
+        # It ends with a whole row if the quotes pair up, so that no chunk needs the next one.
+        quotes = sum(part.count('"') for part in parts if '"' in part)
+        extra_lines = 0
+        while parts[-1].isspace() or (quotes % 2 and extra_lines < LEAST_BLOCK_LINES):
+            parts.append(text.readline())
+            quotes += parts[-1].count('"')
+            extra_lines += 1
+        if not parts[-1].endswith("\n"):
+            break
+        yield "".join(parts)
+        start = ""
+    if last := "".join(parts).rstrip("\n"):
+        yield f"{last}\n"
 
 
 def _split_any_lines(
-    chunk: str, rest: IO[str], separator: str, layout: Layout, lines_above: int
+    chunk: str, later: Iterator[str], separator: str, layout: Layout, lines_above: int
 ) -> tuple[list[Cells], Array]:
-    """Columns, and each row's last line. A quoted cell may go on from the chunk into the rest."""
-    chunk_lines = io.StringIO(chunk).readlines()
+    """Columns, and each row's last line. If a quoted cell runs on, the next chunk is taken too."""
+    lines_taken = 0
+
+    def taken_lines() -> Iterator[str]:
+        nonlocal lines_taken
+        for each in chain([chunk], later):
+            lines_taken += each.count("\n")
+            yield from io.StringIO(each)
+
     rows, lines = [], [lines_above]
-    for count, cells in _records(chain(chunk_lines, rest), separator):
+    for count, cells in _records(taken_lines(), separator):
         line = lines_above + count
         if line > lines[-1] + 1 and _swallows_rows(cells, separator, len(layout.names)):
             raise DataError(
@@ -174,7 +194,7 @@ def _split_any_lines(
             )
         rows.append(_of_full_width(cells, layout, lines[-1] + 1))
         lines.append(line)
-        if count >= len(chunk_lines):
+        if count == lines_taken:
             break
     columns = [Cells.of_texts(*factorize(texts)) for texts in zip(*rows, strict=True)]
     return columns, np.array(lines[1:])
