@@ -28,7 +28,9 @@ class Features(LazyRows):
         return self.encoder.features(self.values[rows])
 
     def take(self, rows: slice | Array) -> "Features":
-        """Some of the rows."""
+        """Some of the rows. A mask of all of them makes no copy."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
         return Features(self.columns, self.values[rows])
 
     def ready(self) -> "Array | Features":
