@@ -54,6 +54,11 @@ class Cells:
     def __getitem__(self, row: int) -> Any:
         return self.take(np.array([row])).objects()[0]
 
+    @property
+    def may_hold_text(self) -> bool:
+        """Otherwise NumPy's type says what every value is."""
+        return self.values.dtype.kind in "TO"
+
     def objects(self) -> list[Any]:
         """The values as Python's, with None for a null."""
         if self.values.dtype.kind == "f":
@@ -79,7 +84,7 @@ class Cells:
 
     def distinct(self) -> "Cells":
         """The same rows, with each value listed once."""
-        if self.values.dtype.kind in "TO":
+        if self.may_hold_text:
             objects, places = factorize(self.objects())
             values = as_objects(objects)
         else:

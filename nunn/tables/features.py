@@ -18,10 +18,12 @@ LEAST_BLOCK_ROWS = 256
 class Features(LazyRows):
     """Categories widen a table so much that rows are made as they are needed."""
 
-    def __init__(self, columns: Sequence[Column], values: Array) -> None:
+    def __init__(
+        self, columns: Sequence[Column], values: Array, encoder: Encoder | None = None
+    ) -> None:
         self.columns = columns
         self.values = values  # [rows, columns]
-        self.encoder = Encoder(columns)
+        self.encoder = encoder or Encoder(columns)
         self.shape = len(values), int(self.encoder.starts[-1])
 
     def __getitem__(self, rows: slice | Array) -> Array:
@@ -31,7 +33,7 @@ class Features(LazyRows):
         """Some of the rows. A mask of all of them makes no copy."""
         if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
             return self
-        return Features(self.columns, self.values[rows])
+        return Features(self.columns, self.values[rows], self.encoder)
 
     def ready(self) -> "Array | Features":
         """All the rows at once, if they are not too many."""

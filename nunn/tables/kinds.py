@@ -79,7 +79,7 @@ def guess_kind(cells: Cells, gaps: Collection[str]) -> Kind:
     """The kind that the source declares, or else the first that its text fits."""
     if cells.origin == "category":
         return "category"
-    if cells.values.dtype.kind not in "TO":
+    if not cells.may_hold_text:
         return _KIND_OF_DTYPE.get(cells.values.dtype.kind, "number")
     cells = _sample(cells).distinct()
     values = [value for value in cells.objects() if value not in (None, "")]

@@ -11,6 +11,7 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.settings import Settings
 from nunn.tables.columns import Column
+from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features
 from nunn.tables.remedies import gap_setting
 from nunn.tables.sources.layout import Expected
@@ -65,6 +66,7 @@ class SchemaReader:
         self.schema = schema
         self._targets = schema.targets if labelled else []
         self._cells = CellReader([*schema.columns, *self._targets], schema.gaps)
+        self._encoder = Encoder(schema.columns)
         self._rows = 0
         self._counts: Counter[tuple[str, str]] = Counter()
         self._first_cells: dict[tuple[str, str], str] = {}
@@ -83,7 +85,7 @@ class SchemaReader:
             refuse_huge(table, target, values)
             if target.classes:
                 self._count("missed", table, target.name, values == UNSEEN)
-        return Features(self.schema.columns, inputs), targets
+        return Features(self.schema.columns, inputs, self._encoder), targets
 
     def notes(self, sorts: Sequence[str] = ("far", "missed", "unseen")) -> list[str]:
         """What a user should know of the rows so far."""

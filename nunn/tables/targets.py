@@ -1,6 +1,5 @@
 """How the networks' outputs become a target's value or probabilities."""
 
-from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -93,8 +92,8 @@ class Target(Variable):
     def _baseline(self, features: Features) -> Array:
         """The part of a value that the networks do not supply."""
         baseline = np.full(len(features), self.center)
-        # Column by column, since a matrix product's rounding varies with the number of rows.
-        terms: Sequence[Array] = list(features.trend_terms().T) if self.trend else []
-        for slope, term in zip(self.trend, terms, strict=True):
-            baseline += slope * term
+        if self.trend:
+            # Column by column, since a matrix product's rounding varies with the number of rows.
+            for slope, term in zip(self.trend, features.trend_terms().T, strict=True):
+                baseline += slope * term
         return baseline

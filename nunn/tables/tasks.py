@@ -17,7 +17,7 @@ from nunn.tables.kinds import guess_kind, writing_of
 from nunn.tables.remedies import column_setting, gap_setting, setting
 from nunn.tables.table import Table
 from nunn.tables.writing.gaps import is_number_gap, is_told_gap
-from nunn.tables.writing.levels import are_booleans, count_levels, level_text
+from nunn.tables.writing.levels import are_booleans, count_levels, has_code_like_na, level_text
 from nunn.tables.writing.variable import Kind, Variable, Writing
 
 TASKS = ("classification", "regression")
@@ -155,8 +155,9 @@ def _refuse_doubtful_na(
         return
     cells = table[name]
     is_na = cells.values.astype(object) == "NA"
-    has_twin = any(re.fullmatch("[A-Z]{2}", level) for level in counts)
-    are_codes = has_twin or all(re.fullmatch("[A-Z]{2,5}", level) for level in counts)
+    are_codes = has_code_like_na(counts) or all(
+        re.fullmatch("[A-Z]{2,5}", level) for level in counts
+    )
     if are_codes and not are_booleans(counts) and cells.counts()[is_na].sum() > len(cells) / 20:
         raise DataError(
             f"{table.cell(name, cells.first_row(is_na))}, which could be a label or a gap: set "

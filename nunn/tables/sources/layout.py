@@ -60,10 +60,10 @@ class Layout(NamedTuple):
 
 def find_layout(sample: list[Record], header: bool | None, expected: Expected) -> Layout:
     """From the first rows that are not empty. `header` is what the user said."""
-    named = [record for record in sample if expected.is_header(record.cells)]
     if header is False:
         return _without_header(sample)
-    first = named[0] if named else _below_titles(_below_comments(sample))
+    named = next((record for record in sample if expected.is_header(record.cells)), None)
+    first = named or _below_titles(_below_comments(sample))
     below = [record.cells for record in sample if record.line > first.line]
     cells = _aligned(first.cells, below)
     if header is None and not named:

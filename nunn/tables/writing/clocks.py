@@ -9,7 +9,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.tables.cells import Cells
-from nunn.tables.writing.gaps import is_number_gap, is_told_gap
+from nunn.tables.writing.gaps import is_quantity_gap
 from nunn.tables.writing.readings import GAP, UNREADABLE
 
 DAY = 86_400.0
@@ -53,13 +53,10 @@ def _duration(value: Any) -> float:
     return DAY * int(days or 0) + (-clock if minus else clock)
 
 
-def is_gap(value: Any, gaps: Collection[str]) -> bool:
-    """Whether a value among times or dates is a gap."""
-    return value is None or is_number_gap(str(value)) or is_told_gap(str(value), gaps)
-
-
 def _read(cells: Cells, gaps: Collection[str], read_one: Callable[[Any], float]) -> Array:
-    return np.array([GAP if is_gap(value, gaps) else read_one(value) for value in cells.objects()])
+    return np.array(
+        [GAP if is_quantity_gap(value, gaps) else read_one(value) for value in cells.objects()]
+    )
 
 
 def read_times(cells: Cells, gaps: Collection[str]) -> Array:

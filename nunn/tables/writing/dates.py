@@ -11,7 +11,8 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.tables.cells import Cells
-from nunn.tables.writing.clocks import DAY, is_gap, seconds_since_midnight
+from nunn.tables.writing.clocks import DAY, seconds_since_midnight
+from nunn.tables.writing.gaps import is_quantity_gap
 from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 from nunn.tables.writing.variable import Way, Writing
 
@@ -144,9 +145,9 @@ class _Dates:
         return np.asarray(seconds / DAY)
 
     def _both_ways(self, value: Any, gaps: Collection[str]) -> tuple[float, float]:
-        if isinstance(value, datetime) and gaps and is_gap(value.date(), gaps):
+        if isinstance(value, datetime) and gaps and is_quantity_gap(value.date(), gaps):
             return GAP, GAP
-        if is_gap(value, gaps):
+        if is_quantity_gap(value, gaps):
             return GAP, GAP
         day_first, month_first = self._moments(value)
         days = self._days(day_first)

@@ -32,3 +32,8 @@ def shortest_number(text: str) -> str:
 def is_told_gap(text: str, gaps: Collection[str]) -> bool:
     """Whether it is one of the user's gaps, so that -200 also stands for -200.0."""
     return bool(gaps) and shortest_number(text.strip()) in map(shortest_number, gaps)
+
+
+def is_quantity_gap(value: object, gaps: Collection[str]) -> bool:
+    """Whether a value among numbers, dates or times is a gap, by any of the rules."""
+    return value is None or is_number_gap(str(value)) or is_told_gap(str(value), gaps)

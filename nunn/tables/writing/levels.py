@@ -66,8 +66,12 @@ def count_levels(cells: Cells, gaps: Collection[str], *, join: bool = True) -> L
 def is_na_a_code(texts: Collection[str]) -> bool:
     """NA beside AS and EU is North America, and beside YES and NO it is a gap."""
     others = [text for text in texts if text not in GAPS]
-    has_twin = any(re.fullmatch("[A-Z]{2}", text) for text in others)
-    return has_twin and all(map(str.isupper, others)) and not are_booleans(others)
+    return has_code_like_na(others) and all(map(str.isupper, others)) and not are_booleans(others)
+
+
+def has_code_like_na(texts: Iterable[str]) -> bool:
+    """Whether one of them is two capitals."""
+    return any(re.fullmatch("[A-Z]{2}", text) for text in texts)
 
 
 def are_booleans(texts: Iterable[str]) -> bool:

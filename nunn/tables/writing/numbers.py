@@ -11,7 +11,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.tables.cells import TEXT, Cells
-from nunn.tables.writing.gaps import is_number_gap, is_told_gap
+from nunn.tables.writing.gaps import is_quantity_gap, is_told_gap
 from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 
 MARKS = (".", ",")
@@ -132,8 +132,7 @@ def _with_mark_for_thousands(texts: Array, numbers: Array, mark: str) -> Array:
 
 def _read_one(value: Any, gaps: Collection[str]) -> tuple[float, float, str]:
     if isinstance(value, str):
-        is_gap = is_number_gap(value) or is_told_gap(value, gaps)
-        return (GAP, GAP, "") if is_gap else _read_text(value)
+        return (GAP, GAP, "") if is_quantity_gap(value, gaps) else _read_text(value)
     number = GAP if value is None else UNREADABLE
     if isinstance(value, Real | Decimal):
         with suppress(OverflowError):

@@ -155,7 +155,7 @@ def _usual_mark(column: _Read, table: Table) -> str | None:
 
 def _read(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Read:
     writing = variable.writing
-    if variable.kind in ("category", "boolean") and cells.values.dtype.kind not in "TO":
+    if variable.kind in ("category", "boolean") and not cells.may_hold_text:
         cells = cells.distinct()
     match variable.kind:
         case "number":
