@@ -68,6 +68,15 @@ def test_a_proof_that_comes_too_late_for_a_stream_is_refused(german, cli, monkey
     assert cli("predict", "m.json", "new.csv", "--decimal", ".").out.count("\n") == 2001
 
 
+def test_a_block_that_shows_nothing_keeps_the_mark_of_those_before_it(cli, monkeypatch):
+    monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1000)
+    model = quick_model({"a": [1.5, 2.0, 3.0], "b": [1.0, 2.0, 4.0], "y": [0.5, 1.5, 2.5]})
+    model.save("m.json")
+    write_table("new.tsv", {"a": ["1.234", *[2] * 2000], "b": [2] * 2001}, "\t")
+    first = cli("predict", "m.json", "new.tsv").out.splitlines()[1]
+    assert float(first) == model.predict({"a": 1.234, "b": 2})
+
+
 @pytest.mark.parametrize(
     ("trained", "fits", "value", "misfits"),
     [

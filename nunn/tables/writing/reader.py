@@ -112,7 +112,8 @@ class CellReader:
         own = self._proofs[variable.name]
         if len(own) > 1:
             return None
-        usual = variable.writing.way or _usual_mark(column, table)
+        earlier, _ = self._relied_on.get(variable.name, (None, ""))
+        usual = variable.writing.way or earlier or _usual_mark(column, table)
         proofs = own or alike
         if len(proofs) != 1 or usual in proofs:
             return usual
