@@ -1,7 +1,6 @@
 """Feedforward neural networks on pluggable compute backends."""
 
 from nunn.backend import BackendEntry, ComputeBackend
-from nunn.data.augment import Augmented
 from nunn.errors import (
     BackendError,
     ConfigError,
@@ -14,11 +13,11 @@ from nunn.errors import (
     NunnError,
     PluginError,
 )
-from nunn.exports import export
+from nunn.formats.exporting import export
+from nunn.formats.loading import load
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
-from nunn.loading import load
-from nunn.models.history import History
+from nunn.images.augment import Augmented
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.pages.live import LiveView
@@ -32,6 +31,7 @@ from nunn.tables.sources.files import read_table
 from nunn.tables.training import fit_table
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron, StepFunction
+from nunn.training.history import History
 
 __version__ = "0.2.0"
 

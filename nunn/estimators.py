@@ -8,12 +8,12 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
+from nunn.examples.dataset import row_weights
 from nunn.extras import needs_extra
-from nunn.models.dataset import row_weights
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
-from nunn.models.recipe import LayerChoice
 from nunn.plugins.selection import BackendChoice
+from nunn.runs.recipe import LayerChoice
 from nunn.tables.cells import Cells
 from nunn.tables.model import TableModel
 from nunn.tables.schema import SchemaReader

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from support import PATHS, need_backend, write_images
 
 from nunn.cli import main
-from nunn.data.images import SAMPLE
+from nunn.images.folders import SAMPLE
 from nunn.plugins.registry import registry
 
 settings.register_profile(

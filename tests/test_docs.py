@@ -13,7 +13,7 @@ from support import ROOT, need_backend, need_program, run_python
 import nunn
 from nunn.cli.config import TrainConfig
 from nunn.cli.main import nunn as command
-from nunn.data.images import SAMPLE
+from nunn.images.folders import SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

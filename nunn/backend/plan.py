@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nunn.formulas import Activation, Formula, Loss, Optimizer
 from nunn.formulas.activations import Softmax
-from nunn.formulas.stages import (
+from nunn.formulas.tracing import (
     LossInput,
     Update,
     trace_activation,

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from nunn.errors import ConfigError, MissingFileError, ModelFileError
-from nunn.loading import load
-from nunn.models.history import History
+from nunn.formats.loading import load
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
+from nunn.training.history import History
 
 TIME_SHARE = 0.05  # of training may go to checkpoints, unless every epoch is asked for
 

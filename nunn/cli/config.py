@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import Field
 
 from nunn.cli.terminal import note
-from nunn.data.augment import Distortion
-from nunn.data.images import idx_files
-from nunn.data.mnist import fetch_mnist
 from nunn.errors import ConfigError, MissingFileError
 from nunn.files import reading
+from nunn.images.augment import Distortion
+from nunn.images.folders import idx_files
+from nunn.images.mnist import fetch_mnist
 from nunn.tables.sources.files import FileOptions, parquet_files
 from nunn.tables.training import TableRecipe
 

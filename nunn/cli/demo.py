@@ -5,7 +5,7 @@ import click
 from nunn.cli.config import TrainConfig
 from nunn.cli.image_job import ImageJob
 from nunn.cli.terminal import backend_option, note, say
-from nunn.data.images import SAMPLE, image_outcome, read_images
+from nunn.images.folders import SAMPLE, image_outcome, read_images
 
 
 @click.command()

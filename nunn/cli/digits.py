@@ -11,7 +11,7 @@ from nunn.cli.outputs import check_output
 from nunn.cli.terminal import backend_option, columns, json_option, note, port_option, say, say_json
 from nunn.errors import DataError, FileError
 from nunn.files import reading, replacing
-from nunn.loading import load
+from nunn.formats.loading import load
 
 
 @click.command()
@@ -30,7 +30,7 @@ def ocr(
     model: str, images: tuple[str, ...], folder: Path | None, backend: str | None, as_json: bool
 ) -> int:
     """Read one handwritten digit from each PNG or JPEG."""
-    from nunn.data.handwriting import DigitReader, write_png
+    from nunn.images.handwriting import DigitReader, write_png
 
     reader, found, taken = DigitReader(load(model, backend)), [], list(map(Path, images))
     for number, file in enumerate(images, 1):

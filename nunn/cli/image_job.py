@@ -11,15 +11,15 @@ from nunn.cli.checkpoint import Checkpoints
 from nunn.cli.config import TABLE_KEYS, TrainConfig
 from nunn.cli.job import Job
 from nunn.cli.terminal import note
-from nunn.data.augment import Augmented
-from nunn.data.images import Images, as_inputs, image_outcome, read_images
 from nunn.errors import DataError, MissingFileError
+from nunn.images.augment import Augmented
+from nunn.images.folders import Images, as_inputs, image_outcome, read_images
 from nunn.limits import MAX_CATEGORIES
-from nunn.models.history import History
 from nunn.models.layers import Layer
 from nunn.models.model import Callback
 from nunn.models.outcome import Outcome
-from nunn.models.recipe import hold_out
+from nunn.runs.recipe import hold_out
+from nunn.training.history import History
 
 OPTIMIZER = {"name": "adamw", "learning_rate": 3e-3, "weight_decay": 0.05}
 LEAST_STEPS = 1000

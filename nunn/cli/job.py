@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from nunn.cli.checkpoint import Checkpoints
-from nunn.models.history import History
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
 from nunn.models.outcome import Outcome
 from nunn.reports.diagnosis import Diagnosis, diagnose
+from nunn.training.history import History
 
 
 class Job(ABC):

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from nunn import exports
 from nunn.cli.outputs import check_output
 from nunn.cli.terminal import columns, note, say
-from nunn.loading import load
+from nunn.formats import exporting
+from nunn.formats.loading import load
 from nunn.models.model_file import describe
 from nunn.tables.model import TableModel
 
@@ -81,5 +81,5 @@ def inspect(model_file: str) -> None:
 def export(model: str, out: str) -> None:
     """Write a model as ONNX (.onnx), a C99 header (.h) or C++ nuNN's JSON (.json)."""
     check_output(Path(out), Path(model))
-    exports.export(load(model), out)
+    exporting.export(load(model), out)
     note(f"Wrote {out}")

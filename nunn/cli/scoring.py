@@ -22,9 +22,9 @@ from nunn.cli.terminal import (
     say,
     say_json,
 )
-from nunn.data.images import image_outcome, read_images, read_pixels
 from nunn.errors import DataError
-from nunn.loading import load
+from nunn.formats.loading import load
+from nunn.images.folders import image_outcome, read_images, read_pixels
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.features import Features

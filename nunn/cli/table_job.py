@@ -10,15 +10,15 @@ from nunn.cli.config import TrainConfig
 from nunn.cli.job import Job
 from nunn.cli.terminal import columns, note
 from nunn.errors import ConfigError
-from nunn.models.history import History
 from nunn.models.model import Callback
 from nunn.models.outcome import Outcome
-from nunn.models.recipe import hold_out
 from nunn.reports.diagnosis import Diagnosis, Finding
+from nunn.runs.recipe import hold_out
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.files import read_whole
 from nunn.tables.target_values import TREND_FIT
 from nunn.tables.training import Fold, TableTraining, Trained
+from nunn.training.history import History
 
 
 class TableJob(Job):

@@ -6,7 +6,7 @@ import click
 
 from nunn.cli.outputs import check_output
 from nunn.files import replacing
-from nunn.loading import load
+from nunn.formats.loading import load
 
 
 def _draw(model_file: str, out: str | None) -> None:

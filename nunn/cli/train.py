@@ -17,12 +17,12 @@ from nunn.cli.table_job import TableJob
 from nunn.cli.terminal import backend_option, file_options, note, port_option, say
 from nunn.errors import ModelFileError
 from nunn.files import check_writable, replacing
-from nunn.loading import load
-from nunn.models.history import History
+from nunn.formats.loading import load
 from nunn.models.model import Callback
 from nunn.pages.live import LiveView
 from nunn.pages.report import report_page
 from nunn.tables.remedies import speaking
+from nunn.training.history import History
 
 
 def _run(job: Job, checkpoints: Checkpoints, port: int | None) -> History:

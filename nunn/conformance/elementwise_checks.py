@@ -15,7 +15,7 @@ from nunn.formulas.activations import Linear, Sigmoid, Softmax
 from nunn.formulas.formula import Instruction
 from nunn.formulas.losses import CrossEntropy
 from nunn.formulas.operations import arity
-from nunn.formulas.stages import Update, trace_activation_and_slope, trace_loss
+from nunn.formulas.tracing import Update, trace_activation_and_slope, trace_loss
 
 SPECIAL = [
     0,

@@ -1,1 +1,1 @@
-"""The models, and how they are trained and saved."""
+"""`MlpMatrixNN`, and what it shares with the teaching models."""

@@ -7,7 +7,7 @@ import numpy as np
 from nunn.backend.plan import Array, Weights
 from nunn.formulas import OPERATIONS, Formula
 from nunn.formulas.activations import Softmax
-from nunn.formulas.stages import trace_activation_and_slope
+from nunn.formulas.tracing import trace_activation_and_slope
 from nunn.models.layers import Layer
 
 

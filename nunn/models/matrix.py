@@ -7,13 +7,13 @@ from numpy.typing import DTypeLike
 
 from nunn.backend import ComputeBackend, Plan, Program
 from nunn.backend.default_program import DefaultProgram, compile_plan
+from nunn.examples.arrays import to_host
 from nunn.formulas import Optimizer
-from nunn.models.arrays import to_host
 from nunn.models.layers import Layer
 from nunn.models.model import Model
 from nunn.models.model_file import Document
-from nunn.models.numerical import GradientMethod, NumericalProgram
 from nunn.plugins.selection import BackendChoice, select_backend
+from nunn.training.numerical import GradientMethod, NumericalProgram
 
 
 class MlpMatrixNN(Model):

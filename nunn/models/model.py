@@ -14,19 +14,20 @@ from nunn.backend.plan import Weights
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import Column, sketch
 from nunn.errors import ConfigError, DataError, NotFiniteError
+from nunn.examples import arrays
+from nunn.examples.dataset import Dataset, blocks
+from nunn.examples.labels import as_labels, predicted_numbers, read_classes
 from nunn.formulas import Loss, Optimizer
 from nunn.formulas.activations import Sigmoid, Softmax
-from nunn.models import arrays, host, model_file
-from nunn.models.dataset import Dataset, blocks
-from nunn.models.history import History
-from nunn.models.labels import as_labels, predicted_numbers, read_classes
+from nunn.models import host, model_file
 from nunn.models.layers import Layer, draw_weights, read_dtype, read_topology
-from nunn.models.learner import Learner
 from nunn.models.model_file import Document, Place, SavedNetwork, describe
-from nunn.models.schedules import resolve_schedule
-from nunn.models.training import Training, train
 from nunn.plugins.registry import register, resolve
 from nunn.settings import whole_number
+from nunn.training.history import History
+from nunn.training.loop import Training, train
+from nunn.training.schedules import resolve_schedule
+from nunn.training.stepper import Stepper
 
 Callback = Callable[[Any, History], object]
 """Called with the model and its history after each epoch. Returning True stops training."""
@@ -88,7 +89,7 @@ class Model(ABC):
         plan = Plan.of(self.sizes, activations, self.loss, optimizer, self.dtype)
         self._program, self._plan = self._compile(plan, optimizer), plan
         self._optimizer = optimizer
-        self._learner = Learner(self._program, optimizer.learning_rate, epochs)
+        self._stepper = Stepper(self._program, optimizer.learning_rate, epochs)
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -108,7 +109,7 @@ class Model(ABC):
     @property
     def epochs_trained(self) -> int:
         """Epochs over the model's whole life, saves included."""
-        return self._learner.epochs
+        return self._stepper.epochs
 
     @property
     def is_classifier(self) -> bool:
@@ -160,11 +161,11 @@ class Model(ABC):
             if self._outputs_are_shares:
                 dataset.warn_of_unreachable_targets()
             held_out = None if validation is None else self._validation(validation, dataset)
-            classes, steps = self.classes, self._learner.steps
+            classes, steps = self.classes, self._stepper.steps
             self.classes, self._fits = dataset.classes, self._fits + 1
             try:
                 return train(
-                    self._learner,
+                    self._stepper,
                     training,
                     dataset,
                     held_out,
@@ -175,7 +176,7 @@ class Model(ABC):
                 )
             finally:
                 self._fits -= 1
-                if self._learner.steps == steps:  # a refused call must not fix the labels
+                if self._stepper.steps == steps:  # a refused call must not fix the labels
                     self.classes = classes
 
     def train_batch(
@@ -184,7 +185,7 @@ class Model(ABC):
         """One update, averaged over these rows. Returns their mean loss before it."""
         with self._lock:
             dataset = self._dataset(x, y, sample_weight)
-            loss = self._learner.step(dataset)
+            loss = self._stepper.step(dataset)
             self.classes = dataset.classes
             return loss
 
@@ -223,7 +224,7 @@ class Model(ABC):
         with self._lock:
             dataset = self._dataset(x, y, sample_weight)
             dataset.refuse_not_finite()
-            return self._learner.cost(dataset)
+            return self._stepper.cost(dataset)
 
     def gradients(
         self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -263,7 +264,7 @@ class Model(ABC):
                     "or stop from the callback and call fit again"
                 )
             parameters = self._program.read()[0]
-            self._start(resolve(Optimizer, optimizer), self._learner.epochs)
+            self._start(resolve(Optimizer, optimizer), self._stepper.epochs)
             state = np.zeros(self._plan.state_shape, self.dtype)
             state[0] = parameters
             self._program.write(state)
@@ -299,7 +300,7 @@ class Model(ABC):
     def _take_state(self, other: "Model") -> None:
         """Go on from where a model of the same shape and optimizer is."""
         self._program.write(other._program.read())
-        self._learner.epochs, self._learner.steps = other._learner.epochs, other._learner.steps
+        self._stepper.epochs, self._stepper.steps = other._stepper.epochs, other._stepper.steps
 
     def _formulas(self) -> list[Any]:
         return [*(layer.activation for layer in self.layers), self.loss, self.optimizer]
@@ -339,8 +340,8 @@ class Model(ABC):
                 "optimizer": describe(self.optimizer),
                 "plugins": model_file.plugin_owners(self._formulas()),
                 "seed": self.seed,
-                "epochs": self._learner.epochs,
-                "steps": self._learner.steps,
+                "epochs": self._stepper.epochs,
+                "steps": self._stepper.steps,
                 "classes": self.classes and list(self.classes),
                 "notes": model_file.checked_notes(self.notes),
                 "options": self._options(),
@@ -363,7 +364,7 @@ class Model(ABC):
             classes=saved.classes,
         )
         model._program.write(saved.state(model._plan))
-        model._learner.epochs, model._learner.steps = saved.epochs, saved.steps
+        model._stepper.epochs, model._stepper.steps = saved.epochs, saved.steps
         model.notes = saved.notes
         return model
 

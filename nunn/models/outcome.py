@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nunn.backend import Array
-from nunn.models.labels import predicted_numbers
+from nunn.examples.labels import predicted_numbers
 from nunn.models.scores import as_probabilities, classification_scores, regression_scores
 
 

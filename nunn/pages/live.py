@@ -11,12 +11,12 @@ from nunn.backend.plan import Weights
 from nunn.drawing.curves import curves_svg
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import colours, sketch
-from nunn.models import arrays
-from nunn.models.history import History
+from nunn.examples import arrays
 from nunn.models.host import layer_outputs
 from nunn.models.model import Model
 from nunn.pages.markup import card, page, tiles
 from nunn.pages.server import PageServer
+from nunn.training.history import History
 
 TIME_SHARE = 0.02  # of training may go to copying weights and drawing them
 SHORTEST_GAP, WATCHED_FOR = 0.15, 2.0  # seconds between frames, and after a page last asked

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nunn.data.handwriting import SIDE, DigitReader
+from nunn.images.handwriting import SIDE, DigitReader
 from nunn.pages.markup import card, page, picture
 from nunn.pages.server import PageServer
 

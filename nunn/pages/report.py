@@ -8,11 +8,11 @@ import numpy as np
 from nunn.drawing.curves import Chart, curves_svg
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import short
-from nunn.models.history import History
 from nunn.models.outcome import Outcome
 from nunn.models.scores import confusion_matrix
 from nunn.pages.markup import card, page, tiles
 from nunn.reports.diagnosis import Diagnosis
+from nunn.training.history import History
 
 MOST_CLASSES, MOST_MISTAKES, MOST_POINTS = 30, 24, 3000
 

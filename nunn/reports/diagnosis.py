@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nunn.backend import Array
+from nunn.examples.arrays import to_host
 from nunn.formulas import OPERATIONS, trace
 from nunn.formulas.activations import Sigmoid
 from nunn.formulas.losses import CrossEntropy
-from nunn.models.arrays import to_host
-from nunn.models.history import History
 from nunn.models.host import layer_outputs
 from nunn.models.model import Model
+from nunn.training.history import History
 
 SAMPLE_ROWS = 1000
 _STEEPEST = {"sigmoid": 0.25, "tanh": 1.0}

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from nunn.backend import Array
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
-from nunn.models.numerical import GradientMethod
+from nunn.training.numerical import GradientMethod
 
 SAMPLE = 200  # of a larger layer's weights, and of its biases
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from nunn.backend import Array
-from nunn.models.arrays import LazyRows
+from nunn.examples.arrays import LazyRows
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.threads import Result, map_in_threads

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.models.labels import Label
+from nunn.examples.labels import Label
 from nunn.tables import scaling
 from nunn.tables.columns import Column
 from nunn.tables.features import Features

@@ -12,8 +12,8 @@ from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import Column as Drawn
 from nunn.drawing.sketch import sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
+from nunn.examples.labels import as_labels
 from nunn.models import model_file
-from nunn.models.labels import as_labels
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model_file import Document
 from nunn.models.outcome import Outcome

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from nunn.backend import Array
-from nunn.models.labels import Label
+from nunn.examples.labels import Label
 from nunn.models.outcome import Outcome
 from nunn.models.scores import as_probabilities
 from nunn.tables.features import Features

@@ -9,8 +9,8 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
+from nunn.examples.labels import Label
 from nunn.limits import MAX_CATEGORIES
-from nunn.models.labels import Label
 from nunn.settings import suggest
 from nunn.tables.cells import Cells
 from nunn.tables.kinds import guess_kind, writing_of

@@ -11,15 +11,14 @@ from pydantic import Field
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
+from nunn.examples.dataset import row_weights
 from nunn.extras import needs_extra
 from nunn.formulas import Loss
-from nunn.models.dataset import row_weights
-from nunn.models.history import History
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.outcome import Outcome
-from nunn.models.recipe import Recipe
 from nunn.plugins.registry import resolve
+from nunn.runs.recipe import Recipe
 from nunn.tables.features import Features
 from nunn.tables.inference import Told, infer
 from nunn.tables.model import TableModel, target_outputs
@@ -27,6 +26,7 @@ from nunn.tables.sources.objects import as_table
 from nunn.tables.table import CellOptions, Table
 from nunn.tables.target_values import with_true_mean
 from nunn.tables.targets import Target
+from nunn.training.history import History
 
 HIDDEN = (128, 128)
 OPTIMIZER: dict[str, Any] = {
@@ -173,7 +173,7 @@ class TableTraining:
             trained = joblib.Parallel(self.recipe.n_jobs, prefer="threads")(calls)
         except KeyboardInterrupt:  # networks that never started would only blur the others
             started = [
-                [net for net in nets if net._learner.steps] or nets for nets in self.model.networks
+                [net for net in nets if net._stepper.steps] or nets for nets in self.model.networks
             ]
             self.model.networks = started
             raise

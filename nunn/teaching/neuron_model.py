@@ -85,7 +85,7 @@ class NeuronModel(Model):
         }
         model = cls._build([net.inputs, *net.layers], {"step": {}}, None, **common)
         model.set_weights(net.get_weights())
-        model.notes, model._learner.epochs = dict(net.notes), net.epochs_trained
+        model.notes, model._stepper.epochs = dict(net.notes), net.epochs_trained
         if optimizer:
             model._take_state(net)
         return model

@@ -43,7 +43,7 @@ def test_no_races_or_stray_accesses():
 
 def test_data_larger_than_the_device_is_fed_in_blocks(monkeypatch):
     (x, y), whole, fed = examples(300), network(backend="opencl"), network(backend="opencl")
-    monkeypatch.setattr("nunn.models.arrays.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("nunn.examples.arrays.BLOCK_BYTES", 2000)
     fed.backend.driver.data_bytes = 2000
     assert whole.fit(x, y, batch_size=16).loss == pytest.approx(fed.fit(x, y, batch_size=16).loss)
     assert bits(whole) == bits(fed)

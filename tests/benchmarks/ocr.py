@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import nunn
-from nunn.data.handwriting import DigitReader
-from nunn.data.images import read_images
+from nunn.images.folders import read_images
+from nunn.images.handwriting import DigitReader
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from handwriting import drawn, encoded, on_a_page, photographed

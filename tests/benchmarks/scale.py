@@ -9,7 +9,7 @@ from pathlib import Path
 
 IMAGES = """
 import numpy as np, pathlib, sys
-from nunn.data.images import read_images
+from nunn.images.folders import read_images
 for name, array in zip(["images", "labels"], read_images(pathlib.Path(sys.argv[1]), "train")):
     array = np.concatenate([array.astype("u1")] * {times})
     header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()

@@ -63,8 +63,8 @@ def examples(work, mnist):
     """Digits for a 784-input network. Others learn to imitate a small random network."""
     inputs, outputs = work.sizes[0], work.sizes[-1]
     if (inputs, outputs) == (784, 10):
-        from nunn.data.images import Pixels, read_images
-        from nunn.data.mnist import fetch_mnist
+        from nunn.images.folders import Pixels, read_images
+        from nunn.images.mnist import fetch_mnist
 
         pixels, labels = read_images(Path(mnist) if mnist else fetch_mnist(print), "train")
         x, scores = Pixels(pixels, "float32")[: work.rows], np.eye(10)[labels[: work.rows]]

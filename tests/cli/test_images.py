@@ -11,7 +11,7 @@ import pytest
 from support import ROOT, bits, need_backend, write_images
 
 import nunn
-from nunn.data.images import SAMPLE
+from nunn.images.folders import SAMPLE
 
 
 def test_the_demo_learns_digits_on_c(cli):

@@ -328,7 +328,7 @@ def test_a_table_model_predicts_with_the_base_install_alone(cli):
 
 
 def test_validation_rows_do_not_leak(cli):
-    from nunn.models.recipe import hold_out
+    from nunn.runs.recipe import hold_out
 
     kept, held = hold_out(len(FRAME), 0.2, 0)
     FRAME.iloc[kept].to_csv("kept.csv", index=False)

@@ -8,7 +8,7 @@ import pytest
 from support import network, write_table
 
 import nunn
-from nunn.data.images import SAMPLE, read_images
+from nunn.images.folders import SAMPLE, read_images
 
 
 @pytest.fixture

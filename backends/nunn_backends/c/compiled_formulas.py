@@ -6,7 +6,7 @@ from functools import cache
 from nunn.errors import ConfigError
 from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Formula, render
 from nunn.formulas.operations import arity
-from nunn.formulas.stages import Update, trace_activation, trace_activation_and_slope, trace_loss
+from nunn.formulas.tracing import Update, trace_activation, trace_activation_and_slope, trace_loss
 
 OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
 

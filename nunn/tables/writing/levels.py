@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 
 from nunn.backend import Array
-from nunn.models.labels import Label
+from nunn.examples.labels import Label
 from nunn.tables.cells import Cells
 from nunn.tables.writing.gaps import GAPS, is_told_gap, is_usual_gap, shortest_number
 from nunn.tables.writing.readings import GAP, UNREADABLE

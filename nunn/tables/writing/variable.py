@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from nunn.models.labels import Label
+from nunn.examples.labels import Label
 from nunn.settings import Settings
 
 Kind = Literal["number", "boolean", "date", "time", "duration", "category"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
-from nunn.models.arrays import LazyRows
+from nunn.examples.arrays import LazyRows
 
 Label = str | bool | int | float
 

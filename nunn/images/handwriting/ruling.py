@@ -6,10 +6,10 @@ Upright lines are found as level ones are, in the transposed picture.
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.desk import Page
-from nunn.data.handwriting.fan import ECHO, WIDEST, find_fan
-from nunn.data.handwriting.filters import blurred, closed, deviation, opened, runs, softened
-from nunn.data.handwriting.lines import Line, lines_along, measured
+from nunn.images.handwriting.desk import Page
+from nunn.images.handwriting.fan import ECHO, WIDEST, find_fan
+from nunn.images.handwriting.filters import blurred, closed, deviation, opened, runs, softened
+from nunn.images.handwriting.lines import Line, lines_along, measured
 
 SMALLEST_PICTURE = 12  # pixels
 MOST_SKEW = 0.2  # how far in slope the two directions may be from a right angle

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import idx_bytes
 
 import nunn
-from nunn.data import mnist
-from nunn.data.idx import read_idx
-from nunn.data.images import read_images
+from nunn.images import mnist
+from nunn.images.folders import read_images
+from nunn.images.idx import read_idx
 
 PIXELS = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
 GOOD = idx_bytes(PIXELS)

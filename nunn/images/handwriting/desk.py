@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.filters import blurred, deviation, fitted, largest, resized, smallest
+from nunn.images.handwriting.filters import blurred, deviation, fitted, largest, resized, smallest
 
 SEARCH_SIDE = 100  # pixels of the small copy in which edges are sought
 SMALLEST_PICTURE = 24  # pixels

@@ -8,7 +8,7 @@ import numpy as np
 
 from nunn.backend.plan import Weights
 from nunn.errors import ModelFileError, NunnError
-from nunn.models.arrays import fill_weights
+from nunn.examples.arrays import fill_weights
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model

@@ -12,16 +12,16 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
+from nunn.examples.labels import predicted_numbers
 from nunn.extras import needs_extra
 from nunn.limits import MAX_IMAGE_PIXELS
-from nunn.models.labels import predicted_numbers
 from nunn.models.model import Model
 from nunn.models.scores import as_probabilities
 
 with needs_extra("images"):
     from PIL import Image, ImageOps
 
-    from nunn.data.handwriting.digit import SIDE, digit_pixels
+    from nunn.images.handwriting.digit import SIDE, digit_pixels
 
 __all__ = ["SIDE", "DigitReader", "Reading", "write_png"]
 

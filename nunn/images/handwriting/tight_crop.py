@@ -3,10 +3,10 @@
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.filters import extent, largest
-from nunn.data.handwriting.ink import RIM, Writing, pen_width
-from nunn.data.handwriting.lines import Line, covered
-from nunn.data.handwriting.ruling import Ruling, has_family
+from nunn.images.handwriting.filters import extent, largest
+from nunn.images.handwriting.ink import RIM, Writing, pen_width
+from nunn.images.handwriting.lines import Line, covered
+from nunn.images.handwriting.ruling import Ruling, has_family
 
 BLOT = 0.33  # no stroke is as thick, as a share of the digit's size
 TOUCHING = 0.02  # a gap that counts as none, as a share of the picture's longer side

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.desk import Page, without_desk
-from nunn.data.handwriting.filters import bounds, fitted, largest, smallest
-from nunn.data.handwriting.ink import Writing, find_writing, pen_width
-from nunn.data.handwriting.ruling import Ruling, has_family
-from nunn.data.handwriting.tight_crop import is_cut, strokes_among
+from nunn.images.handwriting.desk import Page, without_desk
+from nunn.images.handwriting.filters import bounds, fitted, largest, smallest
+from nunn.images.handwriting.ink import Writing, find_writing, pen_width
+from nunn.images.handwriting.ruling import Ruling, has_family
+from nunn.images.handwriting.tight_crop import is_cut, strokes_among
 
 SIDE, BOX = 28, 20
 THINNEST, STROKE, THICKEST = 0.085, 0.115, 0.2  # as shares of the digit's size

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from nunn.errors import ConfigError
-from nunn.exports.c_header import c_header
-from nunn.exports.cpp_json import cpp_json
 from nunn.extras import needs_extra
 from nunn.files import StrPath, replacing
+from nunn.formats.c_header import c_header
+from nunn.formats.cpp_writer import cpp_json
 from nunn.models.model import Model
 from nunn.tables.model import TableModel
 
@@ -18,7 +18,7 @@ def export(model: Model | TableModel, path: StrPath) -> None:
     match Path(path).suffix.lower():
         case ".onnx":
             with needs_extra("onnx"):
-                from nunn.exports.onnx_graph import onnx_bytes
+                from nunn.formats.onnx_graph import onnx_bytes
             content = onnx_bytes(model)
         case ".h":
             content = c_header(model, Path(path).stem).encode()

@@ -10,11 +10,11 @@ from nunn.errors import ConfigError
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
-from nunn.models.numerical import GradientMethod
-from nunn.models.schedules import resolve_schedule
 from nunn.plugins.registry import resolve
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import Settings
+from nunn.training.numerical import GradientMethod
+from nunn.training.schedules import resolve_schedule
 
 
 class LayerChoice(Settings):

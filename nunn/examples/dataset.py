@@ -8,7 +8,7 @@ import numpy as np
 
 from nunn.backend import Array, Plan, Rows
 from nunn.errors import DataError
-from nunn.models.arrays import (
+from nunn.examples.arrays import (
     Adopt,
     LazyRows,
     as_array,
@@ -20,7 +20,7 @@ from nunn.models.arrays import (
     is_ready,
     refuse_not_finite,
 )
-from nunn.models.labels import Label, OneHot, class_numbers, is_text, learn_classes
+from nunn.examples.labels import Label, OneHot, class_numbers, is_text, learn_classes
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
 CALL_FLOPS = 4e9  # one call into a backend stays this short, so that Ctrl-C gets through

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.models.arrays import LazyRows
+from nunn.examples.arrays import LazyRows
 from nunn.settings import Settings
 
 WARPS = 32  # in each epoch. Rows share them, so that one lookup moves many images.

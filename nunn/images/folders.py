@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.idx import read_idx
 from nunn.errors import DataError, MissingFileError
-from nunn.models.arrays import LazyRows
-from nunn.models.labels import class_numbers
+from nunn.examples.arrays import LazyRows
+from nunn.examples.labels import class_numbers
+from nunn.images.idx import read_idx
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 

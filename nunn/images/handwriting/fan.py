@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.filters import centred, opened, pooled, runs, softened
+from nunn.images.handwriting.filters import centred, opened, pooled, runs, softened
 
 STEEPEST = 0.5  # a slope of 27 degrees
 MOST_SPREAD = 0.2  # the change of slope from one side of the picture to the other

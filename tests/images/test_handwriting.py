@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageOps
 from support import bits, network
 
 import nunn
-from nunn.data.handwriting import DigitReader
-from nunn.data.images import SAMPLE, read_images
+from nunn.images.folders import SAMPLE, read_images
+from nunn.images.handwriting import DigitReader
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_the_command(digit_model, cli, monkeypatch):
     assert "(unsure)" in cli("ocr", "untrained.json", "seven.png").out
     network().save("small.json")
     assert "5 inputs, not the 784" in cli("ocr", "small.json", "seven.png", status=1).err
-    monkeypatch.setattr("nunn.data.handwriting.MAX_IMAGE_PIXELS", 1000)
+    monkeypatch.setattr("nunn.images.handwriting.MAX_IMAGE_PIXELS", 1000)
     assert "shrink or crop" in cli("ocr", digit_model, "seven.png", status=1).err
 
 

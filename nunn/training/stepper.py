@@ -9,8 +9,8 @@ import numpy as np
 
 from nunn.backend import Array, Program, Steps
 from nunn.errors import DivergenceError, NotFiniteError
-from nunn.models.arrays import block_rows
-from nunn.models.dataset import CALL_FLOPS, Dataset, blocks
+from nunn.examples.arrays import block_rows
+from nunn.examples.dataset import CALL_FLOPS, Dataset, blocks
 
 CALL_SECONDS = 0.15  # Ctrl-C is seen between calls into the backend
 MAX_STEPS_A_CALL = 1 << 15
@@ -31,7 +31,7 @@ def shuffled(rows: int, seed: int, epoch: int) -> Array:
     return np.random.Generator(np.random.SFC64([seed, epoch])).permutation(rows)
 
 
-class Learner:
+class Stepper:
     """Counts epochs and steps, and keeps the weights sound."""
 
     def __init__(self, program: Program, rate: float, epochs: int = 0, steps: int = 0) -> None:

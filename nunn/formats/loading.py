@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from nunn.data import cpp_files
 from nunn.errors import ConfigError, DataError, ModelFileError
+from nunn.formats import cpp_reader
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import BackendChoice, named_backend
@@ -20,11 +20,11 @@ _KINDS: dict[str, Any] = {
 
 def _read(place: model_file.Place, backend: BackendChoice) -> Any:
     content = model_file.read_content(place)
-    parse = cpp_files.parse_net_text if cpp_files.is_net_text(content) else model_file.parse_json
+    parse = cpp_reader.parse_net_text if cpp_reader.is_net_text(content) else model_file.parse_json
     document = parse(content)
     del content  # it can be large
-    if cpp_files.is_cpp_json(document):
-        return cpp_files.read_cpp_model(document, backend)
+    if cpp_reader.is_cpp_json(document):
+        return cpp_reader.read_cpp_model(document, backend)
     kind, version, body = model_file.split_header(document)
     if str(kind) not in _KINDS:
         raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")

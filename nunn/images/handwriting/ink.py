@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.filters import (
+from nunn.images.handwriting.filters import (
     blurred,
     bounds,
     closed,
@@ -14,8 +14,8 @@ from nunn.data.handwriting.filters import (
     largest,
     resized,
 )
-from nunn.data.handwriting.lines import Line, covered
-from nunn.data.handwriting.ruling import FAMILY, Ruling
+from nunn.images.handwriting.lines import Line, covered
+from nunn.images.handwriting.ruling import FAMILY, Ruling
 
 LEAST_CONTRAST = 0.06  # of ink against paper, where black on white is 1
 RESIDUE = 0.4  # the share of an erased line's darkness that may be left beside it

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.data.handwriting.fan import FAINTEST, WIDEST, Fan, outwards
-from nunn.data.handwriting.filters import (
+from nunn.images.handwriting.fan import FAINTEST, WIDEST, Fan, outwards
+from nunn.images.handwriting.filters import (
     centred,
     deviation,
     opened,

@@ -12,12 +12,12 @@ import numpy as np
 from pydantic import Field
 
 from nunn.errors import ConfigError
-from nunn.models.arrays import LazyRows
-from nunn.models.dataset import Dataset
-from nunn.models.history import Ending, History
-from nunn.models.learner import Learner, shuffled
-from nunn.models.schedules import Schedule
+from nunn.examples.arrays import LazyRows
+from nunn.examples.dataset import Dataset
 from nunn.settings import Settings
+from nunn.training.history import Ending, History
+from nunn.training.schedules import Schedule
+from nunn.training.stepper import Stepper, shuffled
 
 
 class Training(Settings):
@@ -53,7 +53,7 @@ def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
 
 
 def train(
-    learner: Learner,
+    stepper: Stepper,
     training: Training,
     dataset: Dataset,
     validation: Dataset | None,
@@ -75,23 +75,23 @@ def train(
     done = len(history.loss)
     if done and training.patience and history.best_epoch != done:
         raise ConfigError("with patience, a run can only be resumed from its best epoch")
-    best = learner.checkpoint() if done and training.patience else None
+    best = stepper.checkpoint() if done and training.patience else None
     history.stopped_by = training.ending(history) if done else None
-    run = range(learner.epochs - done, learner.epochs - done + training.epochs)
+    run = range(stepper.epochs - done, stepper.epochs - done + training.epochs)
     factors = partial(training.schedule.factors, run=run)
     batch_size = min(training.batch_size, dataset.size)
-    loaded = learner.load(dataset)
+    loaded = stepper.load(dataset)
     with _progress_bar(dataset.size * (training.epochs - done), progress) as bar:
         advance = (lambda rows: None) if bar is None else bar.update
         while history.stopped_by is None:
             started = time.perf_counter()
-            rows, number = dataset.size, learner.epochs + 1
+            rows, number = dataset.size, stepper.epochs + 1
             order = shuffled(rows, seed, number) if training.shuffle else np.arange(rows)
             if isinstance(dataset.x, LazyRows):
                 dataset.x.begin_epoch(seed, number)
-            loss = learner.epoch(dataset, loaded, order, batch_size, factors, advance)
+            loss = stepper.epoch(dataset, loaded, order, batch_size, factors, advance)
             if validation is not None:
-                cost = learner.cost(validation)
+                cost = stepper.cost(validation)
                 history.validation_loss.append(math.inf if math.isnan(cost) else cost)
             history.loss.append(loss)
             history.seconds.append(time.perf_counter() - started)
@@ -99,10 +99,10 @@ def train(
             if training.patience and (
                 not history.best_epoch or costs[-1] < costs[history.best_epoch - 1]
             ):
-                best, history.best_epoch = learner.checkpoint(), len(history.loss)
+                best, history.best_epoch = stepper.checkpoint(), len(history.loss)
             if bar is not None:
                 bar.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
             history.stopped_by = "callback" if after_epoch(history) else training.ending(history)
     if best is not None:
-        learner.rollback(best)
+        stepper.rollback(best)
     return history

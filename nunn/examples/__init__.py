@@ -1,0 +1,1 @@
+"""Arrays, labels and row weights, checked once on the way in."""

@@ -1,0 +1,1 @@
+"""Opening model files, and writing models in other programs' formats."""

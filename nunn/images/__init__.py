@@ -1,0 +1,1 @@
+"""Images: IDX files, augmentation, handwriting, and their model and recipe."""

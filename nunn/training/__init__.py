@@ -1,0 +1,1 @@
+"""Training one network: the loop over epochs, its schedules and its history."""
