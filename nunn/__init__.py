@@ -18,6 +18,7 @@ from nunn.formats.loading import load
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
 from nunn.images.augment import Augmented
+from nunn.images.model import ImageModel
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.pages.live import LiveView
@@ -27,8 +28,8 @@ from nunn.plugins.selection import get_backend
 from nunn.reports.diagnosis import diagnose
 from nunn.reports.gradient_check import check_gradients
 from nunn.tables.model import TableModel
+from nunn.tables.run import fit_table
 from nunn.tables.sources.files import read_table
-from nunn.tables.training import fit_table
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron, StepFunction
 from nunn.training.history import History
@@ -49,6 +50,7 @@ __all__ = [
     "FileError",
     "FormulaError",
     "History",
+    "ImageModel",
     "Layer",
     "LiveView",
     "Loss",

@@ -9,6 +9,14 @@ class ConfigError(NunnError, ValueError):
     """A setting, name or argument is wrong."""
 
 
+class KeywordError(ConfigError, TypeError):
+    """A function was given a keyword that it does not take."""
+
+
+class FixedSettingError(ConfigError, AttributeError):
+    """Something was assigned to a setting that cannot change."""
+
+
 class DataError(NunnError, ValueError):
     """Inputs, targets or a data file cannot be used."""
 

@@ -14,14 +14,16 @@ from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import BackendChoice
 from nunn.runs.recipe import LayerChoice
+from nunn.settings import checks_keywords
 from nunn.tables.cells import Cells
 from nunn.tables.model import TableModel
+from nunn.tables.recipe import HIDDEN, OPTIMIZER, TableRecipe
+from nunn.tables.run import TableRun
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.frames import is_frame
 from nunn.tables.sources.objects import as_table
 from nunn.tables.sources.values import cells_of_values
 from nunn.tables.table import Table
-from nunn.tables.training import HIDDEN, OPTIMIZER, TableRecipe, TableTraining
 
 with needs_extra("estimators"):
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -55,6 +57,7 @@ def _target_columns(y: Array, inputs: Table) -> dict[str, Cells]:
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     model_: TableModel
 
+    @checks_keywords
     def __init__(
         self,
         hidden_layer_sizes: tuple[int, ...] = HIDDEN,
@@ -73,11 +76,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         n_jobs: int | None = -1,
         random_state: Any = 0,
     ) -> None:
-        self.hidden_layer_sizes, self.activation = hidden_layer_sizes, activation
-        self.learning_rate, self.weight_decay, self.loss = learning_rate, weight_decay, loss
-        self.epochs, self.batch_size, self.folds = epochs, batch_size, folds
-        self.columns, self.gaps, self.decimal = columns, gaps, decimal
-        self.backend, self.n_jobs, self.random_state = backend, n_jobs, random_state
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.loss = loss
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.folds = folds
+        self.columns = columns
+        self.gaps = gaps
+        self.decimal = decimal
+        self.backend = backend
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,11 +137,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         table = replace(inputs, columns=inputs.columns | targets)
         if is_fresh:
             recipe = self._recipe(inputs, "classification" if classes else "regression")
-            given = {"classes": classes, "is_sample": partial, "keep_constants": True}
-            job = TableTraining(table, list(targets), recipe, weights, **given)
+            given: dict[str, Any] = {
+                "classes": classes,
+                "is_sample": partial,
+                "keep_constants": True,
+            }
+            run = TableRun(table, list(targets), recipe, weights, **given)
             if not partial:
-                self.histories_ = job.run()
-            self.model_ = job.model
+                run.train()
+                self.histories_ = run.histories
+            self.model_ = run.model
         if partial:
             self._one_epoch(table, weights)
         return self
@@ -167,6 +184,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     classes_: Array
 
+    @checks_keywords
     def __init__(
         self,
         hidden_layer_sizes: tuple[int, ...] = HIDDEN,
@@ -204,10 +222,12 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         )
         self.class_weight = class_weight
 
+    @checks_keywords
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from the start."""
         return self._fit_labels(X, y, sample_weight, None, partial=False)
 
+    @checks_keywords
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One more epoch. The first call fixes the preprocessing, and needs all the `classes`."""
         known = getattr(self, "classes_", None)
@@ -254,10 +274,12 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 class NunnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """The average of `folds` networks for each target. `model_` is the `TableModel`."""
 
+    @checks_keywords
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from the start."""
         return self._fit(X, self._values(y), sample_weight, None, partial=False)
 
+    @checks_keywords
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch. The first call fixes the preprocessing."""
         return self._fit(X, self._values(y), sample_weight, None, partial=True)
@@ -273,6 +295,7 @@ class NunnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
 
+@checks_keywords
 def from_sklearn(mlp: Any, backend: BackendChoice = None) -> MlpMatrixNN:
     """A fitted MLPClassifier or MLPRegressor as a network with the same outputs."""
     if not hasattr(mlp, "coefs_"):

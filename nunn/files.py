@@ -13,7 +13,8 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def _explained(action: str, path: StrPath, remedy: str) -> Iterator[None]:
+def explained(action: str, path: StrPath, remedy: str) -> Iterator[None]:
+    """Turn an error of the operating system into one that names the file and the remedy."""
     try:
         yield
     except FileError:
@@ -26,14 +27,14 @@ def _explained(action: str, path: StrPath, remedy: str) -> Iterator[None]:
 @contextmanager
 def reading(path: StrPath) -> Iterator[IO[bytes]]:
     """Open a file to read its bytes."""
-    with _explained("read", path, "Check the path."), Path(path).open("rb") as stream:
+    with explained("read", path, "Check the path."), Path(path).open("rb") as stream:
         yield stream
 
 
 @contextmanager
 def _draft(path: StrPath) -> Iterator[tuple[Path, Path]]:
     """The file that `path` leads to, and an unused name beside it that is cleared afterwards."""
-    with _explained("write", path, "Choose a file in a folder that exists, with room to write."):
+    with explained("write", path, "Choose a file in a folder that exists, with room to write."):
         target = Path(os.path.realpath(path))
         if target.exists() and not target.is_file():
             raise FileError(f"cannot write {path}: it is a folder or a device. Name a file.")

@@ -1,21 +1,67 @@
 """The base of all configuration: frozen, strict about keys, with errors that say what to fix."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
+from functools import wraps
 from numbers import Integral
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nunn.errors import ConfigError
+from nunn.errors import ConfigError, KeywordError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# Words that people bring from other libraries, and where each belongs here, best first.
+_OTHER_WORDS = {
+    "lr": ["learning_rate", "optimizer"],
+    "learning_rate": ["optimizer"],
+    "momentum": ["optimizer"],
+    "weight_decay": ["optimizer"],
+    "random_state": ["seed"],
+    "seed": ["random_state"],
+    "max_iter": ["epochs"],
+    "verbose": ["progress"],
+}
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The likely meaning of a misspelt word, and the choices."""
     choices = sorted(known)
-    likely = get_close_matches(word.lower(), choices, n=1)
+    if not choices:
+        return "It takes none"
+    likely = [name for name in _OTHER_WORDS.get(word, []) if name in choices]
+    likely += get_close_matches(word.lower(), choices, n=1)
     guess = f"Did you mean '{likely[0]}'? " if likely else ""
-    return f"{guess}Choose from: {', '.join(choices)}" if choices else "It takes none"
+    return f"{guess}Choose from: {', '.join(choices)}"
+
+
+def keywords_of(function: Callable[..., Any]) -> set[str]:
+    """The names of a function's arguments."""
+    return set(inspect.signature(function).parameters) - {"self", "cls"}
+
+
+def refuse_unknown(keywords: Iterable[str], known: Collection[str], function: str) -> None:
+    """Raise an error that gives the likely name, if a keyword is not known."""
+    for keyword in keywords:
+        if keyword not in known:
+            raise KeywordError(f"{function} has no argument '{keyword}'. {suggest(keyword, known)}")
+
+
+def checks_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Makes a wrong keyword to a public function a `ConfigError` that gives the likely name."""
+    known = keywords_of(function)
+
+    @wraps(function)
+    def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if keywords:
+            name = type(arguments[0]).__name__ if function.__name__ == "__init__" else None
+            refuse_unknown(keywords, known, name or function.__name__)
+        return function(*arguments, **keywords)
+
+    return checked
 
 
 class Settings(BaseModel):
@@ -69,7 +115,7 @@ def name_and_options(choice: object) -> tuple[str, dict[str, Any]]:
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
     """Check an argument that counts something."""
-    if isinstance(value, Integral) and least <= int(value) <= (most or int(value)):
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
         return int(value)
-    span = f"from {least} to {most:,}" if most else f"of at least {least}"
+    span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
     raise ConfigError(f"{name} must be a whole number {span}, not {value!r:.60}")

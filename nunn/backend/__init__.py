@@ -1,23 +1,31 @@
 """Everything that the author of a backend needs."""
 
 from nunn.backend.entry import Auto, BackendEntry
-from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined, Reduction, Shape
-from nunn.backend.plan import Array, Plan
+from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined
+from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import Program, Rows, Steps, require_finite
 from nunn.extras import install_hint
+from nunn.network.algebra import Array, Reduction, Shape
+from nunn.network.dropout import Dropout
+from nunn.network.scaling import FROM_STANDARD, TO_STANDARD, Scaling
 from nunn.settings import Settings
 
 __all__ = [
+    "DENSE_CHAIN",
+    "FROM_STANDARD",
     "INTERFACE_VERSION",
+    "TO_STANDARD",
     "Array",
     "Auto",
     "BackendEntry",
     "ComputeBackend",
     "Declined",
+    "Dropout",
     "Plan",
     "Program",
     "Reduction",
     "Rows",
+    "Scaling",
     "Settings",
     "Shape",
     "Steps",

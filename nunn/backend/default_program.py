@@ -1,35 +1,24 @@
-"""Backpropagation in matrix form, built from the eight array methods of any backend.
+"""The program that runs any plan on the eight array methods of any backend."""
 
-With one example in each row, a step is the same four equations as for a single neuron:
-
-    forward    a = f(z), with z = a_before Wᵀ + b
-    output     δ = ∂loss/∂z
-    backward   δ_before = (δ W) ⊙ f'(z_before)
-    gradient   ∂W = δᵀ a_before, and ∂b = the sum of δ's rows
-"""
-
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from nunn.backend.backpropagation import Batch, backpropagate, clip, row_losses
 from nunn.backend.interface import ComputeBackend, Declined
-from nunn.backend.plan import Array, Plan
+from nunn.backend.plan import Plan
 from nunn.backend.program import SMALLEST_MOMENT, Program, Rows, Steps, require_finite
-from nunn.formulas import exp, log, trace, where
-
-ADD = trace(lambda a, b: a + b, 2)
-MULTIPLY = trace(lambda a, b: a * b, 2)
-DIVIDE = trace(lambda a, b: a / b, 2)
-SHIFT_AND_EXP = trace(lambda z, top: (z - top, exp(z - top)), 2)
-SUBTRACT_LOG = trace(lambda z, total: z - log(total), 2)
-THROUGH_SOFTMAX = trace(lambda g, p, total: g - p * total, 3)
-WEIGH = trace(lambda loss, delta, weight, share: (loss * weight, delta * (weight * share)), 4)
+from nunn.backend.recording import Recording, Slot
+from nunn.formulas import trace, where
+from nunn.network import passes
+from nunn.network.algebra import Array
+from nunn.network.chain import Place
 
 # A moment that only decays goes subnormal and sticks there, which slows a processor many times.
 FLUSH = trace(lambda moment: where(abs(moment) < SMALLEST_MOMENT, 0, moment), 1)
 FLUSH_EVERY = 16
 BLOCK_ROWS = 1024  # for prediction and cost
+MOST_PASSES = 6  # full and short blocks, for training, validation and prediction
 
 
 class Loaded(NamedTuple):
@@ -41,145 +30,77 @@ class Loaded(NamedTuple):
     size: int
 
 
-class Workspace:
-    """The matrices of one pass over `rows` examples."""
+class Purpose(NamedTuple):
+    """What a pass is recorded for."""
 
-    def __init__(self, backend: ComputeBackend[Any], plan: Plan, rows: int) -> None:
-        def matrix(columns: int) -> Any:
-            return backend.allocate((rows, columns), plan.dtype)
+    goal: Literal["outputs", "losses", "gradient"]
+    rows: int
+    weighted: bool = False
+    training: bool = False
 
-        self.rows = rows
-        self.a = [matrix(size) for size in plan.sizes]  # a[0] is the input; a[-1] holds logits
-        self.slope = [matrix(size) for size in plan.sizes[1:-1]]
-        self.delta = [matrix(size) for size in plan.sizes[1:]]
-        self.target, self.loss, self.probability = (matrix(plan.sizes[-1]) for _ in range(3))
-        self.weight, self.per_row = matrix(1), matrix(1)
-        backend.write(self.weight, np.ones((rows, 1), plan.dtype))
-        self.share = backend.upload(np.full((1, 1), 1 / rows, plan.dtype))
+
+class Pass(NamedTuple):
+    """A recording, with the matrices that it reads and the one that it leaves."""
+
+    recording: Recording
+    batch: Batch
+    result: Any  # the outputs, or else each row's loss
 
 
 class DefaultProgram(Program):
-    """The program that runs when a backend has no faster one."""
+    """It runs when a backend has no faster program for a plan."""
 
     def __init__(self, backend: ComputeBackend[Any], plan: Plan, reason: str) -> None:
         super().__init__(plan)
         self.backend = backend
         self.path = f"default program ({reason})"
-        moments, count = plan.state_shape
-        self.state = backend.allocate((moments, count), plan.dtype)
-        self.gradient = backend.allocate((1, count), plan.dtype)
-        self.layers = self._split(self.state)
-        self.layer_gradients = self._split(self.gradient)
+        self.state = backend.allocate(plan.state_shape, plan.dtype)
+        self.gradient = backend.allocate((1, plan.parameter_count), plan.dtype)
+        self._links = plan.links(lambda place: self._slot(self.state, place))
         # The optimizer sees all weights as one matrix, and all biases as another.
-        self.groups = [
-            [backend.view(self.gradient, start, (1, size))]
-            + [backend.view(self.state, row * count + start, (1, size)) for row in range(moments)]
-            for start, size in [(0, plan.weight_count), (plan.weight_count, sum(plan.sizes[1:]))]
-        ]
-        self._workspaces: dict[tuple[int, bool], Workspace] = {}
-
-    def forward(self, work: Workspace, *, training: bool) -> None:
-        """a = f(a_before Wᵀ + b), up to the output layer's logits."""
-        for layer, (weights, bias) in enumerate(self.layers):
-            z = work.a[layer + 1]
-            self.backend.matmul(work.a[layer], weights, z, transpose_b=True)
-            self.backend.map(ADD, [z, bias], [z])
-            if layer == len(self.layers) - 1:
-                break
-            if training:
-                self.backend.map(self.plan.hidden[layer], [z], [z, work.slope[layer]])
-            else:
-                self.backend.map(self.plan.activations[layer], [z], [z])
-
-    def softmax(self, work: Workspace) -> None:
-        """Leaves the probabilities, the shifted logits and the sum of their exponentials."""
-        z, p = work.a[-1], work.probability
-        self.backend.reduce("max", z, 1, work.per_row)
-        self.backend.map(SHIFT_AND_EXP, [z, work.per_row], [z, p])
-        self.backend.reduce("sum", p, 1, work.per_row)
-        self.backend.map(DIVIDE, [p, work.per_row], [p])
-
-    def output(self, work: Workspace, total: Any) -> None:
-        """δ = ∂loss/∂z for the mean loss. The summed loss goes to `total`."""
-        backend, reads = self.backend, self.plan.loss_input
-        z, p, delta = work.a[-1], work.probability, work.delta[-1]
-        if reads != "logits":
-            self.softmax(work)
-        if reads == "log_softmax":
-            backend.map(SUBTRACT_LOG, [z, work.per_row], [z])
-        backend.map(
-            self.plan.loss, [p if reads == "softmax" else z, work.target], [work.loss, delta]
-        )
-        if reads == "softmax":
-            backend.map(MULTIPLY, [delta, p], [delta])  # now the slope by log p
-        if reads != "logits":
-            backend.reduce("sum", delta, 1, work.per_row)
-            backend.map(THROUGH_SOFTMAX, [delta, p, work.per_row], [delta])
-        backend.map(WEIGH, [work.loss, delta, work.weight, work.share], [work.loss, delta])
-        backend.reduce("sum", work.loss, 1, work.per_row)
-        backend.reduce("sum", work.per_row, 0, total)
-
-    def backward(self, work: Workspace) -> None:
-        """∂W = δᵀ a_before and δ_before = (δ W) ⊙ f', from the last layer to the first."""
-        for layer in reversed(range(len(self.layers))):
-            delta, (weight_gradient, bias_gradient) = work.delta[layer], self.layer_gradients[layer]
-            self.backend.matmul(delta, work.a[layer], weight_gradient, transpose_a=True)
-            self.backend.reduce("sum", delta, 0, bias_gradient)
-            if layer > 0:
-                before = work.delta[layer - 1]
-                self.backend.matmul(delta, self.layers[layer][0], before)
-                self.backend.map(MULTIPLY, [before, work.slope[layer - 1]], [before])
-
-    def update(self, scalars: Array, number: int) -> None:
-        """Apply the optimizer's formula to every weight and bias."""
-        for group, values in zip(self.groups, scalars.tolist(), strict=True):
-            formula = self.plan.update.formula._replace(scalars=tuple(values))
-            self.backend.map(formula, group, group[1:])
-            if number % FLUSH_EVERY == 0:
-                for moment in group[2:]:
-                    self.backend.map(FLUSH, [moment], [moment])
-
-    def differentiate(self, work: Workspace, total: Any) -> None:
-        """Fill `gradient` and `total` for the examples in the workspace."""
-        self.forward(work, training=True)
-        self.output(work, total)
-        self.backward(work)
+        weights, biases = plan.weight_count, plan.parameter_count - plan.weight_count
+        self._groups = [self._group(0, weights), self._group(weights, biases)]
+        self._clipping = self._record_clipping()
+        self._passes: dict[Purpose, Pass] = {}
 
     def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
-        losses = self.backend.allocate((len(steps.rates), 1), self.plan.dtype)
+        totals = self.backend.allocate((len(steps.rates), 1), self.plan.dtype)
         for step, start in enumerate(range(0, len(order), batch_size)):
-            work = self._gather(data, order[start : start + batch_size])
-            self.differentiate(work, self.backend.view(losses, step, (1, 1)))
-            self.update(steps.scalars[step], steps.first + step)
-        return self.backend.read(losses)[:, 0]
+            number = steps.first + step
+            losses = self.differentiate(data, order[start : start + batch_size], number)
+            self.backend.reduce("sum", losses, 0, self.backend.view(totals, step, (1, 1)))
+            self._clipping.replay()
+            self._update(steps.scalars[step], number)
+        return self.backend.read(totals)[:, 0]
+
+    def differentiate(self, data: Loaded, rows: Array, step: int | None) -> Any:
+        """Fill `gradient`, and return each row's loss. Outside training, `step` is None."""
+        return self._run("gradient", data, rows, step)
+
+    def losses(self, data: Loaded, rows: Array, step: int | None) -> Any:
+        """Each row's loss."""
+        return self._run("losses", data, rows, step)
 
     def gradients(self, data: Loaded) -> Array:
-        total = self.backend.allocate((1, 1), self.plan.dtype)
-        self.differentiate(self._gather(data, np.arange(data.size)), total)
+        self.differentiate(data, np.arange(data.size), None)
         return self.backend.read(self.gradient).reshape(-1)
 
     def cost(self, data: Loaded) -> float:
-        total, cost = self.backend.allocate((1, 1), self.plan.dtype), 0.0
+        cost = 0.0
         for start in range(0, data.size, BLOCK_ROWS):
-            work = self._gather(data, np.arange(start, min(start + BLOCK_ROWS, data.size)))
-            self.forward(work, training=False)
-            self.output(work, total)
-            cost += self.backend.read(total).item()
-        return cost
+            rows = np.arange(start, min(start + BLOCK_ROWS, data.size))
+            cost += self.backend.read(self.losses(data, rows, None)).sum(dtype=np.float64)
+        return float(cost)
 
     def predict(self, x: Array) -> Array:
         require_finite(x)
         blocks = []
         for start in range(0, len(x), BLOCK_ROWS):
             block = x[start : start + BLOCK_ROWS]
-            work = self._workspace(len(block), weighted=False)
-            self.backend.write(work.a[0], block)
-            self.forward(work, training=False)
-            if self.plan.softmax:
-                self.softmax(work)
-            else:
-                self.backend.map(self.plan.activations[-1], [work.a[-1]], [work.probability])
-            blocks.append(self.backend.read(work.probability))
+            recording, batch, outputs = self._pass(Purpose("outputs", len(block)))
+            self.backend.write(batch.x.matrix, block)
+            recording.replay()
+            blocks.append(self.backend.read(outputs))
         return np.concatenate(blocks)
 
     def load(self, rows: Rows) -> Loaded:
@@ -194,34 +115,79 @@ class DefaultProgram(Program):
     def write(self, state: Array) -> None:
         self.backend.write(self.state, state)
 
-    def _split(self, flat: Any) -> list[tuple[Any, Any]]:
-        shapes = zip(self.plan.offsets, pairwise(self.plan.sizes), strict=True)
-        return [
-            (
-                self.backend.view(flat, w, (outputs, inputs)),
-                self.backend.view(flat, b, (1, outputs)),
-            )
-            for (w, b), (inputs, outputs) in shapes
-        ]
+    def _update(self, scalars: Array, number: int) -> None:
+        """Apply the optimizer's formula to every weight and bias."""
+        for group, values in zip(self._groups, scalars.tolist(), strict=True):
+            formula = self.plan.update.formula._replace(scalars=tuple(values))
+            self.backend.map(formula, group, group[1:])
+            if number % FLUSH_EVERY == 0:
+                for moment in group[2:]:
+                    self.backend.map(FLUSH, [moment], [moment])
 
-    def _workspace(self, rows: int, *, weighted: bool) -> Workspace:
-        if (rows, weighted) not in self._workspaces:
-            if len(self._workspaces) == 4:  # full and short blocks, for training and validation
-                self._workspaces.clear()
-            self._workspaces[rows, weighted] = Workspace(self.backend, self.plan, rows)
-        return self._workspaces[rows, weighted]
+    def _run(
+        self, goal: Literal["losses", "gradient"], data: Loaded, rows: Array, step: int | None
+    ) -> Any:
+        weighted = data.weights is not None
+        recording, batch, losses = self._pass(Purpose(goal, len(rows), weighted, step is not None))
+        self.backend.gather(data.x, rows, batch.x.matrix)
+        self.backend.gather(data.y, rows, batch.y.matrix)
+        if weighted:
+            self.backend.gather(data.weights, rows, batch.weights.matrix)
+        recording.replay(step)
+        return losses
 
-    def _gather(self, data: Loaded, rows: Array) -> Workspace:
-        work = self._workspace(len(rows), weighted=data.weights is not None)
-        self.backend.gather(data.x, rows, work.a[0])
-        self.backend.gather(data.y, rows, work.target)
-        if data.weights is not None:
-            self.backend.gather(data.weights, rows, work.weight)
-        return work
+    def _pass(self, purpose: Purpose) -> Pass:
+        if purpose not in self._passes:
+            if len(self._passes) == MOST_PASSES:
+                self._passes.clear()
+            self._passes[purpose] = self._record(purpose)
+        return self._passes[purpose]
+
+    def _record(self, purpose: Purpose) -> Pass:
+        goal, rows, weighted, training = purpose
+        plan, links = self.plan, self._links
+        recording = Recording(self.backend, plan.dtype)
+        batch = Batch(
+            x=recording.slot((rows, plan.inputs)),
+            y=recording.slot((rows, plan.sizes[-1])),
+            weights=recording.slot((rows, 1)) if weighted else recording.constant(np.ones((1, 1))),
+        )
+        if goal == "outputs":
+            result = passes.forward(recording, links, batch.x)
+        elif goal == "losses":
+            result = row_losses(recording, plan, links, batch, training=training)
+        else:
+            result, gradients = backpropagate(recording, plan, links, batch, training=training)
+            places = (place for of_stage in plan.places for place in of_stage)
+            for gradient, place in zip(gradients, places, strict=True):
+                recording.store(gradient, self._slot(self.gradient, place))
+        recording.finish()
+        return Pass(recording, batch, result.matrix)
+
+    def _record_clipping(self) -> Recording:
+        """It is empty for a plan that does not clip."""
+        recording = Recording(self.backend, self.plan.dtype)
+        if self.plan.clipping:
+            gradient = Slot((1, self.plan.parameter_count), self.gradient)
+            recording.store(clip(recording, self.plan.clipping, gradient), gradient)
+        recording.finish()
+        return recording
+
+    def _slot(self, flat: Any, place: Place) -> Slot:
+        shape = place.parameter.matrix_shape
+        return Slot(shape, self.backend.view(flat, place.offset, shape))
+
+    def _group(self, start: int, size: int) -> list[Any]:
+        """The optimizer's inputs for a run of parameters: gradient, parameters and moments."""
+        slots, count = self.plan.state_shape
+        state = [self.backend.view(self.state, k * count + start, (1, size)) for k in range(slots)]
+        return [self.backend.view(self.gradient, start, (1, size)), *state]
 
 
 def compile_plan(backend: ComputeBackend[Any], plan: Plan) -> Program:
-    """The backend's own program, or the default one if it declines."""
+    """The backend's own program if it can run all of the plan, and else the default one."""
+    if missing := sorted(plan.needs - set(backend.compiles)):
+        return DefaultProgram(backend, plan, f"this backend compiles no {', '.join(missing)}")
     try:
         return backend.compile(plan)
     except Declined as reason:

@@ -1,21 +1,20 @@
 """Level 1 of the backend interface: eight array methods that know nothing of networks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from collections.abc import Sequence, Set
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from nunn.backend.plan import Array, Plan
+from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import Program
 from nunn.formulas import Formula
+from nunn.network.algebra import Array, Reduction, Shape
 from nunn.settings import Settings
 
 INTERFACE_VERSION = 1
 
 Matrix = TypeVar("Matrix")
-Shape = tuple[int, int]
-Reduction = Literal["sum", "max"]
 
 
 class Declined(Exception):  # noqa: N818 (an answer, not an error)
@@ -30,6 +29,7 @@ class ComputeBackend(ABC, Generic[Matrix]):
     name: str = ""  # set from the backend's entry
     device: str = "CPU"
     dtypes: tuple[str, ...] = ("float32", "float64")
+    compiles: Set[str] = DENSE_CHAIN  # `compile` gets only plans whose `needs` are among these
 
     def __init__(self, options: Any = None) -> None:
         self.options: Any = options or self.Options()
@@ -79,9 +79,6 @@ class ComputeBackend(ABC, Generic[Matrix]):
     def compile(self, plan: Plan) -> Program:
         """Level 2: a faster program than the default one, which is built from the methods above."""
         raise Declined("this backend has no program of its own")
-
-    def use_one_thread(self) -> None:
-        """A hint that several models will train side by side, each best on a single thread."""
 
     def adopt(self, array: object) -> Any:
         """A NumPy-like view of a user's array that is already on this device, or else None."""

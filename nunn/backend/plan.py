@@ -1,70 +1,72 @@
-"""The frozen description of a network that a backend compiles."""
+"""The frozen description of a network and its training that a backend compiles."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nunn.formulas import Activation, Formula, Loss, Optimizer
-from nunn.formulas.activations import Softmax
-from nunn.formulas.tracing import (
-    LossInput,
-    Update,
-    trace_activation,
-    trace_activation_and_slope,
-    trace_loss,
+from nunn.formulas import Formula, Loss, Optimizer
+from nunn.formulas.tracing import LossInput, Update, trace_clipping, trace_loss
+from nunn.network.activate import Activate
+from nunn.network.chain import Chain
+from nunn.network.dropout import Dropout
+from nunn.network.scaling import InputScaling, OutputScaling
+from nunn.network.softmax import SoftmaxStage
+from nunn.network.stage import Stage
+
+DENSE_CHAIN = frozenset({"dense", "activation", "softmax"})
+"""All that a plain multilayer perceptron needs of a program."""
+
+# The order of stages that `Plan`'s view by layer describes in full.
+_BY_LAYER = re.compile(
+    r"(input_scaling )?(dense activation (dropout )?)*dense (activation|softmax)( output_scaling)?"
 )
 
-Array = NDArray[Any]
-Weights = list[tuple[Array, Array]]  # (W [outputs, inputs], b [outputs]) for each layer
 
+@dataclass(frozen=True, eq=False)
+class Plan(Chain):
+    """Stages and traced formulas, so that a plugin's formula is as good as a built-in one."""
 
-@dataclass(frozen=True)
-class Plan:
-    """Sizes and formulas. It holds no names, so a plugin's formula is as good as a built-in."""
-
-    sizes: tuple[int, ...]  # the inputs, then each layer's outputs
     dtype: np.dtype[Any]
-    activations: tuple[Formula, ...]  # each layer's z -> a, for prediction
-    softmax: bool  # whether softmax follows the last activation
-    hidden: tuple[Formula, ...]  # each hidden layer's z -> (a, slope), for training
     loss_input: LossInput  # u: the last layer's z as it is, or after softmax or log-softmax
     loss: Formula  # (u, target) -> (loss, its slope by u)
     update: Update
+    clipping: Formula | None = None  # the gradient's sum of squares -> what to multiply it by
+    one_thread: bool = False  # a hint that several networks will train side by side
 
     @classmethod
     def of(
         cls,
-        sizes: Sequence[int],
-        activations: Sequence[Activation],
+        inputs: int,
+        stages: Sequence[Stage],
         loss: Loss,
         optimizer: Optimizer,
         dtype: str,
-    ) -> "Plan":
-        """Trace a network's formulas."""
+        clip_norm: float | None = None,
+    ) -> Self:
+        """Trace the formulas of a training step."""
+        output = next(stage for stage in reversed(stages) if isinstance(stage, Activate))
+        loss_input, loss_formula = trace_loss(loss, output.activation)
+        clipping = None if clip_norm is None else trace_clipping(clip_norm)
+        update = Update(optimizer)
         return cls(
-            tuple(sizes),
-            np.dtype(dtype),
-            tuple(map(trace_activation, activations)),
-            isinstance(activations[-1], Softmax),
-            tuple(map(trace_activation_and_slope, activations[:-1])),
-            *trace_loss(loss, activations[-1]),
-            Update(optimizer),
+            inputs, tuple(stages), np.dtype(dtype), loss_input, loss_formula, update, clipping
         )
 
     @cached_property
-    def weight_count(self) -> int:
-        """The number of weights, without the biases."""
-        return sum(inputs * outputs for inputs, outputs in pairwise(self.sizes))
-
-    @cached_property
-    def parameter_count(self) -> int:
-        """The number of weights and biases."""
-        return self.weight_count + sum(self.sizes[1:])
+    def needs(self) -> frozenset[str]:
+        """What a program must be able to run. It is never given a plan that needs more."""
+        names = [stage.name for stage in self.stages]
+        needs = set(names)
+        if self.clipping:
+            needs.add("clipping")
+        if not _BY_LAYER.fullmatch(" ".join(names)):
+            needs.add("stages in any order")
+        return frozenset(needs)
 
     @property
     def state_shape(self) -> tuple[int, int]:
@@ -72,15 +74,43 @@ class Plan:
         return len(self.update.formula.outputs), self.parameter_count
 
     @cached_property
-    def offsets(self) -> list[tuple[int, int]]:
-        """Where each layer's W and b start in a row of the state: all weights, then all biases."""
-        weights = accumulate((a * b for a, b in pairwise(self.sizes[:-1])), initial=0)
-        biases = accumulate(self.sizes[1:-1], initial=self.weight_count)
-        return list(zip(weights, biases, strict=True))
+    def logit_stages(self) -> int:
+        """How many stages lead up to the last layer's z. The loss takes over from there."""
+        return max(k for k, stage in enumerate(self.stages) if isinstance(stage, Activate))
 
-    def split(self, row: Array) -> Weights:
-        """Views of each layer's (W, b) in one row of a state."""
-        return [
-            (row[w : w + outputs * inputs].reshape(outputs, inputs), row[b : b + outputs])
-            for (w, b), (inputs, outputs) in zip(self.offsets, pairwise(self.sizes), strict=True)
-        ]
+    # The rest is the view by layer, for programs with a kernel for each layer.
+
+    @cached_property
+    def activations(self) -> tuple[Formula, ...]:
+        """Each layer's z -> a, for prediction."""
+        return tuple(stage.formula for stage in self.stages if isinstance(stage, Activate))
+
+    @cached_property
+    def hidden(self) -> tuple[Formula, ...]:
+        """Each hidden layer's z -> (a, slope), for training."""
+        hidden_stages = self.stages[: self.logit_stages]
+        return tuple(stage.with_slope for stage in hidden_stages if isinstance(stage, Activate))
+
+    @cached_property
+    def dropouts(self) -> tuple[Dropout | None, ...]:
+        """What follows each hidden layer's activation."""
+        return tuple(
+            following if isinstance(following, Dropout) else None
+            for stage, following in pairwise(self.stages[: self.logit_stages])
+            if isinstance(stage, Activate)
+        )
+
+    @property
+    def softmax(self) -> bool:
+        """Whether softmax follows the last of `activations`."""
+        return isinstance(self.stages[self.logit_stages], SoftmaxStage)
+
+    @property
+    def input_scaling(self) -> InputScaling | None:
+        """What comes before the first layer."""
+        return self.stages[0] if isinstance(self.stages[0], InputScaling) else None
+
+    @property
+    def output_scaling(self) -> OutputScaling | None:
+        """What follows the last layer. The loss reads targets that have been scaled back."""
+        return self.stages[-1] if isinstance(self.stages[-1], OutputScaling) else None

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend.plan import Array, Plan
+from nunn.backend.plan import Plan
 from nunn.errors import NotFiniteError
+from nunn.network.algebra import Array
 
 SMALLEST_MOMENT = 1e-30  # a program may set an optimizer's state to zero below this
 
@@ -75,7 +76,8 @@ class Program(ABC):
     def try_step(self, rows: Rows, steps: Steps) -> float:
         """One update on all the rows, and their summed loss. If anything is not finite, the
         update is undone and the result is NaN. Override it to save microseconds."""
-        before, size = self.checkpoint(), len(rows.x)
+        before = self.checkpoint()
+        size = len(rows.x)
         try:
             loss = float(self.train(self.load(rows), np.arange(size), size, steps)[0])
         except NotFiniteError:

@@ -9,24 +9,23 @@ from pydantic import Field
 from nunn.cli.terminal import note
 from nunn.errors import ConfigError, MissingFileError
 from nunn.files import reading
-from nunn.images.augment import Distortion
 from nunn.images.folders import idx_files
 from nunn.images.mnist import fetch_mnist
+from nunn.images.run import ImageRecipe
+from nunn.tables.recipe import TableRecipe
 from nunn.tables.sources.files import FileOptions, parquet_files
-from nunn.tables.training import TableRecipe
 
 MNIST = "mnist"
 TABLE_KEYS = {"target", "task", "columns", "folds", "n_jobs", *FileOptions.model_fields}
 
 
-class TrainConfig(TableRecipe, FileOptions):
+class TrainConfig(TableRecipe, ImageRecipe, FileOptions):
     """A recipe, with where its data comes from and where its model goes."""
 
     data: str
     out: str = "model.json"
     validation: float | None = Field(default=None, ge=0, lt=1)
     target: str | list[str] | None = None
-    augment: Distortion | None = None
 
     def refuse(self, keys: set[str], kind: str) -> None:
         """A key that would do nothing is a mistake."""

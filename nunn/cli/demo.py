@@ -2,21 +2,24 @@
 
 import click
 
-from nunn.cli.config import TrainConfig
-from nunn.cli.image_job import ImageJob
 from nunn.cli.terminal import backend_option, note, say
-from nunn.images.folders import SAMPLE, image_outcome, read_images
+from nunn.images.folders import SAMPLE
+from nunn.images.run import ImageRecipe, ImageRun
+from nunn.runs.run import Supervision
 
 
 @click.command()
 @backend_option
 def demo(backend: str | None) -> None:
     """Train on a bundled sample of handwritten digits."""
-    job = ImageJob(TrainConfig(data=str(SAMPLE), backend=backend), SAMPLE)
-    model, count = job.model, len(job.images.labels)
+    run = ImageRun(SAMPLE, ImageRecipe(backend=backend))
+    model = run.model
+    count = len(run.images.labels)
     note(f"Training on {count:,} digits from MNIST (LeCun, Cortes and Burges)")
-    history = model.fit(**job.arguments)
-    scores = image_outcome(model, *read_images(SAMPLE, "test")).scores()
+    run.train(Supervision(progress=None))
+    [history] = run.histories
+    [outcome] = run.scored(for_report=True).outcomes
+    scores = outcome.scores()
     epochs, seconds = len(history.loss), sum(history.seconds)
     say(f"network   {'-'.join(map(str, model.sizes))}")
     say(f"backend   {model.backend.name} ({model.backend.device})")

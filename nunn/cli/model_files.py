@@ -9,19 +9,61 @@ from nunn.cli.outputs import check_output
 from nunn.cli.terminal import columns, note, say
 from nunn.formats import exporting
 from nunn.formats.loading import load
-from nunn.models.model_file import describe
+from nunn.images.model import ImageModel
+from nunn.models.model import Model
+from nunn.models.saved_network import describe
 from nunn.tables.model import TableModel
+
+Facts = list[tuple[str, object]]
 
 
 def _in_words(value: Any) -> str:
     if not isinstance(value, dict):
         return f"{value:.4g}" if isinstance(value, float) else str(value)
     settings = ", ".join(f"{key} {_in_words(each)}" for key, each in value.items() if key != "name")
-    return (
-        f"{value['name']} ({settings})"
-        if "name" in value and settings
-        else value.get("name", settings)
-    )
+    if "name" not in value:
+        return settings
+    return f"{value['name']} ({settings})" if settings else str(value["name"])
+
+
+def _layer_facts(nets: list[Model]) -> Facts:
+    net = nets[0]
+    facts: Facts = [("inputs", net.inputs)]
+    for number, layer in enumerate(net.layers, 1):
+        words = f"{layer.size} {_in_words(describe(layer.activation))}"
+        if layer.dropout:
+            words += f", dropout {layer.dropout:g}"
+        facts.append((f"layer {number}", words))
+    count = f"{sum(each.parameter_count for each in nets):,}"
+    if len(nets) > 1:
+        count += f" in {len(nets)} networks, of which this is the first"
+    return [*facts, ("parameters", count)]
+
+
+def _data_facts(model: Model | TableModel) -> Facts:
+    if isinstance(model, TableModel):
+        classes = [(f"classes of {t.name}", t.classes) for t in model.targets if t.classes]
+        return [*classes, ("preprocessing", "by column, below")]
+    steps = []
+    if isinstance(model, ImageModel):
+        steps.append(f"images of shape {list(model.image_shape)}, divided by 255")
+    if scalings := model.definition.scalings:
+        steps.append(
+            "standardized inputs and outputs" if scalings.outputs else "standardized inputs"
+        )
+    facts: Facts = [("classes", list(model.classes))] if model.classes else []
+    return [*facts, ("preprocessing", "; ".join(steps) or "none")]
+
+
+def _training_facts(net: Model, noted: object) -> Facts:
+    facts: Facts = [("loss", _in_words(describe(net.loss)))]
+    facts.append(("optimizer", _in_words(describe(net.optimizer))))
+    if net.clip_norm:
+        facts.append(("clip norm", _in_words(net.clip_norm)))
+    facts += [("epochs kept", net.epochs_trained), ("seed", net.seed)]
+    if isinstance(noted, dict):
+        facts += [(key.replace("_", " "), _in_words(value)) for key, value in noted.items()]
+    return facts
 
 
 @click.command()
@@ -29,48 +71,18 @@ def _in_words(value: Any) -> str:
 def inspect(model_file: str) -> None:
     """Show a model's layers, preprocessing and training."""
     model = load(model_file)
-    nets = (
-        [net for each in model.networks for net in each]
-        if isinstance(model, TableModel)
-        else [model]
-    )
-    net, shape = nets[0], model.notes.get("image_shape")
-    facts: list[tuple[str, object]] = [
-        ("model", f"{type(model).__name__}, {net.dtype}"),
-        ("inputs", net.inputs),
-    ]
-    facts += [
-        (f"layer {k}", f"{layer.size} {_in_words(describe(layer.activation))}")
-        for k, layer in enumerate(net.layers, 1)
-    ]
-    count = f"{sum(each.parameter_count for each in nets):,}"
-    facts.append(
-        (
-            "parameters",
-            count + f" in {len(nets)} networks, of which this is the first" * (len(nets) > 1),
-        )
-    )
-    if isinstance(model, TableModel):
-        facts += [(f"classes of {t.name}", t.classes) for t in model.targets if t.classes]
-        facts.append(("preprocessing", "by column, below"))
-    else:
-        facts += [("classes", list(model.classes))] if model.classes else []
-        facts.append(
-            ("preprocessing", f"images of shape {shape}, divided by 255" if shape else "none")
-        )
-    facts += [
-        ("loss", _in_words(describe(net.loss))),
-        ("optimizer", _in_words(describe(net.optimizer))),
-    ]
-    facts += [("epochs kept", net.epochs_trained), ("seed", net.seed)]
-    if isinstance(training := model.notes.get("training"), dict):
-        facts += [(key.replace("_", " "), _in_words(value)) for key, value in training.items()]
+    is_table = isinstance(model, TableModel)
+    nets = [net for each in model.networks for net in each] if is_table else [model]
+    facts: Facts = [("model", f"{type(model).__name__}, {nets[0].dtype}")]
+    facts += _layer_facts(nets)
+    facts += _data_facts(model)
+    facts += _training_facts(nets[0], model.notes.get("training"))
     say(columns(facts))
-    if isinstance(model, TableModel):
+    if is_table:
         scaling = {
-            c.name: f"centre {c.center:.6g}, scale {c.scale:.6g}"
-            for c in model.columns
-            if c.kind == "number"
+            column.name: f"centre {column.center:.6g}, scale {column.scale:.6g}"
+            for column in model.columns
+            if column.kind == "number"
         }
         say("\n" + columns((name, role, scaling.get(name, "")) for name, role in model.describe()))
 

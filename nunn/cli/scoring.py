@@ -24,7 +24,8 @@ from nunn.cli.terminal import (
 )
 from nunn.errors import DataError
 from nunn.formats.loading import load
-from nunn.images.folders import image_outcome, read_images, read_pixels
+from nunn.images.folders import read_images, read_pixels
+from nunn.images.model import image_outcome
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.features import Features
@@ -42,6 +43,8 @@ SPOOL_BYTES = 1 << 20
 
 def _load(model_file: str, backend: str | None) -> Model | TableModel:
     model: Model | TableModel = load(model_file, backend)
+    if isinstance(model, TableModel):
+        model.warn_if_unfinished()
     # As a matrix network it gives the same numbers, far sooner.
     return model.to_matrix(backend) if isinstance(model, NeuronModel) else model
 
@@ -73,7 +76,7 @@ def _labelled_outcomes(
         inputs, actual = zip(*blocks, strict=True)
         for remark in reader.notes():
             note(remark)
-        features = Features(model.columns, np.concatenate([each.values for each in inputs]))
+        features = Features(model.schema.encoder, np.concatenate([each.values for each in inputs]))
         return model.outcomes(features, np.concatenate(actual))
     if _is_table(model, path):
         table = read_whole(path, options)

@@ -12,12 +12,12 @@ from nunn.formats.loading import load
 def _draw(model_file: str, out: str | None) -> None:
     from nunn.drawing.dot import draw
 
-    columns = load(model_file)._sketch()
+    layers = load(model_file).sketch()
     if out is None:
-        click.echo(draw(columns, "dot"), nl=False)
+        click.echo(draw(layers, "dot"), nl=False)
         return
     check_output(Path(out), Path(model_file))
-    content = draw(columns, Path(out).suffix.lower().lstrip("."))
+    content = draw(layers, Path(out).suffix.lower().lstrip("."))
     with replacing(out) as stream:
         stream.write(content)
 

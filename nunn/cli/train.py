@@ -8,53 +8,95 @@ from typing import Any
 
 import click
 
-from nunn.cli.checkpoint import Checkpoints
-from nunn.cli.config import TrainConfig, data_files, holds_images, is_config, locate, read_config
-from nunn.cli.image_job import ImageJob
-from nunn.cli.job import Job
+from nunn.cli.config import (
+    TABLE_KEYS,
+    TrainConfig,
+    data_files,
+    holds_images,
+    is_config,
+    locate,
+    read_config,
+)
 from nunn.cli.outputs import check_output
-from nunn.cli.table_job import TableJob
-from nunn.cli.terminal import backend_option, file_options, note, port_option, say
-from nunn.errors import ModelFileError
+from nunn.cli.terminal import backend_option, columns, file_options, note, port_option, say
+from nunn.errors import ConfigError, ModelFileError
 from nunn.files import check_writable, replacing
 from nunn.formats.loading import load
-from nunn.models.model import Callback
+from nunn.images.run import ImageRun
 from nunn.pages.live import LiveView
 from nunn.pages.report import report_page
+from nunn.runs.checkpoints import Checkpoints
+from nunn.runs.member import Member
+from nunn.runs.run import Run, Supervision
 from nunn.tables.remedies import speaking
+from nunn.tables.run import TableRun
+from nunn.tables.sources.files import read_whole
 from nunn.training.history import History
 
 
-def _run(job: Job, checkpoints: Checkpoints, port: int | None) -> History:
-    out, watchers = checkpoints.out, list[Callback]()
+def _new_run(config: TrainConfig, data: Path) -> Run[Any]:
+    if holds_images(data):
+        config.refuse(TABLE_KEYS, "images")
+        return ImageRun(data, config, config.validation)
+    config.refuse({"augment"}, "a table")
+    table = read_whole(data, config)
+    if not config.target:
+        raise ConfigError(
+            "name the column to predict with --target. Choose from: "
+            f"{', '.join(table.columns):.400}"
+        )
+    targets = [config.target] if isinstance(config.target, str) else config.target
+    run = TableRun(table, targets, config, validation=config.validation)
+    note(columns([("column", "read as"), *run.model.describe()]) + "\n")
+    return run
+
+
+def _note_epoch(_: object, history: History) -> None:
+    line = f"epoch {len(history.loss):3d}  loss {history.loss[-1]:.4f}"
+    if history.validation_loss:
+        line += f"  validation {history.validation_loss[-1]:.4f}"
+    if not sys.stderr.isatty():  # a terminal has the progress bar
+        note(f"{line}  {history.seconds[-1]:.2f} s")
+
+
+def _note_network(member: Member, history: History) -> None:
+    note(f"network {member.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
+
+
+def _train(run: Run[Any], checkpoints: Checkpoints, port: int | None) -> None:
+    """With a `port`, a page shows the first network as it trains."""
+    if isinstance(run, TableRun):
+        supervision = Supervision(checkpoints, on_finish=_note_network)
+    else:
+        supervision = Supervision(checkpoints, watchers=[_note_epoch], progress=None)
     with ExitStack() as stack:
         if port is not None:
-            view = stack.enter_context(
-                LiveView(job.arguments["x"], port=port, open_browser=sys.stderr.isatty())
+            view = LiveView(
+                run.members[0].training().x, port=port, open_browser=sys.stderr.isatty()
             )
-            watchers.append(view)
+            supervision.watchers = [*supervision.watchers, stack.enter_context(view)]
             note(f"Watch at {view.url}")
         try:
-            return job.train(checkpoints, watchers)
+            run.train(supervision)
         except KeyboardInterrupt:
-            partial = out.with_suffix(f".interrupted{out.suffix}") if out.exists() else out
-            job.model.save(partial)
-            note(f"\nInterrupted. What was learned so far is in {partial}")
+            _save_interrupted(run, checkpoints.out)
             raise
 
 
-def _save(job: Job, config: TrainConfig, history: History) -> None:
-    arguments, kept = job.arguments, (history.best_epoch or len(history.loss)) - 1
-    job.model.notes["training"] = {
-        "data": Path(config.data).name,
-        "rows": len(arguments["y"]),
-        **{key: arguments[key] for key in ("epochs", "batch_size", "schedule")},
-        **config.model_dump(include={"augment"}, exclude_none=True),
-        "stopped_by": history.stopped_by,
-        "final_loss": history.loss[kept],
-    }
-    job.model.save(config.out)
-    if job.predict_some(load(config.out, job.first.backend)) != job.predict_some(job.model):
+def _save_interrupted(run: Run[Any], out: Path) -> None:
+    file = out.with_suffix(f".interrupted{out.suffix}") if out.exists() else out
+    run.model.notes["training"] = {"stopped_by": "interrupt"}
+    run.model.save(file)
+    note(f"\nInterrupted. What was learned so far is in {file}")
+    if isinstance(run, TableRun) and run.model.unfinished:
+        note(run.model.describe_unfinished())
+
+
+def _save(run: Run[Any], config: TrainConfig) -> None:
+    run.model.notes["training"] = {"data": Path(config.data).name, **run.summary()}
+    run.model.save(config.out)
+    reloaded = load(config.out, run.members[0].net.backend)
+    if run.predict_some(reloaded) != run.predict_some(run.model):
         raise ModelFileError(
             f"{config.out} does not predict as the trained model does: check the disk"
         )
@@ -121,24 +163,28 @@ def train(
     started = time.monotonic()
     if is_config(source):
         click.get_current_context().with_resource(speaking("config"))
-    job = ImageJob(config, data) if holds_images(data) else TableJob(config, data)
-    run = config.model_dump(mode="json", exclude={"data", "out", "backend", "n_jobs"})
-    checkpoints = Checkpoints(out, {**run, "data": job.fingerprint}, checkpoint_seconds, resume)
-    backend = job.first.backend
-    note(f"Training {job.model} with backend {backend.name} ({backend.device})")
-    history = _run(job, checkpoints, port if watch else None)
-    _save(job, config, history)
+    run = _new_run(config, data)
+    for remark in run.remarks:
+        note(remark)
+    settings = config.model_dump(mode="json", exclude={"data", "out", "backend", "n_jobs"})
+    checkpoints = Checkpoints(out, settings | {"data": run.fingerprint()}, checkpoint_seconds)
+    if resume:
+        run.resume(checkpoints)
+    backend = run.members[0].net.backend
+    note(f"Training {run.model} with backend {backend.name} ({backend.device})")
+    _train(run, checkpoints, port if watch else None)
+    _save(run, config)
     checkpoints.remove()
 
     say(f"Saved {out} after {time.monotonic() - started:.1f} s. Reloaded, it predicts the same.")
-    rows, outcomes = job.outcomes(for_report=report is not None)
+    rows, outcomes = run.scored(for_report=report is not None)
     for outcome in outcomes:
         say(f"{outcome.name}, on {rows}: {outcome.summary()}.")
-    diagnosis = job.diagnosis(history)
+    history, diagnosis = run.histories[0], run.diagnosis()
     say(str(diagnosis))
     if csv:
         history.save_csv(csv)
     if report:
-        html = report_page(out.name, job.model, history, diagnosis, outcomes, rows)
+        html = report_page(out.name, run.model, history, diagnosis, outcomes, rows)
         with replacing(report) as stream:
             stream.write(html.encode(errors="replace"))

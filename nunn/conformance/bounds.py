@@ -29,6 +29,10 @@ class Bounded(NamedTuple):
     value: Array
     error: Array
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape
+
     def transposed(self) -> "Bounded":
         return Bounded(self.value.T, self.error.T)
 

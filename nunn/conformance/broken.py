@@ -1,12 +1,13 @@
 """Subtly broken backends. The kit proves that it can fail by catching every one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nunn.backend import Array, ComputeBackend, Plan, Program, Reduction, Shape, Steps
-from nunn.backend.default_program import DefaultProgram, Workspace
+from nunn.backend import DENSE_CHAIN, Array, ComputeBackend, Plan, Program, Reduction, Shape, Steps
+from nunn.backend.default_program import DefaultProgram, Loaded
 from nunn.formulas import Formula
 from nunn.formulas.formula import Instruction
 
@@ -26,15 +27,22 @@ FAULTS = {
     "stale scalars": "a formula is cached with its first scalars",
     "scaled gradient": "only the program is wrong: its first layer's gradient is 0.1% too large",
     "ignored row weights": "training treats all rows alike",
+    "repeated mask": "every step of a call drops the same units",
+    "unclipped gradient": "the program says that it clips, and does not",
+    "unscaled inputs": "the program says that it scales the inputs, and does not",
 }
 
 
 class Broken(ComputeBackend[Any]):
     """A working backend with one of `FAULTS` added."""
 
+    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping"}
+
     def __init__(self, sound: ComputeBackend[Any], fault: str) -> None:
         super().__init__()
-        self.sound, self.fault, self.dtypes = sound, fault, sound.dtypes
+        self.sound = sound
+        self.fault = fault
+        self.dtypes = sound.dtypes
         self._views: dict[int, tuple[Any, Any, int]] = {}  # each view, its matrix and its end
         self._last_read: tuple[Any, Array] = (None, np.empty(0))
         self._formulas: dict[object, Formula] = {}
@@ -103,6 +111,10 @@ class Broken(ComputeBackend[Any]):
             self._clear(*self._views[id(out)][1:])
 
     def compile(self, plan: Plan) -> Program:
+        if self.fault == "unclipped gradient":
+            plan = replace(plan, clipping=None)
+        if self.fault == "unscaled inputs" and plan.input_scaling:
+            plan = replace(plan, stages=plan.stages[1:])
         return _BrokenProgram(self, plan, self.fault)
 
     def _clear(self, matrix: Any, index: int) -> None:
@@ -118,15 +130,22 @@ def _rounded(values: Array) -> Array:
 
 class _BrokenProgram(DefaultProgram):
     backend: Broken
+    first_step: int  # of the latest call
 
-    def backward(self, work: Workspace) -> None:
-        super().backward(work)
+    def differentiate(self, data: Loaded, rows: Array, step: int | None) -> Any:
+        if self.backend.fault == "repeated mask" and step is not None:
+            step = self.first_step
+        losses = super().differentiate(data, rows, step)
         if self.backend.fault == "scaled gradient":
-            first = self.layer_gradients[0][0]
+            first = self.backend.view(
+                self.gradient, 0, (1, self.plan.sizes[0] * self.plan.sizes[1])
+            )
             self.backend.write(first, self.backend.read(first) * 1.001)
+        return losses
 
     def train(self, data: Any, order: Array, batch_size: int, steps: Steps) -> Array:
         fault = self.backend.fault
+        self.first_step = steps.first
         if fault == "stale step count":
             steps = steps._replace(scalars=steps.scalars[[0] * len(steps.scalars)])
         if fault == "ignored row weights":

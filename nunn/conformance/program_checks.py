@@ -16,6 +16,10 @@ from nunn.formulas import Activation, Loss, Optimizer, Step, Value, expm1, log1p
 from nunn.formulas.activations import LeakyRelu, Linear, Relu, Sigmoid, Silu, Softmax, Tanh
 from nunn.formulas.losses import CrossEntropy, Huber, Mae, Mse
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
+from nunn.network.chain import layer_stages
+from nunn.network.dropout import Dropout
+from nunn.network.scaling import InputScaling, OutputScaling
+from nunn.network.stage import Stage
 
 FIRST_STEP = 2  # early, while Adam's corrections still change quickly
 
@@ -57,6 +61,29 @@ class Case(NamedTuple):
     sparse: bool = False
     weighted: bool = False
     seed: int = 0
+    dropout: float = 0.0  # after every second hidden layer, from the first
+    scaled: bool = False  # whether the inputs and any linear outputs are
+    clip_norm: float | None = None
+
+    def plan(self, dtype: np.dtype[Any]) -> Plan:
+        """Its stages and formulas."""
+        inputs, *hidden, outputs = self.sizes
+        output, loss = self.ending
+        random = np.random.default_rng([self.seed, 1])
+
+        def scaling(width: int) -> dict[str, Any]:
+            center, scale = random.normal(0, 0.5, width), random.uniform(0.5, 2, width)
+            return {"center": center.tolist(), "scale": scale.tolist()}
+
+        stages: list[Stage] = [InputScaling(**scaling(inputs))] if self.scaled else []
+        for number, size in enumerate(hidden):
+            stages += layer_stages(size, self.hidden)
+            if self.dropout and number % 2 == 0:
+                stages.append(Dropout(rate=self.dropout, key=int(random.integers(2**32))))
+        stages += layer_stages(outputs, output)
+        if self.scaled and isinstance(output, Linear):
+            stages.append(OutputScaling(**scaling(outputs)))
+        return Plan.of(inputs, stages, loss, self.optimizer, dtype.name, self.clip_norm)
 
 
 HIDDEN = [Tanh(), Relu(), Sigmoid(), LeakyRelu(), Silu(), Linear(), Elu()]
@@ -79,6 +106,14 @@ FIXED = [
     Case([700, 11, 4], Silu(), ENDINGS[1], Adam(), 140),
     Case([3, 5, 2], Tanh(), ENDINGS[6], Adam(), 4),
 ]
+ALL_STAGES: dict[str, Any] = {"dropout": 0.3, "scaled": True, "clip_norm": 0.05}
+FIXED_WITH_STAGES = [
+    Case([17, 257, 3, 70, 19], Relu(), ENDINGS[0], OPTIMIZERS[0], 129, **ALL_STAGES),
+    Case([300, 530, 270, 10], Relu(), ENDINGS[1], OPTIMIZERS[2], 20, **ALL_STAGES),
+    Case([700, 11, 4], Silu(), ENDINGS[5], OPTIMIZERS[0], 140, **ALL_STAGES),
+    Case([200, 150, 10], Tanh(), ENDINGS[2], OPTIMIZERS[0], 1, sparse=True, clip_norm=0.05),
+    Case([200, 150, 10], Tanh(), ENDINGS[0], OPTIMIZERS[0], 9, sparse=True, dropout=0.5),
+]
 
 
 def cases(
@@ -90,16 +125,29 @@ def cases(
     """Random networks made of these formulas."""
     sizes = st.lists(SIZES, min_size=least_layers + 1, max_size=5)
     formulas = map(st.sampled_from, (hidden, endings, optimizers))
-    return st.builds(Case, sizes, *formulas, SIZES, st.booleans(), st.booleans(), SEEDS)
+    fields = st.tuples(sizes, *formulas, SIZES, st.booleans(), st.booleans(), SEEDS)
+    return fields.map(lambda values: Case(*values))
+
+
+def cases_with_stages() -> st.SearchStrategy[Case]:
+    """Random networks that are more than a dense chain."""
+    extras = st.fixed_dictionaries(
+        {
+            "dropout": st.sampled_from([0.0, 0.1, 0.5, 0.9]),
+            "scaled": st.booleans(),
+            "clip_norm": st.sampled_from([None, 0.01, 1.0, 1e6]),
+        }
+    )
+    plain = cases(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:2])
+    return st.builds(lambda case, more: case._replace(**more), plain, extras)
 
 
 class Trial:
     """A compiled case with a state part-way through training, and three batches of examples."""
 
     def __init__(self, backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> None:
-        (output, loss), sizes = case.ending, case.sizes
-        activations = [*[case.hidden] * (len(sizes) - 2), output]
-        self.plan = plan = Plan.of(sizes, activations, loss, case.optimizer, dtype.name)
+        sizes = case.sizes
+        self.plan = plan = case.plan(dtype)
         random = np.random.default_rng(case.seed)
         self.state = random.uniform(0.001, 0.1, plan.state_shape).astype(dtype)
         for weights, bias in plan.split(self.state[0]):
@@ -110,14 +158,18 @@ class Trial:
         if case.sparse:
             x *= random.random(x.shape) < random.choice([0, 0.1, 0.4], sizes[0])
         row_weights = random.choice([0, 0.5, 1, 2], count).astype(dtype) if case.weighted else None
-        self.rows = Rows(
-            x.astype(dtype), random.random((count, sizes[-1])).astype(dtype), row_weights
-        )
+        y = random.random((count, sizes[-1]))
+        self.rows = Rows(x.astype(dtype), y.astype(dtype), row_weights)
         self.order = random.permutation(count)
         rates = np.array([0.05, 0.03, 0.04])
         self.steps = Steps(FIRST_STEP, rates, plan.update.scalars(rates, FIRST_STEP, dtype))
         self.program: Program = compile_plan(backend, plan)
         self.program.write(self.state.copy())
+
+    def step(self, number: int) -> Steps:
+        """One of its three steps alone, counted from 0."""
+        first, rates, scalars = self.steps
+        return Steps(first + number, rates[number : number + 1], scalars[number : number + 1])
 
     def pick(self, numbers: Array) -> Rows:
         """Copies of some rows."""
@@ -128,7 +180,8 @@ class Trial:
 def gradients(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
     """Outputs, cost and gradient from one state, which they leave as it was."""
     trial = Trial(backend, dtype, case)
-    program, rows = trial.program, trial.pick(trial.order[: case.batch])
+    program = trial.program
+    rows = trial.pick(trial.order[: case.batch])
     expected = reference_pass(trial.plan, trial.state[0], rows)
     expect("predict", program.predict(rows.x), expected.outputs, x=rows.x)
     first = Bounded(expected.outputs.value[0], expected.outputs.error[0])
@@ -143,21 +196,20 @@ def gradients(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) ->
 def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
     """Each update is right from the state before it, and an epoch equals its steps to the bit."""
     trial = Trial(backend, dtype, case)
-    program, plan, (first, rates, scalars) = trial.program, trial.plan, trial.steps
+    program, plan = trial.program, trial.plan
     given = trial.pick(np.arange(len(trial.order)))
-    data, start, losses = program.load(given), program.checkpoint(), []
-    for step in range(len(rates)):
-        state, this = program.read(), slice(step, step + 1)
-        numbers = trial.order[step * case.batch :][: case.batch]
-        expected = reference_pass(plan, state[0], trial.pick(numbers))
-        losses.append(
-            program.train(
-                data, numbers, case.batch, Steps(first + step, rates[this], scalars[this])
-            )
-        )
-        expect(f"the loss of step {step + 1}", losses[-1], expected.loss)
-        updated = reference_update(plan, state, expected.gradient, scalars[step])
-        expect(f"the state after step {step + 1}", program.read(), updated, before=state)
+    data = program.load(given)
+    start = program.checkpoint()
+    losses = []
+    for number in range(len(trial.steps.rates)):
+        state = program.read()
+        step = trial.step(number)
+        batch = trial.order[number * case.batch :][: case.batch]
+        expected = reference_pass(plan, state[0], trial.pick(batch), step.first)
+        losses.append(program.train(data, batch, case.batch, step))
+        expect(f"the loss of step {number + 1}", losses[-1], expected.loss)
+        updated = reference_update(plan, state, expected.gradient, step.scalars[0])
+        expect(f"the state after step {number + 1}", program.read(), updated, before=state)
     stepwise = program.read()
     outputs = reference_pass(plan, stepwise[0], trial.rows).outputs
     expect("predict after training", program.predict(given.x), outputs)
@@ -168,10 +220,11 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
     expect("an epoch's losses, against its steps',", whole, exact(np.concatenate(losses)))
     expect("an epoch's state, against its steps',", program.read(), exact(stepwise))
 
-    path, row = program.path, trial.pick(trial.order[:1])
-    expected = reference_pass(plan, stepwise[0], row)
-    expect("try_step", [program.try_step(row, Steps(first, rates[:1], scalars[:1]))], expected.loss)
-    updated = reference_update(plan, stepwise, expected.gradient, scalars[0])
+    path = program.path
+    row, step = trial.pick(trial.order[:1]), trial.step(0)
+    expected = reference_pass(plan, stepwise[0], row, step.first)
+    expect("try_step", [program.try_step(row, step)], expected.loss)
+    updated = reference_update(plan, stepwise, expected.gradient, step.scalars[0])
     expect("the state after try_step", program.read(), updated, before=stepwise)
     expect("x after training", given.x, exact(trial.rows.x))
     expect("y after training", given.y, exact(trial.rows.y))
@@ -181,7 +234,8 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
 def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
     """NaN and infinity are reported wherever they are, and never swallowed."""
     trial = Trial(backend, dtype, case)
-    program, random = trial.program, np.random.default_rng(case.seed)
+    program = trial.program
+    random = np.random.default_rng(case.seed)
     require(program.is_finite(), "is_finite is false for a finite state")
     for name, bad in [("x", np.nan), ("x", -np.inf), ("y", np.nan), ("y", np.inf)]:
         rows = trial.pick(trial.order)
@@ -200,9 +254,9 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
                 continue
             require(False, f"{method} took {bad} in {name} without raising NotFiniteError")
         program.write(trial.state)
-        row, (first, rates, scalars) = trial.pick(trial.order[:1]), trial.steps
+        row = trial.pick(trial.order[:1])
         getattr(row, name)[0, -1] = bad
-        loss = program.try_step(row, Steps(first, rates[:1], scalars[:1]))
+        loss = program.try_step(row, trial.step(0))
         require(np.isnan(loss), f"try_step took {bad} in {name} without returning NaN")
         expect("the state after a refused step", program.read(), exact(trial.state))
         state = trial.state.copy()
@@ -212,8 +266,15 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
     return program.path
 
 
+def stages(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
+    """Dropout and clipping act in training alone, and scalings everywhere."""
+    gradients(backend, dtype, case)
+    return training(backend, dtype, case)
+
+
 CHECKS = [
     Check("gradients", gradients, cases(), 25, FIXED),
     Check("training", training, cases(), 20, FIXED),
+    Check("stages", stages, cases_with_stages(), 12, FIXED_WITH_STAGES),
     Check("bad numbers", bad_numbers, cases(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:1]), 8),
 ]

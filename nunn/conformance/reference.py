@@ -1,13 +1,17 @@
 """Backpropagation on bounded values: what any program's results are compared with."""
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array, Plan, Rows
+from nunn.backend import Array, Plan, Reduction, Rows, Shape
+from nunn.backend.backpropagation import Batch, backpropagate, clip
 from nunn.backend.program import SMALLEST_MOMENT
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
+from nunn.formulas import Formula
+from nunn.network import passes
+from nunn.network.algebra import Algebra
 
 SAFETY = 3  # errors that add as squares are typical sizes, not worst cases
 
@@ -20,60 +24,78 @@ class Reference(NamedTuple):
     gradient: Bounded  # as a row of the state
 
 
-def _with_ones(a: Bounded) -> Bounded:
-    ones = np.ones((len(a.value), 1))
-    return Bounded(np.hstack([a.value, ones]), np.hstack([a.error, 0 * ones]))
+class BoundedAlgebra(Algebra):
+    """Computes in float64, and carries how far a backend in `dtype` may be from that."""
+
+    def __init__(self, dtype: np.dtype[Any], step: int | None) -> None:
+        self.arithmetic = Arithmetic(dtype)
+        self.step = step
+
+    def constant(self, values: Array) -> Bounded:
+        return exact(values.astype(self.arithmetic.dtype))
+
+    def matmul(
+        self,
+        a: Bounded,
+        b: Bounded,
+        *,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        plus: Bounded | None = None,
+    ) -> Bounded:
+        a = a.transposed() if transpose_a else a
+        b = b.transposed() if transpose_b else b
+        if plus is not None:  # one more term of each sum, which a program may add at any point
+            ones = exact(np.ones((a.shape[0], 1)))
+            a = Bounded(np.hstack([a.value, ones.value]), np.hstack([a.error, ones.error]))
+            b = Bounded(np.vstack([b.value, plus.value]), np.vstack([b.error, plus.error]))
+        return self.arithmetic.product(a, b)
+
+    def map(self, formula: Formula, *inputs: Bounded) -> list[Bounded]:
+        return self.arithmetic.map(formula, inputs)
+
+    def reduce(self, reduction: Reduction, matrix: Bounded, axis: int) -> Bounded:
+        if reduction == "max":  # it only shifts a softmax, which no error in it can change
+            return exact(matrix.value.max(axis, keepdims=True))
+        ones = exact(np.ones((1, matrix.shape[axis])))
+        if axis == 0:
+            return self.matmul(ones, matrix)
+        return self.matmul(matrix, ones, transpose_b=True)
+
+    def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Bounded:
+        assert self.step is not None
+        return self.constant(make(self.step))
 
 
 @np.errstate(all="ignore")
-def reference_pass(plan: Plan, parameters: Array, rows: Rows) -> Reference:
-    """Outputs, loss and gradient."""
-    arithmetic = Arithmetic(plan.dtype)
-    product, operate = arithmetic.product, arithmetic.operate
-    times, minus = partial(operate, "multiply"), partial(operate, "subtract")
+def reference_pass(plan: Plan, parameters: Array, rows: Rows, step: int | None = None) -> Reference:
+    """Outputs, loss and gradient. Those of a training `step` have dropout, and are clipped."""
+    algebra = BoundedAlgebra(plan.dtype, step)
+    links = plan.links(lambda place: exact(np.atleast_2d(place.view(parameters))))
+    weights = np.ones(len(rows.x)) if rows.weights is None else rows.weights
+    batch = Batch(exact(rows.x), exact(rows.y), exact(weights[:, None]))
+    outputs = passes.forward(algebra, links, batch.x)
+    losses, gradients = backpropagate(algebra, plan, links, batch, training=step is not None)
+    loss = algebra.reduce("sum", losses, 0)
 
-    def row_sums(matrix: Bounded) -> Bounded:
-        return product(matrix, exact(np.ones((matrix.value.shape[1], 1))))
-
-    layers = plan.split(parameters)
-    inputs, slopes = [_with_ones(exact(rows.x))], []
-    for number, (weights, bias) in enumerate(layers):
-        z = product(inputs[-1], exact(np.vstack([weights.T, bias])))
-        if number < len(layers) - 1:
-            a, slope = arithmetic.map(plan.hidden[number], [z])
-            inputs.append(_with_ones(a))
-            slopes.append(slope)
-
-    [outputs] = arithmetic.map(plan.activations[-1], [z])
-    if plan.softmax:
-        shifted = minus(z, exact(z.value.max(axis=1, keepdims=True)))
-        total = row_sums(operate("exp", shifted))
-        outputs = operate("divide", operate("exp", shifted), total)
-        z = outputs if plan.loss_input == "softmax" else minus(shifted, operate("log", total))
-    losses, delta = arithmetic.map(plan.loss, [z, exact(rows.y)])
-    if plan.softmax:
-        delta = times(delta, outputs) if plan.loss_input == "softmax" else delta
-        delta = minus(delta, times(outputs, row_sums(delta)))
-    row_weights = exact(np.ones(len(rows.x)) if rows.weights is None else rows.weights)
-    row_weights = Bounded(row_weights.value[:, None], row_weights.error[:, None])
-    delta = times(delta, operate("divide", row_weights, exact(len(rows.x))))
-    loss = product(row_weights.transposed(), row_sums(losses))
-
-    gradient = exact(np.zeros(plan.parameter_count))
-    for number in reversed(range(len(layers))):
-        both = product(delta.transposed(), inputs[number])
-        for row, values in zip(gradient, both, strict=True):
-            weights, bias = plan.split(row)[number]
-            weights[...], bias[...] = values[:, :-1], values[:, -1]
-        if number:
-            delta = times(product(delta, exact(layers[number][0])), slopes[number - 1])
-    loss = Bounded(loss.value.reshape(1), loss.error.reshape(1))
-    return Reference(*(Bounded(v, SAFETY * e) for v, e in (outputs, loss, gradient)))
+    gradient = exact(np.zeros((1, plan.parameter_count)))
+    places = (place for of_stage in plan.places for place in of_stage)
+    for place, found in zip(places, gradients, strict=True):
+        place.view(gradient.value[0])[...] = found.value
+        place.view(gradient.error[0])[...] = found.error
+    if plan.clipping and step is not None:
+        gradient = clip(algebra, plan.clipping, gradient)
+    return Reference(
+        Bounded(outputs.value, SAFETY * outputs.error),
+        Bounded(loss.value[0], SAFETY * loss.error[0]),
+        Bounded(gradient.value[0], SAFETY * gradient.error[0]),
+    )
 
 
 def reference_update(plan: Plan, state: Array, gradient: Bounded, scalars: Array) -> Bounded:
     """The state after one update, for one step's [weights or biases, scalar]."""
-    arithmetic, updated = Arithmetic(plan.dtype), exact(np.zeros(state.shape))
+    arithmetic = Arithmetic(plan.dtype)
+    updated = exact(np.zeros(state.shape))
     groups = [slice(plan.weight_count), slice(plan.weight_count, None)]
     for group, values in zip(groups, scalars.tolist(), strict=True):
         formula = plan.update.formula._replace(scalars=tuple(values))

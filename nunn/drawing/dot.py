@@ -5,7 +5,7 @@ from typing import Any
 
 import graphviz
 
-from nunn.drawing.sketch import KEPT_AT_EACH_END, Column, colour
+from nunn.drawing.sketch import KEPT_AT_EACH_END, DrawnLayer, colour
 from nunn.errors import ConfigError, FileError
 
 FORMATS = ("dot", "gv", "svg", "png", "pdf")
@@ -16,7 +16,7 @@ def _text(label: str) -> Any:
     return graphviz.escape(label.replace("&", "&amp;"))
 
 
-def _graph(columns: list[Column]) -> Any:
+def _graph(layers: list[DrawnLayer]) -> Any:
     font = {"fontname": "Helvetica", "fontsize": "10"}
     graph = graphviz.Digraph(
         "network",
@@ -40,10 +40,10 @@ def _graph(columns: list[Column]) -> Any:
         edge_attr={"arrowhead": "none"},
     )
     plain = {"shape": "plaintext", "style": "", "fixedsize": "false"}
-    for column in columns:
+    for layer in layers:
         with graph.subgraph(graph_attr={"rank": "same"}) as rank:
-            names = [f"n{column.depth}_{number}" for number in column.shown]
-            for name, number, label in zip(names, column.shown, column.labels, strict=True):
+            names = [f"n{layer.depth}_{number}" for number in layer.shown]
+            for name, number, label in zip(names, layer.shown, layer.labels, strict=True):
                 boxed = {
                     "shape": "box",
                     "style": "filled,rounded",
@@ -51,42 +51,42 @@ def _graph(columns: list[Column]) -> Any:
                     "height": "0.4",
                 }
                 rank.node(name, _text(label or str(number)), **(boxed if label else {}))
-            if column.hidden_count:
-                names.insert(KEPT_AT_EACH_END, f"gap{column.depth}")
-                rank.node(f"gap{column.depth}", f"{column.hidden_count:,}\\nmore", **plain)
+            if layer.hidden_count:
+                names.insert(KEPT_AT_EACH_END, f"gap{layer.depth}")
+                rank.node(f"gap{layer.depth}", f"{layer.hidden_count:,}\\nmore", **plain)
             rank.node(
-                f"title{column.depth}",
-                f"{column.size:,} {column.activation}",
+                f"title{layer.depth}",
+                f"{layer.size:,} {layer.activation}",
                 fontsize="13",
                 **plain,
             )
-            for above, below in pairwise([f"title{column.depth}", *names]):
+            for above, below in pairwise([f"title{layer.depth}", *names]):
                 rank.edge(above, below, style="invis", weight="100")
-    for before, column in pairwise(columns):
-        titles = f"title{before.depth}", f"title{column.depth}"
-        if column.strengths is None:
-            skipped = column.depth - before.depth - 1
+    for before, layer in pairwise(layers):
+        titles = f"title{before.depth}", f"title{layer.depth}"
+        if layer.strengths is None:
+            skipped = layer.depth - before.depth - 1
             graph.edge(*titles, f"{skipped} more layers", style="dashed", **font)
             continue
-        for number, row in zip(column.shown, column.strengths.tolist(), strict=True):
+        for number, row in zip(layer.shown, layer.strengths.tolist(), strict=True):
             for source, strength in zip(before.shown, row, strict=True):
                 width = f"{0.5 + 1.7 * abs(strength):.2f}"
                 graph.edge(
                     f"n{before.depth}_{source}",
-                    f"n{column.depth}_{number}",
+                    f"n{layer.depth}_{number}",
                     color=colour(strength),
                     penwidth=width,
                 )
     return graph
 
 
-def draw(columns: list[Column], kind: str) -> bytes:
+def draw(layers: list[DrawnLayer], kind: str) -> bytes:
     """The bytes of a DOT, SVG, PNG or PDF file. DOT needs no Graphviz program."""
     if kind not in FORMATS:
         raise ConfigError(
             f"cannot draw a '.{kind}' file: end the name with .dot, .svg, .png or .pdf"
         )
-    graph = _graph(columns)
+    graph = _graph(layers)
     if kind in ("dot", "gv"):
         return str(graph.source).encode()
     try:

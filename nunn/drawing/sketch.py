@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend.plan import Array, Weights
+from nunn.network.activate import Activate
+from nunn.network.algebra import Array
+from nunn.network.network import Network
 
 MOST_NEURONS, KEPT_AT_EACH_END = 16, 5
 MOST_LAYERS = 9
 GREEN, NEUTRAL, PINK = (20, 150, 90), (214, 214, 220), (226, 50, 140)
 
 
-class Column(NamedTuple):
+class DrawnLayer(NamedTuple):
     """A layer as drawn."""
 
     depth: int  # 0 for the inputs
@@ -51,30 +53,25 @@ def short(text: object, length: int = 24) -> str:
 
 
 def sketch(
-    weights: Weights,
-    activations: Sequence[str],
+    network: Network,
     input_labels: Sequence[Any] | None = None,
     output_labels: Sequence[Any] | None = None,
-) -> list[Column]:
-    """Columns for all of a small network, and for the ends of a large one."""
-    sizes = [weights[0][0].shape[1], *(len(bias) for _, bias in weights)]
+) -> list[DrawnLayer]:
+    """All the layers of a small network, and those at the ends of a large one."""
+    weights = [matrix for matrix, _ in network.layer_weights()]
+    sizes = [weights[0].shape[1], *map(len, weights)]
+    activations = [stage.activation.name for stage in network.stages if isinstance(stage, Activate)]
+    titles = ["input", *activations]
     labels = {0: input_labels, len(weights): output_labels}
-    columns: list[Column] = []
+    layers: list[DrawnLayer] = []
     for depth in _ends(len(sizes), MOST_LAYERS, MOST_LAYERS // 2):
-        shown, strengths = _ends(sizes[depth], MOST_NEURONS, KEPT_AT_EACH_END), None
-        if columns and columns[-1].depth == depth - 1:
-            part = weights[depth - 1][0][np.ix_(shown, columns[-1].shown)]
+        size = sizes[depth]
+        shown = _ends(size, MOST_NEURONS, KEPT_AT_EACH_END)
+        strengths = None
+        if layers and layers[-1].depth == depth - 1:
+            part = weights[depth - 1][np.ix_(shown, layers[-1].shown)]
             strengths = part / (np.abs(part).max() or 1)
-        names = labels.get(depth)
-        texts = [short(names[k]) if names and len(names) == sizes[depth] else "" for k in shown]
-        columns.append(
-            Column(
-                depth,
-                sizes[depth],
-                activations[depth - 1] if depth else "input",
-                shown,
-                texts,
-                strengths,
-            )
-        )
-    return columns
+        names = labels.get(depth) or []
+        texts = [short(names[k]) if len(names) == size else "" for k in shown]
+        layers.append(DrawnLayer(depth, size, titles[depth], shown, texts, strengths))
+    return layers

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import Array
-from nunn.backend.plan import Weights
 from nunn.errors import DataError, NunnError
+from nunn.network.chain import Chain
 
 BLOCK_BYTES = 4 << 20  # of data that has to be converted, this much is held at a time
 
@@ -26,11 +26,19 @@ class LazyRows:  # not an ABC, whose isinstance would slow every one-row call
     def begin_epoch(self, seed: int, epoch: int) -> None:
         """Called before each epoch, for rows that vary."""
 
+    def ready(self) -> "Array | LazyRows":
+        """All the rows at once, if that is affordable and holds for every epoch."""
+        return self
+
     def __len__(self) -> int:
         return self.shape[0]
 
 
-def as_array(values: object, name: str, adopt: Adopt) -> Array:
+def no_device(values: object) -> None:
+    """Adopts nothing, so that every array is taken on the host."""
+
+
+def as_array(values: object, name: str, adopt: Adopt = no_device) -> Array:
     """An array over `values`, on the device if it is there already, with no copy if possible."""
     if type(values) is np.ndarray:
         return values
@@ -77,11 +85,13 @@ def as_matrix(array: Array, name: str, columns: int, role: str) -> Array:
     return matrix
 
 
-def as_inputs(x: object, columns: int, adopt: Adopt) -> Array | LazyRows:
-    """The inputs of a network with `columns` inputs."""
+def as_inputs(x: object, columns: int, adopt: Adopt = no_device) -> tuple[Array | LazyRows, bool]:
+    """The inputs of a network with `columns` inputs, and whether they were given as one row."""
     if isinstance(x, LazyRows) and x.shape[1] == columns:
-        return x
-    return as_matrix(as_numbers(as_array(x, "x", adopt), "x"), "x", columns, "inputs")
+        return x, False
+    given = as_numbers(as_array(x, "x", adopt), "x")
+    matrix = as_matrix(given, "x", columns, "inputs")
+    return matrix, given.ndim < 2 and len(matrix) == 1
 
 
 def is_ready(matrix: Array | LazyRows, dtype: np.dtype[Any]) -> bool:
@@ -118,16 +128,18 @@ def refuse_not_finite(matrix: Array | LazyRows, name: str, dtype: np.dtype[Any])
             ) from None
 
 
-def fill_weights(layers: Weights, given: Iterable[Any]) -> None:
-    """Copy a user's (W, b) pairs into `layers`, checking each."""
+def fill_weights(chain: Chain, row: Array, given: Iterable[Any]) -> None:
+    """Copy a user's (W, b) pairs into a row of parameters, checking each."""
+    layers = [places for places in chain.places if places]
     pairs = list(given) if isinstance(given, Iterable) else []
-    if len(pairs) != len(layers) or not all(isinstance(p, Sized) and len(p) == 2 for p in pairs):
+    lengths = [len(pair) if isinstance(pair, Sized) else None for pair in pairs]
+    if lengths != [len(places) for places in layers]:
         raise DataError(f"give one (W, b) pair for each of the {len(layers)} layers")
-    for number, (layer, pair) in enumerate(zip(layers, pairs, strict=True), 1):
-        for letter, into, values in zip("Wb", layer, pair, strict=True):
-            name = f"{letter} of layer {number}"
-            array = as_numbers(as_array(values, name, lambda _: None), name)
-            if array.shape != into.shape:
-                raise DataError(f"{name} has shape {array.shape}: it needs {into.shape}")
-            refuse_not_finite(np.atleast_2d(array), name, into.dtype)
-            into[...] = array
+    for number, (places, pair) in enumerate(zip(layers, pairs, strict=True), 1):
+        for place, values in zip(places, pair, strict=True):
+            name = f"{place.parameter.name} of layer {number}"
+            array = as_numbers(as_array(values, name), name)
+            if array.shape != place.parameter.shape:
+                raise DataError(f"{name} has shape {array.shape}: it needs {place.parameter.shape}")
+            refuse_not_finite(np.atleast_2d(array), name, row.dtype)
+            place.view(row)[...] = array

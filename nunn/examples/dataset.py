@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from nunn.examples.arrays import (
     Adopt,
     LazyRows,
     as_array,
-    as_inputs,
     as_matrix,
     as_numbers,
     block_rows,
@@ -24,6 +23,15 @@ from nunn.examples.labels import Label, OneHot, class_numbers, is_text, learn_cl
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
 CALL_FLOPS = 4e9  # one call into a backend stays this short, so that Ctrl-C gets through
+ROWS_TO_WARN_FROM = 1000
+
+
+class Outputs(NamedTuple):
+    """What a network's targets must fit."""
+
+    width: int
+    classes: tuple[Label, ...] | None
+    takes_labels: bool
 
 
 class Dataset:
@@ -31,59 +39,61 @@ class Dataset:
 
     def __init__(
         self,
-        examples: tuple[object, object, object],
-        plan: Plan,
+        x: Array | LazyRows,
+        y: object,
+        weights: object,
+        outputs: Outputs,
+        dtype: np.dtype[Any],
         adopt: Adopt,
-        *,
-        classes: tuple[Label, ...] | None,
-        classifier: bool,
     ) -> None:
-        x, y, weights = examples
-        self.plan, self.classes = plan, classes
-        self.x = as_inputs(x, plan.sizes[0], adopt)
-        self.size = len(self.x)
-        self.y = self._targets(as_array(y, "y", adopt), classifier)
+        """`x` is a matrix already. `classes` are learned from text labels, if there are none."""
+        self.x = x
+        self.size = len(x)
+        self.dtype = dtype
+        self.classes = outputs.classes
+        self.y = self._targets(as_array(y, "y", adopt), outputs)
         if len(self.y) != self.size:
             raise DataError(
                 f"x has {self.size} rows but y has {len(self.y)}: give one target a row"
             )
         self.weights = None
         if weights is not None:
-            self.weights = convert(
-                row_weights(as_array(weights, "sample_weight", adopt), self.size), plan.dtype
-            )
+            given = as_array(weights, "sample_weight", adopt)
+            self.weights = convert(row_weights(given, self.size), dtype)
 
-    def _targets(self, y: Array, classifier: bool) -> Array | LazyRows:
-        outputs = self.plan.sizes[-1]
-        if classifier and y.size == self.size and y.shape[1:] in [(), (1,)]:
+    def _targets(self, y: Array, outputs: Outputs) -> Array | LazyRows:
+        count = outputs.width
+        if outputs.takes_labels and y.size == self.size and y.shape[1:] in [(), (1,)]:
             labels = y.reshape(-1)
             if self.classes is None and is_text(labels):
-                self.classes = learn_classes(labels, outputs)
-            if self.classes is not None or outputs > 1:
+                self.classes = learn_classes(labels, count)
+            if self.classes is not None or count > 1:
                 numeric = labels if self.classes else as_numbers(labels, "y")
-                return OneHot(class_numbers(numeric, self.classes, outputs), outputs)
-        if y.ndim == 1 and len(y) == self.size > 1 and outputs > 1:
+                return OneHot(class_numbers(numeric, self.classes, count), count)
+        if y.ndim == 1 and len(y) == self.size > 1 and count > 1:
             raise DataError(
-                f"y has one number a row, but the network has {outputs} outputs: give it the shape "
-                f"(rows, {outputs}), or end with softmax or sigmoid to train on class labels"
+                f"y has one number a row, but the network has {count} outputs: give it the shape "
+                f"(rows, {count}), or end with softmax or sigmoid to train on class labels"
             )
-        return as_matrix(as_numbers(y, "y"), "y", outputs, "outputs")
+        return as_matrix(as_numbers(y, "y"), "y", count, "outputs")
 
     def rows(self, which: slice | Array | None = None) -> Rows:
         """Some rows or all, ready for a program."""
-        dtype, weights, x, y = self.plan.dtype, self.weights, self.x, self.y
+        x, y, dtype = self.x, self.y, self.dtype
         if which is None:
             if type(x) is np.ndarray and type(y) is np.ndarray:
-                return Rows(convert(x, dtype), convert(y, dtype), weights)
+                return Rows(convert(x, dtype), convert(y, dtype), self.weights)
             which = slice(None)
-        picked = None if weights is None else weights[which]
-        return Rows(convert(x[which], dtype), convert(y[which], dtype), picked)
+        weights = None if self.weights is None else self.weights[which]
+        return Rows(convert(x[which], dtype), convert(y[which], dtype), weights)
 
     def is_cheap_whole(self) -> bool:
         """Whether `rows()` needs no large copy, and holds for every epoch."""
-        dtype = self.plan.dtype
-        return not getattr(self.x, "varies", False) and all(
-            is_ready(matrix, dtype) or self.size * matrix.shape[1] * dtype.itemsize <= WHOLE_BYTES
+        if isinstance(self.x, LazyRows) and self.x.varies:
+            return False
+        most_columns = WHOLE_BYTES / (self.size * self.dtype.itemsize)
+        return all(
+            is_ready(matrix, self.dtype) or matrix.shape[1] <= most_columns
             for matrix in (self.x, self.y)
         )
 
@@ -91,18 +101,19 @@ class Dataset:
         """For an output from 0 to 1, which is what a bare size gives."""
         if isinstance(self.y, LazyRows):
             return
-        low, high = float(self.y[:1000].min()), float(self.y[:1000].max())
+        some = self.y[:ROWS_TO_WARN_FROM]
+        low, high = float(some.min()), float(some.max())
         if -np.inf < low < 0 or 1 < high < np.inf:
             warnings.warn(
                 f"y runs from {low:g} to {high:g}, but the last layer only gives 0 to 1: "
                 'to predict such values, end with Layer(size, "linear")',
-                stacklevel=3,
+                stacklevel=4,
             )
 
-    def refuse_not_finite(self, prefix: str = "") -> None:
+    def refuse_not_finite(self) -> None:
         """Raise an error that points at the first NaN or infinity, if there is one."""
-        refuse_not_finite(self.x, f"{prefix}x", self.plan.dtype)
-        refuse_not_finite(self.y, f"{prefix}y", self.plan.dtype)
+        refuse_not_finite(self.x, "x", self.dtype)
+        refuse_not_finite(self.y, "y", self.dtype)
 
 
 def row_weights(weights: Array, rows: int) -> Array:

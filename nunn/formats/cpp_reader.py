@@ -2,17 +2,17 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nunn.backend.plan import Weights
 from nunn.errors import ModelFileError, NunnError
 from nunn.examples.arrays import fill_weights
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
-from nunn.models.model_file import Document
+from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
 from nunn.teaching.perceptron import Perceptron
 
@@ -67,7 +67,7 @@ class _Words:
 
 def parse_net_text(content: str | bytes) -> Document:
     """The `.net` text as its equivalent in version 1 JSON."""
-    words, layers = _Words(content), []
+    words = _Words(content)
     document = {
         "type": "ann",
         "version": 1,
@@ -78,6 +78,7 @@ def parse_net_text(content: str | bytes) -> Document:
     words.vector()
     words.expect("topology")
     topology = words.vector(int)
+    layers = []
     for size in topology[1:]:
         words.expect("layer")
         layers.append([words.neuron() for _ in range(size)])
@@ -131,13 +132,12 @@ def _read(document: Document, backend: BackendChoice) -> Model:
     else:
         layers = document["layers"]
         if kind == "ann":
-            sizes, slots = document["topology"], _of_neurons(layers)
+            sizes = document["topology"]
+            slots = _of_neurons(layers)
             names = ["sigmoid"] * len(layers) if is_first_ann else document["activations"]
         else:
-            sizes, names = (
-                [layer["size"] for layer in layers],
-                [layer["activation"] for layer in layers[1:]],
-            )
+            sizes = [layer["size"] for layer in layers]
+            names = [layer["activation"] for layer in layers[1:]]
             slots = [[(layer["W"], layer["b"]) for layer in layers[1:]]]
         # Before anything of the claimed size is allocated.
         shapes = [np.shape(weights) for weights, _ in slots[0]]
@@ -150,9 +150,9 @@ def _read(document: Document, backend: BackendChoice) -> Model:
             )
             settings["loss"] = "mse"
         model = MlpMatrixNN(topology, backend=backend, dtype="float64", **settings)
-    state = np.zeros(model._plan.state_shape)
+    snapshot = model.snapshot()
+    state = np.zeros_like(snapshot.state)
     for row, values in zip(state, slots, strict=False):
-        into: Weights = model._plan.split(row)
-        fill_weights(into, values)
-    model._program.write(state)
+        fill_weights(snapshot.definition.chain, row, values)
+    model.restore(replace(snapshot, state=state))
     return model

@@ -2,37 +2,46 @@
 
 import json
 
+from nunn.backend import DENSE_CHAIN
 from nunn.errors import ConfigError
 from nunn.formulas.activations import LeakyRelu, Linear, Relu, Sigmoid, Tanh
 from nunn.formulas.optimizers import Sgd
-from nunn.models.model import Model
+from nunn.models.definition import Definition
+from nunn.models.snapshot import Snapshot
+
+# Dropout changes no prediction, so a network that trained with it is written without.
+_STAGES = {*DENSE_CHAIN, "dropout"}
 
 
-def _obstacle(model: object) -> str | None:
-    if not isinstance(model, Model):
-        return "a table's preprocessing: export to .onnx or .h instead"
-    for layer in model.layers:
+def cannot_hold(what: str) -> ConfigError:
+    """The error for something that the format has no place for."""
+    return ConfigError(f"the C++ nuNN format cannot hold {what}")
+
+
+def _check(definition: Definition) -> None:
+    for stage in definition.chain.stages:
+        if stage.name not in _STAGES:
+            raise cannot_hold(f"{stage.name.replace('_', ' ')}: export to .onnx or .h instead")
+    for layer in definition.layers:
         if layer.activation not in (Sigmoid(), Tanh(), Relu(), LeakyRelu(), Linear()):
-            return (
+            raise cannot_hold(
                 f"the activation {layer.activation!r}: use sigmoid, tanh, relu, "
                 "leaky_relu or linear"
             )
-    if model.loss.name not in ("mse", "cross_entropy"):
-        return f"the loss {model.loss.name}: use mse or cross_entropy"
-    if type(model.optimizer) is not Sgd:
-        return f"the optimizer {model.optimizer.name}: call set_optimizer('sgd') first"
-    if model.classes and model.classes != tuple(range(len(model.classes))):
-        return "class labels: set `classes` to None to export the outputs alone"
-    return None
+    if definition.loss.name not in ("mse", "cross_entropy"):
+        raise cannot_hold(f"the loss {definition.loss.name}: use mse or cross_entropy")
+    if type(optimizer := definition.optimizer) is not Sgd:
+        raise cannot_hold(f"the optimizer {optimizer.name}: call set_optimizer('sgd') first")
+    if definition.classes and definition.classes != tuple(range(len(definition.classes))):
+        raise cannot_hold("class labels: set `classes` to None to export the outputs alone")
 
 
-def cpp_json(model: object) -> bytes:
+def cpp_json(snapshot: Snapshot) -> bytes:
     """The file's bytes. The format has no place for the last update of a bias."""
-    if obstacle := _obstacle(model):
-        raise ConfigError(f"the C++ nuNN format cannot hold {obstacle}")
-    assert isinstance(model, Model) and isinstance(model.optimizer, Sgd)
-    with model._lock:
-        values, updates = map(model._plan.split, model._program.read())
+    definition = snapshot.definition
+    _check(definition)
+    assert isinstance(definition.optimizer, Sgd)
+    values, updates = map(definition.chain.split, snapshot.state)
     layers = [
         [
             {"bias": bias, "weights": row, "deltaW": moved}
@@ -43,12 +52,12 @@ def cpp_json(model: object) -> bytes:
     document = {
         "type": "ann",
         "version": 2,
-        "learningRate": model.optimizer.learning_rate,
-        "momentum": model.optimizer.momentum,
-        "costFunction": model.loss.name,
-        "topology": model.sizes,
-        "activations": [layer.activation.name for layer in model.layers],
-        "inputs": [0.0] * model.inputs,
+        "learningRate": definition.optimizer.learning_rate,
+        "momentum": definition.optimizer.momentum,
+        "costFunction": definition.loss.name,
+        "topology": definition.sizes,
+        "activations": [layer.activation.name for layer in definition.layers],
+        "inputs": [0.0] * definition.inputs,
         "layers": layers,
     }
     return json.dumps(document, indent=1).encode()

@@ -1,19 +1,24 @@
-"""A model as an ONNX graph. Networks run in float32, and a table's scaling in float64."""
+"""A model as an ONNX graph. Layers run in float32, and scalings and encodings in float64."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from nunn.backend import Array
 from nunn.formulas import Formula
-from nunn.models.model import Model
 from nunn.models.scores import LEAST_PROBABILITY
-from nunn.tables.columns import SQUASH, Column
-from nunn.tables.model import TableModel
-from nunn.tables.targets import MOST_EXPONENT
+from nunn.models.snapshot import Snapshot
+from nunn.network.exported import Affine, Elementwise
+from nunn.network.network import Network
+from nunn.tables.columns import Column
+from nunn.tables.encoder import Encoder
+from nunn.tables.encodings import SCALED
+from nunn.tables.schema import Schema
+from nunn.tables.targets import Target
 
 # Pinned, since runtimes refuse versions newer than themselves.
 OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
@@ -37,155 +42,170 @@ _COMPARISONS = {"if_less": "Less", "if_less_equal": "LessOrEqual", "if_equal": "
 
 
 class _Graph:
-    def __init__(self, input_names: list[str]) -> None:
+    """Each method adds nodes, and returns the name of their result."""
+
+    def __init__(self, inputs: dict[str, Any]) -> None:
+        """`inputs` has the description of each, by name."""
+        self.inputs = inputs
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         # More underscores than any column's name starts with, so that none can collide.
-        self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in input_names))
+        self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in inputs))
 
-    def _name(self) -> str:
+    def _new_name(self) -> str:
         return f"{self._prefix}{len(self.nodes) + len(self.constants)}"
 
     def add(self, kind: str, *inputs: str, output: str | None = None, **attributes: Any) -> str:
-        name = output or self._name()
+        name = output or self._new_name()
         self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
-    def constant(self, values: Any, dtype: type = np.float32) -> str:
-        name = self._name()
-        self.constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
+    def constant(self, values: Any, element: int = FLOAT) -> str:
+        name = self._new_name()
+        array = np.asarray(values, helper.tensor_dtype_to_np_dtype(element))
+        self.constants.append(numpy_helper.from_array(array, name))
         return name
 
-    def formula(self, formula: Formula, x: str) -> str:
-        add = self.add
+    def indices(self, numbers: Any) -> str:
+        return self.constant(numbers, TensorProto.INT64)
+
+    def _operations(self, element: int) -> dict[str, Callable[..., str]]:
+        add, constant = self.add, partial(self.constant, element=element)
 
         def select(comparison: str, a: str, b: str, then: str, otherwise: str) -> str:
             return add("Where", add(comparison, a, b), then, otherwise)
 
         # ONNX has neither function. Both forms keep their digits near zero.
         def expm1(a: str) -> str:
-            half = add("Mul", a, self.constant(0.5))
-            return add("Mul", add("Tanh", half), add("Add", add("Exp", a), self.constant(1)))
+            half = add("Mul", a, constant(0.5))
+            return add("Mul", add("Tanh", half), add("Add", add("Exp", a), constant(1)))
 
         def log1p(a: str) -> str:
-            one = self.constant(1)
-            total = add("Add", a, one)
-            lost = add("Div", add("Sub", a, add("Sub", total, one)), total)
-            return add(
-                "Add", add("Log", total), add("Where", add("IsNaN", lost), self.constant(0), lost)
-            )
+            total = add("Add", a, constant(1))
+            lost = add("Div", add("Sub", a, add("Sub", total, constant(1))), total)
+            return add("Add", add("Log", total), select("Equal", lost, lost, lost, constant(0)))
 
-        operations: dict[str, Callable[..., str]] = {"expm1": expm1, "log1p": log1p}
-        operations |= {name: partial(add, kind) for name, kind in _DIRECT.items()}
-        operations |= {name: partial(select, kind) for name, kind in _COMPARISONS.items()}
-        if formula.instructions == (("maximum", (0, 1)),) and formula.scalars == (0,):
-            return add("Relu", x)  # which runtimes fuse into the product
-        return str(formula.evaluate(operations, [x, *map(self.constant, formula.scalars)])[0])
+        def wave(kind: str, angle: str) -> str:
+            """In float32, which is all that some runtimes have."""
+            return add("Cast", add(kind, add("Cast", angle, to=FLOAT)), to=element)
 
-    def network(self, net: Model, x: str) -> str:
-        for (weights, bias), activation in zip(
-            net.get_weights(), net._plan.activations, strict=True
-        ):
-            x = self.formula(
-                activation, self.add("Gemm", x, self.constant(weights.T), self.constant(bias))
-            )
-        return self.add("Softmax", x, axis=1) if net._plan.softmax else x
+        return {
+            **{name: partial(add, kind) for name, kind in _DIRECT.items()},
+            **{name: partial(select, kind) for name, kind in _COMPARISONS.items()},
+            "expm1": expm1,
+            "log1p": log1p,
+            "sin": partial(wave, "Sin"),
+            "cos": partial(wave, "Cos"),
+            "remainder": partial(add, "Mod", fmod=1),
+        }
 
-    def features(self, column: Column) -> tuple[list[str], str | None]:
-        """A column's features, each [rows, some], and its scaled value if a trend may use it."""
-        add, double = self.add, partial(self.constant, dtype=np.float64)
-        value = add("Unsqueeze", column.name, self.constant([1], np.int64))
-        if column.kind == "category":
-            places = list(range(len(column.levels) + 1))  # the last is a gap
-            texts = column.texts_of_levels() | {"": None}
-            keys: dict[str, Any] = {
-                "keys_strings": list(texts),
-                "values_int64s": [places[-1] if k is None else k for k in texts.values()],
-                "default_int64": -1,
-            }
-            place = add("LabelEncoder", value, domain="ai.onnx.ml", **keys)
-            return [
-                add(
-                    "Cast",
-                    add("Equal", place, self.constant(places[: column.width], np.int64)),
-                    to=FLOAT,
-                )
-            ], None
-        gap = add("IsNaN", add("Cast", value, to=FLOAT))
-        value = add("Where", gap, double(column.center), value)
-        scaled = add("Div", add("Sub", value, double(column.center)), double(column.scale))
-        parts = [self.formula(SQUASH, add("Cast", scaled, to=FLOAT))]
-        if column.knots:
-            along = add(
-                "Div", add("Sub", scaled, double(column.knots[:-1])), double(np.diff(column.knots))
-            )
-            ramps = add("Clip", add("Cast", along, to=FLOAT), self.constant(0), self.constant(1))
-            parts.append(add("Sub", ramps, self.constant(0.5)))
-        for period in column.periods:
-            angle = add(
-                "Mul", add("Mod", value, double(period), fmod=1), double(2 * np.pi / period)
-            )
-            waves = [add(wave, add("Cast", angle, to=FLOAT)) for wave in ("Sin", "Cos")]
-            parts += [add("Where", gap, self.constant(0), wave) for wave in waves]
-        parts += [add("Cast", gap, to=FLOAT)] if column.has_gaps else []
-        return parts, scaled if column.can_trend else None
+    def formula(
+        self, formula: Formula, inputs: Sequence[str], vectors: Sequence[Array], element: int
+    ) -> str:
+        """The formula of matrices, and then of a vector for each of its other inputs."""
+        is_relu = formula.instructions == (("maximum", (0, 1)),) and formula.scalars == (0,)
+        if is_relu and element == FLOAT:
+            return self.add("Relu", inputs[0])  # which runtimes fuse into the product
+        constants = [self.constant(each, element) for each in [*vectors, *formula.scalars]]
+        [result] = formula.evaluate(self._operations(element), [*inputs, *constants])
+        return str(result)
 
-    def table(self, model: TableModel) -> str:
-        add, double = self.add, partial(self.constant, dtype=np.float64)
-        parts, scaled = zip(*map(self.features, model.columns), strict=True)
-        x, outputs = add("Concat", *(part for each in parts for part in each), axis=1), []
-        for target, networks in zip(model.targets, model.networks, strict=True):
-            mean = add("Cast", add("Mean", *(self.network(net, x) for net in networks)), to=DOUBLE)
-            if target.classes:
-                shares = add("Max", mean, double(LEAST_PROBABILITY))
-                outputs.append(
-                    add("Div", shares, add("ReduceSum", shares, self.constant([1], np.int64)))
-                )
-                continue
-            value = add("Add", add("Mul", mean, double(target.scale)), double(target.center))
-            for slope, term in zip(target.trend, scaled, strict=False):
-                value = add("Add", value, add("Mul", term, double(slope))) if term else value
-            if target.log:
-                value = add("Exp", add("Min", value, double(MOST_EXPONENT)))
-            if target.floor is not None:
-                value = add("Max", value, double(target.floor))
-            outputs.append(value)
-        return add("Concat", *outputs, axis=1)
+    def elementwise(self, operation: Elementwise, x: str) -> str:
+        formula, vectors = operation
+        if all(vector.dtype == np.float32 for vector in vectors):
+            return self.formula(formula, [x], vectors, FLOAT)
+        wide = self.formula(formula, [self.add("Cast", x, to=DOUBLE)], vectors, DOUBLE)
+        return self.add("Cast", wide, to=FLOAT)
 
+    def network(self, network: Network, x: str) -> str:
+        for operation in network.exported():
+            if isinstance(operation, Affine):
+                weights, bias = self.constant(operation.weights.T), self.constant(operation.bias)
+                x = self.add("Gemm", x, weights, bias)
+            elif isinstance(operation, Elementwise):
+                x = self.elementwise(operation, x)
+            else:
+                x = self.add("Softmax", x, axis=1)
+        return x
 
-def onnx_bytes(model: Model | TableModel) -> bytes:
-    """A network takes one matrix, `input`. A table model takes a vector for each column."""
-    info, output_name = helper.make_tensor_value_info, "output"
-    if isinstance(model, Model):
-        graph, labels = _Graph(["input"]), model.classes
-        inputs, result = (
-            [info("input", FLOAT, ["rows", model.inputs])],
-            graph.network(model, "input"),
+    def value_of(self, column: Column) -> str:
+        """[rows, 1]: a number, or the place of a category's level. A gap is NaN."""
+        cells = self.add("Unsqueeze", column.name, self.indices([1]))
+        if column.kind != "category":
+            return cells
+        places = column.texts_of_levels() | {"": None}
+        place = self.add(
+            "LabelEncoder",
+            cells,
+            domain="ai.onnx.ml",
+            keys_strings=list(places),
+            values_floats=[np.nan if k is None else float(k) for k in places.values()],
+            default_float=-1.0,
         )
-        kind, width = FLOAT, model.sizes[-1]
-    else:
-        names = [column.name for column in model.columns]
-        graph, labels = (
-            _Graph(names),
-            tuple(name for t in model.targets for name in t.classes or [t.name]),
+        return self.add("Cast", place, to=DOUBLE)
+
+    def features(self, encoder: Encoder, values: str, scaled: str) -> str:
+        parts = []
+        for encoding, columns, _, settings in encoder.groups:
+            source = scaled if encoding.reads_scaled else values
+            picked = self.add("Gather", source, self.indices(columns), axis=1)
+            found = self.formula(encoding.formula, [picked], list(settings), DOUBLE)
+            parts.append(self.add("Cast", found, to=FLOAT))
+        places = np.concatenate([group.places for group in encoder.groups])
+        by_group = self.add("Concat", *parts, axis=1)
+        return self.add("Gather", by_group, self.indices(places.argsort()), axis=1)
+
+    def target(self, encoder: Encoder, target: Target, mean: str, scaled: str) -> str:
+        """The target's outputs, from its networks' mean."""
+        if target.classes:
+            shares = self.add("Max", mean, self.constant(LEAST_PROBABILITY, DOUBLE))
+            return self.add("Div", shares, self.add("ReduceSum", shares, self.indices([1])))
+        baseline = self.constant(target.center, DOUBLE)
+        if target.trend:
+            slopes = self.constant((encoder.can_trend * target.trend)[:, None], DOUBLE)
+            baseline = self.add("Add", baseline, self.add("MatMul", scaled, slopes))
+        return self.formula(target.decoding(), [mean, baseline], [], DOUBLE)
+
+    def serialize(self, result: str, element: int, width: int, labels: object) -> bytes:
+        name = "output"
+        while name in self.inputs:
+            name += "_"
+        self.add("Identity", result, output=name)
+        output = helper.make_tensor_value_info(name, element, ["rows", width])
+        inputs = list(self.inputs.values())
+        graph = helper.make_graph(self.nodes, "nunn", inputs, [output], self.constants)
+        opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain for node in self.nodes):
+            opsets.append(helper.make_opsetid("ai.onnx.ml", ML_OPSET))
+        model = helper.make_model(
+            graph, producer_name="nunn", opset_imports=opsets, ir_version=IR_VERSION
         )
-        inputs = [
-            info(c.name, STRING if c.kind == "category" else DOUBLE, ["rows"])
-            for c in model.columns
-        ]
-        result, kind, width = graph.table(model), DOUBLE, len(labels)
-        while output_name in names:
-            output_name += "_"
-    graph.add("Identity", result, output=output_name)
-    whole = helper.make_graph(
-        graph.nodes, "nunn", inputs, [info(output_name, kind, ["rows", width])], graph.constants
-    )
-    opsets = [helper.make_opsetid("", OPSET)]
-    opsets += [helper.make_opsetid("ai.onnx.ml", ML_OPSET)] * any(
-        node.domain for node in graph.nodes
-    )
-    proto = helper.make_model(
-        whole, producer_name="nunn", opset_imports=opsets, ir_version=IR_VERSION
-    )
-    helper.set_model_props(proto, {"labels": json.dumps(labels)})
-    return bytes(proto.SerializeToString())
+        helper.set_model_props(model, {"labels": json.dumps(labels)})
+        return bytes(model.SerializeToString())
+
+
+def network_graph(snapshot: Snapshot) -> bytes:
+    """It takes one matrix, `input`."""
+    definition = snapshot.definition
+    shape: list[str | int] = ["rows", definition.inputs]
+    graph = _Graph({"input": helper.make_tensor_value_info("input", FLOAT, shape)})
+    result = graph.network(snapshot.network(), "input")
+    return graph.serialize(result, FLOAT, definition.sizes[-1], definition.classes)
+
+
+def table_graph(schema: Schema, networks: Sequence[Sequence[Network]]) -> bytes:
+    """It takes a vector for each column. `networks` has a list for each target."""
+    inputs = {}
+    for column in schema.columns:
+        element = STRING if column.kind == "category" else DOUBLE
+        inputs[column.name] = helper.make_tensor_value_info(column.name, element, ["rows"])
+    graph, encoder = _Graph(inputs), schema.encoder
+    values = graph.add("Concat", *map(graph.value_of, schema.columns), axis=1)
+    scaled = graph.formula(SCALED.formula, [values], [encoder.centers, encoder.scales], DOUBLE)
+    x = graph.features(encoder, values, scaled)
+    outputs = []
+    for target, own in zip(schema.targets, networks, strict=True):
+        mean = graph.add("Mean", *(graph.network(network, x) for network in own))
+        outputs.append(graph.target(encoder, target, graph.add("Cast", mean, to=DOUBLE), scaled))
+    labels = schema.output_names()
+    return graph.serialize(graph.add("Concat", *outputs, axis=1), DOUBLE, len(labels), labels)

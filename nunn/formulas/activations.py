@@ -69,7 +69,7 @@ class Softmax(Activation):
     name = "softmax"
 
     def forward(self, z: Value) -> Value:
-        return z  # softmax is not elementwise: programs run it as a stage after this
+        return z  # softmax is not elementwise: its stage does the rest
 
 
 ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Softmax)

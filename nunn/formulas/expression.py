@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from nunn.errors import FormulaError
-from nunn.formulas.operations import OPERATIONS
+from nunn.formulas.operations import HOST_OPERATIONS
 
 _USE_WHERE = (
     "a formula cannot branch on a traced value with if, and, or, max() or min(): "
@@ -123,7 +123,7 @@ def apply(operation: str, *operands: Value) -> Value:
     if operation in COMPOSITES:
         return COMPOSITES[operation](*operands)
     with np.errstate(all="ignore"):
-        return float(OPERATIONS[operation](*operands))
+        return float(HOST_OPERATIONS[operation](*operands))
 
 
 def where(condition: Condition | bool, then: Value, otherwise: Value) -> Value:

@@ -25,6 +25,14 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "if_equal": lambda a, b, then, otherwise: np.where(a == b, then, otherwise),
 }
 
+# A table's encoding also uses these. It runs on the host and in exports, never on a backend.
+HOST_OPERATIONS: Mapping[str, Callable[..., Any]] = {
+    **OPERATIONS,
+    "sin": np.sin,
+    "cos": np.cos,
+    "remainder": np.fmod,
+}
+
 
 def arity(operation: str) -> int:
     """How many operands an operation takes."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from nunn.formulas.formula import Formula
-from nunn.formulas.operations import OPERATIONS
 
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 
@@ -26,7 +25,7 @@ def render(formula: Formula, arguments: Sequence[str], results: Sequence[str], c
             return declare(f" {_INFIX[operation]} ".join(operands))
         return declare(f"op_{operation}({', '.join(operands)})")
 
-    calls = {operation: partial(call, operation) for operation in OPERATIONS}
+    calls = {operation: partial(call, operation) for operation, _ in formula.instructions}
     values = formula.evaluate(calls, [declare(argument) for argument in arguments])
     lines += [f"{result} = {value};" for result, value in zip(results, values, strict=True)]
     return " ".join(lines)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nunn.errors import ConfigError, FormulaError
 from nunn.formulas.activations import Sigmoid, Softmax
 from nunn.formulas.derivative import derivative, times
-from nunn.formulas.expression import Expression, Value
+from nunn.formulas.expression import Expression, Value, sqrt, where
 from nunn.formulas.formula import Formula, evaluate_scalar, flatten, trace
 from nunn.formulas.kinds import Activation, Loss, Named, Optimizer, Step
 from nunn.formulas.losses import CrossEntropy
@@ -67,6 +67,18 @@ def trace_loss(loss: Loss, output: Activation) -> tuple[LossInput, Formula]:
     form = loss.of_logit if isinstance(output, Sigmoid) else loss.of_log_probability
     formula = trace(lambda u, t: (form(u, t), derivative(form(u, t), u)), 2)
     return "logits" if isinstance(output, Sigmoid) else "log_softmax", formula
+
+
+def trace_clipping(limit: float) -> Formula:
+    """A gradient's sum of squares -> the factor that makes it no longer than `limit`."""
+
+    def factor(sum_of_squares: Value) -> Value:
+        norm = sqrt(sum_of_squares)
+        # A norm that overflowed must not give a factor of 0, which would stall training in silence.
+        nan_if_infinite = norm - norm
+        return where(norm > limit, limit / norm, 1) + nan_if_infinite
+
+    return trace(factor, 1)
 
 
 class Update:

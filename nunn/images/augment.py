@@ -32,18 +32,18 @@ class Augmented(LazyRows):
             raise DataError(
                 f"to be augmented, images need the shape (count, height, width), not {images.shape}"
             )
-        self.images, self.distortion = images, Distortion(**distortion)
+        self.images = images
+        self.distortion = Distortion(**distortion)
         self.shape = len(images), images[0].size
         self.begin_epoch(0, 0)
 
     def begin_epoch(self, seed: int, epoch: int) -> None:
-        random, most = np.random.default_rng([seed, epoch, 1]), self.distortion
+        random = np.random.default_rng([seed, epoch, 1])
+        most = self.distortion
         height, width = self.images.shape[1:]
         angle, dy, dx, stretch_y, stretch_x = random.uniform(-1, 1, (5, WARPS, 1))
-        cos, sin = (
-            np.cos(np.radians(most.rotation * angle)),
-            np.sin(np.radians(most.rotation * angle)),
-        )
+        turn = np.radians(most.rotation * angle)
+        cos, sin = np.cos(turn), np.sin(turn)
         middle = np.array([[height - 1], [width - 1]]) / 2
         y, x = np.indices((height, width)).reshape(2, -1) - middle
         rows = np.rint(

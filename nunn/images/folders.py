@@ -1,7 +1,6 @@
 """Labelled images in a folder of IDX files."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,35 +8,13 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError, MissingFileError
-from nunn.examples.arrays import LazyRows
-from nunn.examples.labels import class_numbers
 from nunn.images.idx import read_idx
-from nunn.models.model import Model
-from nunn.models.outcome import Outcome
 
 SAMPLE = Path(__file__).parent / "sample"
 
 Split = Literal["train", "test"]
 _SPLITS = {"train": "train", "test": "t10k|test"}
 _ROLES = {"images": "images|idx3", "labels": "labels|idx1"}
-_EXPAND_BYTES = 200 << 20  # up to this size, pixels are worth turning into floats just once
-
-
-class Pixels(LazyRows):
-    """Images of bytes, as rows of numbers from 0 to 1."""
-
-    def __init__(self, images: Array, dtype: str) -> None:
-        self.rows, self.dtype = images.reshape(len(images), -1), dtype
-        self.shape = self.rows.shape[0], self.rows.shape[1]
-
-    def __getitem__(self, rows: slice | Array) -> Array:
-        return np.asarray(np.divide(self.rows[rows], 255, dtype=self.dtype))
-
-
-def as_inputs(images: Array, dtype: str) -> Array | Pixels:
-    """A network's inputs for images of bytes."""
-    pixels = Pixels(images, dtype)
-    return pixels[:] if images.size * np.dtype(dtype).itemsize <= _EXPAND_BYTES else pixels
 
 
 class Images(NamedTuple):
@@ -45,6 +22,10 @@ class Images(NamedTuple):
 
     pixels: Array
     labels: Array
+
+    def take(self, rows: Array) -> "Images":
+        """Copies of some of them."""
+        return Images(self.pixels[rows], self.labels[rows])
 
 
 def _named(pattern: str, files: list[Path]) -> list[Path]:
@@ -90,8 +71,10 @@ def read_pixels(path: Path, split: Split = "test") -> Array:
 
 def read_images(folder: Path, split: Split) -> Images:
     """The training pair or the test pair of a folder."""
-    image_file, label_file = _find(folder, split, "images"), _find(folder, split, "labels")
-    pixels, labels = read_pixels(image_file), read_idx(label_file)
+    image_file = _find(folder, split, "images")
+    label_file = _find(folder, split, "labels")
+    pixels = read_pixels(image_file)
+    labels = read_idx(label_file)
     if labels.size != len(labels) or labels.dtype.kind == "f":
         raise DataError(
             f"{label_file} holds {labels.dtype.name} of shape {labels.shape}, not labels: "
@@ -103,21 +86,3 @@ def read_images(folder: Path, split: Split) -> Images:
             "use a pair that belongs together"
         )
     return Images(pixels, labels.reshape(-1).astype(np.int64))
-
-
-def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> Outcome:
-    """Classify images of bytes."""
-    shape, trained_on = list(pixels.shape[1:]), model.notes.get("image_shape")
-    reshaped = (
-        isinstance(trained_on, list) and len(trained_on) == len(shape) and trained_on != shape
-    )
-    if pixels[0].size != model.inputs or reshaped:
-        raise DataError(
-            f"the images have the shape {shape}, but the model takes {trained_on or model.inputs}: "
-            "use images like those that it was trained on"
-        )
-    outputs = model.predict(as_inputs(pixels, model.dtype))
-    actual = (
-        None if labels is None else class_numbers(labels, model.classes, max(2, model.sizes[-1]))
-    )
-    return replace(Outcome.of_classifier(model.classes, outputs, actual), images=pixels)

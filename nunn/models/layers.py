@@ -1,26 +1,34 @@
-"""A network's shape and dtype, and its first weights."""
+"""A network's topology as a user gives it, and the stages that it stands for."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field, field_validator
 
-from nunn.backend.plan import Weights
 from nunn.errors import ConfigError
 from nunn.formulas import Activation
 from nunn.formulas.activations import Softmax
 from nunn.limits import MAX_LAYER_SIZE, MAX_LAYERS, MAX_PARAMETERS
+from nunn.network.chain import Chain, layer_stages
+from nunn.network.dropout import Dropout
+from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
 from nunn.settings import Settings, whole_number
 
+DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+
 
 class Layer(Settings):
-    """`size` neurons with an activation: a name, a mapping of name and settings, or an object."""
+    """`size` neurons with an activation: a name, a mapping of name and settings, or an object.
+
+    In each training step, a share `dropout` of their outputs is zeroed.
+    """
 
     size: int = Field(ge=1, le=MAX_LAYER_SIZE)
     activation: Activation
+    dropout: DropoutRate = 0.0
 
     def __init__(self, size: int | None = None, activation: Any = "sigmoid", **others: Any) -> None:
         super().__init__(size=size, activation=activation, **others)
@@ -31,42 +39,46 @@ class Layer(Settings):
         return resolve(Activation, choice)
 
 
-def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Layer, ...]]:
-    """The input size and the layers of a list such as `[784, Layer(300, "relu"), 10]`."""
-    items = list(topology) if isinstance(topology, Iterable) else []
-    if not 2 <= len(items) <= MAX_LAYERS + 1:
+def stages_of(
+    topology: Sequence[Layer | Stage], seed: int, weight_range: tuple[float, float] | None = None
+) -> list[Stage]:
+    """The stages of each layer. Any other item is a stage already."""
+    stages: list[Stage] = []
+    for number, item in enumerate(topology):
+        if isinstance(item, Stage):
+            stages.append(item)
+            continue
+        stages += layer_stages(item.size, item.activation, weight_range=weight_range)
+        if item.dropout:
+            [key] = np.random.SeedSequence(seed, spawn_key=[number]).generate_state(1)
+            stages.append(Dropout(rate=item.dropout, key=int(key)))
+    return stages
+
+
+def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Layer | Stage, ...]]:
+    """The input size and the rest of a list such as `[784, Layer(300, "relu"), 10]`."""
+    given = list(topology) if isinstance(topology, Iterable) else []
+    if not 2 <= len(given) <= MAX_LAYERS + 1 or isinstance(given[-1], Stage):
         raise ConfigError(
             f"give the input size and then 1 to {MAX_LAYERS} layers, as in [2, Layer(4, 'tanh'), 1]"
         )
-    inputs = whole_number("the input size", items[0], 1, MAX_LAYER_SIZE)
-    layers = tuple(item if isinstance(item, Layer) else Layer(item) for item in items[1:])
-    if any(isinstance(layer.activation, Softmax) for layer in layers[:-1]):
+    inputs = whole_number("the input size", given[0], 1, MAX_LAYER_SIZE)
+    items = tuple(item if isinstance(item, Layer | Stage) else Layer(item) for item in given[1:])
+    *hidden, output = (item for item in items if isinstance(item, Layer))
+    if any(isinstance(layer.activation, Softmax) for layer in hidden):
         raise ConfigError("softmax is for the output layer only: use relu or tanh before it")
-    if isinstance(layers[-1].activation, Softmax) and layers[-1].size == 1:
+    if isinstance(output.activation, Softmax) and output.size == 1:
         raise ConfigError("softmax of one output is always 1: use sigmoid, or two outputs")
-    fans_in = [inputs, *(layer.size for layer in layers[:-1])]
-    count = sum((fan_in + 1) * layer.size for fan_in, layer in zip(fans_in, layers, strict=True))
+    if output.dropout:
+        raise ConfigError("dropout is for hidden layers: take it off the output layer")
+    count = Chain(inputs, tuple(stages_of(items, seed=0))).parameter_count
     if count > MAX_PARAMETERS:
         raise ConfigError(f"{count:,} parameters are over the limit of {MAX_PARAMETERS:,}")
-    return inputs, layers
+    return inputs, items
 
 
-def draw_weights(
-    weights: Weights, layers: Sequence[Layer], seed: int, weight_range: tuple[float, float] | None
-) -> None:
-    """Fill zeroed weights: He or Glorot by activation, or all uniform in `weight_range`."""
-    random, weight_range = np.random.default_rng([seed, 0]), _read_range(weight_range)
-    for (matrix, bias), layer in zip(weights, layers, strict=True):
-        outputs, inputs = matrix.shape
-        fan = inputs if layer.activation.initialization == "he" else inputs + outputs
-        bound = (6 / fan) ** 0.5
-        low, high = weight_range or (-bound, bound)
-        matrix[...] = random.uniform(low, high, matrix.shape)
-        if weight_range:
-            bias[...] = random.uniform(low, high, outputs)
-
-
-def _read_range(weight_range: Any) -> tuple[float, float] | None:
+def read_weight_range(weight_range: Any) -> tuple[float, float] | None:
+    """The bounds of the first weights, or None to leave them to each activation."""
     if weight_range is None:
         return None
     try:

@@ -1,6 +1,7 @@
 """The network in matrix form, on any backend."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 from numpy.typing import DTypeLike
@@ -8,11 +9,14 @@ from numpy.typing import DTypeLike
 from nunn.backend import ComputeBackend, Plan, Program
 from nunn.backend.default_program import DefaultProgram, compile_plan
 from nunn.examples.arrays import to_host
-from nunn.formulas import Optimizer
+from nunn.models.definition import Definition
+from nunn.models.fixed import Fixed
 from nunn.models.layers import Layer
 from nunn.models.model import Model
-from nunn.models.model_file import Document
-from nunn.plugins.selection import BackendChoice, select_backend
+from nunn.models.snapshot import Document
+from nunn.network.stage import Stage
+from nunn.plugins.selection import BackendChoice, SideBySide, select_backend
+from nunn.settings import checks_keywords
 from nunn.training.numerical import GradientMethod, NumericalProgram
 
 
@@ -25,13 +29,17 @@ class MlpMatrixNN(Model):
 
     default_batch_size = 32
 
-    backend: ComputeBackend[Any]
+    backend = Fixed[ComputeBackend[Any]]("_backend", "save it, and load it on the other backend")
+    gradient = Fixed[GradientMethod]("_gradient")
+    path = Fixed[str]("_program.path", "it says which code does the arithmetic")
+
     passed_over: dict[str, str]
     """Why `auto` did not take each backend that it would have preferred."""
 
+    @checks_keywords
     def __init__(
         self,
-        topology: Iterable[int | Layer],
+        topology: Iterable[int | Layer | Stage],
         *,
         loss: object = None,
         optimizer: object = "adam",
@@ -41,44 +49,46 @@ class MlpMatrixNN(Model):
         weight_range: tuple[float, float] | None = None,
         classes: Iterable[Any] | None = None,
         gradient: object = "backprop",
+        standardize: bool = False,
+        clip_norm: float | None = None,
     ) -> None:
-        self._choice = backend
-        self.gradient = GradientMethod.of(gradient)
-        super().__init__(
+        definition = Definition.read(
             topology,
             loss=loss,
             optimizer=optimizer,
             dtype=dtype,
             seed=seed,
-            weight_range=weight_range,
             classes=classes,
+            standardize=standardize,
+            clip_norm=clip_norm,
         )
+        self._gradient = GradientMethod.of(gradient)
+        self._one_thread = isinstance(backend, SideBySide)
+        self._choice = backend.choice if isinstance(backend, SideBySide) else backend
+        self._backend, self.passed_over = select_backend(
+            self._choice, definition.dtype, definition.chain.parameter_count
+        )
+        super().__init__(definition, weight_range)
 
-    @property
-    def path(self) -> str:
-        """Which code does the arithmetic, and why if it is the default program."""
-        return self._program.path
-
-    def _compile(self, plan: Plan, optimizer: Optimizer) -> Program:
-        if not hasattr(self, "backend"):
-            self.backend, self.passed_over = select_backend(self._choice, plan)
-        if self.gradient.name == "backprop":
-            return compile_plan(self.backend, plan)
-        return NumericalProgram(self.backend, plan, self.gradient)
+    def _compile(self, plan: Plan, definition: Definition) -> Program:
+        if self._gradient.name != "backprop":
+            return NumericalProgram(self._backend, plan, self._gradient)
+        return compile_plan(self._backend, replace(plan, one_thread=self._one_thread))
 
     def _adopt(self, values: object) -> Any:
-        adopted = self.backend.adopt(values)
-        on_host = adopted is not None and isinstance(self._program, DefaultProgram)
-        return to_host(adopted) if on_host else adopted
+        adopted = self._backend.adopt(values)
+        needs_host = adopted is not None and isinstance(self._program, DefaultProgram)
+        return to_host(adopted) if needs_host else adopted
 
     def _options(self) -> Document:
-        return {"gradient": self.gradient.model_dump()}
+        return {"gradient": self._gradient.model_dump()}
 
     @classmethod
-    def _build(cls, topology: list[Any], options: Document, backend: Any, **common: Any) -> Self:
-        return cls(topology, backend=backend, gradient=options.get("gradient"), **common)
+    def _build(cls, definition: Definition, options: Document, backend: BackendChoice) -> Self:
+        return cls(**definition.arguments(), backend=backend, gradient=options.get("gradient"))
 
-    def _backend_to_pickle(self) -> object:
-        if isinstance(self._choice, ComputeBackend) and self.backend.name:
-            return {"name": self.backend.name, **self.backend.options.model_dump()}
-        return self._choice
+    def _backend_to_pickle(self) -> BackendChoice:
+        choice = self._choice
+        if isinstance(choice, ComputeBackend) and choice.name:
+            choice = {"name": choice.name, **choice.options.model_dump()}
+        return SideBySide(choice) if self._one_thread else choice

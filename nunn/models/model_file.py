@@ -1,119 +1,22 @@
-"""The model file: one JSON document, with arrays as base64 so that every bit survives."""
+"""The model file: one JSON document, with a header that says what it holds."""
 
-import base64
 import io
 import json
 import os
-from collections.abc import Sequence
-from typing import IO, Any
+from importlib.resources.abc import Traversable
+from typing import IO
 
-import numpy as np
-from pydantic import Field
-
-from nunn.backend import Array, Plan
 from nunn.errors import FileError, ModelFileError
-from nunn.files import StrPath, reading, replacing
-from nunn.formulas.kinds import Named
+from nunn.files import StrPath, explained, reading, replacing
 from nunn.limits import MAX_MODEL_FILE_BYTES
-from nunn.models.layers import Layer
-from nunn.plugins.registry import CORE, SCRIPT, registry
-from nunn.settings import Settings
+from nunn.models.snapshot import Document
 
 FORMAT, VERSION = "nunn", 2
+LONGEST_PATH = 4096
+_GIVE_A_PLACE = "Give a path or a stream"
 
 Place = StrPath | IO[str] | IO[bytes]
-Document = dict[str, Any]
-
-
-class SavedLayer(Settings):
-    """One layer's numbers: the parameters, then each of the optimizer's moments."""
-
-    size: int
-    activation: Document
-    weights: list[str]
-    biases: list[str]
-
-
-class SavedNetwork(Settings):
-    """What every kind of network saves."""
-
-    dtype: str
-    inputs: int
-    layers: list[SavedLayer]
-    loss: Document
-    optimizer: Document
-    plugins: dict[str, dict[str, str]]  # the owner of each formula that is not nunn's, by kind
-    seed: int
-    epochs: int = Field(ge=0, lt=2**53)
-    steps: int = Field(ge=0, lt=2**53)
-    classes: list[Any] | None
-    notes: Document
-    options: Document  # what only this kind of network has
-
-    def require_plugins(self) -> None:
-        """Fail, naming the plugin, if one of the formulas is not registered."""
-        for kind, owners in self.plugins.items():
-            for name, owner in owners.items():
-                if name not in registry().claims.get(kind, {}):
-                    remedy = f"install the plugin {owner}"
-                    if owner == SCRIPT:
-                        remedy = "it came from a script, so pass its class to nunn.register first"
-                    raise ModelFileError(f"it needs the {kind} '{name}': {remedy}")
-
-    def require_sizes(self, dtype: str) -> None:
-        """Fail before anything is allocated if the layers claim more than the file holds."""
-        inputs = self.inputs
-        for number, layer in enumerate(self.layers, 1):
-            for texts, count in [(layer.weights, inputs * layer.size), (layer.biases, layer.size)]:
-                length = -(-count * np.dtype(dtype).itemsize // 3) * 4
-                if not texts or any(len(text) != length for text in texts):
-                    raise ModelFileError(f"layer {number} does not hold {count:,} numbers")
-            inputs = layer.size
-
-    def state(self, plan: Plan) -> Array:
-        """The parameters and moments."""
-        state = np.empty(plan.state_shape, plan.dtype)
-        if any({len(layer.weights), len(layer.biases)} != {len(state)} for layer in self.layers):
-            raise ModelFileError("its moments do not match its optimizer")
-        for slot, row in enumerate(state):
-            for layer, (weights, biases) in zip(self.layers, plan.split(row), strict=True):
-                _decode(layer.weights[slot], weights)
-                _decode(layer.biases[slot], biases)
-        if not np.isfinite(state).all():
-            raise ModelFileError("its weights are not all finite")
-        return state
-
-
-def _encode(array: Array) -> str:
-    """Little-endian, row-major bytes in base64."""
-    return base64.b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
-
-
-def _decode(text: str, into: Array) -> None:
-    try:
-        data = base64.b64decode(text, validate=True)
-        into[...] = np.frombuffer(data, into.dtype.newbyteorder("<")).reshape(into.shape)
-    except ValueError as error:
-        raise ModelFileError(f"its weights are damaged ({error})") from None
-
-
-def saved_layers(layers: Sequence[Layer], plan: Plan, state: Array) -> list[Document]:
-    """Each layer, with its share of every row of the state."""
-    by_layer = zip(*map(plan.split, state), strict=True)
-    return [
-        {
-            "size": layer.size,
-            "activation": describe(layer.activation),
-            "weights": [_encode(weights) for weights, _ in slots],
-            "biases": [_encode(biases) for _, biases in slots],
-        }
-        for layer, slots in zip(layers, by_layer, strict=True)
-    ]
-
-
-def describe(formula: Named) -> Document:
-    """A formula's name and settings."""
-    return {"name": formula.name, **formula.model_dump(mode="json")}
+Source = Place | Traversable
 
 
 def checked_notes(notes: object) -> Document:
@@ -121,15 +24,6 @@ def checked_notes(notes: object) -> Document:
     if not isinstance(notes, dict):
         raise ModelFileError(f"a model's notes must be a dict, not {notes!r:.60}")
     return notes
-
-
-def plugin_owners(formulas: list[Named]) -> dict[str, dict[str, str]]:
-    """Who provides each formula that nunn does not."""
-    owners: dict[str, dict[str, str]] = {}
-    for formula in formulas:
-        if (owner := registry().find(formula.kind, formula.name).owner) != CORE:
-            owners.setdefault(formula.kind, {})[formula.name] = owner
-    return owners
 
 
 def write_json(document: Document, place: Place) -> None:
@@ -148,7 +42,7 @@ def write_json(document: Document, place: Place) -> None:
         is_text = isinstance(place, io.TextIOBase) or hasattr(place, "encoding")
         place.write(text if is_text else text.encode())  # type: ignore[arg-type]
     except (OSError, ValueError, AttributeError) as error:
-        raise FileError(f"cannot write to {place!r}: {error}. Give a path or a stream") from None
+        raise FileError(f"cannot write to {place!r:.60}: {error}. {_GIVE_A_PLACE}") from None
 
 
 def write_model(kind: str, body: Document, place: Place) -> None:
@@ -156,17 +50,31 @@ def write_model(kind: str, body: Document, place: Place) -> None:
     write_json({"format": FORMAT, "version": VERSION, "model": kind, **body}, place)
 
 
-def read_content(place: Place) -> str | bytes:
-    """All of a model file or stream."""
-    if isinstance(place, str | os.PathLike):
-        with reading(place) as stream:
+def name_of(source: Source) -> str:
+    """What to call it in a message."""
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    return str(source) if isinstance(source, Traversable) else "the stream"
+
+
+def read_content(source: Source) -> str | bytes:
+    """All of a model file, a stream, or a resource of a package."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        raise FileError("load takes a path or a stream, not bytes: pass io.BytesIO(content)")
+    if isinstance(source, str) and (len(source) > LONGEST_PATH or "\n" in source):
+        raise FileError("load takes a path or a stream, not a file's text: pass io.StringIO(text)")
+    if isinstance(source, str | os.PathLike):
+        with reading(source) as stream:
             if os.fstat(stream.fileno()).st_size > MAX_MODEL_FILE_BYTES:
                 raise ModelFileError(f"it is over the limit of {MAX_MODEL_FILE_BYTES:,} bytes")
             return stream.read()
+    if isinstance(source, Traversable):
+        with explained("read", str(source), "Check the path."), source.open("rb") as stream:
+            return stream.read(MAX_MODEL_FILE_BYTES)
     try:
-        return place.read()
+        return source.read()
     except (OSError, ValueError, AttributeError) as error:
-        raise FileError(f"cannot read from {place!r}: {error}. Give a path or a stream") from None
+        raise FileError(f"cannot read from {source!r:.60}: {error}. {_GIVE_A_PLACE}") from None
 
 
 def parse_json(content: str | bytes) -> Document:

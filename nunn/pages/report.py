@@ -95,7 +95,7 @@ def report_page(
     )
     body = card("Findings", scores + findings, wide=True)
     body += card("Cost", curves_svg(history.curves())) + card(
-        "Network", network_svg(model._sketch())
+        "Network", network_svg(model.sketch())
     )
     for outcome in outcomes:
         body += '<div style="flex-basis:100%;margin:-8px"></div>'

@@ -1,6 +1,7 @@
 """Every registered backend and formula, with its owner."""
 
 import inspect
+import os
 import re
 import threading
 import warnings
@@ -146,6 +147,16 @@ def registry() -> Registry:
             _registry = Registry()  # set first, since a plugin may call `register` as it loads
             _registry.discover()
         return _registry
+
+
+def _renew_lock() -> None:
+    """A child of `fork` lacks the thread that may have held it."""
+    global _discovery
+    _discovery = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def register(item: Item) -> Item:

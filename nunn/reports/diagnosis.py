@@ -11,8 +11,10 @@ from nunn.examples.arrays import to_host
 from nunn.formulas import OPERATIONS, trace
 from nunn.formulas.activations import Sigmoid
 from nunn.formulas.losses import CrossEntropy
-from nunn.models.host import layer_outputs
 from nunn.models.model import Model
+from nunn.network.algebra import HOST
+from nunn.network.scaling import TO_STANDARD, Scaling
+from nunn.settings import checks_keywords
 from nunn.training.history import History
 
 SAMPLE_ROWS = 1000
@@ -115,15 +117,15 @@ def _input_problems(x: Array) -> Iterator[Finding]:
             f"the largest, column {sizes.argmax()}, "
             f"is typically {sizes.max():.3g} where about 1 is best"
         )
-        yield Finding(
-            "badly scaled inputs", evidence, "Subtract each column's mean and divide by its spread"
-        )
+        advice = "Subtract each column's mean and divide by its spread, as standardize=True does"
+        yield Finding("badly scaled inputs", evidence, advice)
 
 
 def _unit_problems(model: Model, x: Array, struggling: bool) -> Iterator[Finding]:
-    passes = layer_outputs(model.get_weights(), model.layers, x)
-    for number, (layer, (_, slope)) in enumerate(zip(model.layers[:-1], passes, strict=False), 1):
-        name, dead = layer.activation.name, int((slope == 0).all(axis=0).sum())
+    visits = model.network().layer_visits(x)
+    for number, (layer, visit) in enumerate(zip(model.layers[:-1], visits, strict=False), 1):
+        name, slope = layer.activation.name, visit.kept
+        dead = int((slope == 0).all(axis=0).sum())
         if name == "relu" and dead > layer.size * (0.5 if struggling else 0.75):
             evidence = (
                 f"{dead} of the {layer.size} in layer {number} are off for all "
@@ -144,8 +146,8 @@ def _unit_problems(model: Model, x: Array, struggling: bool) -> Iterator[Finding
             )
 
 
-def _gradient_problems(gradients: list[tuple[Array, Array]]) -> Iterator[Finding]:
-    sizes = [float(np.linalg.norm(bias.astype(np.float64))) for _, bias in gradients]
+def _gradient_problems(gradients: list[tuple[Array, ...]]) -> Iterator[Finding]:
+    sizes = [float(np.linalg.norm(bias.astype(np.float64))) for *_, bias in gradients]
     evidence = (
         f"by layer, first to last, their sizes are {', '.join(f'{size:.1e}' for size in sizes)}"
     )
@@ -159,15 +161,24 @@ def _gradient_problems(gradients: list[tuple[Array, Array]]) -> Iterator[Finding
         )
 
 
+def _in_standard_units(scaling: Scaling | None, values: Array) -> Array:
+    return values if scaling is None else np.asarray(scaling.apply(HOST, TO_STANDARD, values))
+
+
+@checks_keywords
 def diagnose(model: Model, history: History, x: Any, y: Any) -> Diagnosis:
     """Read a run, given its training examples. Only a sample of them is used."""
-    dataset = model._dataset(x, y, None)
-    rows = dataset.rows(np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS]))
-    x, y = to_host(rows.x), to_host(rows.y)
+    dataset = model.examples(x, y)
+    sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS])
+    x = to_host(dataset.x[sample]).astype(np.float64)
+    y = to_host(dataset.y[sample]).astype(np.float64)
+    scalings = model.definition.scalings
+    standard_x = _in_standard_units(scalings.inputs if scalings else None, x)
+    standard_y = _in_standard_units(scalings.outputs if scalings else None, y)
     with np.errstate(all="ignore"):
-        yardstick = _cost_of_knowing_nothing(model, y)
+        yardstick = _cost_of_knowing_nothing(model, standard_y)
         struggling = not model.cost(x, y) < 0.5 * yardstick
-        problems = [*_input_problems(x), *_unit_problems(model, x, struggling)]
+        problems = [*_input_problems(standard_x), *_unit_problems(model, x, struggling)]
         if struggling:
             problems += _gradient_problems(model.gradients(x, y))
     return Diagnosis(_verdict(history, yardstick), problems)

@@ -8,10 +8,9 @@ from pydantic import Field, field_validator
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Loss, Optimizer
-from nunn.models.layers import Layer
-from nunn.models.matrix import MlpMatrixNN
+from nunn.models.definition import Definition, Safeguards
+from nunn.models.layers import DropoutRate, Layer
 from nunn.plugins.registry import resolve
-from nunn.plugins.selection import BackendChoice
 from nunn.settings import Settings
 from nunn.training.numerical import GradientMethod
 from nunn.training.schedules import resolve_schedule
@@ -22,6 +21,7 @@ class LayerChoice(Settings):
 
     size: int | None = Field(default=None, ge=1)
     activation: Any
+    dropout: DropoutRate = 0.0
 
     @field_validator("activation")
     @classmethod
@@ -30,7 +30,7 @@ class LayerChoice(Settings):
         return choice
 
 
-class Recipe(Settings):
+class Recipe(Safeguards):
     """Names and their settings are checked here, before any data is read."""
 
     backend: Any = None
@@ -48,6 +48,14 @@ class Recipe(Settings):
     patience: int | None = Field(default=None, ge=1)
     target_loss: float | None = None
 
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _take_layers(cls, layers: object) -> object:
+        """A program may give `Layer`s, where a config file has tables."""
+        if not isinstance(layers, list | tuple):
+            return layers
+        return [dict(layer) if isinstance(layer, Layer) else layer for layer in layers]
+
     @field_validator("loss", "optimizer", "gradient", "schedule")
     @classmethod
     def _check(cls, choice: object, info: Any) -> object:
@@ -63,44 +71,48 @@ class Recipe(Settings):
                     resolve_schedule(choice)
         return choice
 
-    def network(
-        self,
-        inputs: int,
-        layers: list[Layer],
-        optimizer: object,
-        *,
-        seed: int,
-        backend: BackendChoice,
-        classes: list[Any] | None = None,
-    ) -> MlpMatrixNN:
-        """A new network. `layers` and `optimizer` are the defaults for this data."""
-        outputs = layers[-1].size
-        if self.layers:
-            *hidden, last = self.layers
-            if any(layer.size is None for layer in hidden):
-                raise ConfigError("layers: each layer but the last needs a size")
-            if last.size not in (None, outputs):
-                raise ConfigError(
-                    f"layers: the last one has size {last.size}, but the data needs {outputs} "
-                    "outputs: end with the output layer, and leave its size out"
-                )
-            layers = [Layer(layer.size or outputs, layer.activation) for layer in self.layers]
-        shares = classes and layers[-1].activation.name in ("softmax", "sigmoid")
-        return MlpMatrixNN(
+    def definition(
+        self, inputs: int, layers: list[Layer], optimizer: object, classes: list[Any] | None
+    ) -> Definition:
+        """A network for some data. `layers` and `optimizer` are the defaults for that data."""
+        layers = self._chosen_layers(outputs=layers[-1].size) or layers
+        gives_shares = classes and layers[-1].activation.name in ("softmax", "sigmoid")
+        return Definition.read(
             [inputs, *layers],
-            loss=self.loss or ("cross_entropy" if shares else "mse"),
+            loss=self.loss or ("cross_entropy" if gives_shares else "mse"),
             optimizer=self.optimizer or optimizer,
-            backend=backend,
             dtype=self.dtype,
-            seed=seed,
-            weight_range=self.weight_range,
+            seed=self.seed,
             classes=classes,
-            gradient=self.gradient,
+            standardize=self.standardize,
+            clip_norm=self.clip_norm,
         )
+
+    def arguments(self, definition: Definition) -> dict[str, Any]:
+        """All those of `MlpMatrixNN`."""
+        own = {key: getattr(self, key) for key in ("backend", "weight_range", "gradient")}
+        return definition.arguments() | own
+
+    def _chosen_layers(self, outputs: int) -> list[Layer] | None:
+        if self.layers is None:
+            return None
+        *hidden, last = self.layers
+        if any(layer.size is None for layer in hidden):
+            raise ConfigError("layers: each layer but the last needs a size")
+        if last.size not in (None, outputs):
+            raise ConfigError(
+                f"layers: the last one has size {last.size}, but the data needs {outputs} "
+                "outputs: end with the output layer, and leave its size out"
+            )
+        return [
+            Layer(layer.size or outputs, layer.activation, dropout=layer.dropout)
+            for layer in self.layers
+        ]
 
 
 def hold_out(rows: int, share: float, seed: int) -> tuple[Array, Array]:
     """Random row numbers to train on, and the others: at least one of each."""
     order = np.random.default_rng(seed).permutation(rows)
-    held, kept = np.split(order, [min(max(1, round(share * rows)), rows - 1)])
+    count = min(max(1, round(share * rows)), rows - 1)
+    held, kept = np.split(order, [count])
     return np.sort(kept), np.sort(held)

@@ -1,36 +1,29 @@
 """How a column's values become a network's inputs, which are called features."""
 
 import re
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from nunn.backend import Array
-from nunn.formulas import Value, maximum, minimum, sqrt, trace
-from nunn.formulas.derivative import derivative
+from nunn.network.algebra import HOST
+from nunn.tables.encodings import COSINE, GAP, LEVEL, RAMP, SCALED, SINE, SQUASH, Encoding
 from nunn.tables.writing.variable import Variable
 
-MOST_SCALED = 1e100  # so that no product with it overflows
+
+class Feature(NamedTuple):
+    """One input of the networks."""
+
+    name: str
+    encoding: Encoding
+    settings: tuple[float, ...] = ()
 
 
-def _squash(x: Value) -> Value:
-    """RealMLP's smooth clip to (−3, 3). The first line only keeps the square from overflowing."""
-    x = minimum(maximum(x, -1e15), 1e15)
-    return x / sqrt(1 + (x / 3) ** 2)
-
-
-SQUASH = trace(_squash, 1)
-SQUASH_SLOPE = trace(lambda x: derivative(_squash(x), x), 1)
-
-
-def scaled_values(values: Array, center: float | Array, scale: float | Array) -> Array:
+def scaled_values(values: Array, center: float, scale: float) -> Array:
     """Centred and scaled, with a gap at the centre."""
-    with np.errstate(over="ignore"):
-        scaled: Array = values - center
-        scaled /= scale
-    scaled.clip(-MOST_SCALED, MOST_SCALED, out=scaled)
-    scaled[np.isnan(scaled)] = 0
+    [scaled] = HOST.map(SCALED.formula, values, np.array(center), np.array(scale))
     return scaled
 
 
@@ -57,12 +50,23 @@ class Column(Variable):
             raise ValueError("a category has levels, and no knots or periods")
         return self
 
-    @property
-    def width(self) -> int:
-        """The number of features."""
+    def features(self) -> list[Feature]:
+        """The one description of its encoding."""
+        features = []
         if self.kind == "category":
-            return len(self.levels) + self.has_gaps
-        return 1 + len(self.knots[1:]) + 2 * len(self.periods) + self.has_gaps
+            for number, level in enumerate(self.levels):
+                features.append(Feature(f"{self.name}: {level}", LEVEL, (number,)))
+        else:
+            features.append(Feature(self.name, SQUASH))
+        for number, (low, high) in enumerate(pairwise(self.knots), 1):
+            features.append(Feature(f"{self.name}: ramp {number}", RAMP, (low, high - low)))
+        for period in self.periods:
+            days = period if self.kind == "date" else 1
+            features.append(Feature(f"{self.name}: sin {days:.0f} d", SINE, (period,)))
+            features.append(Feature(f"{self.name}: cos {days:.0f} d", COSINE, (period,)))
+        if self.has_gaps:
+            features.append(Feature(f"{self.name}: gap", GAP))
+        return features
 
     @property
     def is_amount(self) -> bool:
@@ -73,10 +77,6 @@ class Column(Variable):
     def can_trend(self) -> bool:
         """Whether a straight line over it means anything."""
         return self.is_amount or self.kind == "date"
-
-    def scaled(self, values: Array) -> Array:
-        """Centred and scaled, with a gap at the centre."""
-        return scaled_values(values, self.center, self.scale)
 
     def far_outside(self, values: Array) -> Array:
         """Which values are further from training's range than that range is wide."""
@@ -97,19 +97,6 @@ class Column(Variable):
                 places.setdefault(whole, place)
                 places.setdefault(f"{whole}.0", place)
         return places
-
-    def feature_names(self) -> list[str]:
-        """A name for each feature."""
-        names = [self.name]
-        if self.kind == "category":
-            names = [f"{self.name}: {level}" for level in self.levels]
-        names += [f"{self.name}: ramp {number}" for number in range(1, len(self.knots))]
-        for period in self.periods:
-            days = period if self.kind == "date" else 1
-            names += [f"{self.name}: {wave} {days:.0f} d" for wave in ("sin", "cos")]
-        if self.has_gaps:
-            names.append(f"{self.name}: gap")
-        return names
 
     def describe(self) -> str:
         """What it is, in a few words."""

@@ -10,6 +10,7 @@ from nunn.errors import DataError
 from nunn.examples.labels import Label
 from nunn.tables import scaling
 from nunn.tables.columns import Column
+from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features
 from nunn.tables.kinds import decide_input
 from nunn.tables.remedies import column_setting
@@ -67,7 +68,7 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
         order=list(table.columns),
         has_names=table.has_names,
         gaps=list(table.gaps),
-        columns=list(features.columns),
+        columns=list(features.encoder.columns),
         left_out=left_out,
         targets=[
             _fit_target(each, features, values[is_used], told) for each, values in read_targets
@@ -144,7 +145,7 @@ def _fit_inputs(
             f"kind, as in {example}"
         )
     columns, kept_values = zip(*kept, strict=True)
-    return Features(columns, np.column_stack(kept_values))
+    return Features(Encoder(columns), np.column_stack(kept_values))
 
 
 def _fit_input(variable: Variable, values: Array, column_count: int, told: Told) -> Column | str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from nunn.models.model_file import Document
+from nunn.models.snapshot import Document
 from nunn.settings import Settings
 
 

@@ -2,22 +2,23 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field
 
 from nunn.backend import Array
 from nunn.drawing.network_svg import network_svg
-from nunn.drawing.sketch import Column as Drawn
-from nunn.drawing.sketch import sketch
+from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.examples.labels import as_labels
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
-from nunn.models.model_file import Document
 from nunn.models.outcome import Outcome
-from nunn.settings import Settings
+from nunn.models.saved_network import from_document, to_document
+from nunn.models.snapshot import Document
+from nunn.plugins.selection import BackendChoice
+from nunn.settings import Settings, checks_keywords
 from nunn.tables.columns import Column
 from nunn.tables.features import Features
 from nunn.tables.schema import Schema, SchemaReader
@@ -25,16 +26,24 @@ from nunn.tables.sources.objects import as_rows
 from nunn.tables.targets import Target
 
 
+def _mean_outputs(networks: Sequence[MlpMatrixNN], features: Features) -> Array:
+    totals = features.map_blocks(lambda x: sum(net.predict(x).astype(float) for net in networks))
+    return np.concatenate(totals) / len(networks)
+
+
 def target_outputs(target: Target, networks: Sequence[MlpMatrixNN], features: Features) -> Array:
     """The networks' mean output, as probabilities or in the target's own units."""
-    totals = features.map_blocks(lambda x: sum(net.predict(x).astype(float) for net in networks))
-    return target.outputs(np.concatenate(totals) / len(networks), features)
+    return target.outputs(_mean_outputs(networks, features), features)
+
+
+Progress = Literal["untrained", "partly trained"]
 
 
 class _Saved(Settings):
     table_schema: Schema = Field(alias="schema")
     networks: list[list[Document]]
     notes: Document
+    unfinished: dict[str, Progress] = Field(default_factory=dict)
 
 
 class TableModel:
@@ -45,6 +54,8 @@ class TableModel:
         self.schema = schema
         self.networks = networks
         self.notes: Document = {}
+        self.unfinished: dict[str, Progress] = {}
+        """The targets whose training Ctrl-C cut short."""
 
     @property
     def names(self) -> list[str]:
@@ -66,12 +77,14 @@ class TableModel:
         """What it predicts."""
         return self.schema.targets
 
+    @checks_keywords
     def predict(self, data: Any) -> Array:
         """[rows, outputs]: for each target, its value or the probability of each class."""
         features, _, is_row = self._read(data, labelled=False)
         outputs = np.hstack(self._outputs(features))
         return outputs.reshape(-1) if is_row else outputs
 
+    @checks_keywords
     def classify(self, data: Any) -> Any:
         """The likeliest label of each row."""
         if len(self.targets) > 1 or not self.targets[0].classes:
@@ -81,6 +94,7 @@ class TableModel:
             )
         return as_labels(self.targets[0].classes)[self.predict(data).argmax(axis=-1)]
 
+    @checks_keywords
     def evaluate(self, data: Any) -> dict[str, dict[str, Any]]:
         """Each target's scores, on the rows that have it."""
         features, actual, _ = self._read(data, labelled=True)
@@ -100,15 +114,18 @@ class TableModel:
             outcomes.append(target.outcome(outputs[is_known], actual[is_known, k]))
         return outcomes
 
+    @checks_keywords
     def jacobian(self, data: Any) -> Array:
         """∂output/∂column in raw units, [rows, outputs, columns], for numbers and durations."""
         features, _, is_row = self._read(data, labelled=False)
-        slopes = features.encoder.slopes(features.values)[:, None]
-        x, parts = features[:], []
-        for k, outputs in enumerate(self._outputs(features)):
-            by_feature = sum(net.jacobian(x) for net in self.networks[k]) / len(self.networks[k])
-            by_column = np.add.reduceat(by_feature * slopes, features.encoder.starts[:-1], axis=2)
-            parts.append(self.targets[k].slopes(by_column, outputs, features))
+        encoder = features.encoder
+        feature_slopes = encoder.slopes(features.values)[:, None]
+        x = features[:]
+        parts = []
+        for target, networks in zip(self.targets, self.networks, strict=True):
+            by_feature = sum(net.jacobian(x) for net in networks) / len(networks)
+            by_column = np.add.reduceat(by_feature * feature_slopes, encoder.starts[:-1], axis=2)
+            parts.append(target.slopes(by_column, _mean_outputs(networks, features), features))
         found = np.concatenate(parts, axis=1)
         return np.asarray(found[0]) if is_row else found
 
@@ -116,30 +133,65 @@ class TableModel:
         """What was decided for each column."""
         decided = {column.name: column.describe() for column in self.columns}
         decided |= {name: f"left out: {reason}" for name, reason in self.left_out.items()}
-        targets = [(target.name, f"target: {target.describe()}") for target in self.targets]
-        return [*targets, *((name, decided.get(name, "")) for name in self.names)]
+        targets = {target.name: f"target: {target.describe()}" for target in self.targets}
+        for name in targets.keys() & self.unfinished:
+            targets[name] += f", {self.unfinished[name]}"
+        return [*targets.items(), *((name, decided.get(name, "")) for name in self.names)]
 
+    def describe_unfinished(self) -> str:
+        """Which targets an interrupted run left untrained, and which partly trained."""
+        sentences = []
+        for progress in get_args(Progress):
+            if names := [name for name, own in self.unfinished.items() if own == progress]:
+                count = f"{len(names)} of {len(self.targets)}"
+                sentences.append(f"Targets {progress} ({count}): {', '.join(names)}.")
+        return " ".join(sentences)
+
+    def warn_if_unfinished(self) -> None:
+        """An untrained target's predictions would pass for real ones."""
+        if self.unfinished:
+            warnings.warn(
+                f"its training was interrupted. {self.describe_unfinished()}", stacklevel=5
+            )
+
+    @checks_keywords
     def save(self, place: model_file.Place) -> None:
         """Write a model file to a path, atomically, or to an open stream."""
-        body = {
-            "schema": self.schema.model_dump(),
-            "notes": model_file.checked_notes(self.notes),
-            "networks": [[net._document() for net in networks] for networks in self.networks],
-        }
-        model_file.write_model("TableModel", body, place)
+        body = {"schema": self.schema.model_dump(), "notes": model_file.checked_notes(self.notes)}
+        if self.unfinished:
+            body["unfinished"] = self.unfinished
+        networks = [[to_document(net.snapshot()) for net in nets] for nets in self.networks]
+        model_file.write_model("TableModel", body | {"networks": networks}, place)
+
+    @classmethod
+    def from_document(cls, document: Document, backend: BackendChoice) -> Self:
+        """From the body of a model file."""
+        saved = _Saved(**document)
+        schema = saved.table_schema
+        networks = [
+            [MlpMatrixNN.from_snapshot(from_document(net), backend) for net in nets]
+            for nets in saved.networks
+        ]
+        found = [{(net.inputs, net.sizes[-1]) for net in nets} for nets in networks]
+        if found != [{(schema.encoder.width, target.width)} for target in schema.targets]:
+            raise ModelFileError("its networks do not match its columns")
+        model = cls(schema, networks)
+        model.notes = saved.notes
+        model.unfinished = saved.unfinished
+        return model
+
+    def sketch(self) -> list[DrawnLayer]:
+        """What a drawing shows of its first network."""
+        target = self.targets[0]
+        inputs = [feature.name for column in self.columns for feature in column.features()]
+        return sketch(self.networks[0][0].network(), inputs, target.classes or [target.name])
 
     def __repr__(self) -> str:
         targets = ", ".join(f"{target.name} ({target.describe()})" for target in self.targets)
         return f"<TableModel of {targets} from {len(self.columns)} columns>"
 
     def _repr_svg_(self) -> str:
-        return network_svg(self._sketch())
-
-    def _sketch(self) -> list[Drawn]:
-        net, target = self.networks[0][0], self.targets[0]
-        inputs = [name for column in self.columns for name in column.feature_names()]
-        names = [layer.activation.name for layer in net.layers]
-        return sketch(net.get_weights(), names, inputs, target.classes or [target.name])
+        return network_svg(self.sketch())
 
     def _read(self, data: Any, *, labelled: bool) -> tuple[Features, Array, bool]:
         """The inputs, the targets if they are wanted, and whether `data` is a single row."""
@@ -148,24 +200,10 @@ class TableModel:
         reader = SchemaReader(self.schema, labelled=labelled)
         features, actual = reader.read(table)
         for note in reader.notes(["far", "missed"]):
-            warnings.warn(note, stacklevel=3)
+            warnings.warn(note, stacklevel=4)
+        self.warn_if_unfinished()
         return features, actual, is_row
 
     def _outputs(self, features: Features) -> list[Array]:
         pairs = zip(self.targets, self.networks, strict=True)
         return [target_outputs(target, networks, features) for target, networks in pairs]
-
-    @classmethod
-    def _from_document(cls, document: Document, backend: object) -> Self:
-        saved = _Saved(**document)
-        schema = saved.table_schema
-        networks = [
-            [MlpMatrixNN._from_document(net, backend) for net in nets] for nets in saved.networks
-        ]
-        inputs = sum(column.width for column in schema.columns)
-        found = [{(net.inputs, net.sizes[-1]) for net in nets} for nets in networks]
-        if found != [{(inputs, target.width)} for target in schema.targets]:
-            raise ModelFileError("its networks do not match its columns")
-        model = cls(schema, networks)
-        model.notes = saved.notes
-        return model

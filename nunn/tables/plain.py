@@ -4,6 +4,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
+from nunn.images.model import ImageModel
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.sources.layout import shape_of
@@ -40,7 +41,7 @@ class PlainReader:
             cell = table.cell(self.cells.variables[column].name, row)
             raise DataError(f"{cell}, and this model takes no gaps: fill the cell or drop the row")
         inputs, actual = np.hsplit(values, [model.inputs])
-        if "image_shape" in model.notes:  # it learned from bytes that were divided by 255
+        if isinstance(model, ImageModel):  # it learned from bytes that were divided by 255
             inputs = np.where(inputs.max(axis=1, keepdims=True) > 1, inputs / 255, inputs)
         predicted = model.predict(inputs)
         if not self.labelled:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import Field, model_validator
 
 from nunn.backend import Array
 from nunn.errors import DataError
+from nunn.examples.labels import Label
 from nunn.settings import Settings
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
@@ -41,6 +43,15 @@ class Schema(Settings):
             raise ValueError("a trend does not match the columns")
         return self
 
+    @cached_property
+    def encoder(self) -> Encoder:
+        """What turns the columns' values into features."""
+        return Encoder(self.columns)
+
+    def output_names(self) -> list[Label]:
+        """For each target, its name or each of its classes."""
+        return [name for target in self.targets for name in target.classes or [target.name]]
+
     def expected(self) -> Expected:
         """What a file's reader may rely on."""
         return Expected([column.name for column in self.columns], self.has_names)
@@ -66,7 +77,6 @@ class SchemaReader:
         self.schema = schema
         self._targets = schema.targets if labelled else []
         self._cells = CellReader([*schema.columns, *self._targets], schema.gaps)
-        self._encoder = Encoder(schema.columns)
         self._rows = 0
         self._counts: Counter[tuple[str, str]] = Counter()
         self._first_cells: dict[tuple[str, str], str] = {}
@@ -85,7 +95,7 @@ class SchemaReader:
             refuse_huge(table, target, values)
             if target.classes:
                 self._count("missed", table, target.name, values == UNSEEN)
-        return Features(self.schema.columns, inputs, self._encoder), targets
+        return Features(self.schema.encoder, inputs), targets
 
     def notes(self, sorts: Sequence[str] = ("far", "missed", "unseen")) -> list[str]:
         """What a user should know of the rows so far."""

@@ -7,8 +7,11 @@ from pydantic import Field, model_validator
 
 from nunn.backend import Array
 from nunn.examples.labels import Label
+from nunn.formulas import Formula, Value, exp, maximum, minimum, trace
+from nunn.formulas.derivative import derivative
 from nunn.models.outcome import Outcome
 from nunn.models.scores import as_probabilities
+from nunn.network.algebra import HOST
 from nunn.tables.features import Features
 from nunn.tables.writing.variable import Variable
 
@@ -52,24 +55,29 @@ class Target(Variable):
         modelled = np.log(values) if self.log else values
         return np.asarray((modelled - self._baseline(features)) / self.scale)
 
+    def decoding(self) -> Formula:
+        """(the networks' mean, the baseline) -> the value. Prediction and exports both use it."""
+        return trace(self._decode, 2)
+
     def outputs(self, mean: Array, features: Features) -> Array:
         """Probabilities, or a value in its own unit, from the networks' mean: [rows, width]."""
         if self.classes:
             return as_probabilities(mean)
-        value = self.scale * mean + self._baseline(features)[:, None]
-        if self.log:
-            value = np.exp(np.minimum(value, MOST_EXPONENT))
-        return np.asarray(value if self.floor is None else np.maximum(value, self.floor))
+        [value] = HOST.map(self.decoding(), mean, self._baseline(features)[:, None])
+        return value.copy()
 
-    def slopes(self, by_column: Array, outputs: Array, features: Features) -> Array:
+    def slopes(self, by_column: Array, mean: Array, features: Features) -> Array:
         """∂output/∂column, from that of the networks' mean: [rows, width, columns]."""
+        if self.classes:
+            return by_column
+
+        def both_slopes(*inputs: Value) -> tuple[Value, ...]:
+            return tuple(derivative(self._decode(*inputs), each) for each in inputs)
+
+        baseline = self._baseline(features)[:, None]
+        by_mean, by_baseline = HOST.map(trace(both_slopes, 2), mean, baseline)
         trend = np.multiply(self.trend or 0, features.encoder.per_unit(features.values))
-        slopes = self.scale * by_column + trend[:, None]
-        if self.log:
-            slopes *= outputs[:, :, None]
-        if self.floor is not None:
-            slopes *= outputs[:, :, None] > self.floor
-        return np.asarray(slopes)
+        return np.asarray(by_mean * by_column[:, 0] + by_baseline * trend)[:, None]
 
     def outcome(self, outputs: Array, actual: Array | None) -> Outcome:
         """Outputs beside the target's values, if there are any."""
@@ -88,6 +96,12 @@ class Target(Variable):
         if self.log:
             words.append("learned as its logarithm")
         return ", ".join(words)
+
+    def _decode(self, mean: Value, baseline: Value) -> Value:
+        value = self.scale * mean + baseline
+        if self.log:
+            value = exp(minimum(value, MOST_EXPONENT))
+        return value if self.floor is None else maximum(value, self.floor)
 
     def _baseline(self, features: Features) -> Array:
         """The part of a value that the networks do not supply."""

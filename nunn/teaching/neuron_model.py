@@ -2,23 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nunn.backend import Array, Plan, Program, Rows, Steps, require_finite
+from nunn.backend import DENSE_CHAIN, Array, Plan, Program, Rows, Steps, require_finite
 from nunn.errors import ConfigError
-from nunn.formulas import Optimizer
 from nunn.formulas.optimizers import Sgd
-from nunn.models.layers import Layer, read_dtype
+from nunn.models.definition import Definition
+from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
-from nunn.models.model_file import Document
+from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
+from nunn.settings import checks_keywords
 from nunn.teaching.functions import ACTIVATIONS, LOSSES
 from nunn.teaching.neuron import Neuron
+
+DEFAULT_RATE = 0.1
 
 
 class NeuronModel(Model):
@@ -26,6 +30,7 @@ class NeuronModel(Model):
 
     default_batch_size = 1
 
+    @checks_keywords
     def __init__(
         self,
         topology: Iterable[int | Layer],
@@ -41,23 +46,18 @@ class NeuronModel(Model):
     ) -> None:
         if optimizer is None:
             optimizer = Sgd(
-                learning_rate=0.1 if learning_rate is None else learning_rate,
+                learning_rate=DEFAULT_RATE if learning_rate is None else learning_rate,
                 momentum=momentum or 0,
             )
         elif (learning_rate, momentum) != (None, None):
             raise ConfigError("give learning_rate and momentum, or an optimizer, but not both")
-        if read_dtype(dtype) != "float64":
-            raise ConfigError("Python floats are float64: for float32, use MlpMatrixNN")
-        self.neurons: list[list[Neuron]] = []
-        super().__init__(
-            topology,
-            loss=loss,
-            optimizer=optimizer,
-            dtype=dtype,
-            seed=seed,
-            weight_range=weight_range,
-            classes=classes,
+        definition = Definition.read(
+            topology, loss=loss, optimizer=optimizer, dtype=dtype, seed=seed, classes=classes
         )
+        self.neurons = [
+            [Neuron(inputs) for _ in range(size)] for inputs, size in pairwise(definition.sizes)
+        ]
+        super().__init__(definition, weight_range)
 
     @abstractmethod
     def forward(self, x: Sequence[float]) -> list[float]:
@@ -67,50 +67,44 @@ class NeuronModel(Model):
     def backward(self, targets: Sequence[float]) -> float:
         """After `forward`, set every neuron's delta, and return the loss."""
 
+    @checks_keywords
     def to_matrix(self, backend: BackendChoice = None) -> MlpMatrixNN:
         """The same network in matrix form, which goes on training where this one is."""
-        options = {"gradient": "backprop"}
-        return MlpMatrixNN._from_document({**self._document(), "options": options}, backend)
+        snapshot = replace(self.snapshot(), options={"gradient": "backprop"})
+        return MlpMatrixNN.from_snapshot(snapshot, backend)
 
     @classmethod
     def from_matrix(cls, net: MlpMatrixNN) -> Self:
         """The same network as neurons. Momentum carries over from `sgd`; any other optimizer is
         replaced by the default one."""
-        optimizer = net.optimizer if type(net.optimizer) is Sgd else None
-        common = {
-            "loss": net.loss,
-            "optimizer": optimizer,
-            "seed": net.seed,
-            "classes": net.classes,
-        }
-        model = cls._build([net.inputs, *net.layers], {"step": {}}, None, **common)
-        model.set_weights(net.get_weights())
-        model.notes, model._stepper.epochs = dict(net.notes), net.epochs_trained
-        if optimizer:
-            model._take_state(net)
-        return model
+        snapshot = net.snapshot()
+        if type(net.optimizer) is not Sgd:
+            snapshot = snapshot.with_optimizer(Sgd(learning_rate=DEFAULT_RATE))
+        definition = snapshot.definition.changed(dtype="float64")
+        return cls.from_snapshot(replace(snapshot, definition=definition, options={"step": {}}))
 
-    def _compile(self, plan: Plan, optimizer: Optimizer) -> Program:
-        names = [layer.activation.name for layer in self.layers] + [self.loss.name, optimizer.name]
+    def _compile(self, plan: Plan, definition: Definition) -> Program:
+        if definition.dtype != "float64":
+            raise ConfigError("Python floats are float64: for float32, use MlpMatrixNN")
         known = {*ACTIVATIONS, *LOSSES, "cross_entropy", "sgd"}
-        if unknown := [name for name in names if name not in known]:
+        unknown = [each.name for each in definition.formulas() if each.name not in known]
+        if definition.standardize:
+            unknown.append("standardize")
+        unknown += sorted(plan.needs - DENSE_CHAIN)
+        if unknown:
             raise ConfigError(
-                f"{type(self).__name__} has only sgd and the built-in activations and losses: "
-                f"for {unknown[0]}, use MlpMatrixNN"
+                f"{type(self).__name__} has only plain layers, sgd and the built-in activations "
+                f"and losses: for {unknown[0]}, use MlpMatrixNN"
             )
-        assert isinstance(optimizer, Sgd)
-        if not self.neurons:
-            self.neurons = [
-                [Neuron(inputs) for _ in range(size)] for inputs, size in pairwise(self.sizes)
-            ]
-        return NeuronProgram(plan, self, optimizer.momentum)
+        assert isinstance(definition.optimizer, Sgd)
+        return NeuronProgram(plan, self, definition.optimizer.momentum)
 
     def _options(self) -> Document:
         return {}
 
     @classmethod
-    def _build(cls, topology: list[Any], options: Document, backend: Any, **common: Any) -> Self:
-        return cls(topology, **common)
+    def _build(cls, definition: Definition, options: Document, backend: BackendChoice) -> Self:
+        return cls([definition.inputs, *definition.layers])
 
 
 class NeuronProgram(Program):
@@ -120,19 +114,19 @@ class NeuronProgram(Program):
 
     def __init__(self, plan: Plan, model: NeuronModel, momentum: float) -> None:
         super().__init__(plan)
-        self.model, self.momentum = model, momentum
+        self.model = model
+        self.momentum = momentum
         self.neurons = [neuron for layer in model.neurons for neuron in layer]
 
     def _batch(self, data: Rows, numbers: Sequence[int] | Array) -> float:
         """Leaves the batch's mean pull in each neuron, and returns its summed loss."""
-        model, total = self.model, 0.0
+        model = self.model
+        total = 0.0
         for neuron in self.neurons:
             neuron.forget()
         for number in numbers:
-            x, weight = (
-                data.x[number].tolist(),
-                1.0 if data.weights is None else float(data.weights[number]),
-            )
+            x = data.x[number].tolist()
+            weight = 1.0 if data.weights is None else float(data.weights[number])
             model.forward(x)
             total += weight * model.backward(data.y[number].tolist())
             for layer in model.neurons:
@@ -169,10 +163,8 @@ class NeuronProgram(Program):
 
     def write(self, state: Array) -> None:
         for neuron, values, updates in zip(self.neurons, *map(self._by_neuron, state), strict=True):
-            (neuron.weights, neuron.bias), (neuron.weight_updates, neuron.bias_update) = (
-                values,
-                updates,
-            )
+            neuron.weights, neuron.bias = values
+            neuron.weight_updates, neuron.bias_update = updates
 
     def _row(self, of_weights: str, of_bias: str) -> Array:
         weights = [value for neuron in self.neurons for value in getattr(neuron, of_weights)]

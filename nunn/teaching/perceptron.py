@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.models.model_file import Document
-from nunn.settings import Settings
+from nunn.models.definition import Definition
+from nunn.models.layers import Layer
+from nunn.models.snapshot import Document
+from nunn.plugins.selection import BackendChoice
+from nunn.settings import Settings, keywords_of, refuse_unknown
 from nunn.teaching.functions import binary_cross_entropy, sigmoid
 from nunn.teaching.neuron_model import NeuronModel
 
@@ -34,6 +37,8 @@ class Perceptron(NeuronModel):
     """y = sigmoid(w · x + b), trained on `mse` or `cross_entropy`."""
 
     def __init__(self, inputs: int, *, step: StepFunction | None = None, **settings: Any) -> None:
+        known = {"inputs", "step", *keywords_of(NeuronModel.__init__)} - {"topology"}
+        refuse_unknown(settings, known, "Perceptron")
         super().__init__([inputs, 1], **settings)
         if self.loss.name not in ("mse", "cross_entropy"):
             raise ConfigError(f"a Perceptron's loss is mse or cross_entropy, not {self.loss.name}")
@@ -62,11 +67,8 @@ class Perceptron(NeuronModel):
         return {"step": self.step.model_dump()}
 
     @classmethod
-    def _build(cls, topology: list[Any], options: Document, backend: Any, **common: Any) -> Self:
+    def _build(cls, definition: Definition, options: Document, backend: BackendChoice) -> Self:
         step = options.get("step")
-        model = cls(
-            topology[0], step=StepFunction(**step) if isinstance(step, dict) else None, **common
-        )
-        if list(model.layers) != topology[1:] or not isinstance(step, dict):
+        if definition.topology != (Layer(1, "sigmoid"),) or not isinstance(step, dict):
             raise ConfigError("a Perceptron is one sigmoid neuron with a step function")
-        return model
+        return cls(definition.inputs, step=StepFunction(**step), loss=definition.loss)

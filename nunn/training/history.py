@@ -8,6 +8,7 @@ from typing import Any, Literal
 from nunn.drawing.curves import curves_figure
 from nunn.errors import ConfigError
 from nunn.files import StrPath, replacing
+from nunn.settings import checks_keywords
 
 Ending = Literal["epochs", "patience", "target_loss", "callback"]
 
@@ -26,6 +27,7 @@ class History:
         """Copies of both curves, by name."""
         return {"training": self.loss[:], "validation": self.validation_loss[:]}
 
+    @checks_keywords
     def plot(self, path: StrPath | None = None) -> Any:
         """A matplotlib figure of the curves, also saved if there is a path."""
         figure = curves_figure(self.curves())
@@ -37,6 +39,7 @@ class History:
                 figure.savefig(stream, format=kind)
         return figure
 
+    @checks_keywords
     def save_csv(self, path: StrPath) -> None:
         """Write a row for each epoch."""
         rows = enumerate(

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.examples.arrays import LazyRows
 from nunn.examples.dataset import Dataset
 from nunn.settings import Settings
 from nunn.training.history import Ending, History
 from nunn.training.schedules import Schedule
-from nunn.training.stepper import Stepper, shuffled
+from nunn.training.stepper import Epoch, Stepper
 
 
-class Training(Settings):
+class FitSettings(Settings):
     """The settings of one `fit`."""
 
     epochs: int = Field(ge=1)
@@ -39,6 +40,11 @@ class Training(Settings):
         return "epochs" if len(history.loss) >= self.epochs else None
 
 
+def shuffled(rows: int, seed: int, epoch: int) -> Array:
+    """The order of the rows in an epoch, from nothing but the seed and the epoch's number."""
+    return np.random.Generator(np.random.SFC64([seed, epoch])).permutation(rows)
+
+
 @contextmanager
 def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
     if progress is False:
@@ -52,9 +58,29 @@ def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
         yield bar
 
 
-def train(
+def _starting_history(resume: History | None, settings: FitSettings, validates: bool) -> History:
+    if settings.patience and not validates:
+        raise ConfigError("early stopping (patience) needs a validation set")
+    if resume is None:
+        return History()
+    is_history = isinstance(resume, History)
+    if not is_history or len(resume.validation_loss) != (len(resume.loss) if validates else 0):
+        raise ConfigError("resume takes the History of a stopped fit with the same arguments")
+    if resume.loss and settings.patience and resume.best_epoch != len(resume.loss):
+        raise ConfigError("with patience, a run can only be resumed from its best epoch")
+    history = deepcopy(resume)
+    history.stopped_by = settings.ending(history) if history.loss else None
+    return history
+
+
+def _is_best_so_far(history: History) -> bool:
+    costs = history.validation_loss
+    return not history.best_epoch or costs[-1] < costs[history.best_epoch - 1]
+
+
+def run_epochs(
     stepper: Stepper,
-    training: Training,
+    settings: FitSettings,
     dataset: Dataset,
     validation: Dataset | None,
     *,
@@ -64,45 +90,42 @@ def train(
     resume: History | None,
 ) -> History:
     """Run epochs until one of the reasons to stop holds."""
-    if training.patience and validation is None:
-        raise ConfigError("early stopping (patience) needs a validation set")
-    if resume is not None and not (
-        isinstance(resume, History)
-        and len(resume.validation_loss) == len(resume.loss) * bool(validation)
-    ):
-        raise ConfigError("resume takes the History of a stopped fit with the same arguments")
-    history = History() if resume is None else deepcopy(resume)
+    history = _starting_history(resume, settings, validation is not None)
     done = len(history.loss)
-    if done and training.patience and history.best_epoch != done:
-        raise ConfigError("with patience, a run can only be resumed from its best epoch")
-    best = stepper.checkpoint() if done and training.patience else None
-    history.stopped_by = training.ending(history) if done else None
-    run = range(stepper.epochs - done, stepper.epochs - done + training.epochs)
-    factors = partial(training.schedule.factors, run=run)
-    batch_size = min(training.batch_size, dataset.size)
+    first_epoch = stepper.epochs - done
+    factors = partial(
+        settings.schedule.factors, run=range(first_epoch, first_epoch + settings.epochs)
+    )
+    batch_size = min(settings.batch_size, dataset.size)
     loaded = stepper.load(dataset)
-    with _progress_bar(dataset.size * (training.epochs - done), progress) as bar:
+
+    def run_one(bar: Any) -> None:
+        started = time.perf_counter()
+        rows, number = dataset.size, stepper.epochs + 1
+        order = shuffled(rows, seed, number) if settings.shuffle else np.arange(rows)
+        if isinstance(dataset.x, LazyRows):
+            dataset.x.begin_epoch(seed, number)
         advance = (lambda rows: None) if bar is None else bar.update
-        while history.stopped_by is None:
-            started = time.perf_counter()
-            rows, number = dataset.size, stepper.epochs + 1
-            order = shuffled(rows, seed, number) if training.shuffle else np.arange(rows)
-            if isinstance(dataset.x, LazyRows):
-                dataset.x.begin_epoch(seed, number)
-            loss = stepper.epoch(dataset, loaded, order, batch_size, factors, advance)
-            if validation is not None:
-                cost = stepper.cost(validation)
-                history.validation_loss.append(math.inf if math.isnan(cost) else cost)
-            history.loss.append(loss)
-            history.seconds.append(time.perf_counter() - started)
-            costs = history.validation_loss
-            if training.patience and (
-                not history.best_epoch or costs[-1] < costs[history.best_epoch - 1]
-            ):
-                best, history.best_epoch = stepper.checkpoint(), len(history.loss)
-            if bar is not None:
-                bar.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
-            history.stopped_by = "callback" if after_epoch(history) else training.ending(history)
-    if best is not None:
-        stepper.rollback(best)
+        loss = stepper.run_epoch(Epoch(dataset, loaded, order, batch_size, factors, advance))
+        if validation is not None:
+            cost = stepper.cost(validation)
+            history.validation_loss.append(math.inf if math.isnan(cost) else cost)
+        history.loss.append(loss)
+        history.seconds.append(time.perf_counter() - started)
+        if bar is not None:
+            bar.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
+
+    best = stepper.restore_point() if done and settings.patience else None
+    try:
+        with _progress_bar(dataset.size * (settings.epochs - done), progress) as bar:
+            while history.stopped_by is None:
+                run_one(bar)
+                if settings.patience and _is_best_so_far(history):
+                    best = stepper.restore_point()
+                    history.best_epoch = len(history.loss)
+                should_stop = after_epoch(history)
+                history.stopped_by = "callback" if should_stop else settings.ending(history)
+    finally:  # also after Ctrl-C or an error
+        if best is not None:
+            stepper.restore(best)
     return history

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from nunn.backend import Array, ComputeBackend, Plan
-from nunn.backend.default_program import DefaultProgram, Workspace
+from nunn.backend.default_program import DefaultProgram, Loaded
 from nunn.errors import ConfigError
 from nunn.settings import Settings, name_and_options, suggest
 
@@ -36,7 +36,8 @@ class GradientMethod(Settings):
         # These powers of the rounding error balance it against the error of the difference.
         rounding = float(np.finfo(value.dtype).eps)
         epsilon = self.epsilon or rounding ** (1 / 3 if self.name == "central" else 1 / 2)
-        high, low = value + epsilon, value - epsilon if self.name == "central" else value
+        high = value + epsilon
+        low = value - epsilon if self.name == "central" else value
         if high == low:
             raise ConfigError(
                 f"epsilon {epsilon:g} is lost in rounding next to a weight of {value:g}: "
@@ -58,13 +59,11 @@ class NumericalProgram(DefaultProgram):
         super().__init__(backend, plan, f"{method.name} differences")
         self.method = method
 
-    def differentiate(self, work: Workspace, total: Any) -> None:
+    def differentiate(self, data: Loaded, rows: Array, step: int | None) -> Any:
         backend = self.backend
 
         def cost() -> float:
-            self.forward(work, training=False)
-            self.output(work, total)
-            return float(backend.read(total).item()) / work.rows
+            return float(backend.read(self.losses(data, rows, step)).sum()) / len(rows)
 
         def slope(index: int, value: np.floating[Any]) -> float:
             cell = backend.view(self.state, index, (1, 1))
@@ -84,4 +83,4 @@ class NumericalProgram(DefaultProgram):
         slopes: Array = np.array([[slope(*each) for each in enumerate(self.read()[0])]])
         with np.errstate(over="ignore"):
             backend.write(self.gradient, slopes.astype(self.plan.dtype))
-        cost()  # leaves the loss of the true weights in `total`
+        return self.losses(data, rows, step)

@@ -1,4 +1,4 @@
-"""A program together with how far it has trained: runs epochs and steps, and undoes bad ones."""
+"""Makes a program take steps: counts them, splits an epoch into calls, and undoes bad ones."""
 
 import math
 import time
@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from nunn.backend import Array, Program, Steps
-from nunn.errors import DivergenceError, NotFiniteError
+from nunn.errors import ConfigError, DivergenceError, NotFiniteError
 from nunn.examples.arrays import block_rows
 from nunn.examples.dataset import CALL_FLOPS, Dataset, blocks
+from nunn.formulas import Optimizer
+from nunn.formulas.tracing import Update
 
 CALL_SECONDS = 0.15  # Ctrl-C is seen between calls into the backend
 MAX_STEPS_A_CALL = 1 << 15
@@ -18,35 +20,59 @@ STEPS_AHEAD = 256  # single updates share one table of scalars
 BLOW_UP = 1000  # a cost this many times its earlier value (and over this) has diverged
 
 
-class Checkpoint(NamedTuple):
-    """Everything that training changes."""
+class RestorePoint(NamedTuple):
+    """Everything that training changes, in memory and in the program's own form."""
 
     state: Any
     epochs: int
     steps: int
 
 
-def shuffled(rows: int, seed: int, epoch: int) -> Array:
-    """The order of the rows in an epoch, from nothing but the seed and the epoch's number."""
-    return np.random.Generator(np.random.SFC64([seed, epoch])).permutation(rows)
+class Epoch(NamedTuple):
+    """The work of one epoch."""
+
+    dataset: Dataset
+    loaded: Any  # the examples on the device, or None if they are fed in blocks
+    order: Array
+    batch_size: int
+    factors: Callable[[Array, float], Array]  # of the rate, for steps at these positions
+    advance: Callable[[int], object]  # is told of each run of rows that is done
+
+    def batch_count(self, rows: int) -> int:
+        """How many batches these rows make. The last may be short."""
+        return math.ceil(rows / self.batch_size)
 
 
 class Stepper:
-    """Counts epochs and steps, and keeps the weights sound."""
+    """It keeps the weights sound: whatever diverges is undone."""
 
-    def __init__(self, program: Program, rate: float, epochs: int = 0, steps: int = 0) -> None:
-        self.program, self.rate = program, rate
-        self.epochs, self.steps = epochs, steps
+    def __init__(self, program: Program, optimizer: Optimizer) -> None:
+        self.program = program
+        self.epochs = 0
+        self.steps = 0
+        self._rate = optimizer.learning_rate
+        self._update = program.plan.update
         self._steps_a_call: dict[int, int] = {}  # by batch size
-        self._last_single: tuple[Checkpoint, float] | None = None  # the last epoch of one batch
+        self._last_single: tuple[RestorePoint, float] | None = None  # the last epoch of one batch
         self._ahead: dict[int, Steps] = {}  # by step number
 
-    def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.program.checkpoint(), self.epochs, self.steps)
+    def change_rate(self, optimizer: Optimizer) -> None:
+        """Go on with the same optimizer at another rate. Only the steps' scalars change."""
+        update = Update(optimizer)
+        if update.formula.structure != self._update.formula.structure:
+            raise ConfigError(
+                f"{optimizer.name} is another formula at that rate: use set_optimizer"
+            )
+        self._rate = optimizer.learning_rate
+        self._update = update
+        self._ahead = {}
 
-    def rollback(self, checkpoint: Checkpoint) -> None:
-        self.program.rollback(checkpoint.state)
-        self.epochs, self.steps = checkpoint.epochs, checkpoint.steps
+    def restore_point(self) -> RestorePoint:
+        return RestorePoint(self.program.checkpoint(), self.epochs, self.steps)
+
+    def restore(self, point: RestorePoint) -> None:
+        self.program.rollback(point.state)
+        self.epochs, self.steps = point.epochs, point.steps
 
     def cost(self, dataset: Dataset) -> float:
         """The mean loss of finite examples."""
@@ -68,83 +94,83 @@ class Stepper:
     def step(self, dataset: Dataset) -> float:
         """One update on all the examples. Returns their mean loss before it."""
         number = self.steps + 1
-        if (steps := self._ahead.pop(number, None)) is None:
-            _, rates, scalars = self._steps(np.ones(STEPS_AHEAD))
-            numbers = range(number, number + STEPS_AHEAD)
-            self._ahead = dict(
-                zip(numbers, map(Steps, numbers, rates[:, None], scalars[:, None]), strict=True)
-            )
-            steps = self._ahead.pop(number)
-        if math.isnan(loss := self.program.try_step(dataset.rows(), steps)):
+        if number not in self._ahead:
+            self._prepare_single_steps()
+        loss = self.program.try_step(dataset.rows(), self._ahead.pop(number))
+        if math.isnan(loss):
             self._fail(dataset, f"at step {number}: its numbers are no longer finite")
         self.steps = number
         return loss / dataset.size
 
-    def epoch(
-        self,
-        dataset: Dataset,
-        loaded: Any,
-        order: Array,
-        batch_size: int,
-        factors: Callable[[Array, float], Array],
-        advance: Callable[[int], object],
-    ) -> float:
-        """Train on the rows in `order`, and return their mean loss. A failed epoch is undone."""
-        before, count = self.checkpoint(), -(-len(order) // batch_size)
-        when, total, first_loss = f"in epoch {self.epochs + 1}", 0.0, 0.0
+    def run_epoch(self, epoch: Epoch) -> float:
+        """Train on the rows in order, and return their mean loss. A failed epoch is undone."""
+        before = self.restore_point()
+        dataset, rows = epoch.dataset, len(epoch.order)
+        when = f"in epoch {self.epochs + 1}"
         try:
-            for data, rows in self._calls(dataset, loaded, order, batch_size):
-                done = self.steps - before.steps
-                places = np.arange(done, done - (-len(rows) // batch_size))
-                steps = self._steps(factors(self.epochs + places / count, 1 / count))
-                losses = self._train(data, rows, batch_size, steps)
-                first_loss = first_loss if done else float(losses[0]) / batch_size
-                total += float(losses.sum(dtype=np.float64))
-                if not math.isfinite(total):
-                    when += f", at batch {done + np.isfinite(losses).argmin() + 1} of {count}"
-                    break
-                advance(len(rows))
+            losses = self._train_batches(epoch)
         except NotFiniteError:
-            total = math.nan
+            self.restore(before)
+            self._fail(dataset, f"{when}: its numbers are no longer finite")
         except KeyboardInterrupt:
             if not self.program.is_finite():
-                self.rollback(before)
+                self.restore(before)
             raise
-        if not (math.isfinite(total) and self.program.is_finite()):
-            self.rollback(before)
+        loss = float(losses.sum(dtype=np.float64)) / rows
+        if not math.isfinite(loss):
+            when += f", at batch {np.isfinite(losses).argmin() + 1} of {epoch.batch_count(rows)}"
+        if not (math.isfinite(loss) and self.program.is_finite()):
+            self.restore(before)
             self._fail(dataset, f"{when}: its numbers are no longer finite")
-        if total / len(order) > BLOW_UP * max(first_loss, 1):
+        first_loss = float(losses[0]) / epoch.batch_size
+        if loss > BLOW_UP * max(first_loss, 1):
             self._check_blow_up(dataset, before, when)
-        if count == 1:  # its loss was taken before its update, so it shows the last epoch's harm
-            earlier, earlier_loss = self._last_single or (before, math.inf)
-            if earlier.steps + 1 == before.steps and total > BLOW_UP * max(
-                earlier_loss, len(order)
-            ):
-                self._check_blow_up(dataset, earlier, f"in epoch {self.epochs}")
-            self._last_single = before, total
+        if len(losses) == 1:
+            self._check_single_batch(dataset, before, loss)
         self.epochs += 1
-        return total / len(order)
+        return loss
+
+    def _train_batches(self, epoch: Epoch) -> Array:
+        """Each batch's summed loss. It stops early once one is not finite."""
+        in_epoch = epoch.batch_count(len(epoch.order))
+        first_step = self.steps
+        losses = []
+        for data, rows in self._calls(epoch):
+            batches = self.steps - first_step + np.arange(epoch.batch_count(len(rows)))
+            factors = epoch.factors(self.epochs + batches / in_epoch, 1 / in_epoch)
+            losses.append(self._train(data, rows, epoch.batch_size, self._steps(factors)))
+            if not np.isfinite(losses[-1]).all():
+                break
+            epoch.advance(len(rows))
+        return np.concatenate(losses)
 
     def _steps(self, factors: Array) -> Steps:
-        plan, rates = self.program.plan, self.rate * factors
-        return Steps(self.steps + 1, rates, plan.update.scalars(rates, self.steps + 1, plan.dtype))
+        first = self.steps + 1
+        rates = self._rate * factors
+        return Steps(first, rates, self._update.scalars(rates, first, self.program.plan.dtype))
 
-    def _calls(
-        self, dataset: Dataset, loaded: Any, order: Array, batch_size: int
-    ) -> Iterator[tuple[Any, Array]]:
+    def _prepare_single_steps(self) -> None:
+        first, rates, scalars = self._steps(np.ones(STEPS_AHEAD))
+        numbers = range(first, first + STEPS_AHEAD)
+        singles = map(Steps, numbers, rates[:, None], scalars[:, None])
+        self._ahead = dict(zip(numbers, singles, strict=True))
+
+    def _calls(self, epoch: Epoch) -> Iterator[tuple[Any, Array]]:
         """Loaded examples and row numbers for each call. The split never changes the result."""
-        plan, start = self.program.plan, 0
-        guess = int(CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8)))
-        block = block_rows(plan.sizes[0] + plan.sizes[-1], plan.dtype) // batch_size
-        while start < len(order):
-            steps = min(self._steps_a_call.get(batch_size, guess), MAX_STEPS_A_CALL)
-            steps = max(1, min(steps, block) if loaded is None else steps)
-            rows = order[start : start + steps * batch_size]
+        plan, batch_size = self.program.plan, epoch.batch_size
+        first_guess = int(CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8)))
+        most = MAX_STEPS_A_CALL
+        if epoch.loaded is None:
+            most = min(most, block_rows(plan.inputs + plan.sizes[-1], plan.dtype) // batch_size)
+        start = 0
+        while start < len(epoch.order):
+            steps = max(1, min(self._steps_a_call.get(batch_size, first_guess), most))
+            rows = epoch.order[start : start + steps * batch_size]
             start += len(rows)
-            if loaded is None:
-                yield self.program.load(dataset.rows(rows)), np.arange(len(rows))
+            if epoch.loaded is None:
+                yield self.program.load(epoch.dataset.rows(rows)), np.arange(len(rows))
             else:
-                yield loaded, rows
+                yield epoch.loaded, rows
 
     def _train(self, data: Any, rows: Array, batch_size: int, steps: Steps) -> Array:
         started = time.perf_counter()
@@ -154,18 +180,28 @@ class Stepper:
         self._steps_a_call[batch_size] = int(len(losses) * CALL_SECONDS / seconds)
         return losses
 
-    def _check_blow_up(self, dataset: Dataset, before: Checkpoint, when: str) -> None:
+    def _check_single_batch(self, dataset: Dataset, before: RestorePoint, loss: float) -> None:
+        """One batch's loss is taken before its update, so it shows the last epoch's harm."""
+        if self._last_single:
+            earlier, earlier_loss = self._last_single
+            follows = earlier.steps + 1 == before.steps
+            if follows and loss > BLOW_UP * max(earlier_loss, 1):
+                self._check_blow_up(dataset, earlier, f"in epoch {self.epochs}")
+        self._last_single = before, loss
+
+    def _check_blow_up(self, dataset: Dataset, before: RestorePoint, when: str) -> None:
         """A loss can explode and stay finite. One batch is no proof, so compare on every row."""
-        after, cost_after = self.checkpoint(), self.cost(dataset)
-        self.rollback(before)
+        after = self.restore_point()
+        cost_after = self.cost(dataset)
+        self.restore(before)
         cost_before = self.cost(dataset)
         if not cost_after <= BLOW_UP * max(cost_before, 1):
             self._fail(dataset, f"{when}: the loss rose from {cost_before:.3g} to {cost_after:.3g}")
-        self.rollback(after)
+        self.restore(after)
 
     def _fail(self, dataset: Dataset, what: str) -> NoReturn:
         dataset.refuse_not_finite()
         raise DivergenceError(
             f"training diverged {what}. The model keeps its weights from before that. "
-            f"Lower the learning rate (now {self.rate:g}), or scale the data"
-        )
+            f"Lower the learning rate (now {self._rate:g}), or scale the data"
+        ) from None

@@ -71,6 +71,23 @@ def test_any_number_of_threads_is_repeatable_and_right(count):
     np.testing.assert_allclose(flat(nets[0].get_weights()), flat(nets[2].get_weights()), atol=1e-12)
 
 
+@pytest.mark.parametrize("sizes", [[300, 700, 40, 400, 3], [900, 5, 40, 3]])
+def test_parts_share_their_masks_scalings_and_one_gradient_norm(sizes):
+    x, y = examples(300, sizes[0])
+    hidden = [nunn.Layer(size, "tanh", dropout=0.2) for size in sizes[1:-1]]
+    settings = {"standardize": True, "clip_norm": 0.05, "dtype": "float64", "seed": 0}
+    nets = [
+        nunn.MlpMatrixNN([sizes[0], *hidden, nunn.Layer(3, "linear")], backend=name, **settings)
+        for name in ("c:threads=3", "c:threads=3", "numpy")
+    ]
+    for net in nets:
+        net.set_optimizer("sgd:momentum=0.5")
+        net.fit(5 * x + 3, 9 * np.eye(3)[y], epochs=2, batch_size=128)
+    assert nets[0]._program.cut.parts > 1
+    assert bits(nets[0]) == bits(nets[1])
+    np.testing.assert_allclose(flat(nets[0].get_weights()), flat(nets[2].get_weights()), atol=1e-12)
+
+
 def test_a_small_network_stays_on_one_thread():
     assert threads.best_cut((4, 8, 3), 16, 8, 64).parts == 1
 

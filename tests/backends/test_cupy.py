@@ -10,7 +10,7 @@ from support import bits, examples, lacking, need_backend, network, run_python
 
 import nunn
 from nunn.backend import Rows
-from nunn.conformance.program_checks import ENDINGS, HIDDEN, OPTIMIZERS, Case, Trial
+from nunn.conformance.program_checks import ALL_STAGES, ENDINGS, HIDDEN, OPTIMIZERS, Case, Trial
 from nunn.formulas import trace
 from nunn_backends.device import tiling
 from nunn_backends.device.backend import DeviceBackend
@@ -102,6 +102,10 @@ def test_every_kernel_compiles_and_gets_the_arguments_it_declares(dtype, monkeyp
         )
     exercise(backend, dtype, Case([800, 800, 800, 3], HIDDEN[0], ENDINGS[0], OPTIMIZERS[0], 200))
     assert driver.products > 0
+    for sizes, batch in [([5, 6, 3], 4), ([800, 800, 3], 200)]:
+        case = Case(sizes, HIDDEN[0], ENDINGS[0], OPTIMIZERS[0], batch, **ALL_STAGES)
+        exercise(backend, dtype, case)
+    assert any("#define CLIPPING " in source for source in driver.sources)
 
     a, b = (backend.allocate((4, 4), np.dtype(dtype)) for _ in range(2))
     backend.map(trace(lambda x: x * 0.5, 1), [a], [b])

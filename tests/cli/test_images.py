@@ -7,11 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT, bits, need_backend, write_images
 
 import nunn
-from nunn.images.folders import SAMPLE
+from nunn.images.folders import SAMPLE, read_images
 
 
 def test_the_demo_learns_digits_on_c(cli):
@@ -37,6 +38,20 @@ def test_any_image_size_and_any_labels(images, cli):
         "label 4"
         in cli("evaluate", "m.json", write_images(Path("other"), labels=(3, 4)), status=1).err
     )
+
+
+def test_an_image_model_takes_bytes_and_pixels_as_images_or_rows(images, cli):
+    cli("train", images, "--epochs", 2)
+    model = nunn.load("model.json")
+    pixels, _ = read_images(images, "test")
+    rows = pixels.reshape(len(pixels), -1)
+    expected = model.predict(rows / np.float32(255))
+    assert model.image_shape == (6, 9)
+    for given in (pixels, rows, pixels / 255):
+        np.testing.assert_allclose(model.predict(given), expected, atol=1e-6)
+        np.testing.assert_allclose(model.predict(given[0]), expected[0], atol=1e-6)
+    with pytest.raises(nunn.DataError, match="shape"):
+        model.predict(pixels.transpose(0, 2, 1))
 
 
 def test_training_never_reads_the_test_pair(images, cli):
@@ -89,6 +104,9 @@ def train_with(cli, **changes):
         {"target_loss": 9},
         {"weight_range": "[-1, 1]"},
         {"layers": '[{activation="softmax"}]'},
+        {"layers": '[{size=4, activation="tanh", dropout=0.2}, {activation="softmax"}]'},
+        {"standardize": "true"},
+        {"clip_norm": 0.01},
     ],
     ids=lambda change: next(iter(change)),
 )

@@ -1,5 +1,6 @@
 import subprocess
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import onnx
@@ -10,6 +11,8 @@ from support import examples, lacking, messy_table, need_program, network, run_p
 
 import nunn
 from nunn import formulas as f
+from nunn.network.exported import Elementwise
+from nunn.network.stage import Parameter, Stage
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.objects import as_table
 
@@ -76,7 +79,7 @@ def exported_inputs(model, table):
 
 
 def assert_close(found, expected):
-    assert (np.abs(found - expected) <= 1e-5 * np.abs(expected).max(axis=0)).all()
+    assert (np.abs(found - expected) <= 1e-5 * np.ptp(expected, axis=0)).all()
 
 
 @pytest.mark.parametrize(
@@ -90,9 +93,50 @@ def assert_close(found, expected):
 )
 def test_networks(hidden, output, dtype):
     (x, y), net = examples(), network([5, 20, 9, 3], hidden, output, dtype=dtype, classes=[0, 1, 2])
-    net.fit(x, y)
+    net.fit(x, y, epochs=100)  # untrained, an output may barely move, and have no range to speak of
     assert_close(in_onnx(net, {"input": x}), net.predict(x))
     assert_close(in_c(net, x, "float" if dtype == "float32" else "double"), net.predict(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_scalings_are_exported_and_dropout_is_not(dtype):
+    unit, _ = examples()
+    x = unit * np.float32([1e-3, 1, 10, 1e4, 50]) + np.float32([0, 5, 0, 1e5, 1e6])
+    topology = [5, nunn.Layer(3, "relu", dropout=0.2), nunn.Layer(2, "linear")]
+    net = nunn.MlpMatrixNN(topology, standardize=True, clip_norm=1, dtype=dtype, seed=0)
+    net.fit(x, unit[:, :2] * [1e-3, 1e4] + [0, 3e4], epochs=5)
+    assert_close(in_onnx(net, {"input": x}), net.predict(x))
+    assert_close(in_c(net, x, "float" if dtype == "float32" else "double"), net.predict(x))
+
+
+class Shift(Stage):
+    """A stage of which the exporters know only its rule."""
+
+    name = "shift"
+    formula: ClassVar = f.trace(lambda x, by: x + by * by, 2)
+
+    def parameters(self, inputs):
+        return [Parameter("by", (inputs,), is_weight=False)]
+
+    def initialize(self, parameters, random):
+        parameters[0][...] = random.normal(size=parameters[0].shape)
+
+    def forward(self, algebra, x, parameters):
+        return algebra.map(self.formula, x, *parameters)[0]
+
+    def backward(self, algebra, delta, x, parameters):
+        return delta
+
+    def export(self, parameters):
+        return [Elementwise(self.formula, tuple(parameters))]
+
+
+def test_a_new_stage_is_exported_by_its_rule():
+    (x, _), net = examples(), nunn.MlpMatrixNN([5, Shift(), 4, Shift(), 2], optimizer="sgd", seed=0)
+    assert_close(in_onnx(net, {"input": x}), net.predict(x))
+    assert_close(in_c(net, x, "float"), net.predict(x))
+    with pytest.raises(nunn.ConfigError, match="cannot hold shift"):
+        nunn.export(net, "m.json")
 
 
 def test_a_table_with_hostile_names_and_awkward_scales():

@@ -91,10 +91,27 @@ def test_shapes_of_targets_and_predictions():
     assert net.cost(x, y) == net.cost(x, np.eye(3)[y]) == net.cost(x, y[:, None].astype(float))
     assert net.predict(x[0]).shape == net.predict(list(x[0])).shape == (3,)
     assert net.predict(x[:1]).shape == (1, 3)
-    assert net.predict(x[0]) is not net.predict(x[0])
 
 
-def test_row_weights_repeat_and_drop_rows(backend):
+def test_no_result_shares_memory_with_the_model_or_another_result(backend):
+    x, _ = examples()
+    net = network(backend=backend)
+    for call in [
+        lambda rows: net.predict(rows[0]),
+        lambda rows: net.predict(rows),
+        lambda rows: net.predict(rows, layer=0),
+        lambda rows: net.jacobian(rows),
+        lambda rows: net.gradients(rows, [0] * len(rows))[0][0],
+        lambda rows: net.get_weights()[0][0],
+    ]:
+        first = call(x)
+        expected = first.copy()
+        call(-x)[...] = 99
+        np.testing.assert_array_equal(first, expected)
+        np.testing.assert_array_equal(call(x), expected)
+
+
+def test_in_a_full_batch_row_weights_repeat_and_drop_rows(backend):
     x, y = examples(4)
     weighted, repeated = (network(backend=backend, dtype="float64") for _ in range(2))
     first = weighted.fit(x, y, epochs=3, sample_weight=[2, 0, 1, 1])
@@ -104,6 +121,22 @@ def test_row_weights_repeat_and_drop_rows(backend):
     np.testing.assert_allclose(
         flat(weighted.get_weights()), flat(repeated.get_weights()), atol=1e-12
     )
+
+
+def test_in_small_batches_a_row_weight_is_relative_to_the_mean_of_all_rows(backend):
+    net = network([1, 1], output="linear", loss="mae", optimizer="sgd", backend=backend)
+    net.learning_rate = 1
+    net.set_weights([([[0]], [0])])
+    x, y = np.zeros(4), [99, 99, -99, -99]
+    net.fit(x, y, batch_size=2, shuffle=False, sample_weight=[6, 0, 1, 1])
+    assert net.get_weights()[0][1] == (3 + 0) / 2 - (0.5 + 0.5) / 2
+
+
+def test_in_small_batches_row_weights_lead_to_the_optimum_of_repeated_rows(backend):
+    net = network([1, 1], output="linear", optimizer="sgd:learning_rate=0.05", backend=backend)
+    y, weights = np.arange(40.0), np.arange(40) % 4
+    net.fit(np.zeros(40), y, sample_weight=weights, epochs=100, batch_size=4, schedule="cosine")
+    assert net.predict([0])[0] == pytest.approx(np.repeat(y, weights).mean(), abs=0.05)
 
 
 @pytest.mark.parametrize(("loss", "expected"), [("mse", 20), ("mae", 0)])

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -129,6 +130,7 @@ def test_saving_keeps_a_link_and_the_permissions():
 
 
 SAVED = Path(__file__).parent / "saved"
+EXPECTED = json.loads((SAVED / "expected.json").read_text())
 JUNK = st.sampled_from(
     [None, True, -1, 0, 2**70, 1.5, "", "x", "AAAA", [], [[]], [None], {}, {"name": 1}]
 )
@@ -137,7 +139,7 @@ JUNK = st.sampled_from(
 @pytest.mark.parametrize("file", sorted(SAVED.glob("v*.json")), ids=lambda file: file.stem)
 def test_a_file_of_each_format_version_opens_whole(file):
     model = nunn.load(file)
-    x, expected = json.loads((SAVED / "expected.json").read_text())[file.name]
+    x, expected = EXPECTED[file.name]
     np.testing.assert_allclose(model.predict(x), expected, rtol=1e-5)
     before, after = json.loads(file.read_text()), json.loads(saved(model))
     if before["version"] == 1 and before["model"] == "TableModel":  # its schema was migrated
@@ -145,6 +147,14 @@ def test_a_file_of_each_format_version_opens_whole(file):
         assert (nunn.load(io.StringIO(saved(model))).predict(x) == model.predict(x)).all()
     else:
         assert after == before | {"version": 2}
+
+
+def test_a_format_1_network_of_images_becomes_an_image_model():
+    net = network([6, 3])
+    net.notes["image_shape"] = [2, 3]
+    model = nunn.load(io.StringIO(json.dumps(json.loads(saved(net)) | {"version": 1})))
+    assert (type(model), model.image_shape, model.notes) == (nunn.ImageModel, (2, 3), net.notes)
+    assert bits(model) == bits(net)
 
 
 def test_format_1_reads_a_duration_as_the_count_that_it_learned():
@@ -163,6 +173,20 @@ def places(value):
         yield from places(value[key])
 
 
+def assert_predicts_or_refuses(model, file):
+    is_table = isinstance(model, nunn.TableModel)
+    x = EXPECTED[file.name][0] if is_table else np.ones(model.inputs)
+    width = len(model.schema.output_names()) if is_table else model.sizes[-1]
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            outputs = model.predict(x)
+    except nunn.DataError:
+        assert is_table  # whose columns may be others now
+    else:
+        assert outputs.shape[-1] == width
+        assert not np.isnan(outputs).any()
+
+
 @pytest.mark.parametrize("file", sorted(SAVED.glob("[vc]*.json")), ids=lambda file: file.stem)
 @settings(max_examples=250)
 @given(data=st.data())
@@ -179,3 +203,4 @@ def test_any_damage_gives_a_model_or_a_nunn_error(file, data):
         assert "cannot load" in str(error)
     else:
         assert json.loads(saved(model))["format"] == "nunn"
+        assert_predicts_or_refuses(model, file)

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from threading import get_ident
 
 import numpy as np
 from support import bits, examples, need_backend, network, run_python
@@ -28,16 +29,39 @@ def test_threads_that_train_separate_models_do_not_disturb_each_other(backend):
 
 
 def test_threads_that_share_a_model_take_turns(backend):
-    net = trained(backend)
+    shared, alone, order = trained(backend), trained(backend), []
     calls = [
-        lambda: net.fit(X, Y),
-        lambda: net.set_optimizer("sgd"),
-        lambda: net.train_batch(X[0], Y[0]),
-        lambda: net.predict(X),
+        lambda net: net.fit(X, Y),
+        lambda net: net.set_optimizer("sgd:momentum=0.5"),
+        lambda net: net.train_batch(X[0], Y[0]),
+        lambda net: net.predict(X),
     ]
+
+    class Turnstile:
+        """The model's own lock, which also notes whose turn it is."""
+
+        def __init__(self, lock):
+            self.lock = lock
+
+        def __enter__(self):
+            self.lock.acquire()
+            if call := waiting.pop(get_ident(), None):
+                order.append(call)
+
+        def __exit__(self, *_):
+            self.lock.release()
+
+    def run(call):
+        waiting[get_ident()] = call
+        call(shared)
+
+    waiting, shared._lock = {}, Turnstile(shared._lock)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda call: call(), calls * 8))
-    assert net.epochs_trained == 3 + 8
+        list(pool.map(run, calls * 8))
+    for call in order:
+        call(alone)
+    assert len(order) == 32
+    assert bits(shared) == bits(alone)
 
 
 def test_children_train_after_the_parent_did():

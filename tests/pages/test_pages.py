@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from handwriting import STROKES
 from playwright.sync_api import expect, sync_playwright
-from support import bits, examples, messy_table, need_program, network
+from support import bits, examples, messy_table, need_program
 
 import nunn
 from nunn.pages.pad import serve_pad
@@ -116,8 +116,8 @@ def test_the_live_view_redraws_and_closing_it_disturbs_nothing(make, page):
 
 
 def test_an_image_model_shows_tiles_and_labels_stay_text(page):
-    net, (x, y) = network([6, 4, 3], classes=[HOSTILE, "b", "c"]), examples(inputs=6)
-    net.notes["image_shape"] = [2, 3]
+    net = nunn.ImageModel([6, 4, 3], image_shape=(2, 3), classes=[HOSTILE, "b", "c"])
+    x, y = examples(inputs=6)
     with nunn.LiveView(x, open_browser=False) as view:
         net.fit(x, [net.classes[k] for k in y], callbacks=[view])
         page.goto(view.url)

@@ -351,9 +351,10 @@ def test_an_interrupted_table_run_is_kept_and_resumes_to_the_same_bits(cli, monk
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("nunn.cli.table_job.note", interrupt)
+        patch.setattr("nunn.cli.train.note", interrupt)
         cli(*flags, status=130)
-    assert nunn.load("model.json").evaluate(FRAME)["price"]["r2"] > 0.5
+    with pytest.warns(UserWarning, match="partly trained"):
+        assert nunn.load("model.json").evaluate(FRAME)["price"]["r2"] > 0.5
     cli(*flags, "--resume")
     assert Path("model.json").read_text() == Path("whole.json").read_text()
     assert not list(Path().glob("*.checkpoint"))

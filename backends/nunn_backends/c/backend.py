@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from nunn.backend import Array, Declined, Plan, Settings
+from nunn.backend import DENSE_CHAIN, Array, Declined, Plan, Settings
 from nunn.errors import BackendError, DataError
 from nunn.formulas import Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
@@ -32,6 +32,7 @@ class CBackend(NumpyBackend):
     """Storage, reductions and gathers stay NumPy's."""
 
     Options = COptions
+    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping"}
 
     def __init__(self, options: COptions | None = None) -> None:
         super().__init__(options)
@@ -42,14 +43,12 @@ class CBackend(NumpyBackend):
         self.threads: int = self.options.threads or min(available_threads(), lib.MAX_THREADS)
         self.device = f"CPU, {self.isa}, up to {self.threads} thread{'s' * (self.threads > 1)}"
 
-    def use_one_thread(self) -> None:
-        self.threads = self.options.threads or 1
-
     def compile(self, plan: Plan) -> NativeProgram:
         # Where every layer fits in half a vector, the other half only costs time.
         is_narrow = max(plan.sizes) * plan.dtype.itemsize <= 32
         isa = "avx2" if is_narrow and self.isa == "avx512" and not self.options.isa else self.isa
-        return NativeProgram(plan, self._kernels(plan.dtype, isa), isa, self.threads)
+        threads = 1 if plan.one_thread and not self.options.threads else self.threads
+        return NativeProgram(plan, self._kernels(plan.dtype, isa), isa, threads)
 
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False

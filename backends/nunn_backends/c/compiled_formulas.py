@@ -3,18 +3,26 @@
 from collections.abc import Hashable
 from functools import cache
 
+from nunn.backend import FROM_STANDARD, TO_STANDARD
 from nunn.errors import ConfigError
 from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Formula, render
 from nunn.formulas.operations import arity
-from nunn.formulas.tracing import Update, trace_activation, trace_activation_and_slope, trace_loss
+from nunn.formulas.tracing import (
+    Update,
+    trace_activation,
+    trace_activation_and_slope,
+    trace_clipping,
+    trace_loss,
+)
 
 OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
 
 
 @cache
 def compiled_formulas() -> dict[Hashable, Formula]:
-    """Every structure that nunn's own activations, losses and optimizers trace to."""
+    """Every structure that nunn's own stages, losses and optimizers trace to."""
     formulas = [Update(optimizer()).formula for optimizer in OPTIMIZERS]
+    formulas += [TO_STANDARD, FROM_STANDARD, trace_clipping(1.0)]
     for activation in (kind() for kind in ACTIVATIONS):
         formulas += [trace_activation(activation), trace_activation_and_slope(activation)]
         for loss in LOSSES:
@@ -41,16 +49,17 @@ def _function(number: int, formula: Formula) -> str:
     )
 
 
-def _coast(number: int, formula: Formula) -> str:
+def _deferred(number: int, formula: Formula) -> str:
     """An optimizer over many steps without a gradient, on a few vectors held in registers."""
     slots, count = len(formula.outputs), len(formula.scalars)
     held = [f"held[{slot}][j]" for slot in range(slots)]
     scalars = [f"splat(scalars[{2 * count} * step + {k}])" for k in range(count)]
     each = f"UNROLL for (int slot = 0; slot < {slots}; slot++) EACH_HELD"
     return f"""
-static void coast{number}(int64_t steps, size_t count, const real *scalars, vec *const *arrays) {{
-    for (size_t i = 0; i < count; i += COAST_VECTORS) {{
-        vec held[{slots}][COAST_VECTORS] = {{0}};
+static void deferred{number}(int64_t steps, size_t count, const real *scalars,
+                      vec *const *arrays) {{
+    for (size_t i = 0; i < count; i += DEFERRED_VECTORS) {{
+        vec held[{slots}][DEFERRED_VECTORS] = {{0}};
         {each} if (i + j < count) held[slot][j] = arrays[slot][i + j];
         for (int64_t step = 0; step < steps; step++)
             EACH_HELD {{ {render(formula, ["splat(0)", *held, *scalars], held, "vec")} }}
@@ -68,14 +77,14 @@ def header() -> str:
     )
     names = ", ".join(f"formula{number}" for number in range(len(formulas)))
     optimizers = range(len(OPTIMIZERS))  # they come first
-    coasts = ", ".join(f"coast{number}" for number in optimizers)
+    deferred = ", ".join(f"deferred{number}" for number in optimizers)
     return (
         f"#define OPERATIONS(F) {operations}\n"
         + "".join(_function(*numbered) for numbered in enumerate(formulas))
         + f"static Builtin *const BUILTINS[] = {{{names}}};\n"
-        + "#define EACH_HELD UNROLL for (int j = 0; j < COAST_VECTORS; j++)"
-        + "".join(_coast(number, formulas[number]) for number in optimizers)
-        + f"static Coast *const COASTS[{len(formulas)}] = {{{coasts}}};\n"
+        + "#define EACH_HELD UNROLL for (int j = 0; j < DEFERRED_VECTORS; j++)"
+        + "".join(_deferred(number, formulas[number]) for number in optimizers)
+        + f"static Deferred *const DEFERRED[{len(formulas)}] = {{{deferred}}};\n"
     )
 
 

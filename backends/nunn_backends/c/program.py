@@ -1,22 +1,26 @@
 """Whole epochs in C. This side owns the memory and checks everything that C will trust."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array, Plan, Program, Rows, Steps
 from nunn.errors import DataError, NotFiniteError
-from nunn_backends.c.native import Formulas, aligned, ffi, lib
+from nunn_backends.c.description import Description
+from nunn_backends.c.native import aligned, ffi, lib
 from nunn_backends.c.threads import WAKE_COST, Cut, best_cut
 
-_LOSS_INPUTS = {"logits": lib.LOGITS, "softmax": lib.SOFTMAX, "log_softmax": lib.LOG_SOFTMAX}
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
+STEP_NUMBERS = 1 << 32  # dropout counts steps in a uint32
 MAX_BATCH = 1 << 30  # C counts a batch's rows in an int
 
 
-# C's view of examples, and the buffers that keep their arrays alive and stop any resizing.
-Loaded = tuple[Any, list[Any]]
+class Loaded(NamedTuple):
+    """C's view of examples, and the buffers that keep their arrays alive and stop any resizing."""
+
+    examples: Any
+    buffers: list[Any]
 
 
 class NativeProgram(Program):
@@ -24,35 +28,19 @@ class NativeProgram(Program):
 
     def __init__(self, plan: Plan, kernels: Any, instruction_set: str, threads: int) -> None:
         super().__init__(plan)
-        self.threads, self._lanes = threads, lib.nunn_lanes(kernels)
-        formulas = [plan.loss, plan.update.formula, *plan.activations, *plan.hidden]
-        self._formulas = Formulas(formulas, plan.dtype)
+        self.threads = threads
+        self._lanes = lib.nunn_lanes(kernels)
+        self._description = Description(plan, kernels)
         self.path = f"native epoch ({instruction_set})"
-        if self._formulas.interpreted:
+        if self._description.is_interpreted:
             self.path += ", with interpreted formulas"
-        self._sizes = ffi.new("int[]", plan.sizes)
         self._shapes = [(a + 1, lib.nunn_stride(kernels, b)) for a, b in pairwise(plan.sizes)]
         self._plain = aligned(sum(rows * stride for rows, stride in self._shapes), plan.dtype)
         self._plain_is_current = False
         self._paces = ffi.new("Pace[2]")
-        first, layers = self._formulas.pointer, len(plan.activations)
-        self._net = ffi.new(
-            "Network *",
-            {
-                "kernels": kernels,
-                "layers": layers,
-                "sizes": self._sizes,
-                "loss": first,
-                "update": first + 1,
-                "activations": first + 2,
-                "hidden": first + 2 + layers,
-                "softmax": plan.softmax,
-                "loss_input": _LOSS_INPUTS[plan.loss_input],
-                "training": self._paces,
-                "inference": self._paces + 1,
-                "plain": ffi.from_buffer(self._plain),
-            },
-        )
+        self._net = ffi.new("Network *", self._description.fields)
+        self._net.plain = ffi.from_buffer(self._plain)
+        self._net.training, self._net.inference = self._paces, self._paces + 1
         self._lay_out(Cut(1, False))
         self._batch = 0  # that the parts and the scratch memory were chosen for
         self._scratch, self._scratch_size = ffi.NULL, 0
@@ -80,7 +68,9 @@ class NativeProgram(Program):
         cut, state = checkpoint
         if cut != self.cut:
             self._lay_out(cut)
-        self._state[...], self._plain_is_current, self._batch = state, False, 0
+        self._state[...] = state
+        self._plain_is_current = False
+        self._batch = 0
 
     def is_finite(self) -> bool:
         return bool(lib.nunn_state_is_finite(self._net))
@@ -91,13 +81,13 @@ class NativeProgram(Program):
         buffers = [self._buffer(x, (size, sizes[0])), self._buffer(y, (size, sizes[-1]))]
         if weights is not None:
             buffers.append(self._buffer(weights, (size,)))
-        return ffi.new(_EXAMPLES, [size, *buffers]), buffers
+        return Loaded(ffi.new(_EXAMPLES, [size, *buffers]), buffers)
 
     def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
         shape = -(-len(order) // batch_size), 2, len(self.plan.update.formula.scalars)
         if batch_size != self._batch:
             self._prepare(batch_size)
-        return self._run(data, order, self._buffer(steps.scalars, shape), ffi.NULL)
+        return self._run(data, order, steps.first, self._buffer(steps.scalars, shape), ffi.NULL)
 
     def try_step(self, rows: Rows, steps: Steps) -> float:
         x, y, weights = rows
@@ -105,11 +95,13 @@ class NativeProgram(Program):
             return super().try_step(rows, steps)
         if self._batch != 1:
             self._prepare(1)
-        self._plain_is_current, at = False, ffi.from_buffer
+        self._plain_is_current = False
+        at = ffi.from_buffer
         loss: float = lib.nunn_try_row(
             self._net,
             at(x),
             at(y),
+            steps.first % STEP_NUMBERS,
             at(steps.scalars),
             self._backup,
             self._state.nbytes,
@@ -118,9 +110,9 @@ class NativeProgram(Program):
         return loss
 
     def gradients(self, data: Loaded) -> Array:
-        self._prepare(data[0].rows)
+        self._prepare(data.examples.rows)
         gradient = aligned(self._net.slot_size, self.plan.dtype)
-        self._run(data, np.arange(data[0].rows), ffi.NULL, ffi.from_buffer(gradient))
+        self._run(data, np.arange(data.examples.rows), 0, ffi.NULL, ffi.from_buffer(gradient))
         return self._to_rows(gradient[None]).reshape(-1)
 
     def predict(self, x: Array) -> Array:
@@ -137,8 +129,9 @@ class NativeProgram(Program):
         return self._one_output.copy()
 
     def cost(self, data: Loaded) -> float:
-        total, examples = np.zeros(1), data[0]
-        self._infer(examples.x, examples.y, examples.weights, data[0].rows, total)
+        total = np.zeros(1)
+        examples = data.examples
+        self._infer(examples.x, examples.y, examples.weights, examples.rows, total)
         return float(total[0])
 
     def _buffer(self, array: Array, shape: tuple[int, ...]) -> Any:
@@ -150,7 +143,8 @@ class NativeProgram(Program):
     def _lay_out(self, cut: Cut) -> None:
         trial = ffi.new("Network *", self._net[0])
         trial.parts, trial.slice_inputs = cut
-        trial.slot_size, slots = lib.nunn_slot_size(trial), self.plan.state_shape[0]
+        trial.slot_size = lib.nunn_slot_size(trial)
+        slots, _ = self.plan.state_shape
         state = aligned(slots * trial.slot_size, self.plan.dtype).reshape(slots, -1)
         trial.state = ffi.from_buffer(state)
         self._net, self._state, self.cut = trial, state, cut  # only once nothing can fail
@@ -164,7 +158,8 @@ class NativeProgram(Program):
             self._cut_into(cut)
         self._reserve(lib.nunn_train_bytes(self._net, batch))
         self._backup = ffi.from_buffer(aligned(self._state.nbytes * (batch == 1), np.uint8))
-        self._batch, self._paces[0] = batch, (0, 0, 0)
+        self._paces[0] = 0, 0, 0
+        self._batch = batch
 
     def _cut_into(self, cut: Cut) -> None:
         old_net, old_state, old_cut = self._net, self._state, self.cut
@@ -182,16 +177,16 @@ class NativeProgram(Program):
         if size > self._scratch_size:
             self._scratch, self._scratch_size = ffi.from_buffer(aligned(size, np.uint8)), size
 
-    def _run(self, data: Loaded, order: Array, scalars: Any, gradient: Any) -> Array:
+    def _run(self, data: Loaded, order: Array, first: int, scalars: Any, gradient: Any) -> Array:
         losses = np.empty(-(-len(order) // self._batch))
         numbers = ffi.from_buffer(_ROW_NUMBERS, np.ascontiguousarray(order, np.int64))
         self._plain_is_current = False
         status = lib.nunn_train(
-            self._net, data[0], numbers, len(numbers), self._batch, scalars,
-            ffi.from_buffer(_LOSSES, losses), gradient, self._scratch,
+            self._net, data.examples, numbers, len(numbers), self._batch, first % STEP_NUMBERS,
+            scalars, ffi.from_buffer(_LOSSES, losses), gradient, self._scratch,
         )  # fmt: skip
         if status == lib.NO_SUCH_ROW:
-            raise DataError(f"a row number is outside the {data[0].rows} loaded rows")
+            raise DataError(f"a row number is outside the {data.examples.rows} loaded rows")
         if status == lib.NOT_FINITE:
             raise NotFiniteError
         return losses

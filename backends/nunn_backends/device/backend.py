@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array, ComputeBackend, Plan, Reduction, Shape
+from nunn.backend import DENSE_CHAIN, Array, ComputeBackend, Plan, Reduction, Shape
 from nunn.errors import BackendError, OutOfMemoryError
 from nunn.formulas import Formula
 from nunn_backends.device.driver import Driver, Span
@@ -26,9 +26,13 @@ class Matrix(NamedTuple):
 class DeviceBackend(ComputeBackend[Matrix]):
     """A subclass starts its driver and names its path."""
 
+    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping"}
+
     def __init__(self, options: Any, driver: Driver, path: str) -> None:
         super().__init__(options)
-        self.driver, self.device, self._path = driver, driver.device, path
+        self.driver = driver
+        self.device = driver.device
+        self._path = path
         self.dtypes = ("float32", "float64") if driver.has_float64 else ("float32",)
         self._by_dtype = {np.dtype(name): Kernels(driver, np.dtype(name)) for name in self.dtypes}
 
@@ -93,7 +97,8 @@ class DeviceBackend(ComputeBackend[Matrix]):
 
     def gather(self, matrix: Matrix, rows: Array, out: Matrix) -> None:
         order = self.driver.upload(np.ascontiguousarray(rows, np.int64))
-        spans = matrix.span, order, out.span, self.driver.allocate(1, np.int32)
+        flag = self.driver.allocate(1, np.int32)
+        spans = matrix.span, order, out.span, flag, matrix.span  # the last stands for a scaling
         kernel = self._kernels(out.dtype).get("gather")
         self.driver.launch(kernel.over(len(rows), *spans, out.columns, out.columns, True))
 

@@ -1,19 +1,20 @@
 """Renders the kernel templates with formulas, builds them, and prepares their launches."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nunn.backend import Scaling
 from nunn.errors import BackendError
 from nunn.formulas import Formula, render
 from nunn_backends.device.driver import Driver, Launch, Span, pack
 from nunn_backends.device.tiling import CHUNK, CHUNK_THREADS, ROW_THREADS, SINGLE, Tiling, tilings
 
 _TILED = {"forward", "backward", "update", "matmul"}
-_BY_CHUNK = {"finite", "map"}
+_BY_CHUNK = {"finite", "map", "squares"}
 
 
 @cache
@@ -32,6 +33,13 @@ def formula_macros(
         "SCALARS": "".join(f", real {name}" for name in scalars),
         "FORMULA": render(formula, [*inputs, *scalars], results, "real"),
     }
+
+
+class DeviceScaling(NamedTuple):
+    """What a kernel needs to scale its values, or to leave them alone."""
+
+    macros: dict[str, str]
+    vectors: Span  # every column's centre, and then every column's scale
 
 
 class Kernel(NamedTuple):
@@ -53,7 +61,8 @@ class Kernels:
     """The kernels of one device and dtype."""
 
     def __init__(self, driver: Driver, dtype: np.dtype[Any]) -> None:
-        self.driver, self.dtype = driver, dtype
+        self.driver = driver
+        self.dtype = dtype
         self._built: dict[object, Kernel | None] = {}
 
     def get(self, name: str, shapes: Sequence[tuple[int, int]] = (), **macros: object) -> Kernel:
@@ -70,6 +79,20 @@ class Kernels:
             if kernel := self._built[key]:
                 return kernel
         raise BackendError(f"{self.driver.device} cannot run the {name} kernel: use another device")
+
+    def scaling(self, scaling: Scaling | None, formula: Formula) -> DeviceScaling:
+        """`formula` is `TO_STANDARD` or `FROM_STANDARD`."""
+        if scaling is None:
+            return DeviceScaling({}, self._nothing)
+        with np.errstate(over="ignore"):
+            vectors = self.driver.upload(np.concatenate(scaling.vectors()).astype(self.dtype))
+        body = render(formula, ["x", "center", "scale"], ["scaled"], "real")
+        return DeviceScaling({"SCALING": body}, vectors)
+
+    @cached_property
+    def _nothing(self) -> Span:
+        """For an argument that a kernel will not read."""
+        return self.driver.allocate(1, self.dtype)
 
     def _build(
         self, name: str, threads: int, tiling: Tiling, macros: dict[str, object]

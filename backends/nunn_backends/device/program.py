@@ -1,15 +1,15 @@
 """Whole epochs on a device. The host queues the work, and waits only for the losses."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array, Plan, Program, Rows, Steps
+from nunn.backend import FROM_STANDARD, TO_STANDARD, Array, Plan, Program, Rows, Steps
 from nunn.errors import DataError, NotFiniteError
 from nunn_backends.device.driver import Span
 from nunn_backends.device.kernels import Kernels
-from nunn_backends.device.schedule import Layout, Schedule
+from nunn_backends.device.layout import Layout
+from nunn_backends.device.schedule import Schedule, power_of_two_up_to
 from nunn_backends.device.tiling import CHUNK
 
 INFER_ROWS, INFER_VALUES = 4096, 1 << 23  # limits on a block of rows for prediction and cost
@@ -29,7 +29,13 @@ class DeviceProgram(Program):
 
     def __init__(self, plan: Plan, kernels: Kernels, path: str) -> None:
         super().__init__(plan)
-        self.kernels, self.driver, self.layout = kernels, kernels.driver, Layout(plan)
+        self.kernels = kernels
+        self.driver = kernels.driver
+        self.layout = Layout(plan)
+        self._input_scaling = kernels.scaling(plan.input_scaling, TO_STANDARD)
+        self._target_scaling = kernels.scaling(plan.output_scaling, TO_STANDARD)
+        self._output_scaling = kernels.scaling(plan.output_scaling, FROM_STANDARD)
+        self._no_scaling = kernels.scaling(None, TO_STANDARD)
         self.path = self._plain_path = path
         self.state = self.driver.allocate(self.layout.size, plan.dtype)
         self._flag = self.driver.allocate(2, np.int64)
@@ -41,7 +47,7 @@ class DeviceProgram(Program):
 
     def write(self, state: Array) -> None:
         slots = np.zeros((len(state), self.layout.slot_size), self.plan.dtype)
-        for padded, plain in self._matching_views(slots, state):
+        for padded, plain in self.layout.matching_views(slots, state):
             padded[...] = plain
         self.driver.write(self.state, slots)
 
@@ -73,18 +79,26 @@ class DeviceProgram(Program):
             raise DataError(f"a row number is outside the {data.size} loaded rows")
         driver, dtype = self.driver, self.plan.dtype
         schedule = self._schedule(batch_size, training=True)
-        wide = any(map(schedule.is_wide, range(len(schedule.a))))
-        self.path = self._plain_path + f", with {driver.library}" * wide
-        numbers = driver.upload(np.ascontiguousarray(order, np.int64))
-        scalars, width = driver.upload(steps.scalars.reshape(-1)), steps.scalars[0].size
-        losses, done = driver.allocate(len(steps.rates), dtype), 0
-        while done < len(steps.rates):
+        self.path = self._plain_path
+        if any(map(schedule.is_wide, range(len(schedule.a)))):
+            self.path += f", with {driver.library}"
+        step_count, width = len(steps.rates), steps.scalars[0].size
+        row_numbers = driver.upload(np.ascontiguousarray(order, np.int64))
+        scalars = driver.upload(steps.scalars.reshape(-1))
+        step_numbers = None
+        if any(self.plan.dropouts):
+            step_numbers = driver.upload((steps.first + np.arange(step_count)).astype(np.uint32))
+        losses = driver.allocate(step_count, dtype)
+        done = 0
+        while done < step_count:
             left = len(order) - done * batch_size
             # Powers of two keep the number of recorded sequences small.
-            count = min(schedule.steps, 1 << max((left // batch_size).bit_length() - 1, 0))
+            count = min(schedule.steps, power_of_two_up_to(left // batch_size))
             rows = min(batch_size, left)
-            self._stage(schedule, data, 0, count * rows, numbers.plus(done * batch_size))
+            self._stage(schedule, data, 0, count * rows, row_numbers.plus(done * batch_size))
             driver.copy(schedule.scalars, scalars.plus(done * width), count * width, dtype)
+            if step_numbers:
+                driver.copy(schedule.step_numbers, step_numbers.plus(done), count, np.uint32)
             schedule.replay(count, rows)
             self._sum_losses(schedule, count, rows, losses.plus(done))
             done += count
@@ -93,7 +107,7 @@ class DeviceProgram(Program):
     def gradients(self, data: Loaded) -> Array:
         schedule = self._schedule(data.size, training=True)
         self._stage(schedule, data, 0, data.size)
-        self.driver.run(schedule.step(0, data.size, keep=True))
+        self.driver.run(schedule.gradient_alone(data.size))
         slot = self.driver.read(schedule.gradient, self.layout.slot_size, self.plan.dtype)
         return self._to_rows(self._unless_flagged(slot)[None]).reshape(-1)
 
@@ -109,20 +123,22 @@ class DeviceProgram(Program):
         return float(found.sum(dtype=np.float64))
 
     def predict(self, x: Array) -> Array:
-        schedule, outputs = self._schedule_for_inference(), self.plan.sizes[-1]
+        schedule = self._schedule_for_inference()
+        outputs = self.plan.sizes[-1]
         data = Loaded(len(x), self.driver.upload(x))
         out = self.driver.allocate(data.size * outputs, self.plan.dtype)
         for start in range(0, data.size, schedule.batch):
             rows = self._infer(schedule, data, start)
-            self.driver.launch(schedule.outputs(rows, out.plus(start * outputs)))
-        return self._unless_flagged(self.driver.deliver(out, data.size * outputs, x)).reshape(
-            -1, outputs
-        )
+            self.driver.launch(
+                schedule.outputs(rows, out.plus(start * outputs), self._output_scaling)
+            )
+        found = self.driver.deliver(out, data.size * outputs, x)
+        return self._unless_flagged(found).reshape(-1, outputs)
 
     def _infer(self, schedule: Schedule, data: Loaded, start: int) -> int:
         rows = min(schedule.batch, data.size - start)
         self._stage(schedule, data, start, rows)
-        self.driver.run(schedule.forward(0, rows, training=False))
+        self.driver.run(schedule.forward(0, rows))
         return rows
 
     def _schedule_for_inference(self) -> Schedule:
@@ -141,15 +157,18 @@ class DeviceProgram(Program):
         self, schedule: Schedule, data: Loaded, start: int, rows: int, order: Span | None = None
     ) -> None:
         """Copy the rows in `order`, or else those from `start`, to the staging area."""
-        gather, (inputs, *_, outputs) = self.kernels.get("gather"), self.plan.sizes
-        for source, out, columns, stride in [
-            (data.x, schedule.x, inputs, schedule.strides[0]),
-            (data.y, schedule.y, outputs, outputs),
-            (data.weights, schedule.weights, 1, 1),
+        inputs, *_, outputs = self.plan.sizes
+        for source, out, columns, stride, scaling in [
+            (data.x, schedule.x, inputs, schedule.strides[0], self._input_scaling),
+            (data.y, schedule.y, outputs, outputs, self._target_scaling),
+            (data.weights, schedule.weights, 1, 1, self._no_scaling),
         ]:
-            if source is not None:
-                spans = source.plus(start * columns), order or self._flag, out, self._flag
-                self.driver.launch(gather.over(rows, *spans, columns, stride, order is not None))
+            if source is None:
+                continue
+            gather = self.kernels.get("gather", (), **scaling.macros)
+            spans = source.plus(start * columns), order or self._flag, out, self._flag
+            sizes = columns, stride, order is not None
+            self.driver.launch(gather.over(rows, *spans, scaling.vectors, *sizes))
         if data.y is not None and data.weights is None:
             self.driver.copy(schedule.weights, schedule.ones, rows, self.plan.dtype)
 
@@ -168,18 +187,8 @@ class DeviceProgram(Program):
             raise NotFiniteError
         return result
 
-    def _matching_views(self, slots: Array, rows: Array) -> Iterator[tuple[Array, Array]]:
-        """Each W and b, as a view of the device's layout and a view of the state's."""
-        layout = self.layout
-        for slot, row in zip(slots, rows, strict=True):
-            for start, shape, (w, b) in zip(
-                layout.starts, layout.shapes, self.plan.split(row), strict=True
-            ):
-                layer = slot[start : start + shape[0] * shape[1]].reshape(shape)[:, : len(b)]
-                yield from [(layer[:-1].T, w), (layer[-1], b)]
-
     def _to_rows(self, slots: Array) -> Array:
         rows = np.empty((len(slots), self.plan.parameter_count), self.plan.dtype)
-        for padded, plain in self._matching_views(slots, rows):
+        for padded, plain in self.layout.matching_views(slots, rows):
             plain[...] = padded
         return rows

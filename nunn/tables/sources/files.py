@@ -18,6 +18,7 @@ from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
 from nunn.extras import needs_extra
 from nunn.files import StrPath, reading
+from nunn.settings import checks_keywords
 from nunn.tables.remedies import setting
 from nunn.tables.sources.layout import Expected
 from nunn.tables.sources.objects import as_table
@@ -41,6 +42,7 @@ class FileOptions(CellOptions):
     sheet: str | None = None
 
 
+@checks_keywords
 def read_table(
     path: StrPath,
     decimal: str | None = None,

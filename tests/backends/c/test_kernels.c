@@ -77,6 +77,9 @@ OUT_OF_LINE(log)
 OUT_OF_LINE(log1p)
 OUT_OF_LINE(tanh)
 
+/* Whether train_network also scales, drops and clips. */
+static bool with_stages;
+
 /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
 static real *train_network(int layers, const int *sizes, int parts, bool slice_inputs, int batch,
                            double costs[2]) {
@@ -106,6 +109,19 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
                    .slice_inputs = slice_inputs,
                    .training = paces,
                    .inference = paces + 1};
+    static const Instruction add_code[] = {{add_operation, 3, {0, 1}}};
+    static const Instruction clip_code[] = {{minimum_operation, 2, {0, 1}}};
+    const Formula add = {-1, 3, 0, 1, 1, add_code, (int[]){3}, NULL};
+    const Formula clip = {-1, 1, 1, 1, 1, clip_code, (int[]){2}, (real[]){0.9f}};
+    const Dropout dropouts[] = {{1, 1u << 28, 1}, {2, 1u << 28, 1}};
+    if (with_stages) {
+        const size_t input_bytes = stride_for(sizes[0]) * sizeof(real);
+        const size_t output_bytes = sizes[layers] * sizeof(vec);
+        net.inputs = (Scaling){&add, memory(input_bytes), memory(input_bytes)};
+        net.targets = net.outputs = (Scaling){&add, memory(output_bytes), memory(output_bytes)};
+        net.dropouts = dropouts;
+        net.clipping = &clip;
+    }
     size_t plain_size = 0;
     for (int layer = 0; layer < layers; layer++)
         plain_size += (sizes[layer] + 1) * stride_for(sizes[layer + 1]);
@@ -125,7 +141,7 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
     void *scratch = memory(infer_bytes(&net, rows, 2));
     CHECK(infer(&net, examples.x, y, NULL, rows, &costs[0], 2, scratch) == DONE);
     double losses[3];
-    CHECK(train(&net, &examples, order, rows, batch, scalars, losses, NULL,
+    CHECK(train(&net, &examples, order, rows, batch, 1, scalars, losses, NULL,
                 memory(train_bytes(&net, batch))) == DONE);
     CHECK(state_is_finite(&net));
     exchange(&net, net.state, plain, true);
@@ -158,6 +174,9 @@ int main(void) {
     test_training(3, (int[]){17, 257, 3, 2}, 3, false, 129);
     test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);
     test_training(1, (int[]){70, 3}, 2, true, 9);
+    test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
+    with_stages = true;
+    test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);
     test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
     CHECK(((float_mode() ^ before) & FLUSH_BITS) == 0);
     puts("ok");

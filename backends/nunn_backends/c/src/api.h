@@ -27,6 +27,18 @@ typedef struct {
     double until_trial;     /* seconds of work before the slower way is tried again */
 } Pace;
 
+/* A formula of a value and of its column's centre and scale. With no formula, nothing is scaled. */
+typedef struct {
+    const Formula *formula;
+    void *center, *scale;
+} Scaling;
+
+/* A unit whose draw is below `threshold` is dropped. With a gain of 0, the layer has no dropout. */
+typedef struct {
+    uint32_t key, threshold;
+    double gain;
+} Dropout;
+
 typedef struct Kernels Kernels;
 
 typedef struct {
@@ -34,6 +46,10 @@ typedef struct {
     int layers;
     const int *sizes; /* [layers + 1] */
     const Formula *activations, *hidden, *loss, *update;
+    const Formula *clipping;  /* or NULL */
+    const Dropout *dropouts;  /* [hidden layers], or NULL */
+    Scaling inputs;           /* its vectors are padded to nunn_stride */
+    Scaling targets, outputs; /* each of their numbers fills a whole vector */
     int softmax, loss_input;
     int parts;        /* slices of each hidden layer; they fix the order of sums */
     int slice_inputs; /* whether the inputs are sliced too, for a narrow first layer */
@@ -58,13 +74,14 @@ void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain);
 int nunn_state_is_finite(const Network *net);
 
 /* Both return DONE, or what is wrong with the examples. With `gradient`, a slot, nothing is
- * updated. With `y`, `out` gets one double: the summed loss. */
+ * updated, dropped or clipped. With `y`, `out` gets one double: the summed loss. */
 size_t nunn_train_bytes(const Network *net, int batch);
 int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
-               int batch, const void *scalars, double *losses, void *gradient, void *scratch);
+               int batch, uint32_t first_step, const void *scalars, double *losses, void *gradient,
+               void *scratch);
 /* Program.try_step for one row. `backup` has room for the state. */
-double nunn_try_row(const Network *net, const void *x, const void *y, const void *scalars,
-                    void *backup, size_t state_bytes, void *scratch);
+double nunn_try_row(const Network *net, const void *x, const void *y, uint32_t step,
+                    const void *scalars, void *backup, size_t state_bytes, void *scratch);
 size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads);
 int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
                void *out, int threads, void *scratch);

@@ -1,5 +1,6 @@
 /* Gathers a batch's inputs, and looks for NaN and infinity in the same pass. */
 #pragma once
+#include "formula.h"
 #include "sparse.h"
 
 typedef struct {
@@ -20,7 +21,7 @@ static Batch take_batch(Arena *arena, int rows, int inputs) {
     return batch;
 }
 
-/* Copies `count` inputs of each row, from `first` on. */
+/* Copies `count` inputs of each row, from `first` on, and scales them. */
 static void gather_columns(const Network *net, const Examples *examples, Batch *batch, int first,
                            int count, Matrix copy) {
     const int inputs = net->sizes[0], outputs = net->sizes[net->layers], rows = batch->rows;
@@ -52,6 +53,9 @@ static void gather_columns(const Network *net, const Examples *examples, Batch *
         tainted = taint(tainted, seen);
     }
     batch->finite &= is_clean(tainted);
+    for (int i = 0; net->inputs.formula && i < rows; i++)
+        apply_scaling(&net->inputs, first / LANES, vectors_for(count),
+                      (vec *)(copy.data + i * copy.stride));
 }
 
 /* Whole rows, with where their zeros are. */

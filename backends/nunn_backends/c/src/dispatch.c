@@ -46,17 +46,18 @@ size_t nunn_train_bytes(const Network *net, int batch) {
 }
 
 int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
-               int batch, const void *scalars, double *losses, void *gradient, void *scratch) {
-    return net->kernels->train(net, examples, order, rows, batch, scalars, losses, gradient,
-                               scratch);
+               int batch, uint32_t first_step, const void *scalars, double *losses, void *gradient,
+               void *scratch) {
+    return net->kernels->train(net, examples, order, rows, batch, first_step, scalars, losses,
+                               gradient, scratch);
 }
 
-double nunn_try_row(const Network *net, const void *x, const void *y, const void *scalars,
-                    void *backup, size_t state_bytes, void *scratch) {
+double nunn_try_row(const Network *net, const void *x, const void *y, uint32_t step,
+                    const void *scalars, void *backup, size_t state_bytes, void *scratch) {
     const Examples row = {1, x, y, NULL};
     double loss;
     memcpy(backup, net->state, state_bytes);
-    if (nunn_train(net, &row, &(int64_t){0}, 1, 1, scalars, &loss, NULL, scratch) == DONE &&
+    if (nunn_train(net, &row, &(int64_t){0}, 1, 1, step, scalars, &loss, NULL, scratch) == DONE &&
         isfinite(loss) && nunn_state_is_finite(net))
         return loss;
     memcpy(net->state, backup, state_bytes);

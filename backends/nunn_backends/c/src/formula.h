@@ -5,9 +5,9 @@
 
 typedef void Builtin(size_t count, const real *scalars, vec *const *in, vec *const *out);
 
-typedef void Coast(int64_t steps, size_t count, const real *scalars, vec *const *arrays);
+typedef void Deferred(int64_t steps, size_t count, const real *scalars, vec *const *arrays);
 
-/* Generated at build time from the Python formulas: BUILTINS, COASTS for optimizers, and
+/* Generated at build time from the Python formulas: BUILTINS, DEFERRED for optimizers, and
  * OPERATIONS(F), which calls F(number, arity, name) for each operation. */
 #include "generated_formulas.h"
 
@@ -66,12 +66,18 @@ INLINE void apply(const Formula *f, size_t count, vec *const *in, vec *const *ou
     apply_with(f, f->values, count, in, out);
 }
 
+/* Scales `count` vectors in place. They belong to the scaling's vectors from number `first` on. */
+INLINE void apply_scaling(const Scaling *scaling, size_t first, size_t count, vec *values) {
+    vec *arguments[] = {values, (vec *)scaling->center + first, (vec *)scaling->scale + first};
+    apply(scaling->formula, count, arguments, &values);
+}
+
 /* Applies an optimizer `steps` times with a gradient of zero. `arrays` are its inputs, of which
  * the gradient is scratch memory, and `scalars` is [step][weights or biases][scalar]. */
-static void coast(const Formula *f, const real *scalars, int64_t steps, size_t count,
+static void apply_deferred(const Formula *f, const real *scalars, int64_t steps, size_t count,
                   vec *const *arrays) {
-    if (f->builtin >= 0 && COASTS[f->builtin]) {
-        COASTS[f->builtin](steps, count, scalars, arrays + 1);
+    if (f->builtin >= 0 && DEFERRED[f->builtin]) {
+        DEFERRED[f->builtin](steps, count, scalars, arrays + 1);
         return;
     }
     memset(arrays[0], 0, count * sizeof(vec));

@@ -17,34 +17,51 @@ typedef struct {
     atomic_bool finite;
 } Inference;
 
+/* What each thread has to itself. */
 typedef struct {
     real *layers[2], *pack;
+    Matrix scaled; /* the inputs, if there is a scaling */
     OutputTile tile;
-} Bench;
+} Buffers;
 
 static int64_t blocks_for(int64_t rows) { return (rows + INFER_ROWS - 1) / INFER_ROWS; }
 
-static Bench take_bench(Arena *arena, const Network *net, int64_t rows) {
+static Buffers take_buffers(Arena *arena, const Network *net, int64_t rows) {
     size_t widest = 0;
     for (int layer = 1; layer <= net->layers; layer++)
         if (stride_for(net->sizes[layer]) > widest) widest = stride_for(net->sizes[layer]);
-    Bench bench = {.tile = take_output_tile(arena, net->sizes[net->layers])};
-    for (int k = 0; k < 2; k++)
-        bench.layers[k] =
-            take(arena, (rows < INFER_ROWS ? rows : INFER_ROWS) * widest, sizeof(real));
-    bench.pack = take(arena, PACK_BYTES, 1);
-    return bench;
+    Buffers buffers = {.tile = take_output_tile(arena, net->sizes[net->layers])};
+    const int height = rows < INFER_ROWS ? (int)rows : INFER_ROWS;
+    for (int k = 0; k < 2; k++) buffers.layers[k] = take(arena, height * widest, sizeof(real));
+    buffers.scaled = take_matrix(arena, height, net->inputs.formula ? net->sizes[0] : 0);
+    buffers.pack = take(arena, PACK_BYTES, 1);
+    return buffers;
+}
+
+static void scale_inputs(const Network *net, const real *x, int rows, Matrix scaled) {
+    const int inputs = net->sizes[0], vectors = vectors_for(inputs);
+    for (size_t i = 0; i < (size_t)rows; i++) {
+        vec *row = (vec *)(scaled.data + i * scaled.stride);
+        row[vectors - 1] = splat(0);
+        memcpy(row, x + i * inputs, inputs * sizeof(real));
+        apply_scaling(&net->inputs, 0, vectors, row);
+    }
 }
 
 /* Returns the output layer's z, [rows][stride]. */
-static const real *logits(const Network *net, const Bench *bench, const real *x, int rows) {
+static const real *logits(const Network *net, const Buffers *buffers, const real *x, int rows) {
     Product product = {.rows = rows, .a = x, .a_row = net->sizes[0], .a_step = 1, .b = net->plain};
+    if (net->inputs.formula) {
+        scale_inputs(net, x, rows, buffers->scaled);
+        product.a = buffers->scaled.data;
+        product.a_row = buffers->scaled.stride;
+    }
     for (int layer = 0;; layer++) {
         product.depth = net->sizes[layer], product.columns = net->sizes[layer + 1];
         const size_t stride = product.b_stride = product.c_stride = stride_for(product.columns);
-        product.c = bench->layers[layer & 1];
+        product.c = buffers->layers[layer & 1];
         product.start = product.b + product.depth * stride;
-        multiply(&product, bench->pack);
+        multiply(&product, buffers->pack);
         if (layer == net->layers - 1) return product.c;
         vec *a = (vec *)product.c;
         apply(&net->activations[layer], rows * stride / LANES, &a, &a);
@@ -71,6 +88,7 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
         }
         if (net->softmax) softmax(tile);
         else apply(&net->activations[net->layers - 1], outputs, &tile->z, &tile->probability);
+        if (net->outputs.formula) apply_scaling(&net->outputs, 0, outputs, tile->probability);
         for (int lane = 0; lane < count; lane++)
             for (int n = 0; n < outputs; n++)
                 job->out[(row + lane) * outputs + n] = tile->probability[n][lane];
@@ -83,8 +101,8 @@ static void run_blocks(void *context, int worker, int workers) {
     Inference *job = context;
     const size_t inputs = job->net->sizes[0];
     Arena arena = {job->scratch, 0};
-    Bench bench;
-    do bench = take_bench(&arena, job->net, job->rows);
+    Buffers buffers;
+    do buffers = take_buffers(&arena, job->net, job->rows);
     while (worker--);
     for (int64_t block; (block = job->next_block++) < blocks_for(job->rows);) {
         const int64_t first = block * INFER_ROWS;
@@ -92,14 +110,14 @@ static void run_blocks(void *context, int worker, int workers) {
         const real *x = job->x + first * inputs;
         if (!all_finite(x, rows * inputs)) job->finite = false;
         job->losses[block] =
-            finish(job, &bench.tile, logits(job->net, &bench, x, rows), first, rows);
+            finish(job, &buffers.tile, logits(job->net, &buffers, x, rows), first, rows);
     }
 }
 
 static size_t infer_bytes(const Network *net, int64_t rows, int threads) {
     Arena arena = {0};
     take(&arena, blocks_for(rows), sizeof(double));
-    while (threads--) take_bench(&arena, net, rows);
+    while (threads--) take_buffers(&arena, net, rows);
     return arena.used;
 }
 

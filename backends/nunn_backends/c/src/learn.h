@@ -1,36 +1,42 @@
-/* Gradients and updates. A gradient is applied a strip at a time, and never stored whole. */
+/* Gradients and updates. A gradient is applied a strip at a time, while it is in the cache. */
 #pragma once
 #include "step.h"
 
 /* The optimizer's arguments for the parameters from `at`. Returns its scalars for step `number`. */
-INLINE const real *update_arguments(const Step *step, size_t at, int64_t number, bool biases,
-                                    vec **arrays) {
+INLINE const real *update_arguments(const Step *step, real *gradient, size_t at, int64_t number,
+                                    bool biases, vec **arrays) {
     const Network *net = step->net;
-    arrays[0] = (vec *)step->desk->strip;
+    arrays[0] = (vec *)gradient;
     for (int slot = 0; slot < net->update->outputs; slot++)
         arrays[1 + slot] = (vec *)((real *)net->state + slot * net->slot_size + at);
-    return step->run->scalars + (2 * number + biases) * net->update->scalars;
+    return step->call->scalars + (2 * number + biases) * net->update->scalars;
 }
 
-/* Applies the optimizer to `count` parameters from `at`, whose gradient is in the strip. */
-static void update(const Step *step, size_t at, size_t count, bool biases) {
-    if (step->run->gradient) {
-        memcpy(step->run->gradient + at, step->desk->strip, count * sizeof(real));
-        return;
-    }
+/* Applies the optimizer to `count` parameters from `at`. */
+static void update(const Step *step, real *gradient, size_t at, size_t count, bool biases) {
     vec *arrays[MAX_ARRAYS];
-    const real *scalars = update_arguments(step, at, step->number, biases, arrays);
+    const real *scalars = update_arguments(step, gradient, at, step->number, biases, arrays);
     apply_with(step->net->update, scalars, count / LANES, arrays, arrays + 1);
+}
+
+/* Where the gradient of the parameters from `at` is computed. */
+INLINE real *gradient_at(const Step *step, size_t at) {
+    return step->call->gradient ? step->call->gradient + at : step->thread->strip;
+}
+
+/* A gradient in the strip is applied at once. A stored one waits. */
+INLINE void finish_strip(const Step *step, size_t at, size_t count, bool biases) {
+    if (!step->call->gradient) update(step, step->thread->strip, at, count, biases);
 }
 
 /* An input that is zero in a whole batch gives its weights no gradient, but momentum still moves
  * them. Those updates wait until the weights are next read, and then run together in registers,
  * with the same result. This brings up to date the weights that the batch reads, or `all`. */
-static void settle(const Step *step, Share *share, bool all) {
-    const Batch *batch = &step->desk->batch;
+static void catch_up(const Step *step, Share *share, bool all) {
+    const Batch *batch = &step->thread->batch;
     const Block *block = &share->block;
     const bool was_behind = share->behind;
-    share->behind = !all && batch->zeros.sparse && !step->run->gradient;
+    share->behind = !all && batch->zeros.sparse && !step->call->gradient;
     if (!was_behind) {
         for (int input = 0; share->behind && input < block->rows; input++)
             share->updates[input] = step->number;
@@ -45,8 +51,8 @@ static void settle(const Step *step, Share *share, bool all) {
             if (since == step->number) continue;
             vec *arrays[MAX_ARRAYS];
             const size_t at = block->weights_at + input * block->stride;
-            const real *scalars = update_arguments(step, at, since, false, arrays);
-            coast(step->net->update, scalars, step->number - since, vectors_for(block->units),
+            const real *scalars = update_arguments(step, step->thread->strip, at, since, false, arrays);
+            apply_deferred(step->net->update, scalars, step->number - since, vectors_for(block->units),
                   arrays);
         }
     }
@@ -56,6 +62,7 @@ static void settle(const Step *step, Share *share, bool all) {
 static void learn_rows(const Step *step, const Block *block, Matrix other, const Zeros *zeros,
                        Matrix own, int first, int end) {
     for (int row = first; row < end; row += block->strip) {
+        const size_t at = block->weights_at + row * block->stride;
         const Product product = {.rows = least(block->strip, end - row),
                                  .depth = step->rows,
                                  .columns = block->units,
@@ -64,18 +71,18 @@ static void learn_rows(const Step *step, const Block *block, Matrix other, const
                                  .a_step = other.stride,
                                  .b = own.data,
                                  .b_stride = own.stride,
-                                 .c = step->desk->strip,
+                                 .c = gradient_at(step, at),
                                  .c_stride = block->stride};
         const Mask all = zeros->by_column;
         const bool sparse = zeros->sparse && step->rows > 1;
         compute(step, &product, sparse ? &(Mask){all.bits + row * all.words, all.words} : NULL);
-        update(step, block->weights_at + row * block->stride, product.rows * block->stride, false);
+        finish_strip(step, at, product.rows * block->stride, false);
     }
 }
 
 /* The first layer's weights: all of them, or each run of inputs that the batch uses. */
 static void learn_first_layer(const Step *step, Share *share, Matrix delta) {
-    const Batch *batch = &step->desk->batch;
+    const Batch *batch = &step->thread->batch;
     const int inputs = share->block.rows;
     for (int first = 0, end = inputs; first < inputs; first = end) {
         if (share->behind) {
@@ -90,12 +97,13 @@ static void learn_first_layer(const Step *step, Share *share, Matrix delta) {
 /* The biases' gradient is the sum of delta's rows. */
 static void learn_biases(const Step *step, const Block *block, Matrix delta) {
     if (!block->biases) return;
+    real *gradient = gradient_at(step, block->biases_at);
     for (int j = 0; j < block->biases; j += LANES) {
         vec even = splat(0), odd = splat(0);
         const real *row = delta.data + j;
         for (int left = step->rows; left > 1; left -= 2, row += 2 * delta.stride)
             even += load(row), odd += load(row + delta.stride);
-        store(step->desk->strip + j, step->rows % 2 ? even + odd + load(row) : even + odd);
+        store(gradient + j, step->rows % 2 ? even + odd + load(row) : even + odd);
     }
-    update(step, block->biases_at, (size_t)vectors_for(block->biases) * LANES, true);
+    finish_strip(step, block->biases_at, (size_t)vectors_for(block->biases) * LANES, true);
 }

@@ -51,6 +51,7 @@ static vec softmax(const OutputTile *tile) {
 static vec loss_and_delta(const Network *net, const OutputTile *tile, vec weight) {
     const int outputs = tile->outputs;
     vec *p = tile->probability, *delta = tile->delta, loss = splat(0), slopes = splat(0);
+    if (net->targets.formula) apply_scaling(&net->targets, 0, outputs, tile->target);
     if (net->loss_input != LOGITS) {
         const vec log_total = op_log(softmax(tile));
         for (int n = 0; n < outputs; n++) tile->z[n] -= log_total;

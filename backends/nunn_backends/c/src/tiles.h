@@ -38,7 +38,9 @@ enum {
     SPARSE_ROW_BYTES = 768,     /* a longer row of B is cut into blocks */
     PREFETCH_LINES = 3,         /* of the next batch, for each sparse tile */
 
-    COAST_VECTORS = 5,       /* held in registers through deferred updates */
+    DEFERRED_VECTORS = 5,    /* held in registers through deferred updates */
+    SQUARED_ROWS = 64,       /* of a gradient, summed before the sum moves to a double */
+    CLIPPED_CHUNK = 1024,    /* parameters that are scaled and then updated */
     INFER_ROWS = 192,        /* go through all the layers together */
     INTERPRETER_VECTORS = 16 /* for each instruction */
 };

@@ -1,6 +1,7 @@
 /* Whole epochs. Each step is the default program's four equations, one part at a time. */
 #pragma once
-#include "learn.h"
+#include "clip.h"
+#include "dropout.h"
 #include "pool.h"
 
 /* A product of the batch's rows with a block of weights, into `out`. */
@@ -24,14 +25,14 @@ INLINE const Zeros *hidden_zeros(const Step *step, Matrix matrix, int columns,
                                  int product_columns) {
     const bool wide =
         product_columns >= SPARSE_MIN_VECTORS * LANES && step->rows >= SPARSE_MIN_ROWS;
-    find_zeros(&step->desk->zeros, matrix, step->rows, columns, wide ? SPARSE_HIDDEN_PERCENT : 0);
-    return &step->desk->zeros;
+    find_zeros(&step->thread->zeros, matrix, step->rows, columns, wide ? SPARSE_HIDDEN_PERCENT : 0);
+    return &step->thread->zeros;
 }
 
 /* z = x W + b for the part's own units of the first layer. */
 static void enter(const Step *step, Share *share, Matrix z) {
-    const Batch *batch = &step->desk->batch;
-    settle(step, share, false);
+    const Batch *batch = &step->thread->batch;
+    catch_up(step, share, false);
     Product product = with_block(step, batch->x, &share->block, z);
     product.start = (real *)step->net->state + share->block.biases_at;
     compute(step, &product, row_mask(&batch->zeros));
@@ -67,7 +68,7 @@ static void pass_on(const Step *step, const Share *share, Matrix a) {
 static void pass_inputs_on(const Step *step, int part) {
     const Share *share = share_of(step, part, 0);
     if (!share->block.units) return;
-    gather_columns(step->net, step->run->examples, &step->desk->batch, share->block.first,
+    gather_columns(step->net, step->call->examples, &step->thread->batch, share->block.first,
                    share->block.units, share->x);
     pass_on(step, share, share->x);
 }
@@ -82,24 +83,28 @@ static void forward(const Step *step, int part, int layer) {
         add_partials(step, layer, leaving->first, leaving->units, own->a);
     vec *a = (vec *)own->a.data, *slope = (vec *)own->slope.data;
     apply(&step->net->hidden[layer], step->rows * own->a.stride / LANES, &a, (vec *[]){a, slope});
+    const Dropout *dropouts = step->net->dropouts;
+    if (dropouts && dropouts[layer].gain && step->call->trains)
+        drop_units(&dropouts[layer], step->call->first_step + (uint32_t)step->number, step->rows,
+                   leaving->first, leaving->units, own->a, own->slope);
     pass_on(step, next, own->a);
 }
 
 /* The output delta. Returns the summed loss. */
 static double output(const Step *step) {
     const Network *net = step->net;
-    Desk *desk = step->desk;
-    const OutputTile tile = desk->tile;
+    Thread *thread = step->thread;
+    const OutputTile tile = thread->tile;
     const int last = net->layers - 1, outputs = tile.outputs;
-    const real *y = step->run->examples->y, *row_weights = step->run->examples->weights;
-    const Matrix delta = desk->output_delta;
+    const real *y = step->call->examples->y, *row_weights = step->call->examples->weights;
+    const Matrix delta = thread->output_delta;
     const Matrix z = net->parts > 1 ? delta : share_of(step, 0, last)->partial[0];
     if (net->parts > 1) add_partials(step, last, 0, outputs, z);
     double loss = 0;
     vec tainted = splat(0);
     for (int first = 0; first < step->rows; first += LANES) {
         const int count = least(LANES, step->rows - first);
-        const int64_t *order = desk->batch.order + first;
+        const int64_t *order = thread->batch.order + first;
         vec weights = splat(1);
         pick_rows(tile.target, y, order, count, outputs);
         if (row_weights) pick_rows(&weights, row_weights, order, count, 1);
@@ -111,7 +116,7 @@ static double output(const Step *step) {
         for (int n = 0; n < outputs; n++)
             tainted = taint(tainted, keep_first(tile.target[n], count));
     }
-    desk->batch.finite &= is_clean(tainted);
+    thread->batch.finite &= is_clean(tainted);
     return loss;
 }
 
@@ -121,7 +126,7 @@ static void backward(const Step *step, int part, int layer) {
     const Block *block = &share->block;
     if (!block->units) return;
     const Matrix delta =
-        layer == step->net->layers - 1 ? step->desk->output_delta : share->all_deltas;
+        layer == step->net->layers - 1 ? step->thread->output_delta : share->all_deltas;
     if (enters(step->net, layer)) {
         learn_first_layer(step, share, delta);
     } else if (layer == 0) {
@@ -139,35 +144,41 @@ static void backward(const Step *step, int part, int layer) {
 }
 
 static void run_steps(void *context, int worker, int workers) {
-    const Run *run = context;
-    const Network *net = run->net;
-    Step step = {run, net, &run->work.desks[worker], run->first_step, 0};
-    Batch *batch = &step.desk->batch;
+    const Call *call = context;
+    const Network *net = call->net;
+    Step step = {call, net, &call->work.threads[worker], call->start, 0};
+    Batch *batch = &step.thread->batch;
 #define EACH_PART for (int part = worker; part < net->parts; part += workers)
-    for (; step.number < run->end_step; step.number++) {
-        batch->order = run->order + step.number * run->batch;
-        batch->rows_left = run->rows - step.number * run->batch;
+    for (; step.number < call->end; step.number++) {
+        batch->order = call->order + step.number * call->batch;
+        batch->rows_left = call->rows - step.number * call->batch;
         batch->rows = step.rows =
-            batch->rows_left < run->batch ? (int)batch->rows_left : run->batch;
+            batch->rows_left < call->batch ? (int)batch->rows_left : call->batch;
         if (net->slice_inputs) {
             EACH_PART pass_inputs_on(&step, part);
             pool_barrier(workers);
         } else {
-            gather(net, run->examples, batch);
-            if (net->layers == 1) enter(&step, run->work.shares, run->work.shares->partial[0]);
+            gather(net, call->examples, batch);
+            if (net->layers == 1) enter(&step, call->work.shares, call->work.shares->partial[0]);
         }
         for (int layer = 0; layer < net->layers - 1; layer++) {
             EACH_PART forward(&step, part, layer);
             pool_barrier(workers);
         }
         const double loss = output(&step);
-        if (worker == 0) run->losses[step.number] = loss;
+        if (worker == 0) call->losses[step.number] = loss;
         for (int layer = net->layers - 1; layer >= 0; layer--) {
             EACH_PART backward(&step, part, layer);
             if (layer > 0 && !enters(net, layer - 1)) pool_barrier(workers);
         }
+        if (net->clipping && call->trains) {
+            EACH_PART measure_gradient(&step, part);
+            pool_barrier(workers);
+            const real factor = clipping_factor(&step);
+            EACH_PART update_clipped(&step, part, factor);
+        }
     }
-    if (step.number == run->steps) EACH_PART settle(&step, share_of(&step, part, 0), true);
+    if (step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
 }
 
 static size_t train_bytes(const Network *net, int batch) {
@@ -177,22 +188,33 @@ static size_t train_bytes(const Network *net, int batch) {
 }
 
 static int train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
-                 int batch, const void *scalars, double *losses, void *gradient, void *scratch) {
+                 int batch, uint32_t first_step, const void *scalars, double *losses,
+                 void *gradient, void *scratch) {
     bool outside = false;
     for (int64_t i = 0; i < rows; i++) outside |= (uint64_t)order[i] >= (uint64_t)examples->rows;
     if (outside) return NO_SUCH_ROW;
     Arena arena = {scratch, 0};
     const int64_t steps = (rows + batch - 1) / batch;
-    Run run = {net, examples, order,   rows,   steps,    0,
-               0,   batch,    scalars, losses, gradient, take_workspace(&arena, net, batch)};
-    /* Stints of some milliseconds let the pool change the team as other programs come and go. */
-    const int64_t stint = 1 + (int64_t)(1e7 * LANES / ((double)net->slot_size * (batch + 4)));
-    for (; run.first_step < steps; run.first_step = run.end_step) {
-        run.end_step = steps - run.first_step < stint ? steps : run.first_step + stint;
-        pool_run(run_steps, &run, net->parts, net->training,
-                 (double)(run.end_step - run.first_step));
+    const Workspace work = take_workspace(&arena, net, batch);
+    Call call = {.net = net,
+                 .examples = examples,
+                 .order = order,
+                 .rows = rows,
+                 .steps = steps,
+                 .batch = batch,
+                 .first_step = first_step,
+                 .scalars = scalars,
+                 .losses = losses,
+                 .trains = !gradient,
+                 .gradient = gradient ? gradient : work.gradient,
+                 .work = work};
+    /* Jobs of some milliseconds let the pool change the team as other programs come and go. */
+    const int64_t job_steps = 1 + (int64_t)(1e7 * LANES / ((double)net->slot_size * (batch + 4)));
+    for (; call.start < steps; call.start = call.end) {
+        call.end = steps - call.start < job_steps ? steps : call.start + job_steps;
+        pool_run(run_steps, &call, net->parts, net->training, (double)(call.end - call.start));
     }
-    for (int thread = 0; thread < net->parts; thread++)
-        if (!run.work.desks[thread].batch.finite) return NOT_FINITE;
+    for (int worker = 0; worker < net->parts; worker++)
+        if (!call.work.threads[worker].batch.finite) return NOT_FINITE;
     return DONE;
 }

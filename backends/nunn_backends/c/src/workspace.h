@@ -15,6 +15,7 @@ typedef struct {
     Matrix partial[2];
     int64_t *updates; /* first layer, if `behind`: the steps applied to each input's weights */
     bool behind;
+    double sum_of_squares; /* first layer, with clipping: of the whole part's gradient */
 } Share;
 
 /* What each thread has to itself. All of them gather the batch and compute the output delta,
@@ -25,11 +26,12 @@ typedef struct {
     OutputTile tile;
     Matrix output_delta;
     real *pack, *strip;
-} Desk;
+} Thread;
 
 typedef struct {
     Share *shares; /* [part][layer] */
-    Desk *desks;   /* [thread] */
+    Thread *threads;   /* [worker] */
+    real *gradient; /* a slot, with clipping */
 } Workspace;
 
 /* How many rows of a gradient are computed and applied at a time. A large batch takes more, so
@@ -42,8 +44,9 @@ static int strip_rows(size_t stride, int batch) {
 
 static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
     const int layers = net->layers, outputs = net->sizes[layers];
-    Workspace work = {take(arena, (size_t)net->parts * layers, sizeof(Share)), NULL};
-    work.desks = take(arena, net->parts, sizeof(Desk));
+    Workspace work = {.shares = take(arena, (size_t)net->parts * layers, sizeof(Share))};
+    if (net->clipping) work.gradient = take(arena, net->slot_size, sizeof(real));
+    work.threads = take(arena, net->parts, sizeof(Thread));
     size_t offset = 0, strip = 0;
     int widest = net->slice_inputs ? net->sizes[0] : 0;
     for (int part = 0; part < net->parts; part++)
@@ -78,14 +81,14 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             if (needed > strip) strip = needed;
             if (work.shares) work.shares[part * layers + layer] = share;
         }
-    for (int thread = 0; thread < net->parts; thread++) {
-        Desk desk = {.batch = take_batch(arena, batch, net->slice_inputs ? 0 : net->sizes[0])};
-        desk.zeros = take_zeros(arena, batch, widest);
-        desk.tile = take_output_tile(arena, outputs);
-        desk.output_delta = take_matrix(arena, batch, outputs);
-        desk.pack = take(arena, PACK_BYTES, 1);
-        desk.strip = take(arena, strip, sizeof(real));
-        if (work.desks) work.desks[thread] = desk;
+    for (int worker = 0; worker < net->parts; worker++) {
+        Thread thread = {.batch = take_batch(arena, batch, net->slice_inputs ? 0 : net->sizes[0])};
+        thread.zeros = take_zeros(arena, batch, widest);
+        thread.tile = take_output_tile(arena, outputs);
+        thread.output_delta = take_matrix(arena, batch, outputs);
+        thread.pack = take(arena, PACK_BYTES, 1);
+        thread.strip = take(arena, strip, sizeof(real));
+        if (work.threads) work.threads[worker] = thread;
     }
     return work;
 }

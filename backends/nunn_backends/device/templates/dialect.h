@@ -52,6 +52,20 @@ FUNCTION vector multiply_add(real s, vector v, vector sum) {
 #define OPEN(name) name += name##_at
 #define EACH(k, count) for (int k = THREAD; k < (count); k += THREADS)
 
+/* Changes a value in place if Python defined SCALING, a formula of `x`, `center` and `scale`.
+ * The array `scaling` has every column's centre, and then every column's scale. */
+#ifdef SCALING
+#define SCALE(value, column, columns)                                                              \
+    {                                                                                              \
+        const real x = value, center = scaling[scaling_at + (column)];                             \
+        const real scale = scaling[scaling_at + (columns) + (column)];                             \
+        real scaled;                                                                               \
+        SCALING value = scaled;                                                                    \
+    }
+#else
+#define SCALE(value, column, columns)
+#endif
+
 #define op_negative(a) (-(a))
 #define op_absolute fabs
 #define op_sqrt sqrt

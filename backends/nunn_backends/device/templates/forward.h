@@ -1,7 +1,20 @@
+#ifdef DROPOUT
+/* MurmurHash3's finalizer. The masks are those of `Dropout.mask` in Python. */
+FUNCTION unsigned mix_bits(unsigned x) {
+    x = (x ^ x >> 16) * 0x85EBCA6Bu;
+    x = (x ^ x >> 13) * 0xC2B2AE35u;
+    return x ^ x >> 16;
+}
+
+#define DROPOUT_ARGUMENTS , ARRAY(const unsigned, step), int key, int threshold, real gain
+#else
+#define DROPOUT_ARGUMENTS
+#endif
+
 /* a = f(x W + b) and its slope. W is [inputs + 1][stride], with the bias last. With `ready`, a
  * library has already left x W in `a`. */
 KERNEL run(ARRAY(const real, x), ARRAY(const real, w), ARRAY(real, a), ARRAY(real, slope), int rows,
-           int inputs, int outputs, int x_stride, int stride, int ready SCALARS) {
+           int inputs, int outputs, int x_stride, int stride, int ready DROPOUT_ARGUMENTS SCALARS) {
     SHARED real sums[SLICES * TILE_SIZE];
     OPEN(x), OPEN(w), OPEN(a), OPEN(slope);
     const Tile tile = tile_at(GROUP, rows, outputs);
@@ -10,5 +23,11 @@ KERNEL run(ARRAY(const real, x), ARRAY(const real, w), ARRAY(real, a), ARRAY(rea
         const int64 at = (int64)i * stride + j;
         const real z = (ready ? a[at] : tile_sum(sums, element)) + w[(int64)inputs * stride + j];
         FORMULA
+#ifdef DROPOUT
+        const unsigned row_key = mix_bits(mix_bits((unsigned)key + step[step_at]) + i);
+        const real mask = mix_bits(row_key + j) >= (unsigned)threshold ? gain : 0;
+        a[at] *= mask;
+        slope[at] *= mask;
+#endif
     }
 }

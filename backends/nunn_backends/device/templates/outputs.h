@@ -1,5 +1,6 @@
 /* Predictions from the logits, with a group for each row. */
-KERNEL run(ARRAY(const real, z), ARRAY(real, out), int outputs, int stride, int softmax SCALARS) {
+KERNEL run(ARRAY(const real, z), ARRAY(real, out), ARRAY(const real, scaling), int outputs,
+           int stride, int softmax SCALARS) {
     SHARED real values[THREADS];
     z += z_at + (int64)GROUP * stride, out += out_at + (int64)GROUP * outputs;
     real top, total;
@@ -7,5 +8,6 @@ KERNEL run(ARRAY(const real, z), ARRAY(real, out), int outputs, int stride, int 
     EACH(j, outputs) {
         FORMULA
         if (softmax) out[j] = exp(z[j] - top) / total;
+        SCALE(out[j], j, outputs);
     }
 }

@@ -1,0 +1,74 @@
+"""A plan as the fields of C's `Network`, with the memory that they point to."""
+
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import FROM_STANDARD, TO_STANDARD, Array, Dropout, Plan, Scaling
+from nunn.formulas import Formula
+from nunn_backends.c.native import Formulas, aligned, ffi, lib
+
+_LOSS_INPUTS = {"logits": lib.LOGITS, "softmax": lib.SOFTMAX, "log_softmax": lib.LOG_SOFTMAX}
+
+
+class Description:
+    """It must live as long as the `Network` does."""
+
+    def __init__(self, plan: Plan, kernels: Any) -> None:
+        self._dtype = plan.dtype
+        self._kept: list[Any] = []
+        self.is_interpreted = False  # whether any formula is
+        self.fields = {
+            "kernels": kernels,
+            "layers": len(plan.activations),
+            "sizes": self._keep(ffi.new("int[]", plan.sizes)),
+            "activations": self._formulas(*plan.activations),
+            "hidden": self._formulas(*plan.hidden),
+            "loss": self._formulas(plan.loss),
+            "update": self._formulas(plan.update.formula),
+            "softmax": plan.softmax,
+            "loss_input": _LOSS_INPUTS[plan.loss_input],
+        }
+        if plan.clipping:
+            self.fields["clipping"] = self._formulas(plan.clipping)
+        if any(plan.dropouts):
+            dropouts = list(map(_dropout, plan.dropouts))
+            self.fields["dropouts"] = self._keep(ffi.new("Dropout[]", dropouts))
+        if plan.input_scaling:
+            stride = lib.nunn_stride(kernels, plan.inputs)
+            self.fields["inputs"] = self._scaling(TO_STANDARD, plan.input_scaling, 1, stride)
+        if plan.output_scaling:  # in the output layer, a vector's lanes are rows
+            lanes = lib.nunn_lanes(kernels)
+            layout = plan.output_scaling, lanes, lanes * plan.sizes[-1]
+            self.fields["targets"] = self._scaling(TO_STANDARD, *layout)
+            self.fields["outputs"] = self._scaling(FROM_STANDARD, *layout)
+
+    def _keep(self, memory: Any) -> Any:
+        self._kept.append(memory)
+        return memory
+
+    def _formulas(self, *formulas: Formula) -> Any:
+        native = self._keep(Formulas(list(formulas), self._dtype))
+        self.is_interpreted |= native.interpreted > 0
+        return native.pointer
+
+    def _scaling(self, formula: Formula, scaling: Scaling, repeats: int, size: int) -> Any:
+        def padded(vector: Array, filler: float) -> Any:
+            memory = aligned(size, self._dtype)
+            memory[:] = filler
+            with np.errstate(over="ignore"):
+                memory[: repeats * len(vector)] = vector.repeat(repeats)
+            return self._keep(ffi.from_buffer(memory))
+
+        center, scale = scaling.vectors()
+        return {
+            "formula": self._formulas(formula),
+            "center": padded(center, 0),
+            "scale": padded(scale, 1),
+        }
+
+
+def _dropout(dropout: Dropout | None) -> dict[str, float]:
+    if dropout is None:
+        return {}
+    return {"key": dropout.key, "threshold": dropout.threshold, "gain": dropout.gain}

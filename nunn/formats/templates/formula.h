@@ -1,0 +1,5 @@
+static inline double $function($arguments) {
+    double result;
+    $statements
+    return result;
+}

@@ -1,0 +1,6 @@
+$networks
+{
+    double baseline = $center;
+    $trend
+    output[$first] = $decode(output[$first] / $count, baseline);
+}

@@ -1,0 +1,179 @@
+"""Everything that makes a model what it is, but for what it has learned."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+from pydantic import Field
+
+from nunn.backend import Array, Plan
+from nunn.errors import ConfigError
+from nunn.examples.labels import Label, read_classes
+from nunn.formulas import Activation, Loss, Optimizer
+from nunn.formulas.activations import Linear, Sigmoid, Softmax
+from nunn.models.layers import Layer, read_dtype, read_topology, read_weight_range, stages_of
+from nunn.network.chain import Chain, Place
+from nunn.network.scaling import InputScaling, OutputScaling
+from nunn.network.stage import Stage
+from nunn.plugins.registry import resolve
+from nunn.settings import Settings, whole_number
+
+
+class Scalings(Settings):
+    """What `standardize` fixed at the first fit. Only linear outputs are scaled."""
+
+    inputs: InputScaling
+    outputs: OutputScaling | None
+
+
+class Safeguards(Settings):
+    """The checked arguments that keep training's numbers in a good range."""
+
+    standardize: bool = False
+    clip_norm: float | None = Field(default=None, gt=1e-18, lt=1e18)  # its square fits a float32
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A model replaces its definition whole when one of the parts changes."""
+
+    inputs: int
+    topology: tuple[Layer | Stage, ...]
+    loss: Loss
+    optimizer: Optimizer
+    dtype: str
+    seed: int
+    classes: tuple[Label, ...] | None
+    standardize: bool = False
+    clip_norm: float | None = None
+    scalings: Scalings | None = None
+
+    @classmethod
+    def read(
+        cls,
+        topology: Iterable[Any],
+        *,
+        loss: object,
+        optimizer: object,
+        dtype: DTypeLike,
+        seed: int | None,
+        classes: Iterable[Any] | None,
+        standardize: bool = False,
+        clip_norm: float | None = None,
+    ) -> Self:
+        """From a user's arguments, which are checked."""
+        inputs, items = read_topology(topology)
+        output = items[-1]
+        assert isinstance(output, Layer)
+        if loss is None:
+            loss = "cross_entropy" if isinstance(output.activation, Softmax) else "mse"
+        safeguards = Safeguards(standardize=standardize, clip_norm=clip_norm)
+        return cls(
+            inputs=inputs,
+            topology=items,
+            loss=resolve(Loss, loss),
+            optimizer=resolve(Optimizer, optimizer),
+            dtype=read_dtype(dtype),
+            seed=int.from_bytes(os.urandom(4)) if seed is None else whole_number("seed", seed, 0),
+            classes=None if classes is None else read_classes(classes, output.size),
+            standardize=safeguards.standardize,
+            clip_norm=safeguards.clip_norm,
+        )
+
+    def __post_init__(self) -> None:
+        if self.scalings is None:
+            return
+        inputs, outputs = self.scalings.inputs, self.scalings.outputs
+        outputs_fit = not outputs or (self.is_linear and len(outputs.center) == self.sizes[-1])
+        if not (self.standardize and len(inputs.center) == self.inputs and outputs_fit):
+            raise ConfigError("its scaling does not fit its layers")
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy with some parts replaced."""
+        return replace(self, **changes)
+
+    def arguments(self) -> dict[str, Any]:
+        """What `read` was given."""
+        return {
+            "topology": [self.inputs, *self.topology],
+            "loss": self.loss,
+            "optimizer": self.optimizer,
+            "dtype": self.dtype,
+            "seed": self.seed,
+            "classes": self.classes,
+            "standardize": self.standardize,
+            "clip_norm": self.clip_norm,
+        }
+
+    def describe_layers(self) -> str:
+        """The sizes and activations, in a few words."""
+        layers = (f"{layer.size} {layer.activation.name}" for layer in self.layers)
+        return ", ".join([f"{self.inputs} inputs", *layers])
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(item for item in self.topology if isinstance(item, Layer))
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, then each layer's size."""
+        return self.inputs, *(layer.size for layer in self.layers)
+
+    @cached_property
+    def gives_shares(self) -> bool:
+        """Whether the outputs run from 0 to 1."""
+        return isinstance(self.layers[-1].activation, Softmax | Sigmoid)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the outputs are the last weighted sums as they are."""
+        return isinstance(self.layers[-1].activation, Linear)
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether class labels are accepted as targets."""
+        return self.gives_shares or self.classes is not None
+
+    def formulas(self) -> list[Activation | Loss | Optimizer]:
+        """Those that are known by name."""
+        return [*(layer.activation for layer in self.layers), self.loss, self.optimizer]
+
+    @cached_property
+    def chain(self) -> Chain:
+        """Its stages."""
+        stages = stages_of(self.topology, self.seed)
+        if self.scalings:
+            stages.insert(0, self.scalings.inputs)
+        if self.scalings and self.scalings.outputs:
+            stages.append(self.scalings.outputs)
+        return Chain(self.inputs, tuple(stages))
+
+    def places_by_item(self) -> list[list[Place]]:
+        """For each item of the topology, where its parameters lie."""
+        chain = Chain(self.inputs, tuple(stages_of(self.topology, self.seed)))
+        by_stage = iter(chain.places)
+        counts = (len(stages_of([item], self.seed)) for item in self.topology)
+        return [[place for _ in range(count) for place in next(by_stage)] for count in counts]
+
+    def plan(self) -> Plan:
+        """What a backend compiles."""
+        stages = self.chain.stages
+        return Plan.of(self.inputs, stages, self.loss, self.optimizer, self.dtype, self.clip_norm)
+
+    @property
+    def state_shape(self) -> tuple[int, int]:
+        """A row of parameters, then a row for each of the optimizer's moments."""
+        return 1 + len(self.optimizer.state), self.chain.parameter_count
+
+    def first_parameters(self, weight_range: object) -> Array:
+        """A row of parameters, drawn from the seed."""
+        stages = stages_of(self.topology, self.seed, read_weight_range(weight_range))
+        row = np.zeros(self.chain.parameter_count, self.dtype)
+        random = np.random.default_rng([self.seed, 0])
+        for stage, parameters in Chain(self.inputs, tuple(stages)).links(lambda p: p.view(row)):
+            stage.initialize(parameters, random)
+        return row

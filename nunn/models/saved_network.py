@@ -1,0 +1,212 @@
+"""A snapshot as part of a model file. Arrays are base64, so that every bit survives."""
+
+import base64
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from nunn.backend import Array
+from nunn.errors import ModelFileError
+from nunn.formulas.kinds import Named
+from nunn.models.definition import Definition, Scalings
+from nunn.models.layers import Layer
+from nunn.models.model_file import checked_notes
+from nunn.models.snapshot import Document, Snapshot
+from nunn.network.chain import Place
+from nunn.network.stage import STAGES, Stage
+from nunn.plugins.registry import CORE, SCRIPT, registry
+from nunn.settings import Settings, name_and_options
+
+BYTES_A_LAYER, BYTES_A_NUMBER = 1000, 32  # of JSON, beside the arrays
+
+Texts = list[str]  # of one array: the parameter, then each of the optimizer's moments
+
+
+class SavedLayer(Settings):
+    """A layer, with its W and b."""
+
+    size: int
+    activation: Document
+    dropout: float = 0.0
+    weights: Texts
+    biases: Texts
+
+    def item(self) -> Layer:
+        return Layer(self.size, self.activation, dropout=self.dropout)
+
+    def arrays(self) -> list[Texts]:
+        return [self.weights, self.biases]
+
+
+class SavedStage(Settings):
+    """Any other stage of a topology, with each of its parameters."""
+
+    stage: Document
+    parameters: list[Texts]
+
+    def item(self) -> Stage:
+        name, settings = name_and_options(self.stage)
+        if name not in STAGES:
+            raise ModelFileError(f"it needs the stage '{name}': import the module that defines it")
+        return STAGES[name](**settings)
+
+    def arrays(self) -> list[Texts]:
+        return self.parameters
+
+
+class SavedNetwork(Settings):
+    """What every kind of network saves. A key at its default is left out of the file."""
+
+    dtype: str
+    inputs: int
+    loss: Document
+    optimizer: Document
+    plugins: dict[str, dict[str, str]]  # the owner of each formula that is not nunn's, by kind
+    seed: int
+    epochs: int = Field(ge=0, lt=2**53)
+    steps: int = Field(ge=0, lt=2**53)
+    classes: list[Any] | None
+    notes: Document
+    options: Document
+    clip_norm: float | None = None
+    standardize: bool = False
+    scalings: Scalings | None = None
+    layers: list[Document]
+
+
+def describe(named: Named) -> Document:
+    """The name and settings of a formula or a stage."""
+    return {"name": named.name, **named.model_dump(mode="json")}
+
+
+def _text_length(count: int, dtype: str) -> int:
+    """How many characters this many numbers take in a file."""
+    return 4 * math.ceil(count * np.dtype(dtype).itemsize / 3)
+
+
+def file_bytes(definition: Definition) -> int:
+    """About how much of a file a network takes, and rather more than less."""
+    slots, count = definition.state_shape
+    scaling = 2 * BYTES_A_NUMBER * (definition.inputs + definition.sizes[-1])
+    words = BYTES_A_LAYER * (1 + len(definition.topology)) + (
+        scaling if definition.standardize else 0
+    )
+    return slots * _text_length(count, definition.dtype) + words
+
+
+def to_document(snapshot: Snapshot) -> Document:
+    """Everything but the file's header."""
+    definition = snapshot.definition
+    document = {
+        "dtype": definition.dtype,
+        "inputs": definition.inputs,
+        "loss": describe(definition.loss),
+        "optimizer": describe(definition.optimizer),
+        "plugins": _plugin_owners(definition.formulas()),
+        "seed": definition.seed,
+        "epochs": snapshot.epochs,
+        "steps": snapshot.steps,
+        "classes": definition.classes and list(definition.classes),
+        "notes": checked_notes(snapshot.notes),
+        "options": snapshot.options,
+    }
+    optional = {
+        "clip_norm": definition.clip_norm,
+        "standardize": definition.standardize,
+        "scalings": definition.scalings and definition.scalings.model_dump(mode="json"),
+    }
+    document |= {key: value for key, value in optional.items() if value}
+    return document | {"layers": list(_saved_topology(snapshot))}
+
+
+def from_document(document: Document, kind: str = "") -> Snapshot:
+    """Check everything, and allocate no more than the file holds."""
+    saved = SavedNetwork(**document)
+    _require_plugins(saved.plugins)
+    entries = [
+        SavedStage(**each) if "stage" in each else SavedLayer(**each) for each in saved.layers
+    ]
+    definition = Definition.read(
+        [saved.inputs, *(entry.item() for entry in entries)],
+        loss=saved.loss,
+        optimizer=saved.optimizer,
+        dtype=saved.dtype,
+        seed=saved.seed,
+        classes=saved.classes,
+        standardize=saved.standardize,
+        clip_norm=saved.clip_norm,
+    ).changed(scalings=saved.scalings)
+    state = _state(definition, [entry.arrays() for entry in entries])
+    return Snapshot(definition, state, saved.epochs, saved.steps, saved.notes, kind, saved.options)
+
+
+def _saved_topology(snapshot: Snapshot) -> Iterator[Document]:
+    definition = snapshot.definition
+    for item, places in zip(definition.topology, definition.places_by_item(), strict=True):
+        arrays = [[_encode(place.view(row)) for row in snapshot.state] for place in places]
+        if isinstance(item, Stage):
+            yield {"stage": describe(item), "parameters": arrays}
+            continue
+        layer: Document = {"size": item.size, "activation": describe(item.activation)}
+        if item.dropout:
+            layer["dropout"] = item.dropout
+        yield layer | {"weights": arrays[0], "biases": arrays[1]}
+
+
+def _state(definition: Definition, arrays_by_item: list[list[Texts]]) -> Array:
+    slots, _ = definition.state_shape
+    found: list[tuple[Place, Texts]] = []
+    by_item = zip(definition.places_by_item(), arrays_by_item, strict=True)
+    for number, (places, arrays) in enumerate(by_item, 1):
+        if len(arrays) != len(places):
+            raise ModelFileError(f"layer {number} does not hold {len(places)} arrays")
+        for place, texts in zip(places, arrays, strict=True):
+            count = math.prod(place.parameter.shape)
+            if {len(text) for text in texts} != {_text_length(count, definition.dtype)}:
+                raise ModelFileError(f"layer {number} does not hold {count:,} numbers")
+            if len(texts) != slots:
+                raise ModelFileError("its moments do not match its optimizer")
+            found.append((place, texts))
+    state = np.empty(definition.state_shape, definition.dtype)
+    for place, texts in found:
+        for text, row in zip(texts, state, strict=True):
+            _decode(text, place.view(row))
+    if not np.isfinite(state).all():
+        raise ModelFileError("its weights are not all finite")
+    return state
+
+
+def _encode(array: Array) -> str:
+    """Little-endian, row-major bytes in base64."""
+    return base64.b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes()).decode()
+
+
+def _decode(text: str, into: Array) -> None:
+    try:
+        data = base64.b64decode(text, validate=True)
+        into[...] = np.frombuffer(data, into.dtype.newbyteorder("<")).reshape(into.shape)
+    except ValueError as error:
+        raise ModelFileError(f"its weights are damaged ({error})") from None
+
+
+def _plugin_owners(formulas: Sequence[Named]) -> dict[str, dict[str, str]]:
+    """Who provides each formula that nunn does not."""
+    owners: dict[str, dict[str, str]] = {}
+    for formula in formulas:
+        if (owner := registry().find(formula.kind, formula.name).owner) != CORE:
+            owners.setdefault(formula.kind, {})[formula.name] = owner
+    return owners
+
+
+def _require_plugins(plugins: dict[str, dict[str, str]]) -> None:
+    """Fail, naming the plugin, if one of the formulas is not registered."""
+    for kind, owners in plugins.items():
+        for name, owner in owners.items():
+            if name not in registry().claims.get(kind, {}):
+                remedy = f"install the plugin {owner}"
+                if owner == SCRIPT:
+                    remedy = "it came from a script, so pass its class to nunn.register first"
+                raise ModelFileError(f"it needs the {kind} '{name}': {remedy}")

@@ -1,0 +1,72 @@
+"""A model at one moment. Files, pickles, checkpoints, conversions and exports see only this."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.formulas import Optimizer
+from nunn.models.definition import Definition
+from nunn.network.network import Network
+from nunn.network.scaling import Scaling
+
+Document = dict[str, Any]  # of what JSON can hold
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """It shares no array with the model, which may go on training."""
+
+    definition: Definition
+    state: Array  # a row of parameters, then a row for each of the optimizer's moments
+    epochs: int = 0
+    steps: int = 0
+    notes: Document = field(default_factory=dict)
+    kind: str = ""  # the name of the model's class
+    options: Document = field(default_factory=dict)  # what only that kind of model has
+
+    def network(self) -> Network:
+        """The stages and their parameters."""
+        chain = self.definition.chain
+        return Network(chain.inputs, chain.stages, self.state[0])
+
+    def with_optimizer(self, optimizer: Optimizer) -> "Snapshot":
+        """The same parameters, with the moments and the step count at zero."""
+        definition = self.definition.changed(optimizer=optimizer)
+        state = np.zeros(definition.state_shape, definition.dtype)
+        state[0] = self.state[0]
+        return replace(self, definition=definition, state=state, steps=0)
+
+    def moved_toward(self, other: "Snapshot", share: float) -> "Snapshot":
+        """With the parameters (1 − share)·own + share·other's, and its own moments."""
+        definition = _definition_for_copy(self.definition, other.definition, share)
+        state = self.state.copy()
+        state[0] = (1 - share) * state[0].astype(float) + share * other.state[0].astype(float)
+        return replace(self, definition=definition, state=state)
+
+
+def _shape(definition: Definition) -> list[object]:
+    """What must be equal for two models' weights to mean the same. Dropout may differ."""
+    stages = definition.chain.stages
+    return [definition.inputs, *(s for s in stages if not (s.is_random or isinstance(s, Scaling)))]
+
+
+def _definition_for_copy(own: Definition, other: Definition, share: float) -> Definition:
+    """Weights are of no use without the labels and the scaling that they were learned with."""
+    if _shape(own) != _shape(other):
+        raise ConfigError(
+            f"copy_from needs the same sizes and activations, but this network has "
+            f"{own.describe_layers()}, and the other {other.describe_layers()}"
+        )
+    if own.classes and other.classes and own.classes != other.classes:
+        raise ConfigError("copy_from needs the same classes, in the same order")
+    if own.standardize != other.standardize:
+        raise ConfigError("copy_from needs `standardize` on both networks, or on neither")
+    if own.scalings and own.scalings != other.scalings and share < 1:
+        raise ConfigError(
+            "the two networks were standardized on different data, so their weights cannot be "
+            "mixed: copy with share=1 first"
+        )
+    return own.changed(classes=own.classes or other.classes, scalings=other.scalings)

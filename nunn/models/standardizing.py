@@ -1,0 +1,70 @@
+"""`standardize`: fixing the scalings from the first examples, and keeping far columns exact."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array, Plan
+from nunn.errors import DataError
+from nunn.examples.arrays import LazyRows, to_host
+from nunn.examples.dataset import Dataset
+from nunn.examples.statistics import center_and_scale
+from nunn.models.definition import Definition, Scalings
+from nunn.network.scaling import InputScaling, OutputScaling
+
+FAR = 1024  # spreads from zero. Beyond this, float32 holds a column to under four digits.
+
+
+def fix_scalings(definition: Definition, dataset: Dataset) -> Definition:
+    """The definition, with the scalings that these examples give."""
+    if dataset.size < 2:
+        raise DataError("standardize cannot find a spread in one row: first fit on many")
+    dataset.refuse_not_finite()
+
+    def measure(matrix: Array | LazyRows) -> dict[str, Any]:
+        center, scale = center_and_scale(matrix, dataset.weights, dataset.dtype)
+        # Rounded as a program will hold them, so that the host's passes and the exports agree.
+        center = np.where(_is_far(center, scale), center, center.astype(dataset.dtype))
+        return {"center": center.tolist(), "scale": scale.astype(dataset.dtype).tolist()}
+
+    scales_outputs = definition.is_linear and dataset.classes is None
+    scalings = Scalings(
+        inputs=InputScaling(**measure(dataset.x)),
+        outputs=OutputScaling(**measure(dataset.y)) if scales_outputs else None,
+    )
+    return definition.changed(scalings=scalings)
+
+
+def _is_far(center: Array, scale: Array) -> Array:
+    return np.abs(center) / FAR > scale
+
+
+def split_off_origin(plan: Plan) -> tuple[Plan, Array | None]:
+    """A column such as a Unix time would lose its digits on the way to float32, before a program
+    could scale it. So its centre moves from the plan to an origin, which the host subtracts."""
+    if plan.input_scaling is None or plan.dtype != np.float32:
+        return plan, None
+    center, scale = plan.input_scaling.vectors()
+    origin = np.where(_is_far(center, scale), center, 0)
+    if not origin.any():
+        return plan, None
+    rest = InputScaling(center=(center - origin).tolist(), scale=scale.tolist())
+    return replace(plan, stages=(rest, *plan.stages[1:])), origin
+
+
+class FromOrigin(LazyRows):
+    """Rows less an origin, taken in float64."""
+
+    def __init__(self, rows: Array | LazyRows, origin: Array) -> None:
+        self.rows = rows
+        self.origin = origin
+        self.shape = rows.shape[0], rows.shape[1]
+        self.varies = isinstance(rows, LazyRows) and rows.varies
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return np.asarray(to_host(self.rows[rows]) - self.origin)
+
+    def begin_epoch(self, seed: int, epoch: int) -> None:
+        if isinstance(self.rows, LazyRows):
+            self.rows.begin_epoch(seed, epoch)

@@ -1,0 +1,1 @@
+"""A network as a value: its stages, their parameters, and the passes through them."""

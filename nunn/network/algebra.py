@@ -1,0 +1,85 @@
+"""The few matrix operations that every stage is written in, and their plain NumPy form."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nunn.formulas import Formula, trace
+from nunn.formulas.operations import HOST_OPERATIONS
+
+Array = NDArray[Any]
+Matrix = Any  # an algebra's own kind of matrix. All that a stage may ask of it is its `shape`.
+Shape = tuple[int, int]
+Reduction = Literal["sum", "max"]
+
+MULTIPLY = trace(lambda a, b: a * b, 2)
+
+
+class Algebra(ABC):
+    """A way to compute: on a backend, in NumPy, or with the conformance kit's error bounds."""
+
+    @abstractmethod
+    def constant(self, values: Array) -> Matrix:
+        """A matrix with these values."""
+
+    @abstractmethod
+    def matmul(
+        self,
+        a: Matrix,
+        b: Matrix,
+        *,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        plus: Matrix | None = None,
+    ) -> Matrix:
+        """a b, with the row `plus` added to each of its rows."""
+
+    @abstractmethod
+    def map(self, formula: Formula, *inputs: Matrix) -> list[Matrix]:
+        """A formula of each element. An input with one row or column is repeated to fit."""
+
+    @abstractmethod
+    def reduce(self, reduction: Reduction, matrix: Matrix, axis: int) -> Matrix:
+        """One row (axis 0) or one column (axis 1)."""
+
+    def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Matrix:
+        """A matrix that `make` gives anew for the number of each training step."""
+        raise NotImplementedError("this algebra does not train")
+
+
+class HostAlgebra(Algebra):
+    """NumPy in float64, for looking inside a network. A matrix may also be a stack of them."""
+
+    def constant(self, values: Array) -> Array:
+        return np.asarray(values, np.float64)
+
+    def matmul(
+        self,
+        a: Array,
+        b: Array,
+        *,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        plus: Array | None = None,
+    ) -> Array:
+        a = a.mT if transpose_a else a
+        b = b.mT if transpose_b else b
+        # einsum starts no BLAS threads, which would spin beside those of a training run.
+        product: Array = np.einsum("ri,io->ro", a, b) if a.shape[:-1] == (1,) else a @ b
+        return product if plus is None else product + plus
+
+    def map(self, formula: Formula, *inputs: Array) -> list[Array]:
+        shape = np.broadcast_shapes(*(matrix.shape for matrix in inputs))
+        with np.errstate(all="ignore"):
+            results = formula.evaluate(HOST_OPERATIONS, [*inputs, *formula.scalars])
+        return [np.broadcast_to(result, shape) for result in results]
+
+    def reduce(self, reduction: Reduction, matrix: Array, axis: int) -> Array:
+        combine = np.add if reduction == "sum" else np.maximum
+        return np.asarray(combine.reduce(matrix, axis - 2, keepdims=True))
+
+
+HOST = HostAlgebra()

@@ -1,0 +1,98 @@
+"""Stages in order, and where their parameters lie in one flat row."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from nunn.formulas import Activation
+from nunn.formulas.activations import Softmax
+from nunn.network.activate import Activate
+from nunn.network.algebra import Array, Matrix
+from nunn.network.dense import Dense
+from nunn.network.softmax import SoftmaxStage
+from nunn.network.stage import Parameter, Stage
+
+Weights = list[tuple[Array, ...]]
+"""The parameters of each stage that has any. A layer's are (W [outputs, inputs], b [outputs])."""
+
+
+class Place(NamedTuple):
+    """Where a parameter starts in a row."""
+
+    parameter: Parameter
+    offset: int
+
+    def view(self, row: Array) -> Array:
+        """The parameter, sharing the row's memory."""
+        shape = self.parameter.shape
+        return row[self.offset : self.offset + math.prod(shape)].reshape(shape)
+
+
+class Link(NamedTuple):
+    """A stage with its parameters, ready for a pass."""
+
+    stage: Stage
+    parameters: Sequence[Matrix]
+
+
+def layer_stages(size: int, activation: Activation, **start: Any) -> list[Stage]:
+    """The two stages of a plain layer. `start` has more settings of `Dense`."""
+    kind = SoftmaxStage if isinstance(activation, Softmax) else Activate
+    dense = Dense(size=size, initialization=activation.initialization, **start)
+    return [dense, kind.of(activation)]
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A row holds all the stages' weights, and then all their biases."""
+
+    inputs: int
+    stages: tuple[Stage, ...]
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of inputs, then each layer's size."""
+        return self.inputs, *(stage.size for stage in self.stages if isinstance(stage, Dense))
+
+    @cached_property
+    def weight_count(self) -> int:
+        """The number of weights, without the biases."""
+        return sum(math.prod(each.shape) for each in self._all_parameters() if each.is_weight)
+
+    @cached_property
+    def parameter_count(self) -> int:
+        """The number of weights and biases."""
+        return sum(math.prod(each.shape) for each in self._all_parameters())
+
+    @cached_property
+    def places(self) -> list[list[Place]]:
+        """For each stage, the place of each of its parameters."""
+        next_offset = {True: 0, False: self.weight_count}  # by `is_weight`
+        places: list[list[Place]] = []
+        for parameters in self._parameters_by_stage():
+            places.append([])
+            for parameter in parameters:
+                places[-1].append(Place(parameter, next_offset[parameter.is_weight]))
+                next_offset[parameter.is_weight] += math.prod(parameter.shape)
+        return places
+
+    def split(self, row: Array) -> Weights:
+        """Views of the parameters in a row: for a dense chain, each layer's (W, b)."""
+        return [tuple(place.view(row) for place in places) for places in self.places if places]
+
+    def links(self, matrix_at: Callable[[Place], Matrix]) -> list[Link]:
+        """Each stage, with the matrix that `matrix_at` gives for each of its parameters."""
+        pairs = zip(self.stages, self.places, strict=True)
+        return [Link(stage, list(map(matrix_at, places))) for stage, places in pairs]
+
+    def _parameters_by_stage(self) -> Iterator[list[Parameter]]:
+        widths = accumulate(self.stages, lambda width, s: s.outputs(width), initial=self.inputs)
+        for stage, inputs in zip(self.stages, widths, strict=False):
+            yield stage.parameters(inputs)
+
+    def _all_parameters(self) -> Iterator[Parameter]:
+        for parameters in self._parameters_by_stage():
+            yield from parameters

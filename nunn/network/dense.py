@@ -1,0 +1,59 @@
+"""The weighted sums of a layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nunn.network.algebra import Algebra, Array, Matrix
+from nunn.network.exported import Affine, Exported
+from nunn.network.stage import Parameter, Stage
+
+
+class Dense(Stage):
+    """z = x Wᵀ + b."""
+
+    name = "dense"
+
+    size: int
+    initialization: str = "glorot"
+    weight_range: tuple[float, float] | None = None  # for the first weights and biases alike
+
+    def outputs(self, inputs: int) -> int:
+        return self.size
+
+    def parameters(self, inputs: int) -> list[Parameter]:
+        return [
+            Parameter("W", (self.size, inputs), is_weight=True),
+            Parameter("b", (self.size,), is_weight=False),
+        ]
+
+    def initialize(self, parameters: Sequence[Array], random: np.random.Generator) -> None:
+        weights, bias = parameters
+        if self.weight_range:
+            weights[...] = random.uniform(*self.weight_range, weights.shape)
+            bias[...] = random.uniform(*self.weight_range, bias.shape)
+            return
+        outputs, inputs = weights.shape
+        fan = inputs if self.initialization == "he" else inputs + outputs
+        bound = (6 / fan) ** 0.5
+        weights[...] = random.uniform(-bound, bound, weights.shape)
+
+    def forward(self, algebra: Algebra, x: Matrix, parameters: Sequence[Matrix]) -> Matrix:
+        weights, bias = parameters
+        return algebra.matmul(x, weights, transpose_b=True, plus=bias)
+
+    def backward(
+        self, algebra: Algebra, delta: Matrix, x: Matrix, parameters: Sequence[Matrix]
+    ) -> Matrix:
+        """δ_before = δ W."""
+        weights, _ = parameters
+        return algebra.matmul(delta, weights)
+
+    def gradients(
+        self, algebra: Algebra, delta: Matrix, x: Matrix, parameters: Sequence[Matrix]
+    ) -> list[Matrix]:
+        """∂W = δᵀ x, and ∂b is the sum of δ's rows."""
+        return [algebra.matmul(delta, x, transpose_a=True), algebra.reduce("sum", delta, 0)]
+
+    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+        return [Affine(*parameters)]

@@ -1,0 +1,97 @@
+"""Saving a run as it goes, so that resuming it ends with the bits of an unbroken one."""
+
+import glob
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nunn.errors import ConfigError, MissingFileError, ModelFileError
+from nunn.models import model_file
+from nunn.models.model import Callback
+from nunn.models.saved_network import from_document, to_document
+from nunn.models.snapshot import Snapshot
+from nunn.runs.member import Member
+from nunn.training.history import History
+
+TIME_SHARE = 0.05  # of training may go to checkpoints, unless every epoch is asked for
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """A checkpoint is one member's model file, with the run and its history in the notes."""
+
+    out: Path  # the model that the run will write
+    identity: dict[str, Any]  # the settings and the data, which a resumed run must repeat
+    seconds: float  # at least, between two checkpoints of a member
+
+    def files(self) -> list[Path]:
+        """Those that exist."""
+        return list(self.out.parent.glob(f"{glob.escape(self.out.name)}.[0-9]*.checkpoint"))
+
+    def remove(self) -> None:
+        """Forget the run."""
+        for file in self.files():
+            file.unlink()
+
+    def save(self, member: Member, history: History) -> None:
+        snapshot = member.net.snapshot()
+        notes = {"checkpoint": {"run": self.identity, "history": asdict(history)}}
+        document = to_document(replace(snapshot, notes=notes))
+        model_file.write_model(snapshot.kind, document, self._path(member))
+
+    def saver(self, member: Member) -> Callback:
+        """A callback that saves the member from time to time."""
+        due = time.monotonic() + self.seconds
+
+        def save_if_due(_: object, history: History) -> None:
+            nonlocal due
+            now = time.monotonic()
+            # With early stopping only a best epoch is saved, so one set of weights is enough.
+            if now >= due and history.best_epoch in (None, len(history.loss)):
+                self.save(member, history)
+                if self.seconds:
+                    due = now + max(self.seconds, (time.monotonic() - now) / TIME_SHARE)
+
+        return save_if_due
+
+    def restore(self, members: Sequence[Member]) -> dict[str, History]:
+        """Bring each member up to its checkpoint, and return their histories by name.
+
+        Another run may have left checkpoints of members that this one has not reached yet.
+        """
+        if not self.files():
+            raise MissingFileError(f"there is no checkpoint of {self.out}: run without --resume")
+        histories = {}
+        changed: list[str] = []
+        for member in members:
+            if not self._path(member).exists():
+                continue
+            snapshot, identity, history = _read(self._path(member))
+            if other := [key for key, value in self.identity.items() if identity.get(key) != value]:
+                changed = other
+                continue
+            member.net.restore(snapshot)
+            histories[member.name] = history
+        if not histories:
+            raise ConfigError(
+                f"the checkpoint was made with other settings ({', '.join(changed) or 'data'}): "
+                "repeat the first command with --resume, or start again without it"
+            )
+        return histories
+
+    def _path(self, member: Member) -> Path:
+        return self.out.with_name(f"{self.out.name}.{member.name}.checkpoint")
+
+
+def _read(path: Path) -> tuple[Snapshot, dict[str, Any], History]:
+    try:
+        _, _, body = model_file.split_header(model_file.parse_json(model_file.read_content(path)))
+        snapshot = from_document(body)
+        saved = snapshot.notes["checkpoint"]
+        return snapshot, dict(saved["run"]), History(**saved["history"])
+    except (KeyError, TypeError, ValueError):
+        raise ModelFileError(
+            f"{path} is not a whole checkpoint: delete it, or run without --resume"
+        ) from None

@@ -1,0 +1,60 @@
+"""One network of a run, with its examples and how it is to be fitted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from nunn.backend import Array
+from nunn.examples.arrays import LazyRows
+from nunn.models.matrix import MlpMatrixNN
+from nunn.models.model import Callback
+from nunn.training.history import History
+
+
+class Split(NamedTuple):
+    """The rows to train on, or those to validate on."""
+
+    x: Array | LazyRows
+    y: Array
+    weights: Array | None = None
+
+    def ready(self) -> "Split":
+        """With the inputs computed once for all epochs, where that is affordable."""
+        return self._replace(x=self.x.ready()) if isinstance(self.x, LazyRows) else self
+
+
+class FitArguments(NamedTuple):
+    """Those of `fit` that a recipe decides."""
+
+    epochs: int
+    batch_size: int
+    shuffle: bool
+    schedule: Any
+    patience: int | None
+    target_loss: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """It can be sent to another process. Its splits are made only when they are needed."""
+
+    name: str
+    net: MlpMatrixNN
+    arguments: FitArguments
+    training: Callable[[], Split]
+    validation: Callable[[], Split] | None
+
+    def fit(
+        self, callbacks: Sequence[Callback], resume: History | None, progress: bool | None
+    ) -> History:
+        x, y, weights = self.training().ready()
+        return self.net.fit(
+            x,
+            y,
+            sample_weight=weights,
+            validation=self.validation and self.validation().ready(),
+            callbacks=callbacks,
+            resume=resume,
+            progress=progress,
+            **self.arguments._asdict(),
+        )

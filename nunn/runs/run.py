@@ -1,0 +1,142 @@
+"""A run: an untrained model for some data, the networks that will train it, and its results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from nunn.errors import ConfigError
+from nunn.limits import MAX_MODEL_FILE_BYTES
+from nunn.models.definition import Definition
+from nunn.models.matrix import MlpMatrixNN
+from nunn.models.model import Callback
+from nunn.models.outcome import Outcome
+from nunn.models.saved_network import file_bytes
+from nunn.reports.diagnosis import Diagnosis, diagnose
+from nunn.runs.checkpoints import Checkpoints
+from nunn.runs.member import Member
+from nunn.training.history import History
+
+Trainee = TypeVar("Trainee")
+
+
+class Scored(NamedTuple):
+    """Each target's outcome, on the rows that `rows` names in words."""
+
+    rows: str
+    outcomes: list[Outcome]
+
+
+@dataclass
+class Supervision:
+    """How a run is watched and saved as it goes. By default it is not."""
+
+    checkpoints: Checkpoints | None = None
+    watchers: Sequence[Callback] = ()  # of the first member's epochs
+    on_finish: Callable[[Member, History], object] | None = None
+    progress: bool | None = False
+
+
+@dataclass(eq=False)  # Dask needs to hash it
+class Trainer:
+    """Trains a member in whichever thread or process calls it. It holds none of the data."""
+
+    supervision: Supervision
+    first_name: str
+    is_one_of_many: bool
+    earlier: dict[str, History]  # by name, of the members that a checkpoint restored
+    finished: dict[str, History] = field(default_factory=dict)
+    is_stopping: bool = False  # after Ctrl-C or a failure, the other threads end their epoch
+
+    def __call__(self, member: Member) -> tuple[MlpMatrixNN, History]:
+        checkpoints, on_finish = self.supervision.checkpoints, self.supervision.on_finish
+        if member.name in self.finished:
+            return member.net, self.finished[member.name]
+        callbacks: list[Callback] = [lambda net, history: self.is_stopping]
+        if checkpoints:
+            callbacks.append(checkpoints.saver(member))
+        if member.name == self.first_name:
+            callbacks += self.supervision.watchers
+        history = member.fit(callbacks, self.earlier.get(member.name), self.supervision.progress)
+        if history.stopped_by != "callback":
+            self.finished[member.name] = history
+            # However quick it was, since many quick members add up to a long run.
+            if checkpoints and self.is_one_of_many:
+                checkpoints.save(member, history)
+            if on_finish:
+                on_finish(member, history)
+        return member.net, history
+
+
+class Run(ABC, Generic[Trainee]):
+    """Where a model has several networks, the first stands for them in curves and findings."""
+
+    model: Trainee
+    members: list[Member]
+    histories: list[History]  # of each member, once it is trained
+
+    def __init__(self) -> None:
+        self.remarks: list[str] = []  # what a user should know of the data
+        self._earlier: dict[str, History] = {}
+
+    def resume(self, checkpoints: Checkpoints) -> None:
+        """Before `train`, take up what an earlier run of the same identity had done."""
+        self._earlier = checkpoints.restore(self.members)
+
+    def train(self, supervision: Supervision | None = None) -> None:
+        """Train every member. After Ctrl-C, `model` is what was learned so far."""
+        trainer = Trainer(
+            supervision or Supervision(),
+            first_name=self.members[0].name,
+            is_one_of_many=len(self.members) > 1,
+            earlier=self._earlier,
+            finished={name: each for name, each in self._earlier.items() if each.stopped_by},
+        )
+        try:
+            self.histories = self._train_members(trainer)
+        finally:
+            trainer.is_stopping = True
+
+    @abstractmethod
+    def _train_members(self, trainer: Trainer) -> list[History]:
+        """Call the trainer with each member, and finish the model."""
+
+    @abstractmethod
+    def fingerprint(self) -> int:
+        """Of the data, so that a checkpoint is not resumed on other rows."""
+
+    @abstractmethod
+    def scored(self, *, for_report: bool) -> Scored:
+        """The fairest outcomes that it has. There may be none unless `for_report`."""
+
+    @abstractmethod
+    def predict_some(self, model: Trainee) -> bytes:
+        """A model's outputs for a few of the rows."""
+
+    def diagnosis(self) -> Diagnosis:
+        """The reading of the first member's training."""
+        x, y, _ = self.members[0].training()
+        return diagnose(self.members[0].net, self.histories[0], x, y)
+
+    def summary(self) -> dict[str, Any]:
+        """How the first member was trained, for the model's notes."""
+        first, history = self.members[0], self.histories[0]
+        kept_epoch = history.best_epoch or len(history.loss)
+        return {
+            "rows": len(first.training().y),
+            "epochs": first.arguments.epochs,
+            "batch_size": first.arguments.batch_size,
+            "schedule": first.arguments.schedule,
+            "stopped_by": history.stopped_by,
+            "final_loss": history.loss[kept_epoch - 1],
+        }
+
+
+def refuse_oversized(definitions: Iterable[Definition], remedy: str) -> None:
+    """Before any of them is allocated or trained."""
+    size = sum(map(file_bytes, definitions))
+    if size > MAX_MODEL_FILE_BYTES:
+        raise ConfigError(
+            f"the model's file would have {size:,} bytes, over the limit of "
+            f"{MAX_MODEL_FILE_BYTES:,}: {remedy}"
+        )

@@ -1,0 +1,77 @@
+"""The formulas that turn a column's value into features. Each is written here and nowhere else:
+prediction, slopes and every export evaluate or render them."""
+
+from collections.abc import Callable
+from inspect import signature
+from math import pi
+from typing import NamedTuple
+
+from nunn.formulas import Formula, Value, maximum, minimum, sqrt, trace, where
+from nunn.formulas.derivative import derivative
+from nunn.formulas.expression import apply
+
+MOST_SCALED = 1e100  # so that no product with it overflows
+
+
+class Encoding(NamedTuple):
+    """A formula of one number and then of its settings, and its derivative by that number."""
+
+    formula: Formula
+    slope: Formula
+    reads_scaled: bool  # and not the value itself, which is NaN for a gap
+
+
+def _traced(function: Callable[..., Value], *, reads_scaled: bool) -> Encoding:
+    inputs = len(signature(function).parameters)
+    slope = trace(lambda x, *settings: derivative(function(x, *settings), x), inputs)
+    return Encoding(trace(function, inputs), slope, reads_scaled)
+
+
+def _zero_for_a_gap(value: Value, feature: Value) -> Value:
+    return where(value == value, feature, 0)
+
+
+def _scaled(value: Value, center: Value, scale: Value) -> Value:
+    """Centred and scaled, with a gap at the centre."""
+    scaled = minimum(maximum((value - center) / scale, -MOST_SCALED), MOST_SCALED)
+    return _zero_for_a_gap(value, scaled)
+
+
+def _squash(scaled: Value) -> Value:
+    """RealMLP's smooth clip to (−3, 3). The first line only keeps the square from overflowing."""
+    x = minimum(maximum(scaled, -1e15), 1e15)
+    return x / sqrt(1 + (x / 3) ** 2)
+
+
+def _ramp(scaled: Value, low: Value, width: Value) -> Value:
+    """From −½ at the knot `low` to ½ at the next. At a knot, the upper ramp has the slope."""
+    return minimum(maximum(0, (scaled - low) / width), 1) - 0.5
+
+
+def _angle(value: Value, period: Value) -> Value:
+    return apply("remainder", value, period) * (2 * pi / period)
+
+
+def _sine(value: Value, period: Value) -> Value:
+    return _zero_for_a_gap(value, apply("sin", _angle(value, period)))
+
+
+def _cosine(value: Value, period: Value) -> Value:
+    return _zero_for_a_gap(value, apply("cos", _angle(value, period)))
+
+
+def _level(value: Value, number: Value) -> Value:
+    return where(value == number, 1, 0)
+
+
+def _gap(value: Value) -> Value:
+    return where(value == value, 0, 1)
+
+
+SCALED = _traced(_scaled, reads_scaled=False)
+SQUASH = _traced(_squash, reads_scaled=True)
+RAMP = _traced(_ramp, reads_scaled=True)
+SINE = _traced(_sine, reads_scaled=False)
+COSINE = _traced(_cosine, reads_scaled=False)
+LEVEL = _traced(_level, reads_scaled=False)
+GAP = _traced(_gap, reads_scaled=False)
