@@ -1,6 +1,6 @@
 """A pass written down once as calls to a backend's array methods, to be replayed many times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,9 @@ class Slot:
 
     shape: Shape
     matrix: Any = None  # the backend's
+    last_read: int = -1  # the number of the last call that reads it
+    made_by: int = -1  # the number of the `map` call that fills it
+    made_from: Sequence["Slot"] = ()  # that call's inputs, if this is its first output
 
 
 class Recording(Algebra):
@@ -54,10 +57,11 @@ class Recording(Algebra):
         columns = b.shape[0] if transpose_b else b.shape[1]
         out = self.slot((rows, columns))
         matmul = self.backend.matmul
-        self._calls.append(
+        self._record(
+            [a, b],
             lambda: matmul(
                 a.matrix, b.matrix, out.matrix, transpose_a=transpose_a, transpose_b=transpose_b
-            )
+            ),
         )
         if plus is not None:
             self._record_map(ADD, [out, plus], [out])
@@ -66,6 +70,7 @@ class Recording(Algebra):
     def map(self, formula: Formula, *inputs: Slot) -> list[Slot]:
         rows, columns = np.broadcast_shapes(*(slot.shape for slot in inputs))
         outputs = [self.slot((rows, columns)) for _ in formula.outputs]
+        outputs[0].made_by, outputs[0].made_from = len(self._calls), inputs
         self._record_map(formula, list(inputs), outputs)
         return outputs
 
@@ -73,7 +78,7 @@ class Recording(Algebra):
         rows, columns = matrix.shape
         out = self.slot((rows, 1) if axis else (1, columns))
         reduce = self.backend.reduce
-        self._calls.append(lambda: reduce(reduction, matrix.matrix, axis, out.matrix))
+        self._record([matrix], lambda: reduce(reduction, matrix.matrix, axis, out.matrix))
         return out
 
     def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Slot:
@@ -89,10 +94,17 @@ class Recording(Algebra):
             self._record_map(COPY, [result], [home])
 
     def finish(self) -> None:
-        """Give every matrix its memory."""
-        for slot in self._slots:
-            if slot.matrix is None:
-                slot.matrix = self.backend.allocate(slot.shape, self.dtype)
+        """Give every matrix its memory. A `map` works in place on an input that is done with."""
+        temporaries = dict.fromkeys(slot for slot in self._slots if slot.matrix is None)
+        for slot in temporaries:
+            spent = [
+                each.matrix
+                for each in slot.made_from
+                if each in temporaries
+                and each.last_read == slot.made_by
+                and each.shape == slot.shape
+            ]
+            slot.matrix = spent[0] if spent else self.backend.allocate(slot.shape, self.dtype)
 
     def replay(self, step: int | None = None) -> None:
         """Compute. A pass of training needs the number of its step."""
@@ -102,8 +114,13 @@ class Recording(Algebra):
         for call in self._calls:
             call()
 
+    def _record(self, inputs: list[Slot], call: Callable[[], None]) -> None:
+        for slot in inputs:
+            slot.last_read = len(self._calls)
+        self._calls.append(call)
+
     def _record_map(self, formula: Formula, inputs: list[Slot], outputs: list[Slot]) -> None:
         apply = self.backend.map
-        self._calls.append(
-            lambda: apply(formula, [s.matrix for s in inputs], [s.matrix for s in outputs])
+        self._record(
+            inputs, lambda: apply(formula, [s.matrix for s in inputs], [s.matrix for s in outputs])
         )

@@ -12,11 +12,14 @@ from pydantic import Field
 
 from nunn.backend import Array, Plan
 from nunn.errors import ConfigError
+from nunn.examples.dataset import Outputs
 from nunn.examples.labels import Label, read_classes
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.formulas.activations import Linear, Sigmoid, Softmax
+from nunn.limits import MAX_PARAMETERS
 from nunn.models.layers import Layer, read_dtype, read_topology, read_weight_range, stages_of
 from nunn.network.chain import Chain, Place
+from nunn.network.dense import Dense
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
@@ -72,7 +75,7 @@ class Definition:
         if loss is None:
             loss = "cross_entropy" if isinstance(output.activation, Softmax) else "mse"
         safeguards = Safeguards(standardize=standardize, clip_norm=clip_norm)
-        return cls(
+        definition = cls(
             inputs=inputs,
             topology=items,
             loss=resolve(Loss, loss),
@@ -83,6 +86,9 @@ class Definition:
             standardize=safeguards.standardize,
             clip_norm=safeguards.clip_norm,
         )
+        if (count := definition.chain.parameter_count) > MAX_PARAMETERS:
+            raise ConfigError(f"{count:,} parameters are over the limit of {MAX_PARAMETERS:,}")
+        return definition
 
     def __post_init__(self) -> None:
         if self.scalings is None:
@@ -94,7 +100,8 @@ class Definition:
 
     def changed(self, **changes: Any) -> Self:
         """A copy with some parts replaced."""
-        return replace(self, **changes)
+        is_same = all(value is getattr(self, name) for name, value in changes.items())
+        return self if is_same else replace(self, **changes)  # a copy traces its stages again
 
     def arguments(self) -> dict[str, Any]:
         """What `read` was given."""
@@ -138,6 +145,11 @@ class Definition:
         """Whether class labels are accepted as targets."""
         return self.gives_shares or self.classes is not None
 
+    @cached_property
+    def outputs(self) -> Outputs:
+        """What targets must fit."""
+        return Outputs(self.sizes[-1], self.classes, self.is_classifier)
+
     def formulas(self) -> list[Activation | Loss | Optimizer]:
         """Those that are known by name."""
         return [*(layer.activation for layer in self.layers), self.loss, self.optimizer]
@@ -154,10 +166,10 @@ class Definition:
 
     def places_by_item(self) -> list[list[Place]]:
         """For each item of the topology, where its parameters lie."""
-        chain = Chain(self.inputs, tuple(stages_of(self.topology, self.seed)))
-        by_stage = iter(chain.places)
-        counts = (len(stages_of([item], self.seed)) for item in self.topology)
-        return [[place for _ in range(count) for place in next(by_stage)] for count in counts]
+        by_stage = zip(self.chain.stages, self.chain.places, strict=True)
+        return [
+            own for stage, own in by_stage if isinstance(stage, Dense) or stage in self.topology
+        ]
 
     def plan(self) -> Plan:
         """What a backend compiles."""
@@ -170,10 +182,14 @@ class Definition:
         return 1 + len(self.optimizer.state), self.chain.parameter_count
 
     def first_parameters(self, weight_range: object) -> Array:
-        """A row of parameters, drawn from the seed."""
-        stages = stages_of(self.topology, self.seed, read_weight_range(weight_range))
+        """A row of parameters, drawn from the seed. `weight_range` overrides each layer's way."""
+        bounds = read_weight_range(weight_range)
         row = np.zeros(self.chain.parameter_count, self.dtype)
         random = np.random.default_rng([self.seed, 0])
-        for stage, parameters in Chain(self.inputs, tuple(stages)).links(lambda p: p.view(row)):
-            stage.initialize(parameters, random)
+        for stage, parameters in self.chain.links(lambda place: place.view(row)):
+            if bounds and isinstance(stage, Dense):
+                for array in parameters:
+                    array[...] = random.uniform(*bounds, array.shape)
+            else:
+                stage.initialize(parameters, random)
         return row

@@ -10,8 +10,8 @@ from pydantic import Field, field_validator
 from nunn.errors import ConfigError
 from nunn.formulas import Activation
 from nunn.formulas.activations import Softmax
-from nunn.limits import MAX_LAYER_SIZE, MAX_LAYERS, MAX_PARAMETERS
-from nunn.network.chain import Chain, layer_stages
+from nunn.limits import MAX_LAYER_SIZE, MAX_LAYERS
+from nunn.network.chain import layer_stages
 from nunn.network.dropout import Dropout
 from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
@@ -39,16 +39,14 @@ class Layer(Settings):
         return resolve(Activation, choice)
 
 
-def stages_of(
-    topology: Sequence[Layer | Stage], seed: int, weight_range: tuple[float, float] | None = None
-) -> list[Stage]:
+def stages_of(topology: Sequence[Layer | Stage], seed: int) -> list[Stage]:
     """The stages of each layer. Any other item is a stage already."""
     stages: list[Stage] = []
     for number, item in enumerate(topology):
         if isinstance(item, Stage):
             stages.append(item)
             continue
-        stages += layer_stages(item.size, item.activation, weight_range=weight_range)
+        stages += layer_stages(item.size, item.activation)
         if item.dropout:
             [key] = np.random.SeedSequence(seed, spawn_key=[number]).generate_state(1)
             stages.append(Dropout(rate=item.dropout, key=int(key)))
@@ -71,9 +69,6 @@ def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Layer | Stage, ..
         raise ConfigError("softmax of one output is always 1: use sigmoid, or two outputs")
     if output.dropout:
         raise ConfigError("dropout is for hidden layers: take it off the output layer")
-    count = Chain(inputs, tuple(stages_of(items, seed=0))).parameter_count
-    if count > MAX_PARAMETERS:
-        raise ConfigError(f"{count:,} parameters are over the limit of {MAX_PARAMETERS:,}")
     return inputs, items
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +13,12 @@ from nunn.backend import Array
 from nunn.errors import ConfigError, DataError, NotFiniteError
 from nunn.examples import arrays
 from nunn.examples.arrays import LazyRows
-from nunn.examples.dataset import Dataset, Outputs, blocks
+from nunn.examples.dataset import Dataset, blocks
 from nunn.examples.labels import as_labels, predicted_numbers
 from nunn.models.holder import NetworkHolder
 from nunn.models.standardizing import FromOrigin, fix_scalings
 from nunn.network.chain import Weights
-from nunn.settings import checks_keywords, whole_number
+from nunn.settings import checks_keywords, refuse_unknown, whole_number
 from nunn.training.history import History
 from nunn.training.loop import FitSettings, run_epochs
 from nunn.training.schedules import resolve_schedule
@@ -96,12 +96,13 @@ class Model(NetworkHolder):
             with self._learning_from(dataset):
                 return self._stepper.step(self._for_program(dataset))
 
-    @checks_keywords
-    def predict(self, x: Inputs, *, layer: int | None = None) -> Array:
+    def predict(self, x: Inputs, *, layer: int | None = None, **unknown: Never) -> Array:
         """The outputs: [rows, outputs], or one row for one row.
 
         With `layer`, they are that layer's. The first hidden one is 0, and the last is also -1.
         """
+        if unknown:  # `checks_keywords` would add a tenth to the time of one row
+            refuse_unknown(unknown, ["x", "layer"], "predict")
         with self._lock:
             if layer is None and type(x) is np.ndarray and self._origin is None:
                 plan = self._program.plan
@@ -145,10 +146,9 @@ class Model(NetworkHolder):
 
     def examples(self, x: object, y: object, weights: object = None) -> Dataset:
         """A user's arrays, checked against the network."""
-        definition = self._definition
-        outputs = Outputs(definition.sizes[-1], definition.classes, definition.is_classifier)
         rows, _ = self.read_inputs(x)
-        return Dataset(rows, y, weights, outputs, self._program.plan.dtype, self._adopt)
+        outputs, dtype = self._definition.outputs, self._program.plan.dtype
+        return Dataset(rows, y, weights, outputs, dtype, self._adopt)
 
     def read_inputs(self, x: object) -> tuple[Array | LazyRows, bool]:
         """A matrix, and whether `x` was a single row."""

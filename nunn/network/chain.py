@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nunn.formulas import Activation
 from nunn.formulas.activations import Softmax
@@ -38,10 +38,10 @@ class Link(NamedTuple):
     parameters: Sequence[Matrix]
 
 
-def layer_stages(size: int, activation: Activation, **start: Any) -> list[Stage]:
-    """The two stages of a plain layer. `start` has more settings of `Dense`."""
+def layer_stages(size: int, activation: Activation) -> list[Stage]:
+    """The two stages of a plain layer."""
     kind = SoftmaxStage if isinstance(activation, Softmax) else Activate
-    dense = Dense(size=size, initialization=activation.initialization, **start)
+    dense = Dense(size=size, initialization=activation.initialization)
     return [dense, kind.of(activation)]
 
 

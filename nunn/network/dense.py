@@ -16,7 +16,6 @@ class Dense(Stage):
 
     size: int
     initialization: str = "glorot"
-    weight_range: tuple[float, float] | None = None  # for the first weights and biases alike
 
     def outputs(self, inputs: int) -> int:
         return self.size
@@ -28,11 +27,8 @@ class Dense(Stage):
         ]
 
     def initialize(self, parameters: Sequence[Array], random: np.random.Generator) -> None:
-        weights, bias = parameters
-        if self.weight_range:
-            weights[...] = random.uniform(*self.weight_range, weights.shape)
-            bias[...] = random.uniform(*self.weight_range, bias.shape)
-            return
+        """He's or Glorot's uniform range. The biases stay zero."""
+        weights, _ = parameters
         outputs, inputs = weights.shape
         fan = inputs if self.initialization == "he" else inputs + outputs
         bound = (6 / fan) ** 0.5
