@@ -41,7 +41,7 @@ def test_examples(page, tmp_path):
             script += code
         elif language == "sh":
             subprocess.run(["bash", "-ec", code], env=os.environ | environment, check=True)
-        else:  # setting up, and the benchmarks: CI runs the former, and the latter take minutes
+        elif language != "text":  # setting up, which CI runs, and benchmarks, which take minutes
             assert language == "bash"
     run_python(script, **environment)
 

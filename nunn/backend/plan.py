@@ -20,6 +20,7 @@ from nunn.network.stage import Stage
 
 DENSE_CHAIN = frozenset({"dense", "activation", "softmax"})
 """All that a plain multilayer perceptron needs of a program."""
+_KNOWN = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling"}
 
 # The order of stages that `Plan`'s view by layer describes in full.
 _BY_LAYER = re.compile(
@@ -64,7 +65,7 @@ class Plan(Chain):
         needs = set(names)
         if self.clipping:
             needs.add("clipping")
-        if not _BY_LAYER.fullmatch(" ".join(names)):
+        if not _BY_LAYER.fullmatch(" ".join(name for name in names if name in _KNOWN)):
             needs.add("stages in any order")
         return frozenset(needs)
 

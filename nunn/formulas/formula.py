@@ -29,6 +29,16 @@ class Formula(NamedTuple):
         """Everything but the scalars' values, which are run-time data: a key for compiled code."""
         return self.inputs, len(self.scalars), self.instructions, self.outputs
 
+    def spent_results(self) -> list[list[int]]:
+        """For each instruction, the earlier results that nothing needs after it."""
+        first_result = self.inputs + len(self.scalars)
+        last_use = {n: time for time, each in enumerate(self.instructions) for n in each.operands}
+        spent: list[list[int]] = [[] for _ in self.instructions]
+        for number, time in last_use.items():
+            if number >= first_result and number not in self.outputs:
+                spent[time].append(number)
+        return spent
+
     def evaluate(
         self, operations: Mapping[str, Callable[..., Any]], arguments: Sequence[Any]
     ) -> list[Any]:

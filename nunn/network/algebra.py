@@ -73,9 +73,21 @@ class HostAlgebra(Algebra):
 
     def map(self, formula: Formula, *inputs: Array) -> list[Array]:
         shape = np.broadcast_shapes(*(matrix.shape for matrix in inputs))
+        # As rows, since NumPy's minimum and maximum take twice as long with a single number.
+        scalars = np.repeat(np.array(formula.scalars)[:, None], shape[-1], axis=1)
+        values: list[Array] = [*inputs, *scalars]
+        spent_after = formula.spent_results()
         with np.errstate(all="ignore"):
-            results = formula.evaluate(HOST_OPERATIONS, [*inputs, *formula.scalars])
-        return [np.broadcast_to(result, shape) for result in results]
+            for (operation, operands), spent in zip(formula.instructions, spent_after, strict=True):
+                function = HOST_OPERATIONS[operation]
+                arguments = [values[number] for number in operands]
+                # Fresh memory costs more than the arithmetic does, so spent results are reused.
+                free = [values[number] for number in spent if values[number].shape == shape]
+                if free and isinstance(function, np.ufunc):
+                    values.append(function(*arguments, out=free[0]))
+                else:
+                    values.append(function(*arguments))
+        return [np.broadcast_to(values[number], shape) for number in formula.outputs]
 
     def reduce(self, reduction: Reduction, matrix: Array, axis: int) -> Array:
         combine = np.add if reduction == "sum" else np.maximum
