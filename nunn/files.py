@@ -7,9 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from nunn.errors import FileError, MissingFileError
+from nunn.errors import ConfigError, FileError, MissingFileError
 
 StrPath = str | os.PathLike[str]
+
+
+def as_path(path: StrPath) -> Path:
+    """Check an argument that names a file."""
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"expected the path of a file, not {path!r:.60}")
+    return Path(path)
 
 
 @contextmanager
@@ -35,7 +42,7 @@ def reading(path: StrPath) -> Iterator[IO[bytes]]:
 def _draft(path: StrPath) -> Iterator[tuple[Path, Path]]:
     """The file that `path` leads to, and an unused name beside it that is cleared afterwards."""
     with explained("write", path, "Choose a file in a folder that exists, with room to write."):
-        target = Path(os.path.realpath(path))
+        target = Path(os.path.realpath(as_path(path)))
         if target.exists() and not target.is_file():
             raise FileError(f"cannot write {path}: it is a folder or a device. Name a file.")
         if target.exists() and not os.access(target, os.W_OK):

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nunn.errors import ConfigError, KeywordError
+from nunn.errors import ConfigError, FixedSettingError, KeywordError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -27,20 +27,27 @@ _OTHER_WORDS = {
 }
 
 
+def likely_name(word: str, known: Collection[str], closeness: float = 0.6) -> str | None:
+    """What a word that is not known was probably meant to be."""
+    likely = [name for name in _OTHER_WORDS.get(word, []) if name in known]
+    likely += get_close_matches(word.lower(), known, n=1, cutoff=closeness)
+    return likely[0] if likely else None
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The likely meaning of a misspelt word, and the choices."""
     choices = sorted(known)
     if not choices:
         return "It takes none"
-    likely = [name for name in _OTHER_WORDS.get(word, []) if name in choices]
-    likely += get_close_matches(word.lower(), choices, n=1)
-    guess = f"Did you mean '{likely[0]}'? " if likely else ""
+    likely = likely_name(word, choices)
+    guess = f"Did you mean '{likely}'? " if likely else ""
     return f"{guess}Choose from: {', '.join(choices)}"
 
 
 def keywords_of(function: Callable[..., Any]) -> set[str]:
-    """The names of a function's arguments."""
-    return set(inspect.signature(function).parameters) - {"self", "cls"}
+    """The names of a function's own arguments."""
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name for each in parameters if each.kind != each.VAR_KEYWORD} - {"self", "cls"}
 
 
 def refuse_unknown(keywords: Iterable[str], known: Collection[str], function: str) -> None:
@@ -50,9 +57,11 @@ def refuse_unknown(keywords: Iterable[str], known: Collection[str], function: st
             raise KeywordError(f"{function} has no argument '{keyword}'. {suggest(keyword, known)}")
 
 
-def checks_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def checks_keywords(
+    function: Callable[Arguments, Result], others: Iterable[str] = ()
+) -> Callable[Arguments, Result]:
     """Makes a wrong keyword to a public function a `ConfigError` that gives the likely name."""
-    known = keywords_of(function)
+    known = {*keywords_of(function), *others}
 
     @wraps(function)
     def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
@@ -62,6 +71,19 @@ def checks_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments
         return function(*arguments, **keywords)
 
     return checked
+
+
+def passes_keywords(
+    others: Iterable[str],
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """`checks_keywords`, for a function that also takes these and passes them on."""
+    return lambda function: checks_keywords(function, others)
+
+
+def require_type(name: str, value: object, kind: type, wanted: str) -> None:
+    """Check an argument that is an object, such as a model."""
+    if not isinstance(value, kind):
+        raise ConfigError(f"{name} must be {wanted}, not {value!r:.60}")
 
 
 class Settings(BaseModel):
@@ -84,6 +106,15 @@ class Settings(BaseModel):
             # A misspelt key also shows up as a missing one, and is the better explanation.
             problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
             raise ConfigError(self._explain(problem)) from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        try:
+            super().__setattr__(name, value)
+        except ValidationError:
+            remedy = "assign the model's own" if name == "learning_rate" else "make a new one"
+            raise FixedSettingError(
+                f"the {name} of this {type(self).__name__} cannot be assigned: {remedy}"
+            ) from None
 
     @classmethod
     def _explain(cls, problem: Any) -> str:

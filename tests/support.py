@@ -110,6 +110,10 @@ def run_python(code, *, prefix=(), cwd=None, timeout=300, **environment):
     return done.stdout + done.stderr
 
 
+PEAK_MEMORY = "int(next(x for x in open('/proc/self/status') if 'VmHWM' in x).split()[1])"
+"""In a script, its own peak. `ru_maxrss` would start from that of the process that ran it."""
+
+
 def read_cells(table, name, kind=None):
     """A column's values, as training would read them."""
     own = decide_input(table, name, kind)

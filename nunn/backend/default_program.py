@@ -8,11 +8,11 @@ from nunn.backend.backpropagation import Batch, backpropagate, clip, row_losses
 from nunn.backend.interface import ComputeBackend, Declined
 from nunn.backend.plan import Plan
 from nunn.backend.program import SMALLEST_MOMENT, Program, Rows, Steps, require_finite
-from nunn.backend.recording import Recording, Slot
+from nunn.backend.recording import Recorded, Recording
 from nunn.formulas import trace, where
 from nunn.network import passes
 from nunn.network.algebra import Array
-from nunn.network.chain import Place
+from nunn.network.chain import ParameterPlace
 
 # A moment that only decays goes subnormal and sticks there, which slows a processor many times.
 FLUSH = trace(lambda moment: where(abs(moment) < SMALLEST_MOMENT, 0, moment), 1)
@@ -56,7 +56,7 @@ class DefaultProgram(Program):
         self.path = f"default program ({reason})"
         self.state = backend.allocate(plan.state_shape, plan.dtype)
         self.gradient = backend.allocate((1, plan.parameter_count), plan.dtype)
-        self._links = plan.links(lambda place: self._slot(self.state, place))
+        self._links = plan.links(lambda place: self._view(self.state, place))
         # The optimizer sees all weights as one matrix, and all biases as another.
         weights, biases = plan.weight_count, plan.parameter_count - plan.weight_count
         self._groups = [self._group(0, weights), self._group(weights, biases)]
@@ -148,9 +148,9 @@ class DefaultProgram(Program):
         plan, links = self.plan, self._links
         recording = Recording(self.backend, plan.dtype)
         batch = Batch(
-            x=recording.slot((rows, plan.inputs)),
-            y=recording.slot((rows, plan.sizes[-1])),
-            weights=recording.slot((rows, 1)) if weighted else recording.constant(np.ones((1, 1))),
+            x=recording.empty((rows, plan.inputs)),
+            y=recording.empty((rows, plan.sizes[-1])),
+            weights=recording.empty((rows, 1)) if weighted else recording.constant(np.ones((1, 1))),
         )
         if goal == "outputs":
             result = passes.forward(recording, links, batch.x)
@@ -160,7 +160,7 @@ class DefaultProgram(Program):
             result, gradients = backpropagate(recording, plan, links, batch, training=training)
             places = (place for of_stage in plan.places for place in of_stage)
             for gradient, place in zip(gradients, places, strict=True):
-                recording.store(gradient, self._slot(self.gradient, place))
+                recording.store(gradient, self._view(self.gradient, place))
         recording.finish()
         return Pass(recording, batch, result.matrix)
 
@@ -168,14 +168,14 @@ class DefaultProgram(Program):
         """It is empty for a plan that does not clip."""
         recording = Recording(self.backend, self.plan.dtype)
         if self.plan.clipping:
-            gradient = Slot((1, self.plan.parameter_count), self.gradient)
+            gradient = Recorded((1, self.plan.parameter_count), self.gradient)
             recording.store(clip(recording, self.plan.clipping, gradient), gradient)
         recording.finish()
         return recording
 
-    def _slot(self, flat: Any, place: Place) -> Slot:
+    def _view(self, flat: Any, place: ParameterPlace) -> Recorded:
         shape = place.parameter.matrix_shape
-        return Slot(shape, self.backend.view(flat, place.offset, shape))
+        return Recorded(shape, self.backend.view(flat, place.offset, shape))
 
     def _group(self, start: int, size: int) -> list[Any]:
         """The optimizer's inputs for a run of parameters: gradient, parameters and moments."""

@@ -16,7 +16,8 @@ from nunn.settings import name_and_options, suggest
 def _pending(subject: str, effort: int, self_test: bool) -> list[Any]:
     from nunn import conformance
 
-    name, claims = name_and_options(subject)[0], registry().claims
+    name = name_and_options(subject)[0]
+    claims = registry().claims
     kinds: list[Any] = [kind for kind in (Activation, Loss, Optimizer) if name in claims[kind.kind]]
     if kinds and name not in claims["backend"]:
         formulas = [resolve(kind, subject) for kind in kinds]
@@ -45,7 +46,8 @@ def _pending(subject: str, effort: int, self_test: bool) -> list[Any]:
 @click.option("--self-test", is_flag=True, help="Add known faults, and show that each is caught.")
 def check(subject: str, effort: int, self_test: bool) -> int:
     """Run the conformance kit on a backend, or on an activation, loss or optimizer."""
-    pending, results = _pending(subject, effort, self_test), []
+    pending = _pending(subject, effort, self_test)
+    results = []
     say(f"{'area':21}{'dtype':9}{'result':9}{'cases':>5}  path, or reason")
     for run in pending:
         results.append(result := run())

@@ -20,7 +20,8 @@ def demo(backend: str | None) -> None:
     [history] = run.histories
     [outcome] = run.scored(for_report=True).outcomes
     scores = outcome.scores()
-    epochs, seconds = len(history.loss), sum(history.seconds)
+    epochs = len(history.loss)
+    seconds = sum(history.seconds)
     say(f"network   {'-'.join(map(str, model.sizes))}")
     say(f"backend   {model.backend.name} ({model.backend.device})")
     say(f"speed     {epochs} epochs in {seconds:.2f} s, {epochs * count / seconds:,.0f} images/s")

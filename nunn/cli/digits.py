@@ -32,7 +32,9 @@ def ocr(
     """Read one handwritten digit from each PNG or JPEG."""
     from nunn.images.handwriting import DigitReader, write_png
 
-    reader, found, taken = DigitReader(load(model, backend)), [], list(map(Path, images))
+    reader = DigitReader(load(model, backend))
+    found = []
+    taken = list(map(Path, images))
     for number, file in enumerate(images, 1):
         try:
             with reading(file) as stream:

@@ -76,11 +76,7 @@ def _train(run: Run[Any], checkpoints: Checkpoints, port: int | None) -> None:
             )
             supervision.watchers = [*supervision.watchers, stack.enter_context(view)]
             note(f"Watch at {view.url}")
-        try:
-            run.train(supervision)
-        except KeyboardInterrupt:
-            _save_interrupted(run, checkpoints.out)
-            raise
+        run.train(supervision)
 
 
 def _save_interrupted(run: Run[Any], out: Path) -> None:
@@ -172,15 +168,20 @@ def train(
         run.resume(checkpoints)
     backend = run.members[0].net.backend
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
-    _train(run, checkpoints, port if watch else None)
-    _save(run, config)
+    try:
+        _train(run, checkpoints, port if watch else None)
+        _save(run, config)
+    except KeyboardInterrupt:
+        _save_interrupted(run, out)
+        raise
     checkpoints.remove()
 
     say(f"Saved {out} after {time.monotonic() - started:.1f} s. Reloaded, it predicts the same.")
     rows, outcomes = run.scored(for_report=report is not None)
     for outcome in outcomes:
         say(f"{outcome.name}, on {rows}: {outcome.summary()}.")
-    history, diagnosis = run.histories[0], run.diagnosis()
+    history = run.histories[0]
+    diagnosis = run.diagnosis()
     say(str(diagnosis))
     if csv:
         history.save_csv(csv)

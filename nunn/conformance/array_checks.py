@@ -73,10 +73,8 @@ class Device:
 
     def multiply(self, a: Array, b: Array, case: Case) -> Array:
         out = self.output(case.rows, case.columns)
-        left, right = (
-            self.input(a.T if case.transpose_a else a),
-            self.input(b.T if case.transpose_b else b),
-        )
+        left = self.input(a.T if case.transpose_a else a)
+        right = self.input(b.T if case.transpose_b else b)
         self.backend.matmul(left, right, out, case.transpose_a, case.transpose_b)
         return self.backend.read(out)
 
@@ -106,7 +104,8 @@ def transfers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     values.flat[1::2][:6] = [np.nan, -np.inf, -0.0, info.max, info.smallest_subnormal, info.eps][
         : values.size // 2
     ]
-    matrix, sent = backend.allocate((case.rows, case.depth), dtype), values.copy()
+    matrix = backend.allocate((case.rows, case.depth), dtype)
+    sent = values.copy()
     backend.write(matrix, sent)
     sent[...] = 7
     first = backend.read(matrix)
@@ -167,7 +166,8 @@ def memory(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
 
 def products(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     """Products and sums are within their rounding error, element by element, and keep a NaN."""
-    device, arithmetic = Device(backend, dtype), Arithmetic(dtype)
+    device = Device(backend, dtype)
+    arithmetic = Arithmetic(dtype)
     a, b = _factors(case, dtype, whole=False)
     expect("matmul", device.multiply(a, b, case), arithmetic.worst_product(a, b), a=a, b=b)
     a.flat[case.seed % a.size] = np.nan

@@ -54,7 +54,9 @@ class Arithmetic:
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         info = np.finfo(dtype)
-        self.dtype, self.eps, self.largest = dtype, float(info.eps), float(info.max)
+        self.dtype = dtype
+        self.eps = float(info.eps)
+        self.largest = float(info.max)
         self.flushed = 4 * float(info.smallest_normal)  # results this small may become zero
 
     def _overflowed(self, value: Array) -> Array:

@@ -68,7 +68,8 @@ class Broken(ComputeBackend[Any]):
     def matmul(
         self, a: Any, b: Any, out: Any, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
-        sound, before = self.sound, self.sound.read(out)
+        sound = self.sound
+        before = self.sound.read(out)
         if self.fault == "half precision":
             a, b = (sound.upload(_rounded(sound.read(factor))) for factor in (a, b))
         if self.fault == "ignored transpose" and len(set(sound.read(a).shape)) == 1:
@@ -152,7 +153,8 @@ class _BrokenProgram(DefaultProgram):
             data = data._replace(weights=None)
         if fault != "dropped short batch" or len(order) % batch_size == 0:
             return super().train(data, order, batch_size, steps)
-        start, whole = self.read(), len(order) // batch_size * batch_size
+        start = self.read()
+        whole = len(order) // batch_size * batch_size
         losses = super().train(data, order, batch_size, steps)
         self.write(start)
         super().train(data, order[:whole], batch_size, steps)

@@ -48,7 +48,8 @@ class Case(NamedTuple):
 
 def _inputs(count: int, seed: int, dtype: np.dtype[Any]) -> list[Array]:
     """Rows of ordinary numbers, of every magnitude, and of all pairs of special ones."""
-    random, size = np.random.default_rng(seed), len(SPECIAL) ** 2
+    random = np.random.default_rng(seed)
+    size = len(SPECIAL) ** 2
     pairs = [np.repeat(SPECIAL, len(SPECIAL)), np.tile(SPECIAL, len(SPECIAL))]
     return [
         np.array(
@@ -66,7 +67,8 @@ def _inputs(count: int, seed: int, dtype: np.dtype[Any]) -> list[Array]:
 
 def formula_values(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> None:
     """`map` is within a few ulps an operation, carried through the formula."""
-    formula, device = case.formula, Device(backend, dtype)
+    formula = case.formula
+    device = Device(backend, dtype)
     inputs = _inputs(formula.inputs, case.seed, dtype)
     outputs = [device.output(*inputs[0].shape) for _ in formula.outputs]
     backend.map(formula, list(map(device.input, inputs)), outputs)
@@ -80,7 +82,8 @@ def formula_values(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Cas
 def _random_formulas(draw: st.DrawFn) -> Formula:
     inputs = draw(st.integers(1, 3))
     scalars = draw(st.lists(st.sampled_from([0.0, 1.0, -0.3, 2.5]), max_size=2))
-    first, instructions = inputs + len(scalars), []
+    first = inputs + len(scalars)
+    instructions = []
     for number in range(first, first + draw(st.integers(1, 10))):
         name = draw(st.sampled_from(list(OPERATIONS)))
         operands = [draw(st.integers(0, number - 1)) for _ in range(arity(name))]

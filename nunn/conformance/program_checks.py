@@ -72,7 +72,8 @@ class Case(NamedTuple):
         random = np.random.default_rng([self.seed, 1])
 
         def scaling(width: int) -> dict[str, Any]:
-            center, scale = random.normal(0, 0.5, width), random.uniform(0.5, 2, width)
+            center = random.normal(0, 0.5, width)
+            scale = random.uniform(0.5, 2, width)
             return {"center": center.tolist(), "scale": scale.tolist()}
 
         stages: list[Stage] = [InputScaling(**scaling(inputs))] if self.scaled else []
@@ -221,7 +222,8 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
     expect("an epoch's state, against its steps',", program.read(), exact(stepwise))
 
     path = program.path
-    row, step = trial.pick(trial.order[:1]), trial.step(0)
+    row = trial.pick(trial.order[:1])
+    step = trial.step(0)
     expected = reference_pass(plan, stepwise[0], row, step.first)
     expect("try_step", [program.try_step(row, step)], expected.loss)
     updated = reference_update(plan, stepwise, expected.gradient, step.scalars[0])

@@ -23,6 +23,7 @@ from nunn.plugins.selection import get_backend
 
 CHECKS = [*array_checks.CHECKS, *elementwise_checks.CHECKS, *program_checks.CHECKS]
 DTYPES = ("float32", "float64")
+MOST_PATHS = 4
 
 Subject = str | Mapping[str, Any] | ComputeBackend[Any]
 
@@ -73,6 +74,8 @@ def _run(check: Check, backend: Any, dtype: str, effort: int, *, shrink: bool = 
         problem = str(error) if isinstance(error, MismatchError) else traceback.format_exc(-4)
         return Result(check.area, dtype, "failed", len(paths), f"{latest}\n{problem}")
     ran = sorted({path for path in paths if path})
+    if len(ran) > MOST_PATHS:  # the default program gives a reason for each kind of plan
+        ran = sorted({path.partition(" (")[0] for path in ran})
     return Result(check.area, dtype, "passed", len(paths), "; ".join(ran))
 
 

@@ -24,14 +24,16 @@ class Chart:
     def __init__(self, xs: Any, ys: Any, x_label: str, *, logarithmic: bool = False) -> None:
         self.warp = np.log10 if logarithmic else np.asarray
         ys = self.warp(np.asarray(ys)[np.isfinite(ys)])
-        self.x_low, self.x_span = np.min(xs), np.ptp(xs) or 1
+        self.x_low = np.min(xs)
+        self.x_span = np.ptp(xs) or 1
         self.y_low = float(ys.min()) if len(ys) else 0.0
         self.y_span = float(ys.max(initial=self.y_low)) - self.y_low or 1.0
         self.parts = [
             f'<text x="{(WIDTH + LEFT) / 2}" y="{HEIGHT - 3}" text-anchor="middle">{x_label}</text>'
         ]
         for share in np.linspace(0, 1, 5):
-            level, y = self.y_low + share * self.y_span, self._y(share)
+            level = self.y_low + share * self.y_span
+            y = self._y(share)
             self.parts.append(f'<path d="M{LEFT} {y:.1f}H{WIDTH - MARGIN}" stroke="#e2e8f0"/>')
             self.parts.append(
                 f'<text x="{LEFT - 6}" y="{y + 4:.1f}" text-anchor="end">'
@@ -76,7 +78,8 @@ def _tick(value: float) -> str:
 
 def curves_svg(curves: Curves) -> str:
     """The curves by epoch, each thinned to a few hundred points."""
-    values, longest = np.concatenate(list(curves.values())), max(map(len, curves.values()))
+    values = np.concatenate(list(curves.values()))
+    longest = max(map(len, curves.values()))
     chart = Chart(
         np.array([1, max(longest, 2)]), values, "epoch", logarithmic=_is_logarithmic(curves)
     )

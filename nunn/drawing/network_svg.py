@@ -17,8 +17,11 @@ def network_svg(layers: list[DrawnLayer], activations: Sequence[Array] | None = 
     slots = [len(layer.shown) + bool(layer.hidden_count) for layer in layers]
     pitch = min(64, max(24, 300 // max(slots)))
     left, right = (48 + 7 * max(map(len, layer.labels)) for layer in (layers[0], layers[-1]))
-    width, height = left + GAP * (len(layers) - 1) + right, TOP + pitch * max(slots) + 6
-    lines, marks, places = [], [], []
+    width = left + GAP * (len(layers) - 1) + right
+    height = TOP + pitch * max(slots) + 6
+    lines = []
+    marks = []
+    places = []
 
     def text(x: float, y: float, words: str, anchor: str = "middle", size: int = 12) -> None:
         marks.append(

@@ -69,7 +69,10 @@ def sketch(
         shown = _ends(size, MOST_NEURONS, KEPT_AT_EACH_END)
         strengths = None
         if layers and layers[-1].depth == depth - 1:
-            part = weights[depth - 1][np.ix_(shown, layers[-1].shown)]
+            matrix, before = weights[depth - 1], layers[-1]
+            part = np.zeros((len(shown), len(before.shown)))
+            if matrix.shape[1] == before.size:  # unless a stage between them changes the width
+                part = matrix[np.ix_(shown, before.shown)]
             strengths = part / (np.abs(part).max() or 1)
         names = labels.get(depth) or []
         texts = [short(names[k]) if len(names) == size else "" for k in shown]

@@ -57,7 +57,8 @@ def class_numbers(labels: Array, classes: Sequence[Label] | None, outputs: int) 
     else:
         places = {label: place for place, label in enumerate(classes)}
         numbers = np.array([places.get(label, -1) for label in labels.tolist()])
-        wrong, known = numbers < 0, f"{list(classes)!r:.200}"
+        wrong = numbers < 0
+        known = f"{list(classes)!r:.200}"
     if wrong.any():
         row = int(wrong.argmax())
         raise DataError(

@@ -8,6 +8,8 @@ import numpy as np
 from nunn.backend import Array
 from nunn.examples.arrays import LazyRows, block_rows, to_host
 
+ROUNDING_ULPS = 8
+
 
 def center_and_scale(
     matrix: Array | LazyRows, weights: Array | None, dtype: np.dtype[Any]
@@ -26,7 +28,8 @@ def center_and_scale(
 
     # Measured from one of its own values, a constant column is exactly zero.
     heaviest = int(shares.argmax())
-    [origin] = to_host(matrix[heaviest : heaviest + 1]).astype(np.float64)
+    [row] = to_host(matrix[heaviest : heaviest + 1])
+    origin = row.astype(np.float64)
     center = origin.copy()
     reach = np.zeros_like(origin)
     for share, offsets in blocks(origin):
@@ -34,7 +37,11 @@ def center_and_scale(
         reach = np.maximum(reach, np.abs(offsets).max(axis=0, initial=0))
 
     info = np.finfo(dtype)
-    varies = reach > info.tiny / info.eps
+    given_eps = np.finfo(row.dtype if row.dtype.kind == "f" else np.float64).eps
+    # Shares that sum to 1 differ in their last bits, which are no spread to magnify.
+    varies = reach > np.maximum(
+        ROUNDING_ULPS * float(given_eps) * np.abs(origin), info.tiny / info.eps
+    )
     unit = np.where(varies, reach, 1)  # in which no square can overflow
     variance = sum(share @ (offsets / unit) ** 2 for share, offsets in blocks(center))
     scale = unit * np.sqrt(variance)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nunn.errors import ConfigError
 from nunn.extras import needs_extra
-from nunn.files import StrPath, replacing
+from nunn.files import StrPath, as_path, replacing
 from nunn.formats import c_header, cpp_writer
 from nunn.models.model import Model
 from nunn.models.snapshot import Snapshot
@@ -43,7 +43,7 @@ def export(model: Model | TableModel, path: StrPath) -> None:
     """Write ONNX (.onnx), a C99 header (.h) or C++ nuNN's MlpNN JSON (.json), by extension."""
     if not isinstance(model, Model | TableModel):
         raise ConfigError(f"export takes a model, not {model!r:.60}: open a file with nunn.load")
-    file = Path(path)
+    file = as_path(path)
     if file.suffix.lower() not in (".onnx", ".h", ".json"):
         raise ConfigError(f"cannot export to {path}: end the name with .onnx, .h or .json")
     if isinstance(model, Model):

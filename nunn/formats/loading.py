@@ -33,9 +33,7 @@ def _read(source: model_file.Source, backend: BackendChoice) -> Model | TableMod
         return TableModel.from_document(from_format_1(body) if version == 1 else body, backend)
     if str(kind) not in _NETWORKS:
         raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")
-    snapshot = from_document(body, str(kind))
-    if version == 1:
-        snapshot = from_noted_shape(snapshot)
+    snapshot = from_noted_shape(from_document(body, str(kind)))
     return _NETWORKS[snapshot.kind].from_snapshot(snapshot, backend)
 
 

@@ -70,7 +70,8 @@ class _Graph:
         return self.constant(numbers, TensorProto.INT64)
 
     def _operations(self, element: int) -> dict[str, Callable[..., str]]:
-        add, constant = self.add, partial(self.constant, element=element)
+        add = self.add
+        constant = partial(self.constant, element=element)
 
         def select(comparison: str, a: str, b: str, then: str, otherwise: str) -> str:
             return add("Where", add(comparison, a, b), then, otherwise)
@@ -120,7 +121,8 @@ class _Graph:
     def network(self, network: Network, x: str) -> str:
         for operation in network.exported():
             if isinstance(operation, Affine):
-                weights, bias = self.constant(operation.weights.T), self.constant(operation.bias)
+                weights = self.constant(operation.weights.T)
+                bias = self.constant(operation.bias)
                 x = self.add("Gemm", x, weights, bias)
             elif isinstance(operation, Elementwise):
                 x = self.elementwise(operation, x)
@@ -199,7 +201,8 @@ def table_graph(schema: Schema, networks: Sequence[Sequence[Network]]) -> bytes:
     for column in schema.columns:
         element = STRING if column.kind == "category" else DOUBLE
         inputs[column.name] = helper.make_tensor_value_info(column.name, element, ["rows"])
-    graph, encoder = _Graph(inputs), schema.encoder
+    graph = _Graph(inputs)
+    encoder = schema.encoder
     values = graph.add("Concat", *map(graph.value_of, schema.columns), axis=1)
     scaled = graph.formula(SCALED.formula, [values], [encoder.centers, encoder.scales], DOUBLE)
     x = graph.features(encoder, values, scaled)

@@ -46,7 +46,8 @@ def _parse(stream: Any) -> Array:
     header = stream.read(4 * magic[3])
     if len(header) < 4 * magic[3]:
         raise DataError("it is cut short inside its header")
-    shape, dtype = np.frombuffer(header, ">u4").tolist(), np.dtype(_TYPES[magic[2]])
+    shape = np.frombuffer(header, ">u4").tolist()
+    dtype = np.dtype(_TYPES[magic[2]])
     size = math.prod(shape) * dtype.itemsize
     if size == 0:
         raise DataError(f"it is empty: its header gives the shape {shape}")

@@ -30,7 +30,8 @@ def _is_right(name: str, content: bytes) -> bool:
 
 
 def _download(name: str, note: Callable[[str], object]) -> bytes:
-    own, problems = os.environ.get("NUNN_MNIST_URL"), []
+    own = os.environ.get("NUNN_MNIST_URL")
+    problems = []
     for url in (f"{mirror.rstrip('/')}/{name}" for mirror in ([own] if own else MIRRORS)):
         note(f"Downloading {url}")
         try:

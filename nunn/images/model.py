@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from pydantic import PositiveInt
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
-from nunn.examples.arrays import LazyRows
+from nunn.examples.arrays import LazyRows, as_array, to_host
 from nunn.examples.labels import class_numbers
-from nunn.images.pixels import Pixels
+from nunn.images.pixels import Pixels, WholeNumbers
 from nunn.models.definition import Definition
 from nunn.models.fixed import Fixed
 from nunn.models.matrix import MlpMatrixNN
@@ -20,7 +19,7 @@ from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.models.snapshot import Document, Snapshot
 from nunn.plugins.selection import BackendChoice
-from nunn.settings import Settings
+from nunn.settings import Settings, keywords_of, passes_keywords
 
 
 class _Shape(Settings):
@@ -28,26 +27,30 @@ class _Shape(Settings):
 
 
 class ImageModel(MlpMatrixNN):
-    """Beside rows of pixels from 0 to 1, it takes one image or a stack, of such pixels or bytes."""
+    """It takes flat rows, one image or a stack: of pixels from 0 to 1, or of whole bytes."""
 
     image_shape = Fixed[tuple[int, ...]]("_image_shape")
 
-    def __init__(self, topology: Iterable[Any], *, image_shape: Any, **settings: Any) -> None:
+    @passes_keywords(keywords_of(MlpMatrixNN.__init__))
+    def __init__(
+        self, topology: Iterable[Any], *, image_shape: Any = None, **settings: Any
+    ) -> None:
         super().__init__(topology, **settings)
         self._image_shape = _Shape(image_shape=image_shape).image_shape
         if math.prod(self._image_shape) != self.inputs:
             raise ConfigError(f"images of shape {image_shape} do not give {self.inputs} inputs")
 
     def read_inputs(self, x: object) -> tuple[Array | LazyRows, bool]:
-        if not isinstance(x, np.ndarray):
+        if isinstance(x, LazyRows):
             return super().read_inputs(x)
-        is_one = x.shape in (self._image_shape, (self.inputs,))
-        is_shaped = len(self._image_shape) > 1 and self._image_shape in (x.shape, x.shape[1:])
-        rows, _ = super().read_inputs(x.reshape(-1, self.inputs) if is_shaped else x)
-        # A flat row of 0 and 1 may be a drawing in black and white that is scaled already.
-        if x.dtype == np.uint8 and (is_shaped or x.max() > 1):
-            rows = Pixels(rows[:], self.dtype).ready()
-        return rows, is_one
+        given = as_array(x, "x", self._adopt)
+        is_one_image = given.shape == self._image_shape
+        if is_one_image or given.shape[1:] == self._image_shape:
+            given = given.reshape(-1, self.inputs)
+        rows, is_row = super().read_inputs(given)
+        if given.dtype.kind in "iu":
+            rows = WholeNumbers(to_host(rows))
+        return rows, is_row or is_one_image
 
     def _options(self) -> Document:
         return super()._options() | {"image_shape": list(self._image_shape)}

@@ -21,3 +21,19 @@ class Pixels(LazyRows):
 
     def ready(self) -> "Array | Pixels":
         return self[:] if self.rows.size * np.dtype(self.dtype).itemsize <= EXPAND_BYTES else self
+
+
+def bytes_to_shares(rows: Array) -> Array:
+    """A row with a value over 1 holds bytes, and is divided by 255. Any other is left as it is."""
+    return np.asarray(rows / np.where(rows.max(axis=1, keepdims=True) > 1, 255, 1))
+
+
+class WholeNumbers(LazyRows):
+    """Rows of bytes, or of a drawing in 0 and 1."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+        self.shape = rows.shape[0], rows.shape[1]
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return bytes_to_shares(self.rows[rows])

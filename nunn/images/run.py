@@ -91,7 +91,7 @@ class ImageRun(Run[ImageModel]):
         definition = recipe.definition(pixels[0].size, layers, OPTIMIZER, classes)
         refuse_oversized([definition], "use smaller layers")
         model = ImageModel(**recipe.arguments(definition), image_shape=pixels.shape[1:])
-        model.notes["image_shape"] = list(model.image_shape)
+        model.notes["image_shape"] = list(model.image_shape)  # as the file format documents
         return model
 
     def _training(self) -> Split:

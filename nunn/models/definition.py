@@ -18,7 +18,7 @@ from nunn.formulas import Activation, Loss, Optimizer
 from nunn.formulas.activations import Linear, Sigmoid, Softmax
 from nunn.limits import MAX_PARAMETERS
 from nunn.models.layers import Layer, read_dtype, read_topology, read_weight_range, stages_of
-from nunn.network.chain import Chain, Place
+from nunn.network.chain import Chain, ParameterPlace
 from nunn.network.dense import Dense
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.stage import Stage
@@ -97,6 +97,10 @@ class Definition:
         outputs_fit = not outputs or (self.is_linear and len(outputs.center) == self.sizes[-1])
         if not (self.standardize and len(inputs.center) == self.inputs and outputs_fit):
             raise ConfigError("its scaling does not fit its layers")
+        info = np.finfo(self.dtype)
+        for center, scale in (each.vectors() for each in (inputs, outputs) if each):
+            if scale.min() < info.tiny or max(scale.max(), np.abs(center).max()) > info.max:
+                raise ConfigError(f"its scaling is beyond what {self.dtype} holds")
 
     def changed(self, **changes: Any) -> Self:
         """A copy with some parts replaced."""
@@ -164,7 +168,7 @@ class Definition:
             stages.append(self.scalings.outputs)
         return Chain(self.inputs, tuple(stages))
 
-    def places_by_item(self) -> list[list[Place]]:
+    def places_by_item(self) -> list[list[ParameterPlace]]:
         """For each item of the topology, where its parameters lie."""
         by_stage = zip(self.chain.stages, self.chain.places, strict=True)
         return [

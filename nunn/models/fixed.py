@@ -13,7 +13,7 @@ class Fixed(Generic[Value]):
 
     def __init__(self, path: str, remedy: str = "") -> None:
         self._get = attrgetter(path)
-        self._remedy = remedy or "make a new model, and give it this one's weights by set_weights"
+        self._remedy = remedy or "make a new model, and give it this one's weights by copy_from"
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name

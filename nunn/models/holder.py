@@ -6,7 +6,6 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import copy
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import ArrayLike
 from nunn.backend import Plan, Program
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import DrawnLayer, sketch
-from nunn.errors import ConfigError
+from nunn.errors import ConfigError, FixedSettingError
 from nunn.examples.arrays import fill_weights
 from nunn.examples.labels import Label, read_classes
 from nunn.formulas import Loss, Optimizer
@@ -25,13 +24,13 @@ from nunn.models.fixed import Fixed
 from nunn.models.layers import Layer
 from nunn.models.saved_network import from_document, to_document
 from nunn.models.snapshot import Document, Snapshot
-from nunn.models.standardizing import split_off_origin
+from nunn.models.standardizing import split_off_origins
 from nunn.network.chain import Weights
 from nunn.network.network import Network
-from nunn.network.stage import Stage
+from nunn.network.stage import Stage, register_stage
 from nunn.plugins.registry import register, resolve
 from nunn.plugins.selection import BackendChoice
-from nunn.settings import checks_keywords
+from nunn.settings import checks_keywords, likely_name, require_type
 from nunn.training.stepper import Stepper
 
 
@@ -85,10 +84,10 @@ class NetworkHolder(ABC):
                 "the optimizer and the scaling cannot change during fit: set learning_rate, "
                 "or stop from the callback and call fit again"
             )
-        plan, origin = split_off_origin(definition.plan())
+        plan, origins = split_off_origins(definition.plan())
         self._program = self._compile(plan, definition)
         self._stepper = Stepper(self._program, definition.optimizer)
-        self._origin = origin
+        self._origins = origins
         self._definition = definition
 
     def renew_lock(self) -> None:
@@ -113,6 +112,8 @@ class NetworkHolder(ABC):
         """Go on from a snapshot of a model with the same layers. The notes stay as they are."""
         with self._lock:
             definition = snapshot.definition
+            if definition.sizes != self.sizes:
+                raise ConfigError(f"the snapshot has other layers: {definition.describe_layers()}")
             if definition.changed(classes=self.classes) != self._definition:
                 self._start(definition)
             self._definition = definition
@@ -177,9 +178,8 @@ class NetworkHolder(ABC):
     @checks_keywords
     def copy_from(self, other: "NetworkHolder", share: float = 1.0) -> None:
         """θ ← (1 − share)·θ + share·other's. The optimizer's state is kept."""
-        if not isinstance(other, NetworkHolder):
-            raise ConfigError(f"copy_from takes another network, not {other!r:.60}")
-        if not (isinstance(share, Real) and 0 <= share <= 1):
+        require_type("other", other, NetworkHolder, "another network")
+        if not (isinstance(share, int | float | np.number) and 0 <= share <= 1):
             raise ConfigError(f"share must be a number from 0 to 1, not {share!r:.60}")
         theirs = other.snapshot()  # first, so that two models never wait for each other
         with self._lock:
@@ -202,6 +202,17 @@ class NetworkHolder(ABC):
         """What a drawing shows of it."""
         return sketch(self.network(), None, self.classes)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        """A slip such as `net.lr = 0.1` must not pass for a setting. Subclasses are left alone."""
+        is_new = not (name.startswith("_") or hasattr(type(self), name))
+        if is_new and type(self).__name__ == self.kind():
+            settings = ["learning_rate", "optimizer", "clip_norm", "standardize"]
+            if likely := likely_name(name, settings, closeness=0.85):
+                raise FixedSettingError(
+                    f"a model has no setting '{name}'. Did you mean '{likely}'?"
+                )
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._definition.describe_layers()}; {self.loss.name}>"
 
@@ -220,7 +231,9 @@ def _unpickle(
     kind: type[NetworkHolder], document: Document, backend: BackendChoice, classes: list[type]
 ) -> NetworkHolder:
     for each in classes:
-        if not issubclass(each, Stage):  # a stage is known from its definition on
+        if issubclass(each, Stage):
+            register_stage(each)
+        else:
             register(each)
     return kind.from_snapshot(from_document(document), backend)
 

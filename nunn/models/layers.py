@@ -13,7 +13,7 @@ from nunn.formulas.activations import Softmax
 from nunn.limits import MAX_LAYER_SIZE, MAX_LAYERS
 from nunn.network.chain import layer_stages
 from nunn.network.dropout import Dropout
-from nunn.network.stage import Stage
+from nunn.network.stage import Stage, own_stage
 from nunn.plugins.registry import resolve
 from nunn.settings import Settings, whole_number
 
@@ -56,12 +56,17 @@ def stages_of(topology: Sequence[Layer | Stage], seed: int) -> list[Stage]:
 def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Layer | Stage, ...]]:
     """The input size and the rest of a list such as `[784, Layer(300, "relu"), 10]`."""
     given = list(topology) if isinstance(topology, Iterable) else []
-    if not 2 <= len(given) <= MAX_LAYERS + 1 or isinstance(given[-1], Stage):
+    if not 2 <= len(given) <= MAX_LAYERS + 1:
         raise ConfigError(
             f"give the input size and then 1 to {MAX_LAYERS} layers, as in [2, Layer(4, 'tanh'), 1]"
         )
     inputs = whole_number("the input size", given[0], 1, MAX_LAYER_SIZE)
     items = tuple(item if isinstance(item, Layer | Stage) else Layer(item) for item in given[1:])
+    for item in items:
+        if isinstance(item, Stage) and own_stage(getattr(item, "name", "")) is not type(item):
+            raise ConfigError(f"the stage {type(item).__name__} needs a `name` of its own")
+    if isinstance(items[-1], Stage):
+        raise ConfigError("a topology ends with a layer, whose outputs the loss reads")
     *hidden, output = (item for item in items if isinstance(item, Layer))
     if any(isinstance(layer.activation, Softmax) for layer in hidden):
         raise ConfigError("softmax is for the output layer only: use relu or tanh before it")
@@ -88,6 +93,7 @@ def read_weight_range(weight_range: Any) -> tuple[float, float] | None:
 def read_dtype(dtype: DTypeLike) -> str:
     """The name of a supported dtype."""
     for name in ("float32", "float64"):
-        if dtype in (name, np.dtype(name).type) or dtype is np.dtype(name):
+        is_named = isinstance(dtype, str) and dtype == name
+        if is_named or dtype is np.dtype(name).type or dtype is np.dtype(name):
             return name
     raise ConfigError(f"dtype must be 'float32' or 'float64', not {dtype!r:.60}")

@@ -16,7 +16,7 @@ from nunn.examples.arrays import LazyRows
 from nunn.examples.dataset import Dataset, blocks
 from nunn.examples.labels import as_labels, predicted_numbers
 from nunn.models.holder import NetworkHolder
-from nunn.models.standardizing import FromOrigin, fix_scalings
+from nunn.models.standardizing import Origins, fix_scalings, from_origin
 from nunn.network.chain import Weights
 from nunn.settings import checks_keywords, refuse_unknown, whole_number
 from nunn.training.history import History
@@ -96,7 +96,7 @@ class Model(NetworkHolder):
             with self._learning_from(dataset):
                 return self._stepper.step(self._for_program(dataset))
 
-    def predict(self, x: Inputs, *, layer: int | None = None, **unknown: Never) -> Array:
+    def predict(self, x: Inputs = (), *, layer: int | None = None, **unknown: Never) -> Array:
         """The outputs: [rows, outputs], or one row for one row.
 
         With `layer`, they are that layer's. The first hidden one is 0, and the last is also -1.
@@ -104,7 +104,7 @@ class Model(NetworkHolder):
         if unknown:  # `checks_keywords` would add a tenth to the time of one row
             refuse_unknown(unknown, ["x", "layer"], "predict")
         with self._lock:
-            if layer is None and type(x) is np.ndarray and self._origin is None:
+            if layer is None and type(x) is np.ndarray and self._origins is None:
                 plan = self._program.plan
                 if x.shape == (plan.inputs,) and x.dtype is plan.dtype:
                     try:
@@ -158,11 +158,10 @@ class Model(NetworkHolder):
         """A user's array that is on the model's device already, or else None."""
         return None
 
-    def _from_origin(self, rows: Array | LazyRows) -> Array | LazyRows:
-        return rows if self._origin is None else FromOrigin(rows, self._origin)
-
     def _for_program(self, dataset: Dataset) -> Dataset:
-        dataset.x = self._from_origin(dataset.x)
+        if self._origins:
+            dataset.x = from_origin(dataset.x, self._origins.inputs)
+            dataset.y = from_origin(dataset.y, self._origins.outputs)
         return dataset
 
     def _finite_examples(self, x: object, y: object, weights: object = None) -> Dataset:
@@ -180,14 +179,16 @@ class Model(NetworkHolder):
 
     def _outputs(self, rows: Array | LazyRows) -> Array:
         plan = self._program.plan
-        inputs = self._from_origin(rows)
+        origins = self._origins or Origins(None, None)
+        inputs = from_origin(rows, origins.inputs)
         converted = (arrays.convert(inputs[block], plan.dtype) for block in blocks(plan, inputs))
         try:
             parts = [self._program.predict(block) for block in converted]
         except NotFiniteError:
             arrays.refuse_not_finite(rows, "x", plan.dtype)
             raise
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        outputs = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return outputs if origins.outputs is None else arrays.to_host(outputs) + origins.outputs
 
     def _layer_outputs(self, rows: Array | LazyRows, layer: int) -> Array:
         count = len(self.layers)

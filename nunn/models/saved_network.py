@@ -15,8 +15,8 @@ from nunn.models.definition import Definition, Scalings
 from nunn.models.layers import Layer
 from nunn.models.model_file import checked_notes
 from nunn.models.snapshot import Document, Snapshot
-from nunn.network.chain import Place
-from nunn.network.stage import STAGES, Stage
+from nunn.network.chain import ParameterPlace
+from nunn.network.stage import Stage, own_stage
 from nunn.plugins.registry import CORE, SCRIPT, registry
 from nunn.settings import Settings, name_and_options
 
@@ -49,9 +49,9 @@ class SavedStage(Settings):
 
     def item(self) -> Stage:
         name, settings = name_and_options(self.stage)
-        if name not in STAGES:
+        if (kind := own_stage(name)) is None:
             raise ModelFileError(f"it needs the stage '{name}': import the module that defines it")
-        return STAGES[name](**settings)
+        return kind(**settings)
 
     def arrays(self) -> list[Texts]:
         return self.parameters
@@ -90,11 +90,10 @@ def _text_length(count: int, dtype: str) -> int:
 def file_bytes(definition: Definition) -> int:
     """About how much of a file a network takes, and rather more than less."""
     slots, count = definition.state_shape
-    scaling = 2 * BYTES_A_NUMBER * (definition.inputs + definition.sizes[-1])
-    words = BYTES_A_LAYER * (1 + len(definition.topology)) + (
-        scaling if definition.standardize else 0
-    )
-    return slots * _text_length(count, definition.dtype) + words
+    json_bytes = BYTES_A_LAYER * (1 + len(definition.topology))
+    if definition.standardize:
+        json_bytes += 2 * BYTES_A_NUMBER * (definition.inputs + definition.sizes[-1])
+    return slots * _text_length(count, definition.dtype) + json_bytes
 
 
 def to_document(snapshot: Snapshot) -> Document:
@@ -158,7 +157,7 @@ def _saved_topology(snapshot: Snapshot) -> Iterator[Document]:
 
 def _state(definition: Definition, arrays_by_item: list[list[Texts]]) -> Array:
     slots, _ = definition.state_shape
-    found: list[tuple[Place, Texts]] = []
+    found: list[tuple[ParameterPlace, Texts]] = []
     by_item = zip(definition.places_by_item(), arrays_by_item, strict=True)
     for number, (places, arrays) in enumerate(by_item, 1):
         if len(arrays) != len(places):

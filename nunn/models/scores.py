@@ -57,7 +57,8 @@ def classification_scores(
 
 def regression_scores(actual: Array, predicted: Array) -> dict[str, Any]:
     """RMSE, MAE and R², in the target's own units. R² is None for a constant target."""
-    errors, spread = predicted - actual, float(np.var(actual))
+    errors = predicted - actual
+    spread = float(np.var(actual))
     squared = float(np.mean(errors**2))
     return {
         "rows": len(actual),

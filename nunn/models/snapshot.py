@@ -42,8 +42,13 @@ class Snapshot:
     def moved_toward(self, other: "Snapshot", share: float) -> "Snapshot":
         """With the parameters (1 − share)·own + share·other's, and its own moments."""
         definition = _definition_for_copy(self.definition, other.definition, share)
+        if share == 0:
+            return self
+        mixed = (1 - share) * self.state[0].astype(float) + share * other.state[0].astype(float)
+        if np.abs(mixed).max() > np.finfo(self.state.dtype).max:
+            raise ConfigError(f"the other network's weights are too large for {self.state.dtype}")
         state = self.state.copy()
-        state[0] = (1 - share) * state[0].astype(float) + share * other.state[0].astype(float)
+        state[0] = mixed
         return replace(self, definition=definition, state=state)
 
 
@@ -66,7 +71,7 @@ def _definition_for_copy(own: Definition, other: Definition, share: float) -> De
         raise ConfigError("copy_from needs `standardize` on both networks, or on neither")
     if own.scalings and own.scalings != other.scalings and share < 1:
         raise ConfigError(
-            "the two networks were standardized on different data, so their weights cannot be "
-            "mixed: copy with share=1 first"
+            "the two networks were standardized on different data, or one not yet, so their "
+            "weights cannot be mixed: copy with share=1 first"
         )
     return own.changed(classes=own.classes or other.classes, scalings=other.scalings)

@@ -1,7 +1,7 @@
 """`standardize`: fixing the scalings from the first examples, and keeping far columns exact."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nunn.examples.arrays import LazyRows, to_host
 from nunn.examples.dataset import Dataset
 from nunn.examples.statistics import center_and_scale
 from nunn.models.definition import Definition, Scalings
-from nunn.network.scaling import InputScaling, OutputScaling
+from nunn.network.scaling import InputScaling, OutputScaling, Scaling
 
 FAR = 1024  # spreads from zero. Beyond this, float32 holds a column to under four digits.
 
@@ -40,20 +40,42 @@ def _is_far(center: Array, scale: Array) -> Array:
     return np.abs(center) / FAR > scale
 
 
-def split_off_origin(plan: Plan) -> tuple[Plan, Array | None]:
+class Origins(NamedTuple):
+    """What the host subtracts from the inputs and the targets, and adds to the outputs."""
+
+    inputs: Array | None
+    outputs: Array | None
+
+
+def split_off_origins(plan: Plan) -> tuple[Plan, Origins | None]:
     """A column such as a Unix time would lose its digits on the way to float32, before a program
-    could scale it. So its centre moves from the plan to an origin, which the host subtracts."""
+    could scale it. So its centre moves from the plan to an origin, which stays in float64."""
     if plan.input_scaling is None or plan.dtype != np.float32:
         return plan, None
-    center, scale = plan.input_scaling.vectors()
+    stages = list(plan.stages)
+    stages[0], inputs = _without_far_centers(plan.input_scaling)
+    outputs = None
+    if plan.output_scaling:
+        stages[-1], outputs = _without_far_centers(plan.output_scaling)
+    if inputs is None and outputs is None:
+        return plan, None
+    return replace(plan, stages=tuple(stages)), Origins(inputs, outputs)
+
+
+def _without_far_centers(scaling: Scaling) -> tuple[Scaling, Array | None]:
+    center, scale = scaling.vectors()
     origin = np.where(_is_far(center, scale), center, 0)
     if not origin.any():
-        return plan, None
-    rest = InputScaling(center=(center - origin).tolist(), scale=scale.tolist())
-    return replace(plan, stages=(rest, *plan.stages[1:])), origin
+        return scaling, None
+    return type(scaling)(center=(center - origin).tolist(), scale=scale.tolist()), origin
 
 
-class FromOrigin(LazyRows):
+def from_origin(rows: Array | LazyRows, origin: Array | None) -> Array | LazyRows:
+    """The rows as a program is to see them."""
+    return rows if origin is None else _FromOrigin(rows, origin)
+
+
+class _FromOrigin(LazyRows):
     """Rows less an origin, taken in float64."""
 
     def __init__(self, rows: Array | LazyRows, origin: Array) -> None:

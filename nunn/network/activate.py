@@ -16,6 +16,7 @@ class Activate(Stage):
     """a = f(z), for each unit on its own."""
 
     name = "activation"
+    is_built_in = True
 
     activation: Activation
     formula: SkipValidation[Formula]  # z -> a

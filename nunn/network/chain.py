@@ -19,7 +19,7 @@ Weights = list[tuple[Array, ...]]
 """The parameters of each stage that has any. A layer's are (W [outputs, inputs], b [outputs])."""
 
 
-class Place(NamedTuple):
+class ParameterPlace(NamedTuple):
     """Where a parameter starts in a row."""
 
     parameter: Parameter
@@ -68,14 +68,14 @@ class Chain:
         return sum(math.prod(each.shape) for each in self._all_parameters())
 
     @cached_property
-    def places(self) -> list[list[Place]]:
+    def places(self) -> list[list[ParameterPlace]]:
         """For each stage, the place of each of its parameters."""
         next_offset = {True: 0, False: self.weight_count}  # by `is_weight`
-        places: list[list[Place]] = []
+        places: list[list[ParameterPlace]] = []
         for parameters in self._parameters_by_stage():
             places.append([])
             for parameter in parameters:
-                places[-1].append(Place(parameter, next_offset[parameter.is_weight]))
+                places[-1].append(ParameterPlace(parameter, next_offset[parameter.is_weight]))
                 next_offset[parameter.is_weight] += math.prod(parameter.shape)
         return places
 
@@ -83,7 +83,7 @@ class Chain:
         """Views of the parameters in a row: for a dense chain, each layer's (W, b)."""
         return [tuple(place.view(row) for place in places) for places in self.places if places]
 
-    def links(self, matrix_at: Callable[[Place], Matrix]) -> list[Link]:
+    def links(self, matrix_at: Callable[[ParameterPlace], Matrix]) -> list[Link]:
         """Each stage, with the matrix that `matrix_at` gives for each of its parameters."""
         pairs = zip(self.stages, self.places, strict=True)
         return [Link(stage, list(map(matrix_at, places))) for stage, places in pairs]

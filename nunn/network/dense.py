@@ -13,6 +13,7 @@ class Dense(Stage):
     """z = x Wᵀ + b."""
 
     name = "dense"
+    is_built_in = True
 
     size: int
     initialization: str = "glorot"

@@ -21,6 +21,7 @@ class Dropout(Stage):
     """In a training step, zeroes a share `rate` of its inputs and raises the rest to make up."""
 
     name = "dropout"
+    is_built_in = True
     is_random = True
 
     rate: float

@@ -18,6 +18,7 @@ FROM_STANDARD = trace(lambda x, center, scale: x * scale + center, 3)
 class Scaling(Stage):
     """A centre and a scale for each column."""
 
+    is_built_in = True
     formula: ClassVar[Formula]  # (x, center, scale) -> its output
 
     center: tuple[float, ...]

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from nunn.errors import ConfigError, PluginError
 from nunn.formulas.kinds import Named
 from nunn.network.algebra import Algebra, Array, Matrix
 from nunn.network.exported import Exported
 
-STAGES: dict[str, type["Stage"]] = {}
-"""Every stage that has been defined, by the name under which a model file holds it."""
+_STAGES: dict[str, type["Stage"]] = {}  # by the name under which a model file holds each
 
 
 class Parameter(NamedTuple):
@@ -31,11 +31,12 @@ class Stage(Named):
 
     kind = "stage"
     is_random: ClassVar[bool] = False  # such a stage has no parameters, and runs in training only
+    is_built_in: ClassVar[bool] = False  # made from a layer or a setting, and known to programs
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         if "name" in vars(cls):
-            STAGES[cls.name] = cls
+            register_stage(cls)
 
     def outputs(self, inputs: int) -> int:
         """The width of its output."""
@@ -70,6 +71,21 @@ class Stage(Named):
         """∂loss/∂parameter, for each parameter."""
         return []
 
-    @abstractmethod
     def export(self, parameters: Sequence[Array]) -> list[Exported]:
         """Its export rule: `forward`, as operations that every format can write."""
+        raise ConfigError(
+            f"the stage '{self.name}' has no export rule: keep the model file instead"
+        )
+
+
+def register_stage(kind: type[Stage]) -> None:
+    """Programs and files know a stage by its name alone, so a built-in one's cannot be taken."""
+    if kind.name in _STAGES and _STAGES[kind.name].is_built_in:
+        raise PluginError(f"the stage name '{kind.name}' is nunn's own: choose another")
+    _STAGES[kind.name] = kind
+
+
+def own_stage(name: str) -> type[Stage] | None:
+    """The stage of this name, if there is one that may stand in a topology on its own."""
+    kind = _STAGES.get(name)
+    return None if kind is None or kind.is_built_in else kind

@@ -10,6 +10,7 @@ import numpy as np
 from nunn.drawing.curves import curves_svg
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import colours, sketch
+from nunn.errors import ConfigError
 from nunn.examples.arrays import to_host
 from nunn.images.model import ImageModel
 from nunn.models.model import Model
@@ -46,6 +47,8 @@ class LiveView:
     def __init__(
         self, x: Any, *, port: int = 0, pause: float = 0, open_browser: bool = True
     ) -> None:
+        if not (isinstance(pause, int | float | np.number) and 0 <= pause < np.inf):
+            raise ConfigError(f"pause must be a number of seconds, not {pause!r:.60}")
         self._x = x
         self._pause = pause
         self._latest: tuple[Model, History] | None = None

@@ -36,7 +36,7 @@ def page(title: str, subtitle: str, body: str, script: str | None = None) -> str
 
 def card(title: str, body: str, *, wide: bool = False) -> str:
     """A titled box around some HTML."""
-    return f'<section class="{"wide" * wide}"><h2>{escape(title)}</h2>{body}</section>'
+    return f'<section class="{"wide" if wide else ""}"><h2>{escape(title)}</h2>{body}</section>'
 
 
 def picture(pixels: Array) -> str:

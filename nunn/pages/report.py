@@ -35,9 +35,9 @@ def _confusion(outcome: Outcome, labels: list[str]) -> str:
             rows[-1].append(
                 f'<td style="background:rgb({rgb} / {shade:.2f})">{counts[i, j] or "·"}</td>'
             )
-    part = f" These are the {len(shown)} most mistaken of {len(labels)} classes." * (
-        len(shown) < len(labels)
-    )
+    part = ""
+    if len(shown) < len(labels):
+        part = f" These are the {len(shown)} most mistaken of {len(labels)} classes."
     return (
         f"{_table(rows)}<small>Rows are the actual classes, "
         f"and columns the predicted ones.{part}</small>"
@@ -68,7 +68,8 @@ def _mistakes(outcome: Outcome, labels: list[str]) -> str:
 def _scatter(outcome: Outcome) -> str:
     assert outcome.actual is not None
     both = np.concatenate([outcome.actual, outcome.predicted])
-    ends, step = np.array([both.min(), both.max()]), -(-len(outcome.actual) // MOST_POINTS)
+    ends = np.array([both.min(), both.max()])
+    step = -(-len(outcome.actual) // MOST_POINTS)
     chart = Chart(ends, ends, "actual")
     chart.draw(ends, ends, 'stroke="#94a3b8" stroke-dasharray="4 4"')
     dots = 'stroke="#e2328c" stroke-opacity=".55" stroke-width="3"'

@@ -24,7 +24,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self) -> None:
         # Another site can point its own name at 127.0.0.1, or post here from its page.
         own = [f"{name}:{self.server.server_port}" for name in ("127.0.0.1", "localhost")]
-        host, length = self.headers["Host"], self.headers.get("Content-Length", "0")
+        host = self.headers["Host"]
+        length = self.headers.get("Content-Length", "0")
         if host not in own or self.headers.get("Origin") not in (None, f"http://{host}"):
             return self.send_error(HTTPStatus.FORBIDDEN)
         if not length.isdecimal() or len(length) > 9 or int(length) > MAX_REQUEST_BYTES:

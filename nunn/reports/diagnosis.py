@@ -14,7 +14,7 @@ from nunn.formulas.losses import CrossEntropy
 from nunn.models.model import Model
 from nunn.network.algebra import HOST
 from nunn.network.scaling import TO_STANDARD, Scaling
-from nunn.settings import checks_keywords
+from nunn.settings import checks_keywords, require_type
 from nunn.training.history import History
 
 SAMPLE_ROWS = 1000
@@ -45,7 +45,8 @@ class Diagnosis:
 
 def _cost_of_knowing_nothing(model: Model, y: Array) -> float:
     """The loss of always answering the mean target: the yardstick for all other losses."""
-    loss, mean = model.loss, y.mean(axis=0, dtype=np.float64)
+    loss = model.loss
+    mean = y.mean(axis=0, dtype=np.float64)
     value = loss.value
     if isinstance(loss, CrossEntropy):
         mean = np.clip(mean, 1e-9, 1 - 1e-9)
@@ -57,14 +58,18 @@ def _cost_of_knowing_nothing(model: Model, y: Array) -> float:
 
 
 def _verdict(history: History, yardstick: float) -> Finding:
-    loss, held = np.array(history.loss), np.array(history.validation_loss)
+    loss = np.array(history.loss)
+    held = np.array(history.validation_loss)
     if len(loss) < 3:
         return Finding(
             "too short to judge",
             f"the run has {len(loss)} of the 3 epochs needed",
             "Train for longer",
         )
-    first, last, lowest, late = loss[0], loss[-1], loss.min(), loss[len(loss) // 2 - 1 :]
+    first = loss[0]
+    last = loss[-1]
+    lowest = loss.min()
+    late = loss[len(loss) // 2 - 1 :]
     rises = np.maximum(np.diff(late), 0).mean()
     if last - lowest > 0.2 * max(yardstick, lowest) or rises > 0.025 * yardstick:
         evidence = (
@@ -168,6 +173,8 @@ def _in_standard_units(scaling: Scaling | None, values: Array) -> Array:
 @checks_keywords
 def diagnose(model: Model, history: History, x: Any, y: Any) -> Diagnosis:
     """Read a run, given its training examples. Only a sample of them is used."""
+    require_type("model", model, Model, "one network")
+    require_type("history", history, History, "what fit returned")
     dataset = model.examples(x, y)
     sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS])
     x = to_host(dataset.x[sample]).astype(np.float64)

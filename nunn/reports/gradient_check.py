@@ -10,7 +10,7 @@ from nunn.backend import Array
 from nunn.formulas.optimizers import Sgd
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
-from nunn.settings import checks_keywords
+from nunn.settings import checks_keywords, require_type
 from nunn.training.numerical import GradientMethod
 
 SAMPLE = 200  # of a larger layer's weights, and of its biases
@@ -37,6 +37,7 @@ def check_gradients(
     net: Model, x: ArrayLike, y: ArrayLike, method: object = "central"
 ) -> list[Disagreement]:
     """Compare `net.gradients` with differences of the cost, which are always taken in float64."""
+    require_type("net", net, Model, "one network")
     differences = GradientMethod.of(method)
     found = net.gradients(x, y)
     twin = _float64_twin(net)

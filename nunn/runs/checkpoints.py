@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from nunn.errors import ConfigError, MissingFileError, ModelFileError
 from nunn.models import model_file
 from nunn.models.model import Callback
@@ -69,8 +71,9 @@ class Checkpoints:
             if not self._path(member).exists():
                 continue
             snapshot, identity, history = _read(self._path(member))
-            if other := [key for key, value in self.identity.items() if identity.get(key) != value]:
-                changed = other
+            differing = [key for key, value in self.identity.items() if identity.get(key) != value]
+            if differing:
+                changed = differing
                 continue
             member.net.restore(snapshot)
             histories[member.name] = history
@@ -90,7 +93,10 @@ def _read(path: Path) -> tuple[Snapshot, dict[str, Any], History]:
         _, _, body = model_file.split_header(model_file.parse_json(model_file.read_content(path)))
         snapshot = from_document(body)
         saved = snapshot.notes["checkpoint"]
-        return snapshot, dict(saved["run"]), History(**saved["history"])
+        history = TypeAdapter(History).validate_python(saved["history"])
+        if not (history.best_epoch or 1) <= len(history.loss):
+            raise ValueError("its history is cut short")
+        return snapshot, dict(saved["run"]), history
     except (KeyError, TypeError, ValueError):
         raise ModelFileError(
             f"{path} is not a whole checkpoint: delete it, or run without --resume"

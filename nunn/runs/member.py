@@ -52,7 +52,7 @@ class Member:
             x,
             y,
             sample_weight=weights,
-            validation=self.validation and self.validation().ready(),
+            validation=self.validation().ready() if self.validation else None,
             callbacks=callbacks,
             resume=resume,
             progress=progress,

@@ -17,7 +17,7 @@ from nunn.runs.checkpoints import Checkpoints
 from nunn.runs.member import Member
 from nunn.training.history import History
 
-Trainee = TypeVar("Trainee")
+ModelType = TypeVar("ModelType")
 
 
 class Scored(NamedTuple):
@@ -68,10 +68,10 @@ class Trainer:
         return member.net, history
 
 
-class Run(ABC, Generic[Trainee]):
+class Run(ABC, Generic[ModelType]):
     """Where a model has several networks, the first stands for them in curves and findings."""
 
-    model: Trainee
+    model: ModelType
     members: list[Member]
     histories: list[History]  # of each member, once it is trained
 
@@ -110,7 +110,7 @@ class Run(ABC, Generic[Trainee]):
         """The fairest outcomes that it has. There may be none unless `for_report`."""
 
     @abstractmethod
-    def predict_some(self, model: Trainee) -> bytes:
+    def predict_some(self, model: ModelType) -> bytes:
         """A model's outputs for a few of the rows."""
 
     def diagnosis(self) -> Diagnosis:

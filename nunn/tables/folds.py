@@ -37,13 +37,14 @@ class Folds:
     ) -> "Folds":
         """`values` is NaN where a row has none."""
         is_known = ~np.isnan(values)
-        features, actual = features.take(is_known), values[is_known]
+        features = features.take(is_known)
+        actual = values[is_known]
         y = target.for_networks(actual, features)
         held = recipe.held_out_rows(y, stratified=bool(target.classes))
         return cls(features, actual, y, None if weights is None else weights[is_known], held)
 
     @property
-    def hold_rows_out(self) -> bool:
+    def holds_rows_out(self) -> bool:
         """One fold does not, and nor do several of a very small table."""
         return bool(self.held[0].any())
 
@@ -52,15 +53,15 @@ class Folds:
         members = []
         for number, held in enumerate(self.held):
             net = _new_network(definition.changed(seed=100 * recipe.seed + number), recipe)
-            arguments = recipe.fit_arguments_for(int((~held).sum()), validates=self.hold_rows_out)
+            arguments = recipe.fit_arguments_for(int((~held).sum()), validates=self.holds_rows_out)
             training = partial(self._split, ~held)
-            validation = partial(self._split, held) if self.hold_rows_out else None
+            validation = partial(self._split, held) if self.holds_rows_out else None
             members.append(Member(f"{name}-{number + 1}", net, arguments, training, validation))
         return members
 
     def held_out_outputs(self, target: Target, networks: list[MlpMatrixNN]) -> Array:
         """Each row as predicted by the network that held it out or, if none did, by all."""
-        if not self.hold_rows_out:
+        if not self.holds_rows_out:
             return target_outputs(target, networks, self.features)
         outputs = np.empty((len(self.features), target.width))
         for net, held in zip(networks, self.held, strict=True):

@@ -160,7 +160,8 @@ def _usual_unit(numbers: Numbers, cells: Cells) -> str:
 
 def _fits_numbers(cells: Cells, numbers: Numbers) -> bool:
     """All in one unit: 12A beside 12B is a seat, and 500 beside 10k is on another scale."""
-    unit, values = _usual_unit(numbers, cells), numbers.readings.preferring()
+    unit = _usual_unit(numbers, cells)
+    values = numbers.readings.preferring()
     is_stray = numbers.in_other_units(unit)
     if unit and not is_currency(unit):
         is_bare = ~np.isin(np.arange(len(values)), list(numbers.units))

@@ -5,6 +5,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.images.model import ImageModel
+from nunn.images.pixels import bytes_to_shares
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.sources.layout import shape_of
@@ -35,14 +36,15 @@ class PlainReader:
 
     def outcomes(self, table: Table) -> list[Outcome]:
         """The predictions for a block of rows, beside its targets if it is labelled."""
-        model, values = self.model, self.cells.read(table)
+        model = self.model
+        values = self.cells.read(table)
         if (is_gap := np.isnan(values)).any():
             row, column = np.argwhere(is_gap)[0].tolist()
             cell = table.cell(self.cells.variables[column].name, row)
             raise DataError(f"{cell}, and this model takes no gaps: fill the cell or drop the row")
         inputs, actual = np.hsplit(values, [model.inputs])
         if isinstance(model, ImageModel):  # it learned from bytes that were divided by 255
-            inputs = np.where(inputs.max(axis=1, keepdims=True) > 1, inputs / 255, inputs)
+            inputs = bytes_to_shares(inputs)
         predicted = model.predict(inputs)
         if not self.labelled:
             return _outcomes(model, predicted, None)

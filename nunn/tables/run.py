@@ -12,9 +12,10 @@ from nunn.errors import ConfigError
 from nunn.examples.dataset import row_weights
 from nunn.extras import needs_extra
 from nunn.reports.diagnosis import Diagnosis, Finding
+from nunn.runs.member import Member
 from nunn.runs.recipe import hold_out
 from nunn.runs.run import Run, Scored, Trainer, refuse_oversized
-from nunn.settings import refuse_unknown
+from nunn.settings import passes_keywords
 from nunn.tables.features import Features
 from nunn.tables.folds import Folds
 from nunn.tables.inference import Told, infer
@@ -81,12 +82,9 @@ class TableRun(Run[TableModel]):
         definitions = [recipe.definition_for(inputs, target) for target in self.model.targets]
         remedy = "use fewer folds, targets or columns, or smaller layers"
         refuse_oversized(definitions * recipe.folds, remedy)
-        self._members_by_target = [
-            folds.members(str(number), definition, recipe)
-            for number, (folds, definition) in enumerate(
-                zip(self._folds, definitions, strict=True), 1
-            )
-        ]
+        self._members_by_target: list[list[Member]] = []
+        for number, (folds, definition) in enumerate(zip(self._folds, definitions, strict=True), 1):
+            self._members_by_target.append(folds.members(str(number), definition, recipe))
         self.members = [member for members in self._members_by_target for member in members]
         self.model.networks = [[each.net for each in own] for own in self._members_by_target]
 
@@ -149,7 +147,7 @@ class TableRun(Run[TableModel]):
                 model.targets, model.networks, self._folds, strict=True
             )
         ]
-        is_held_out = self._folds[0].hold_rows_out
+        is_held_out = self._folds[0].holds_rows_out
         return Scored("each fold's held-out rows" if is_held_out else "the training rows", outcomes)
 
     def diagnosis(self) -> Diagnosis:
@@ -164,12 +162,12 @@ class TableRun(Run[TableModel]):
             return model.predict(self._some_rows).tobytes()
 
 
+@passes_keywords(TableRecipe.model_fields)
 def fit_table(
     data: Any, target: str | Sequence[str], *, sample_weight: Any = None, **settings: Any
 ) -> TableModel:
     """Train on a data frame, a mapping of columns or a list of mappings. `settings` are the keys
     of a config file."""
-    refuse_unknown(settings, {"sample_weight", *TableRecipe.model_fields}, "fit_table")
     recipe = TableRecipe(**settings)
     table = as_table(data)
     names = [target] if isinstance(target, str | int) else target

@@ -18,7 +18,7 @@ from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
 from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
-from nunn.settings import checks_keywords
+from nunn.settings import checks_keywords, require_type
 from nunn.teaching.functions import ACTIVATIONS, LOSSES
 from nunn.teaching.neuron import Neuron
 
@@ -47,7 +47,7 @@ class NeuronModel(Model):
         if optimizer is None:
             optimizer = Sgd(
                 learning_rate=DEFAULT_RATE if learning_rate is None else learning_rate,
-                momentum=momentum or 0,
+                momentum=0 if momentum is None else momentum,
             )
         elif (learning_rate, momentum) != (None, None):
             raise ConfigError("give learning_rate and momentum, or an optimizer, but not both")
@@ -77,6 +77,7 @@ class NeuronModel(Model):
     def from_matrix(cls, net: MlpMatrixNN) -> Self:
         """The same network as neurons. Momentum carries over from `sgd`; any other optimizer is
         replaced by the default one."""
+        require_type("net", net, Model, "a network")
         snapshot = net.snapshot()
         if type(net.optimizer) is not Sgd:
             snapshot = snapshot.with_optimizer(Sgd(learning_rate=DEFAULT_RATE))

@@ -12,7 +12,7 @@ from nunn.models.definition import Definition
 from nunn.models.layers import Layer
 from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
-from nunn.settings import Settings, keywords_of, refuse_unknown
+from nunn.settings import Settings, keywords_of, passes_keywords
 from nunn.teaching.functions import binary_cross_entropy, sigmoid
 from nunn.teaching.neuron_model import NeuronModel
 
@@ -36,9 +36,8 @@ class StepFunction(Settings):
 class Perceptron(NeuronModel):
     """y = sigmoid(w · x + b), trained on `mse` or `cross_entropy`."""
 
+    @passes_keywords(keywords_of(NeuronModel.__init__) - {"topology"})
     def __init__(self, inputs: int, *, step: StepFunction | None = None, **settings: Any) -> None:
-        known = {"inputs", "step", *keywords_of(NeuronModel.__init__)} - {"topology"}
-        refuse_unknown(settings, known, "Perceptron")
         super().__init__([inputs, 1], **settings)
         if self.loss.name not in ("mse", "cross_entropy"):
             raise ConfigError(f"a Perceptron's loss is mse or cross_entropy, not {self.loss.name}")

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any, Literal
 
 from nunn.drawing.curves import curves_figure
 from nunn.errors import ConfigError
-from nunn.files import StrPath, replacing
+from nunn.files import StrPath, as_path, replacing
 from nunn.settings import checks_keywords
 
 Ending = Literal["epochs", "patience", "target_loss", "callback"]
@@ -32,7 +31,7 @@ class History:
         """A matplotlib figure of the curves, also saved if there is a path."""
         figure = curves_figure(self.curves())
         if path is not None:
-            kind = Path(path).suffix.lower().lstrip(".")
+            kind = as_path(path).suffix.lower().lstrip(".")
             if kind not in figure.canvas.get_supported_filetypes():
                 raise ConfigError(f"cannot draw {path}: end the name with .png, .svg or .pdf")
             with replacing(path) as stream:

@@ -47,6 +47,8 @@ def shuffled(rows: int, seed: int, epoch: int) -> Array:
 
 @contextmanager
 def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
+    if not isinstance(progress, bool | np.bool_ | int | None):
+        raise ConfigError(f"progress must be True, False or None, not {progress!r:.60}")
     if progress is False:
         yield None
         return
@@ -58,7 +60,9 @@ def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
         yield bar
 
 
-def _starting_history(resume: History | None, settings: FitSettings, validates: bool) -> History:
+def _starting_history(
+    resume: History | None, settings: FitSettings, validates: bool, epochs_trained: int
+) -> History:
     if settings.patience and not validates:
         raise ConfigError("early stopping (patience) needs a validation set")
     if resume is None:
@@ -67,7 +71,15 @@ def _starting_history(resume: History | None, settings: FitSettings, validates: 
     if not is_history or len(resume.validation_loss) != (len(resume.loss) if validates else 0):
         raise ConfigError("resume takes the History of a stopped fit with the same arguments")
     if resume.loss and settings.patience and resume.best_epoch != len(resume.loss):
-        raise ConfigError("with patience, a run can only be resumed from its best epoch")
+        raise ConfigError(
+            "with patience, a run can only be resumed from its best epoch: "
+            "leave out resume, to go on from the restored weights"
+        )
+    if len(resume.loss) > epochs_trained:
+        raise ConfigError(
+            f"resume has {len(resume.loss)} epochs, but this model has had {epochs_trained}: "
+            "give the History of its own stopped fit"
+        )
     history = deepcopy(resume)
     history.stopped_by = settings.ending(history) if history.loss else None
     return history
@@ -90,7 +102,7 @@ def run_epochs(
     resume: History | None,
 ) -> History:
     """Run epochs until one of the reasons to stop holds."""
-    history = _starting_history(resume, settings, validation is not None)
+    history = _starting_history(resume, settings, validation is not None, stepper.epochs)
     done = len(history.loss)
     first_epoch = stepper.epochs - done
     factors = partial(

@@ -105,7 +105,8 @@ class Stepper:
     def run_epoch(self, epoch: Epoch) -> float:
         """Train on the rows in order, and return their mean loss. A failed epoch is undone."""
         before = self.restore_point()
-        dataset, rows = epoch.dataset, len(epoch.order)
+        dataset = epoch.dataset
+        rows = len(epoch.order)
         when = f"in epoch {self.epochs + 1}"
         try:
             losses = self._train_batches(epoch)

@@ -47,9 +47,11 @@ def test_an_image_model_takes_bytes_and_pixels_as_images_or_rows(images, cli):
     rows = pixels.reshape(len(pixels), -1)
     expected = model.predict(rows / np.float32(255))
     assert model.image_shape == (6, 9)
-    for given in (pixels, rows, pixels / 255):
+    for given in (pixels, rows, pixels / 255, pixels.astype(int), pixels.tolist()):
         np.testing.assert_allclose(model.predict(given), expected, atol=1e-6)
         np.testing.assert_allclose(model.predict(given[0]), expected[0], atol=1e-6)
+    mixed = np.stack([rows[0] > 100, rows[1]]).astype(np.uint8)
+    np.testing.assert_allclose(model.predict(mixed)[0], model.predict(1.0 * mixed[0]), atol=1e-6)
     with pytest.raises(nunn.DataError, match="shape"):
         model.predict(pixels.transpose(0, 2, 1))
 

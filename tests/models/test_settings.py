@@ -95,6 +95,9 @@ def test_copy_from_brings_the_scaling_and_the_labels():
     target.copy_from(source)
     assert target.predict(X).tobytes() == source.predict(X).tobytes()
     assert target.classes == ("a", "b", "c")
+    before = other.predict(X)
+    other.copy_from(source, share=0)
+    assert (other.predict(X) == before).all()
     other.fit(X, Y)
     for call, message in [
         (lambda: other.copy_from(source, 0.5), "standardized on different data"),
@@ -145,6 +148,12 @@ def test_a_setting_that_would_be_saved_but_never_used_is_refused(name):
         (lambda: network().fit(X, Y, epoch=3), "epochs"),
         (lambda: network().fit(X, Y, validation_data=(X, Y)), "validation"),
         (lambda: network().predict(X, layers=0), "layer"),
+        (lambda: network().predict(X=X), "x"),
+        (lambda: nunn.fit_table({}, targets="y"), "target"),
+        (lambda: nunn.ImageModel([4, 2], imageshape=(2, 2)), "image_shape"),
+        (lambda: setattr(network(), "lr", 0.1), "learning_rate"),
+        (lambda: setattr(network(), "learningrate", 0.1), "learning_rate"),
+        (lambda: setattr(nunn.MlpNN([2, 1]), "momentum", 0.9), "optimizer"),
         (lambda: network().train_batch(X, Y, weights=None), "sample_weight"),
         (lambda: network().copy_from(network(), shares=0.1), "share"),
         (lambda: nunn.load("m.json", backends="c"), "backend"),
@@ -168,3 +177,27 @@ def test_a_wrong_keyword_gets_the_likely_name(call, likely):
 def test_a_wrong_value_is_named(setting):
     with pytest.raises(nunn.ConfigError, match=next(iter(setting))):
         nunn.MlpMatrixNN([2, 1], **setting)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: nunn.diagnose(None, nunn.History(), X, Y),
+        lambda: nunn.diagnose(network(), None, X, Y),
+        lambda: nunn.check_gradients(None, X, Y),
+        lambda: nunn.MlpNN.from_matrix(None),
+        lambda: nunn.export(network(), None),
+        lambda: nunn.read_table(None),
+        lambda: nunn.History().save_csv(None),
+        lambda: nunn.LiveView(X, pause=-1),
+        lambda: nunn.ImageModel([4, 2]),
+        lambda: network(dtype=np.ones(2)),
+        lambda: network().fit(X, Y, progress="x"),
+        lambda: network().fit(X, Y, epochs=9, resume=network().fit(X, Y, epochs=3)),
+        lambda: network().restore(network([5, 3]).snapshot()),
+        lambda: setattr(network().optimizer, "learning_rate", 2),
+    ],
+)
+def test_a_wrong_object_is_a_config_error(call):
+    with pytest.raises(nunn.ConfigError):
+        call()

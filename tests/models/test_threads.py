@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import get_ident
 
 import numpy as np
-from support import bits, examples, need_backend, network, run_python
+from support import PEAK_MEMORY, bits, examples, need_backend, network, run_python
 
 X, Y = examples(600, 40)
 
@@ -88,8 +88,8 @@ if __name__ == "__main__":
 
 
 def test_many_updates_and_many_models_leave_memory_threads_and_files_flat():
-    output = run_python("""
-        import gc, io, os, resource, numpy as np, nunn
+    output = run_python(f"""
+        import gc, io, os, numpy as np, nunn
         x, y = np.ones(8, "f"), np.ones(2, "f")
         net = nunn.MlpMatrixNN([8, 16, 2])
 
@@ -100,7 +100,7 @@ def test_many_updates_and_many_models_leave_memory_threads_and_files_flat():
                 nunn.MlpMatrixNN([8, 500, 2]).train_batch(np.ones((64, 8)), np.ones((64, 2)))
             net.save(text := io.StringIO())
             threads = len(os.listdir("/proc/self/task")) if os.path.exists("/proc") else 0
-            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, threads, text.tell())
+            print({PEAK_MEMORY}, threads, text.tell())
 
         work(10_000, 100)
         work(100_000, 1_000)

@@ -1,6 +1,8 @@
 """A stage that nunn has never seen, and a program that has never heard of stages."""
 
 import copy
+import io
+import json
 
 import numpy as np
 import pytest
@@ -81,6 +83,58 @@ def test_it_is_saved_copied_and_drawn():
     assert [layer.size for layer in first.sketch()] == [5, 8, 3]
     script = "import nunn\ntry: nunn.load('m.json')\nexcept nunn.ModelFileError as e: print(e)"
     assert "needs the stage 'gain'" in run_python(script)
+
+
+def test_a_stage_cannot_pass_for_another():
+    class Twice(Gain):
+        pass
+
+    for stage in (Twice(), InputScaling(center=[0, 0], scale=[1, 1])):
+        with pytest.raises(nunn.ConfigError, match="a `name` of its own"):
+            nunn.MlpMatrixNN([2, stage, 1])
+    with pytest.raises(nunn.PluginError, match="nunn's own"):
+
+        class Impostor(Gain):
+            name = "dropout"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"stage": {"name": "dropout", "rate": 1, "key": 1}, "parameters": []},
+        {"stage": {"name": "activation", "activation": {}}, "parameters": []},
+        {"stage": {"name": "gain"}, "parameters": []},
+        {"stage": {"name": "gain"}, "parameters": [["AAAA"]]},
+        {"stage": {"name": "gain", "start": None}, "parameters": []},
+        {"stage": {}, "parameters": []},
+    ],
+)
+def test_a_damaged_stage_in_a_file_is_refused(entry):
+    gained().save(stream := io.StringIO())
+    document = json.loads(stream.getvalue())
+    document["layers"][0] = entry
+    with pytest.raises(nunn.ModelFileError, match="cannot load"):
+        nunn.load(io.StringIO(json.dumps(document)))
+
+
+def test_a_stage_may_change_the_width_and_need_not_be_exportable():
+    class Total(Stage):
+        name = "total"
+
+        def outputs(self, inputs):
+            return 1
+
+        def forward(self, algebra, x, parameters):
+            return algebra.reduce("sum", x, 1)
+
+        def backward(self, algebra, delta, x, parameters):
+            return algebra.map(MULTIPLY, delta, algebra.constant(np.ones(x.shape)))[0]
+
+    net = nunn.MlpMatrixNN([5, 4, Total(), 3], dtype="float64")
+    assert max(layer.relative for layer in nunn.check_gradients(net, X, Y)) < 1e-6
+    assert "<svg" in net._repr_svg_()
+    with pytest.raises(nunn.ConfigError, match="no export rule"):
+        nunn.export(net, "m.h")
 
 
 def test_known_stages_in_a_new_order_are_not_given_to_a_program_by_layer(backend):

@@ -74,6 +74,25 @@ def test_a_column_far_from_zero_keeps_its_digits_in_float32(backend):
     assert net.cost(seconds, y) < 1e-7
 
 
+def test_targets_far_from_zero_keep_their_digits_in_float32(backend):
+    near, far = (regressor(backend=backend) for _ in range(2))
+    y = UNIT[:, :2]
+    assert far.fit(X, y + 1.7e9, epochs=3).loss == pytest.approx(
+        near.fit(X, y, epochs=3).loss, 1e-4
+    )
+    np.testing.assert_allclose(far.predict(X) - 1.7e9, near.predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rounding_noise_is_no_spread(dtype):
+    parts = np.abs(UNIT).astype(dtype)
+    ones = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=1)
+    net = network([1, 2], standardize=True)
+    net.fit(ones, UNIT[:, 0] > 0)
+    assert np.ptp(ones) > 0
+    assert net.definition.scalings.inputs.scale == (1,)
+
+
 @pytest.mark.parametrize("size", [1e-200, 1, 1e200])
 def test_constant_and_extreme_columns(size):
     x = np.column_stack([np.full(300, 0.1), UNIT[:, 0] * size])

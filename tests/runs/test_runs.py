@@ -1,6 +1,7 @@
 """Runs that are stopped, resumed or refused."""
 
 import io
+import json
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import bits, examples, messy_table, need_backend, network, run_python
+from support import PEAK_MEMORY, bits, examples, messy_table, need_backend, network, run_python
 
 import nunn
 
@@ -66,6 +67,16 @@ def test_a_damaged_checkpoint_is_named_before_any_work(cli):
     report = cli(*train, "--resume", status=1).err
     assert "2-1.checkpoint is not a whole checkpoint" in report
     assert "Training" not in report
+
+
+def test_a_checkpoint_with_no_history_is_refused(cli):
+    train = many_targets(40)
+    kill_after(2, *train)
+    file = Path("model.json.1-1.checkpoint")
+    document = json.loads(file.read_text())
+    document["notes"]["checkpoint"]["history"]["loss"] = []
+    file.write_text(json.dumps(document))
+    assert "not a whole checkpoint" in cli(*train, "--resume", status=1).err
 
 
 def test_ctrl_c_says_which_targets_are_untrained_and_so_does_the_file(cli, monkeypatch):
@@ -161,12 +172,12 @@ def test_predicting_a_thousand_classes_takes_no_more_memory_for_more_rows(cli, m
     labels = [f"class {k}" for k in range(1000)] * 2
     table = {"x": np.arange(2000) % 1000 + 0.5, "y": labels}
     nunn.fit_table(table, "y", task="classification", epochs=1, folds=1).save("m.json")
-    script = """
-        import resource, sys
+    script = f"""
+        import sys
         from nunn.cli.main import nunn, run
         sys.stdout = open("out.csv", "w")
         assert run(nunn, ["predict", "m.json", "rows.csv"]) == 0
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=sys.stderr)
+        print({PEAK_MEMORY}, file=sys.stderr)
     """
     peaks = []
     for rows in (500, 4000):

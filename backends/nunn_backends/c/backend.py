@@ -65,7 +65,8 @@ class CBackend(NumpyBackend):
             stride = lib.nunn_stride(kernels, shape[1])
             return aligned(shape[0] * stride, out.dtype).reshape(-1, stride)
 
-        right, product = padded(b.shape), padded(out.shape)
+        right = padded(b.shape)
+        product = padded(out.shape)
         right[:, : b.shape[1]] = b
         arrays = np.ascontiguousarray(a, out.dtype), right, product, aligned(lib.PACK_BYTES, "u1")
         a_at, b_at, c_at, pack = map(ffi.from_buffer, arrays)
@@ -79,7 +80,8 @@ class CBackend(NumpyBackend):
         if (len(inputs), len(outputs)) != (formula.inputs, len(formula.outputs)):
             raise DataError(f"the formula maps {formula.inputs} matrices to {len(formula.outputs)}")
         try:
-            kernels, native = self._kernels(dtype, self.isa), Formulas([formula], dtype)
+            kernels = self._kernels(dtype, self.isa)
+            native = Formulas([formula], dtype)
         except Declined:
             return super().map(formula, inputs, outputs)
         count = -(-size // 16) * 16  # whole vectors on every instruction set

@@ -69,6 +69,7 @@ class BuildExtension(build_ext):
         units += [("shared", "pool.c", []), ("shared", "dispatch.c", [])]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             ext.extra_objects = list(pool.map(lambda unit: compile_unit(*unit), units))
-        ext.sources, ext.extra_link_args = [str(folder / "wrapper.c")], ["-pthread"]
+        ext.sources = [str(folder / "wrapper.c")]
+        ext.extra_link_args = ["-pthread"]
         self.force = True
         super().build_extension(ext)

@@ -51,7 +51,8 @@ def _function(number: int, formula: Formula) -> str:
 
 def _deferred(number: int, formula: Formula) -> str:
     """An optimizer over many steps without a gradient, on a few vectors held in registers."""
-    slots, count = len(formula.outputs), len(formula.scalars)
+    slots = len(formula.outputs)
+    count = len(formula.scalars)
     held = [f"held[{slot}][j]" for slot in range(slots)]
     scalars = [f"splat(scalars[{2 * count} * step + {k}])" for k in range(count)]
     each = f"UNROLL for (int slot = 0; slot < {slots}; slot++) EACH_HELD"

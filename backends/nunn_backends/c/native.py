@@ -30,14 +30,16 @@ def aligned(count: int, dtype: Any) -> Array:
 def _assemble(formula: Formula) -> tuple[list[Any], list[int]]:
     """The interpreter's instructions, which reuse registers, and where the results end up."""
     first = formula.inputs + len(formula.scalars)
-    steps, outputs = list(formula.instructions), list(formula.outputs)
+    steps = list(formula.instructions)
+    outputs = list(formula.outputs)
     for place, number in enumerate(outputs):
         if number < formula.inputs:  # copy it, in case another output overwrites that input
             outputs[place] = first + len(steps)
             steps.append(("maximum", (number, number)))  # type: ignore[arg-type]
     last_use = {number: time for time, (_, operands) in enumerate(steps) for number in operands}
     last_use |= dict.fromkeys(outputs, len(steps))
-    homes, code = list(range(first)), []
+    homes = list(range(first))
+    code = []
     free = list(reversed(range(first, first + lib.MAX_REGISTERS)))
     for time, (operation, operands) in enumerate(steps):
         free += {
@@ -60,7 +62,9 @@ class Formulas:
         self.pointer = ffi.new("Formula[]", described)
 
     def _describe(self, formula: Formula, dtype: np.dtype[Any]) -> tuple[Any, ...]:
-        inputs, scalars, outputs = formula.inputs, len(formula.scalars), len(formula.outputs)
+        inputs = formula.inputs
+        scalars = len(formula.scalars)
+        outputs = len(formula.outputs)
         if max(inputs, outputs) > lib.MAX_ARRAYS or scalars > lib.MAX_SCALARS:
             raise Declined(
                 f"a formula has over {lib.MAX_ARRAYS} inputs or {lib.MAX_SCALARS} scalars"

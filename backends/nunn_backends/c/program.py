@@ -77,7 +77,8 @@ class NativeProgram(Program):
 
     def load(self, rows: Rows) -> Loaded:
         x, y, weights = rows
-        size, sizes = len(x), self.plan.sizes
+        size = len(x)
+        sizes = self.plan.sizes
         buffers = [self._buffer(x, (size, sizes[0])), self._buffer(y, (size, sizes[-1]))]
         if weights is not None:
             buffers.append(self._buffer(weights, (size,)))
@@ -116,7 +117,8 @@ class NativeProgram(Program):
         return self._to_rows(gradient[None]).reshape(-1)
 
     def predict(self, x: Array) -> Array:
-        rows, plan = len(x), self.plan
+        rows = len(x)
+        plan = self.plan
         out = np.empty((rows, plan.sizes[-1]), plan.dtype)
         self._infer(self._buffer(x, (rows, plan.sizes[0])), ffi.NULL, ffi.NULL, rows, out)
         return out
@@ -175,7 +177,8 @@ class NativeProgram(Program):
 
     def _reserve(self, size: int) -> None:
         if size > self._scratch_size:
-            self._scratch, self._scratch_size = ffi.from_buffer(aligned(size, np.uint8)), size
+            self._scratch = ffi.from_buffer(aligned(size, np.uint8))
+            self._scratch_size = size
 
     def _run(self, data: Loaded, order: Array, first: int, scalars: Any, gradient: Any) -> Array:
         losses = np.empty(-(-len(order) // self._batch))
@@ -203,7 +206,8 @@ class NativeProgram(Program):
 
     def _plain_layers(self) -> list[tuple[Array, Array]]:
         """Views of (W, b) in the plain layout."""
-        layers, start = [], 0
+        layers = []
+        start = 0
         for (rows, stride), outputs in zip(self._shapes, self.plan.sizes[1:], strict=True):
             layer = self._plain[start : start + rows * stride].reshape(rows, stride)[:, :outputs]
             layers.append((layer[:-1].T, layer[-1]))

@@ -52,7 +52,8 @@ def best_cut(sizes: tuple[int, ...], batch: int, lanes: int, threads: int) -> Cu
     vectors = [-(-size // lanes) for size in sizes]
 
     def step_cost(cut: Cut) -> float:
-        parts, first = cut.parts, int(not cut.slice_inputs)
+        parts = cut.parts
+        first = int(not cut.slice_inputs)
         own = [-(-count // parts) for count in vectors]
         cost: float = batch * GATHER_COST * (own[0] if cut.slice_inputs else vectors[0])
         cost += 0 if cut.slice_inputs else sizes[0] * own[1] * (2 * batch + UPDATE_COST)

@@ -39,8 +39,10 @@ class CupyDriver(Driver):
             ) from None
         if number >= count:
             raise BackendError(f"there is no CUDA device {number}: choose from 0 to {count - 1}")
-        self.number, properties = number, runtime.getDeviceProperties(number)
-        self.device, self.units = properties["name"].decode(), properties["multiProcessorCount"]
+        self.number = number
+        properties = runtime.getDeviceProperties(number)
+        self.device = properties["name"].decode()
+        self.units = properties["multiProcessorCount"]
         self.max_threads = properties["maxThreadsPerBlock"]
         self.shared_bytes = properties["sharedMemPerBlock"]
         self.data_bytes = properties["totalGlobalMem"] // 2
@@ -166,7 +168,8 @@ class CupyBackend(DeviceBackend):
             return None
         adopted = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
         # The core converts such arrays with CuPy, which works on the current device.
-        wanted, places = self.options.device, (adopted.device.id, runtime.getDevice())
+        wanted = self.options.device
+        places = (adopted.device.id, runtime.getDevice())
         if places != (wanted, wanted):
             raise BackendError(
                 f"the model is on CUDA device {wanted}, but an array is on {places[0]} and the "

@@ -72,7 +72,8 @@ class DeviceBackend(ComputeBackend[Matrix]):
         )
 
     def map(self, formula: Formula, inputs: Sequence[Matrix], outputs: Sequence[Matrix]) -> None:
-        ins, outs = [f"in{k}" for k in range(len(inputs))], [f"out{k}" for k in range(len(outputs))]
+        ins = [f"in{k}" for k in range(len(inputs))]
+        outs = [f"out{k}" for k in range(len(outputs))]
         declared = "".join(
             f", ARRAY(real, {name}), int {name}_row, int {name}_step" for name in ins
         )

@@ -42,7 +42,8 @@ class Product(NamedTuple):
 
     def as_gemm(self, one: Any, zero: Any, address: Callable[[Span], Any]) -> tuple[Any, ...]:
         """The arguments of BLAS's gemm, which is column-major and so computes cᵀ = bᵀ aᵀ."""
-        (a, b, c), (a_stride, b_stride, c_stride) = map(address, self.spans), self.strides
+        a, b, c = map(address, self.spans)
+        a_stride, b_stride, c_stride = self.strides
         shape = int(self.transpose_b), int(self.transpose_a), self.columns, self.rows, self.depth
         return *shape, one, b, b_stride, a, a_stride, zero, c, c_stride
 

@@ -82,7 +82,8 @@ class DeviceProgram(Program):
         self.path = self._plain_path
         if any(map(schedule.is_wide, range(len(schedule.a)))):
             self.path += f", with {driver.library}"
-        step_count, width = len(steps.rates), steps.scalars[0].size
+        step_count = len(steps.rates)
+        width = steps.scalars[0].size
         row_numbers = driver.upload(np.ascontiguousarray(order, np.int64))
         scalars = driver.upload(steps.scalars.reshape(-1))
         step_numbers = None

@@ -124,7 +124,9 @@ class Schedule:
         dropouts = [*plan.dropouts, None]
         work: Work = []
         for layer, (inputs, outputs) in enumerate(pairwise(plan.sizes)):
-            x, w, a = self._input(step, layer), self._weights(layer), self.a[layer]
+            x = self._input(step, layer)
+            w = self._weights(layer)
+            a = self.a[layer]
             x_stride, stride = self.strides[layer : layer + 2]
             if ready := self.is_wide(layer):
                 work.append(Product(rows, inputs, outputs, (x, w, a), (x_stride, stride, stride)))
@@ -181,7 +183,9 @@ class Schedule:
         for layer in reversed(range(1, len(self.a))):
             inputs, outputs = self.plan.sizes[layer : layer + 2]
             before_stride, stride = self.strides[layer : layer + 2]
-            delta, w, before = self.delta[layer], self._weights(layer), self.delta[layer - 1]
+            delta = self.delta[layer]
+            w = self._weights(layer)
+            before = self.delta[layer - 1]
             if ready := self.is_wide(layer):
                 strides = stride, stride, before_stride
                 work.append(

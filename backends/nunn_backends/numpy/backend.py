@@ -35,13 +35,15 @@ class NumpyBackend(ComputeBackend[Array]):
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
-        a, b = a.T if transpose_a else a, b.T if transpose_b else b
+        a = a.T if transpose_a else a
+        b = b.T if transpose_b else b
         # For a batch of one, only dot hands the outer product to BLAS.
         (np.dot if len(b) == 1 else np.matmul)(a, b, out=out)
 
     @np.errstate(all="ignore")
     def map(self, formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        size, scalars = outputs[0].size, list(map(outputs[0].dtype.type, formula.scalars))
+        size = outputs[0].size
+        scalars = list(map(outputs[0].dtype.type, formula.scalars))
         if size <= BLOCK or any(matrix.size != size for matrix in inputs):
             return _evaluate(formula, [*inputs, *scalars], outputs)
         flat = [matrix.reshape(-1) for matrix in (*inputs, *outputs)]

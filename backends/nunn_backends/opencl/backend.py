@@ -43,8 +43,10 @@ class OpenCLDriver(Driver):
     """One in-order queue."""
 
     def __init__(self, device: Any, tiles: str | None) -> None:
-        self._device, self._context = device, _context(device)
-        self._queue, self._lock = cl.CommandQueue(self._context), threading.Lock()
+        self._device = device
+        self._context = _context(device)
+        self._queue = cl.CommandQueue(self._context)
+        self._lock = threading.Lock()
         self.device = f"{device.name.strip()} ({device.platform.name})"
         self.is_cpu = tiles == "cpu" if tiles else not device.type & cl.device_type.GPU
         self.has_float64 = "cl_khr_fp64" in device.extensions

@@ -81,7 +81,8 @@ class DigitReader:
                 f"the model takes {takes}, not the 784 pixels of a digit: "
                 "make one with `nunn train mnist`"
             )
-        self.model, self.labels = model, model.classes or range(max(2, model.sizes[-1]))
+        self.model = model
+        self.labels = model.classes or range(max(2, model.sizes[-1]))
 
     def read(self, stream: IO[bytes]) -> Reading:
         """Read the image in an open binary file."""

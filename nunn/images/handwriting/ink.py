@@ -61,7 +61,8 @@ def _darkness(grey: Array) -> Array:
 
 def _blobs(mask: Array) -> list[Array]:
     """The [row, column] pairs of each connected patch."""
-    left, blobs = set(map(tuple, np.argwhere(mask).tolist())), []
+    left = set(map(tuple, np.argwhere(mask).tolist()))
+    blobs = []
     while left:
         blob = [left.pop()]
         for row, column in blob:

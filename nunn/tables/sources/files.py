@@ -17,7 +17,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
 from nunn.extras import needs_extra
-from nunn.files import StrPath, reading
+from nunn.files import StrPath, as_path, reading
 from nunn.settings import checks_keywords
 from nunn.tables.remedies import setting
 from nunn.tables.sources.layout import Expected
@@ -59,7 +59,7 @@ def read_table(
     """
     given: dict[str, Any] = {"header": header, "encoding": encoding, "sheet": sheet}
     given |= {"decimal": decimal, "gaps": gaps}
-    return read_whole(Path(path), FileOptions(**given))
+    return read_whole(as_path(path), FileOptions(**given))
 
 
 def read_whole(path: Path, options: FileOptions) -> Table:

@@ -184,7 +184,8 @@ def _split_any_lines(
             lines_taken += each.count("\n")
             yield from io.StringIO(each)
 
-    rows, lines = [], [lines_above]
+    rows = []
+    lines = [lines_above]
     for count, cells in _records(taken_lines(), separator):
         line = lines_above + count
         if line > lines[-1] + 1 and _swallows_rows(cells, separator, len(layout.names)):

@@ -25,7 +25,8 @@ def seconds_since_midnight(text: str) -> float:
     """Of 14:35, 14:35:10.5 or 2:35 PM."""
     if not (parts := _TIME.fullmatch(text)):
         return UNREADABLE
-    hour, half = int(parts[1]), parts[4]
+    hour = int(parts[1])
+    half = parts[4]
     if half:
         if not 1 <= hour <= 12:
             return UNREADABLE

@@ -202,7 +202,8 @@ def _refuse_shared_columns(table: Table, variables: Sequence[Variable]) -> None:
 
 
 def _unreadable(variable: Variable, table: Table, row: int) -> DataError:
-    cell, value = table.cell(variable.name, row), table[variable.name][row]
+    cell = table.cell(variable.name, row)
+    value = table[variable.name][row]
     category = (
         f"If the column is a category, train with {column_setting(variable.name, 'category')}"
     )
@@ -216,7 +217,8 @@ def _unreadable(variable: Variable, table: Table, row: int) -> DataError:
 
 def _form_wanted(variable: Variable, table: Table, row: int) -> str | None:
     """For a cell that is of the right kind, but is not written as the column is."""
-    cell, writing = table[variable.name].take(np.array([row])), variable.writing
+    cell = table[variable.name].take(np.array([row]))
+    writing = variable.writing
     if variable.kind == "number":
         numbers = read_numbers(cell, ())
         if numbers.in_other_units(writing.unit).any():

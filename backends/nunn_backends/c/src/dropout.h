@@ -6,8 +6,7 @@
 typedef uint32_t draws __attribute__((vector_size(LANES * sizeof(uint32_t))));
 
 /* MurmurHash3's finalizer, for a number or a vector of them. */
-#define MIX(x)                                                                                     \
-    (x ^= x >> 16, x *= 0x85EBCA6Bu, x ^= x >> 13, x *= 0xC2B2AE35u, x ^= x >> 16)
+#define MIX(x) (x ^= x >> 16, x *= 0x85EBCA6Bu, x ^= x >> 13, x *= 0xC2B2AE35u, x ^= x >> 16)
 
 /* Multiplies the activations and the slopes of `units` units, from `first` on, by their mask. */
 static void drop_units(const Dropout *dropout, uint32_t step, int rows, int first, int units,

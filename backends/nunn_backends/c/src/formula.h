@@ -75,7 +75,7 @@ INLINE void apply_scaling(const Scaling *scaling, size_t first, size_t count, ve
 /* Applies an optimizer `steps` times with a gradient of zero. `arrays` are its inputs, of which
  * the gradient is scratch memory, and `scalars` is [step][weights or biases][scalar]. */
 static void apply_deferred(const Formula *f, const real *scalars, int64_t steps, size_t count,
-                  vec *const *arrays) {
+                           vec *const *arrays) {
     if (f->builtin >= 0 && DEFERRED[f->builtin]) {
         DEFERRED[f->builtin](steps, count, scalars, arrays + 1);
         return;

@@ -51,9 +51,10 @@ static void catch_up(const Step *step, Share *share, bool all) {
             if (since == step->number) continue;
             vec *arrays[MAX_ARRAYS];
             const size_t at = block->weights_at + input * block->stride;
-            const real *scalars = update_arguments(step, step->thread->strip, at, since, false, arrays);
-            apply_deferred(step->net->update, scalars, step->number - since, vectors_for(block->units),
-                  arrays);
+            const real *scalars =
+                update_arguments(step, step->thread->strip, at, since, false, arrays);
+            apply_deferred(step->net->update, scalars, step->number - since,
+                           vectors_for(block->units), arrays);
         }
     }
 }

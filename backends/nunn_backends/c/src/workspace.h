@@ -29,9 +29,9 @@ typedef struct {
 } Thread;
 
 typedef struct {
-    Share *shares; /* [part][layer] */
-    Thread *threads;   /* [worker] */
-    real *gradient; /* a slot, with clipping */
+    Share *shares;   /* [part][layer] */
+    Thread *threads; /* [worker] */
+    real *gradient;  /* a slot, with clipping */
 } Workspace;
 
 /* How many rows of a gradient are computed and applied at a time. A large batch takes more, so
