@@ -10,7 +10,7 @@ from nunn.backend import Array, ComputeBackend, Plan, Program, Rows, Steps
 from nunn.backend.default_program import compile_plan
 from nunn.conformance.bounds import Bounded, exact, expect, require
 from nunn.conformance.check import SEEDS, SIZES, Check
-from nunn.conformance.reference import reference_pass, reference_update
+from nunn.conformance.reference import reference_outputs, reference_pass, reference_update
 from nunn.errors import NotFiniteError
 from nunn.formulas import Activation, Loss, Optimizer, Step, Value, expm1, log1p, sqrt, where
 from nunn.formulas.activations import LeakyRelu, Linear, Relu, Sigmoid, Silu, Softmax, Tanh
@@ -110,7 +110,7 @@ FIXED = [
 ALL_STAGES: dict[str, Any] = {"dropout": 0.3, "scaled": True, "clip_norm": 0.05}
 FIXED_WITH_STAGES = [
     Case([17, 257, 3, 70, 19], Relu(), ENDINGS[0], OPTIMIZERS[0], 129, **ALL_STAGES),
-    Case([300, 530, 270, 10], Relu(), ENDINGS[1], OPTIMIZERS[2], 20, **ALL_STAGES),
+    Case([150, 330, 170, 10], Relu(), ENDINGS[1], OPTIMIZERS[2], 50, **ALL_STAGES),
     Case([700, 11, 4], Silu(), ENDINGS[5], OPTIMIZERS[0], 140, **ALL_STAGES),
     Case([200, 150, 10], Tanh(), ENDINGS[2], OPTIMIZERS[0], 1, sparse=True, clip_norm=0.05),
     Case([200, 150, 10], Tanh(), ENDINGS[0], OPTIMIZERS[0], 9, sparse=True, dropout=0.5),
@@ -184,8 +184,9 @@ def gradients(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) ->
     program = trial.program
     rows = trial.pick(trial.order[: case.batch])
     expected = reference_pass(trial.plan, trial.state[0], rows)
-    expect("predict", program.predict(rows.x), expected.outputs, x=rows.x)
-    first = Bounded(expected.outputs.value[0], expected.outputs.error[0])
+    outputs = reference_outputs(trial.plan, trial.state[0], rows.x)
+    expect("predict", program.predict(rows.x), outputs, x=rows.x)
+    first = Bounded(outputs.value[0], outputs.error[0])
     expect("predict_row", program.predict_row(rows.x[0]), first, x=rows.x[0])
     data = program.load(rows)
     expect("cost", [program.cost(data)], expected.loss, x=rows.x, y=rows.y)
@@ -212,7 +213,7 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
         updated = reference_update(plan, state, expected.gradient, step.scalars[0])
         expect(f"the state after step {number + 1}", program.read(), updated, before=state)
     stepwise = program.read()
-    outputs = reference_pass(plan, stepwise[0], trial.rows).outputs
+    outputs = reference_outputs(plan, stepwise[0], trial.rows.x)
     expect("predict after training", program.predict(given.x), outputs)
 
     program.rollback(start)

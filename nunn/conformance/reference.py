@@ -12,6 +12,7 @@ from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.formulas import Formula
 from nunn.network import passes
 from nunn.network.algebra import Algebra
+from nunn.network.chain import Link
 
 SAFETY = 3  # errors that add as squares are typical sizes, not worst cases
 
@@ -19,7 +20,6 @@ SAFETY = 3  # errors that add as squares are typical sizes, not worst cases
 class Reference(NamedTuple):
     """One pass over a batch."""
 
-    outputs: Bounded
     loss: Bounded  # summed over the rows
     gradient: Bounded  # as a row of the state
 
@@ -67,14 +67,24 @@ class BoundedAlgebra(Algebra):
         return self.constant(make(self.step))
 
 
+def _links(plan: Plan, parameters: Array) -> list[Link]:
+    return plan.links(lambda place: exact(np.atleast_2d(place.view(parameters))))
+
+
+@np.errstate(all="ignore")
+def reference_outputs(plan: Plan, parameters: Array, x: Array) -> Bounded:
+    """What `predict` gives."""
+    outputs = passes.forward(BoundedAlgebra(plan.dtype, None), _links(plan, parameters), exact(x))
+    return Bounded(outputs.value, SAFETY * outputs.error)
+
+
 @np.errstate(all="ignore")
 def reference_pass(plan: Plan, parameters: Array, rows: Rows, step: int | None = None) -> Reference:
-    """Outputs, loss and gradient. Those of a training `step` have dropout, and are clipped."""
+    """The loss and the gradient. Those of a training `step` have dropout, and are clipped."""
     algebra = BoundedAlgebra(plan.dtype, step)
-    links = plan.links(lambda place: exact(np.atleast_2d(place.view(parameters))))
+    links = _links(plan, parameters)
     weights = np.ones(len(rows.x)) if rows.weights is None else rows.weights
     batch = Batch(exact(rows.x), exact(rows.y), exact(weights[:, None]))
-    outputs = passes.forward(algebra, links, batch.x)
     losses, gradients = backpropagate(algebra, plan, links, batch, training=step is not None)
     loss = algebra.reduce("sum", losses, 0)
 
@@ -86,7 +96,6 @@ def reference_pass(plan: Plan, parameters: Array, rows: Rows, step: int | None =
     if plan.clipping and step is not None:
         gradient = clip(algebra, plan.clipping, gradient)
     return Reference(
-        Bounded(outputs.value, SAFETY * outputs.error),
         Bounded(loss.value[0], SAFETY * loss.error[0]),
         Bounded(gradient.value[0], SAFETY * gradient.error[0]),
     )

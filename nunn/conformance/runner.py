@@ -135,8 +135,8 @@ def self_checks(subject: Subject) -> Iterator[Pending]:
         broken = Broken(_start(subject), fault)
         if fault == "float64 in float32" and "float64" not in broken.dtypes:
             return Result(fault, "", "skipped", 0, "the device has no float64")
-        for check in CHECKS:
-            for dtype in DTYPES:
+        for dtype in ["float64"] if fault == "float64 in float32" else DTYPES:
+            for check in CHECKS:
                 result = _run(check, broken, dtype, 1, shrink=False)
                 if result.status == "failed" and "Traceback" not in result.detail:
                     return Result(fault, dtype, "passed", result.cases, f"caught by: {check.area}")

@@ -12,7 +12,7 @@ def _device():
     need_backend("opencl")
 
 
-def check_gpu_tiles(units, cases):
+def check_gpu_tiles(units, cases, ending=1, stages=None):
     """A script that runs program checks with the tiles of a GPU of this many units."""
     return f"""
         import numpy as np, nunn
@@ -20,7 +20,8 @@ def check_gpu_tiles(units, cases):
         backend = nunn.get_backend("opencl:tiles=gpu")
         for backend.driver.units in {units}:
             for sizes, batch in {cases}:
-                case = Case(sizes, Tanh(), ENDINGS[1], Adam(), batch, weighted=True)
+                case = Case(sizes, Tanh(), ENDINGS[{ending}], Adam(), batch, weighted=True)
+                case = case._replace(**{stages or {}})
                 print(training(backend, np.dtype("float32"), case), backend.driver.max_threads)
     """
 
@@ -32,10 +33,11 @@ def test_gpu_tiles_respect_a_capped_group_size(limit):
     assert "OpenCL epoch (GPU tiles)" in output
 
 
-def test_no_races_or_stray_accesses():
+@pytest.mark.parametrize("more", [{}, {"ending": 0, "stages": checks.ALL_STAGES}])
+def test_no_races_or_stray_accesses(more):
     prefix = [need_program("oclgrind"), "--data-races"]
     output = run_python(
-        check_gpu_tiles([1], [([5, 18, 3], 3)]), prefix=prefix, PYOPENCL_NO_CACHE="1"
+        check_gpu_tiles([1], [([5, 18, 3], 3)], **more), prefix=prefix, PYOPENCL_NO_CACHE="1"
     )
     reported = [line for line in output.splitlines() if not line.endswith(" generated.")]
     assert reported == ["OpenCL epoch (GPU tiles) 1024"]  # all else is a race or a stray access
@@ -79,6 +81,8 @@ def test_the_schedule_for_a_vendor_library(monkeypatch):
     case = checks.Case([19, 35, 50, 3], checks.Tanh(), checks.ENDINGS[1], checks.Adam(), 21)
     checks.gradients(backend, dtype, case)
     assert checks.training(backend, dtype, case).endswith("with host BLAS")
+    with_stages = case._replace(**checks.ALL_STAGES)
+    assert checks.stages(backend, dtype, with_stages).endswith("with host BLAS")
 
 
 def test_the_host_does_not_wait_inside_an_epoch(monkeypatch):
