@@ -27,7 +27,7 @@ class Dense(Stage):
             Parameter("b", (self.size,), is_weight=False),
         ]
 
-    def initialize(self, parameters: Sequence[Array], random: np.random.Generator) -> None:
+    def initialize(self, parameters: Sequence[Array], random: "np.random.Generator") -> None:
         """He's or Glorot's uniform range. The biases stay zero."""
         weights, _ = parameters
         outputs, inputs = weights.shape

@@ -46,7 +46,7 @@ class Stage(Named):
         """What it learns."""
         return []
 
-    def initialize(self, parameters: Sequence[Array], random: np.random.Generator) -> None:
+    def initialize(self, parameters: Sequence[Array], random: "np.random.Generator") -> None:
         """Give the parameters, which are zero, their first values."""
 
     @abstractmethod
