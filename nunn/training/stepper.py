@@ -137,7 +137,8 @@ class Stepper:
         first_step = self.steps
         losses = []
         for data, rows in self._calls(epoch):
-            batches = self.steps - first_step + np.arange(epoch.batch_count(len(rows)))
+            done = self.steps - first_step
+            batches = np.arange(done, done + epoch.batch_count(len(rows)), dtype=np.float64)
             factors = epoch.factors(self.epochs + batches / in_epoch, 1 / in_epoch)
             losses.append(self._train(data, rows, epoch.batch_size, self._steps(factors)))
             if not np.isfinite(losses[-1]).all():
