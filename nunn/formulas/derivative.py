@@ -63,12 +63,6 @@ def _chain_rule(y: Expression, slopes: list[Value]) -> Any:
             return times(da, y * (1 - y))
         case "softplus", a, da:
             return times(da, sigmoid(a))
-        case "sin", a, da:
-            return times(da, apply("cos", a))
-        case "cos", a, da:
-            return times(da, -apply("sin", a))
-        case "remainder", a, b, da, db:
-            return _minus(da, times(db, (a - y) / b))
         case _:  # a selection: the side that is not taken may be NaN, so select again
             return apply(y.operation, *y.operands[:2], *slopes[2:])
 

@@ -25,7 +25,8 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "if_equal": lambda a, b, then, otherwise: np.where(a == b, then, otherwise),
 }
 
-# A table's encoding also uses these. It runs on the host and in exports, never on a backend.
+# A table's encoding also uses these. It runs on the host and in exports, never on a backend,
+# and these are never differentiated.
 HOST_OPERATIONS: Mapping[str, Callable[..., Any]] = {
     **OPERATIONS,
     "sin": np.sin,

@@ -57,7 +57,7 @@ class Encoder:
         scaled = self._of_columns(SCALED.formula, by_column)
         features = np.zeros((len(values), self.width), np.float32)
         for group in self.groups:
-            if group.encoding is LEVEL:
+            if group.encoding == LEVEL:  # a pickled model holds a copy of it
                 self._write_levels(by_column[self._categories], features)
                 continue
             source = scaled if group.encoding.reads_scaled else by_column
@@ -72,13 +72,13 @@ class Encoder:
         slopes = np.zeros((self.width, len(values)))
         for group in self.groups:
             if group.encoding.reads_scaled:  # the others are not of amounts, or are flat
-                by_scaled = group.evaluate(group.encoding.slope, scaled)
+                by_scaled = group.evaluate(group.encoding.slope(), scaled)
                 slopes[group.places] = by_scaled * per_unit[group.columns]
         return slopes.T
 
     def per_unit(self, values: Array) -> Array:
         """The derivative of each amount's scaled value, and else zero: [rows, columns]."""
-        return np.asarray(self._of_columns(SCALED.slope, values.T).T * self._is_amount)
+        return np.asarray(self._of_columns(SCALED.slope(), values.T).T * self._is_amount)
 
     def trend_terms(self, values: Array) -> Array:
         """The scaled values that a trend may use, and zeros for other columns: [rows, columns]."""

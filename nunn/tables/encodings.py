@@ -14,17 +14,20 @@ MOST_SCALED = 1e100  # so that no product with it overflows
 
 
 class Encoding(NamedTuple):
-    """A formula of one number and then of its settings, and its derivative by that number."""
+    """A function of one number and then of its settings, and that function traced."""
 
+    function: Callable[..., Value]
     formula: Formula
-    slope: Formula
     reads_scaled: bool  # and not the value itself, which is NaN for a gap
+
+    def slope(self) -> Formula:
+        """Its derivative by that number."""
+        return trace(lambda x, *rest: derivative(self.function(x, *rest), x), self.formula.inputs)
 
 
 def _traced(function: Callable[..., Value], *, reads_scaled: bool) -> Encoding:
     inputs = len(signature(function).parameters)
-    slope = trace(lambda x, *settings: derivative(function(x, *settings), x), inputs)
-    return Encoding(trace(function, inputs), slope, reads_scaled)
+    return Encoding(function, trace(function, inputs), reads_scaled)
 
 
 def _zero_for_a_gap(value: Value, feature: Value) -> Value:

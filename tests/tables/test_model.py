@@ -3,9 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from support import examples, messy_table, network
+from support import examples, messy_table, network, quick_model
 
 import nunn
+from nunn.tables.encoder import Encoder
 
 FRAME = pd.DataFrame(messy_table()).drop(columns="grade")
 
@@ -76,3 +77,13 @@ def test_input_gradients_are_in_raw_units():
 def test_the_task_is_inferred(values, task, classes):
     model = nunn.fit_table({"x": range(60), "y": (values * 30)[:60]}, "y", task=task, epochs=1)
     assert model.targets[0].classes == classes
+
+
+def test_a_pickled_model_still_writes_only_the_level_that_a_row_has(monkeypatch):
+    table = messy_table()
+    model = quick_model(table, "price")
+    expected, copy = model.predict(table), pickle.loads(pickle.dumps(model))
+    calls, write_levels = [], Encoder._write_levels
+    monkeypatch.setattr(Encoder, "_write_levels", lambda *a: calls.append(write_levels(*a)))
+    assert (copy.predict(table) == expected).all()
+    assert len(calls) == 1
