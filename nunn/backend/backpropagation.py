@@ -18,7 +18,7 @@ import numpy as np
 from nunn.backend.plan import Plan
 from nunn.formulas import Formula, trace
 from nunn.network import passes
-from nunn.network.algebra import MULTIPLY, Algebra, Matrix
+from nunn.network.algebra import Algebra, Matrix
 from nunn.network.chain import Link
 from nunn.network.scaling import TO_STANDARD
 from nunn.network.softmax import softmax, through_log_softmax, through_softmax
@@ -61,8 +61,7 @@ def clip(algebra: Algebra, clipping: Formula, gradient: Matrix) -> Matrix:
     """The whole gradient, which is one row, made no longer than the limit."""
     sum_of_squares = algebra.matmul(gradient, gradient, transpose_b=True)
     [factor] = algebra.map(clipping, sum_of_squares)
-    [clipped] = algebra.map(MULTIPLY, gradient, factor)
-    return clipped
+    return algebra.multiply(gradient, factor)
 
 
 def _output(algebra: Algebra, plan: Plan, z: Matrix, batch: Batch) -> tuple[Matrix, Matrix]:

@@ -158,8 +158,7 @@ class DefaultProgram(Program):
             result = row_losses(recording, plan, links, batch, training=training)
         else:
             result, gradients = backpropagate(recording, plan, links, batch, training=training)
-            places = (place for of_stage in plan.places for place in of_stage)
-            for gradient, place in zip(gradients, places, strict=True):
+            for gradient, place in zip(gradients, plan.all_places(), strict=True):
                 recording.store(gradient, self._view(self.gradient, place))
         recording.finish()
         return Pass(recording, batch, result.matrix)

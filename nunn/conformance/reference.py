@@ -89,8 +89,7 @@ def reference_pass(plan: Plan, parameters: Array, rows: Rows, step: int | None =
     loss = algebra.reduce("sum", losses, 0)
 
     gradient = exact(np.zeros((1, plan.parameter_count)))
-    places = (place for of_stage in plan.places for place in of_stage)
-    for place, found in zip(places, gradients, strict=True):
+    for place, found in zip(plan.all_places(), gradients, strict=True):
         place.view(gradient.value[0])[...] = found.value
         place.view(gradient.error[0])[...] = found.error
     if plan.clipping and step is not None:

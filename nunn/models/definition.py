@@ -145,6 +145,11 @@ class Definition:
         return isinstance(self.layers[-1].activation, Linear)
 
     @property
+    def lacks_scalings(self) -> bool:
+        """Whether `standardize` is still waiting for its first examples."""
+        return self.standardize and self.scalings is None
+
+    @property
     def is_classifier(self) -> bool:
         """Whether class labels are accepted as targets."""
         return self.gives_shares or self.classes is not None

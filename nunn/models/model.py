@@ -220,8 +220,7 @@ class Model(NetworkHolder):
     def _has_to_learn_from(self, dataset: Dataset) -> bool:
         """Whether these are the first examples, which fix the labels or the scaling."""
         definition = self._definition
-        lacks_scaling = definition.standardize and definition.scalings is None
-        return lacks_scaling or dataset.classes is not definition.classes
+        return definition.lacks_scalings or dataset.classes is not definition.classes
 
     @contextmanager
     def _learning_from(self, dataset: Dataset) -> Iterator[None]:
@@ -231,7 +230,7 @@ class Model(NetworkHolder):
             return
         before = self.snapshot()
         definition = before.definition.changed(classes=dataset.classes)
-        if definition.standardize and definition.scalings is None:
+        if definition.lacks_scalings:
             definition = fix_scalings(definition, dataset)
         self.restore(replace(before, definition=definition))
         try:

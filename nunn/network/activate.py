@@ -7,7 +7,7 @@ from pydantic import SkipValidation
 
 from nunn.formulas import Activation, Formula
 from nunn.formulas.tracing import trace_activation, trace_activation_and_slope
-from nunn.network.algebra import MULTIPLY, Algebra, Array, Matrix
+from nunn.network.algebra import Algebra, Array, Matrix
 from nunn.network.exported import Elementwise, Exported
 from nunn.network.stage import Stage
 
@@ -45,8 +45,7 @@ class Activate(Stage):
         self, algebra: Algebra, delta: Matrix, slope: Matrix, parameters: Sequence[Matrix]
     ) -> Matrix:
         """δ_before = δ ⊙ f'(z)."""
-        [before] = algebra.map(MULTIPLY, delta, slope)
-        return before
+        return algebra.multiply(delta, slope)
 
     def export(self, parameters: Sequence[Array]) -> list[Exported]:
         return [Elementwise(self.formula)]

@@ -45,6 +45,11 @@ class Algebra(ABC):
     def reduce(self, reduction: Reduction, matrix: Matrix, axis: int) -> Matrix:
         """One row (axis 0) or one column (axis 1)."""
 
+    def multiply(self, a: Matrix, b: Matrix) -> Matrix:
+        """a ⊙ b: the product of each pair of elements."""
+        [product] = self.map(MULTIPLY, a, b)
+        return product
+
     def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Matrix:
         """A matrix that `make` gives anew for the number of each training step."""
         raise NotImplementedError("this algebra does not train")

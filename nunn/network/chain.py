@@ -79,6 +79,10 @@ class Chain:
                 next_offset[parameter.is_weight] += math.prod(parameter.shape)
         return places
 
+    def all_places(self) -> list[ParameterPlace]:
+        """Those of every stage in one list, as a pass gives their gradients."""
+        return [place for of_stage in self.places for place in of_stage]
+
     def split(self, row: Array) -> Weights:
         """Views of the parameters in a row: for a dense chain, each layer's (W, b)."""
         return [tuple(place.view(row) for place in places) for places in self.places if places]

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nunn.network.algebra import MULTIPLY, Algebra, Array, Matrix, Shape
+from nunn.network.algebra import Algebra, Array, Matrix, Shape
 from nunn.network.exported import Exported
 from nunn.network.stage import Stage
 
@@ -52,14 +52,13 @@ class Dropout(Stage):
         self, algebra: Algebra, x: Matrix, parameters: Sequence[Matrix]
     ) -> tuple[Matrix, Matrix]:
         mask = algebra.for_each_step(x.shape, partial(self.mask, x.shape))
-        [masked] = algebra.map(MULTIPLY, x, mask)
+        masked = algebra.multiply(x, mask)
         return masked, mask
 
     def backward(
         self, algebra: Algebra, delta: Matrix, mask: Matrix, parameters: Sequence[Matrix]
     ) -> Matrix:
-        [before] = algebra.map(MULTIPLY, delta, mask)
-        return before
+        return algebra.multiply(delta, mask)
 
     def export(self, parameters: Sequence[Array]) -> list[Exported]:
         return []

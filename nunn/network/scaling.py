@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from nunn.formulas import Formula, trace
-from nunn.network.algebra import MULTIPLY, Algebra, Array, Matrix
+from nunn.network.algebra import Algebra, Array, Matrix
 from nunn.network.exported import Elementwise, Exported
 from nunn.network.stage import Stage
 
@@ -50,8 +50,7 @@ class Scaling(Stage):
     def backward(
         self, algebra: Algebra, delta: Matrix, x: Matrix, parameters: Sequence[Matrix]
     ) -> Matrix:
-        [before] = algebra.map(MULTIPLY, delta, algebra.constant(self.slopes()[None]))
-        return before
+        return algebra.multiply(delta, algebra.constant(self.slopes()[None]))
 
     def export(self, parameters: Sequence[Array]) -> list[Exported]:
         return [Elementwise(self.formula, self.vectors())]

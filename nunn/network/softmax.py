@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nunn.formulas import exp, log, trace
 from nunn.network.activate import Activate
-from nunn.network.algebra import MULTIPLY, Algebra, Array, Matrix
+from nunn.network.algebra import Algebra, Array, Matrix
 from nunn.network.exported import Exported, RowSoftmax
 
 SHIFT_AND_EXP = trace(lambda z, top: (z - top, exp(z - top)), 2)
@@ -45,7 +45,7 @@ def through_log_softmax(algebra: Algebra, delta: Matrix, probabilities: Matrix) 
 
 def through_softmax(algebra: Algebra, delta: Matrix, probabilities: Matrix) -> Matrix:
     """∂loss/∂z, from ∂loss/∂p."""
-    [by_logarithm] = algebra.map(MULTIPLY, delta, probabilities)
+    by_logarithm = algebra.multiply(delta, probabilities)
     return through_log_softmax(algebra, by_logarithm, probabilities)
 
 
