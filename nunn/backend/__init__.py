@@ -7,6 +7,8 @@ from nunn.backend.program import Program, Rows, Steps, require_finite
 from nunn.extras import install_hint
 from nunn.network.algebra import Array, Reduction, Shape
 from nunn.network.dropout import Dropout
+from nunn.network.embedding import Embedding
+from nunn.network.lookups import RANK_PIECE
 from nunn.network.scaling import FROM_STANDARD, TO_STANDARD, Scaling
 from nunn.settings import Settings
 
@@ -14,6 +16,7 @@ __all__ = [
     "DENSE_CHAIN",
     "FROM_STANDARD",
     "INTERFACE_VERSION",
+    "RANK_PIECE",
     "TO_STANDARD",
     "Array",
     "Auto",
@@ -21,6 +24,7 @@ __all__ = [
     "ComputeBackend",
     "Declined",
     "Dropout",
+    "Embedding",
     "Plan",
     "Program",
     "Reduction",

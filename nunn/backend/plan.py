@@ -14,17 +14,19 @@ from nunn.formulas.tracing import LossInput, Update, trace_clipping, trace_loss
 from nunn.network.activate import Activate
 from nunn.network.chain import Chain
 from nunn.network.dropout import Dropout
+from nunn.network.embedding import Embedding
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.softmax import SoftmaxStage
 from nunn.network.stage import Stage
 
 DENSE_CHAIN = frozenset({"dense", "activation", "softmax"})
 """All that a plain multilayer perceptron needs of a program."""
-_KNOWN = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling"}
+_KNOWN = DENSE_CHAIN | {"dropout", "embedding", "input_scaling", "output_scaling"}
 
 # The order of stages that `Plan`'s view by layer describes in full.
 _BY_LAYER = re.compile(
-    r"(input_scaling )?(dense activation (dropout )?)*dense (activation|softmax)( output_scaling)?"
+    r"(input_scaling |embedding )?(dense activation (dropout )?)*"
+    r"dense (activation|softmax)( output_scaling)?"
 )
 
 
@@ -105,6 +107,17 @@ class Plan(Chain):
     def softmax(self) -> bool:
         """Whether softmax follows the last of `activations`."""
         return isinstance(self.stages[self.logit_stages], SoftmaxStage)
+
+    @cached_property
+    def layer_sizes(self) -> tuple[int, ...]:
+        """`sizes`, but from the first layer's own inputs, which an embedding may have made."""
+        inputs = self.embedding.width if self.embedding else self.inputs
+        return inputs, *self.sizes[1:]
+
+    @property
+    def embedding(self) -> Embedding | None:
+        """What comes before the first layer, if `input_scaling` does not."""
+        return self.stages[0] if isinstance(self.stages[0], Embedding) else None
 
     @property
     def input_scaling(self) -> InputScaling | None:

@@ -82,6 +82,22 @@ class Recording(Algebra):
         self._record([matrix], lambda: reduce(reduction, matrix.matrix, axis, out.matrix))
         return out
 
+    def take(self, matrix: Recorded, columns: Array) -> Recorded:
+        """A gather, from the matrix as one long column."""
+        rows, width = matrix.shape
+        places = np.arange(rows, dtype=np.int64)[:, None] * width + columns
+        out = self.empty((places.shape[0], places.shape[1]))
+        view, gather = self.backend.view, self.backend.gather
+        self._record(
+            [matrix],
+            lambda: gather(
+                view(matrix.matrix, 0, (rows * width, 1)),
+                places.reshape(-1),
+                view(out.matrix, 0, (places.size, 1)),
+            ),
+        )
+        return out
+
     def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Recorded:
         recorded = self.empty(shape)
         self._by_step.append((recorded, make))

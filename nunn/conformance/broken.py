@@ -30,13 +30,15 @@ FAULTS = {
     "repeated mask": "every step of a call drops the same units",
     "unclipped gradient": "the program says that it clips, and does not",
     "unscaled inputs": "the program says that it scales the inputs, and does not",
+    "frozen gates": "an embedding's gates get no gradient",
+    "nearest level": "a number below the first level is taken for that level",
 }
 
 
 class Broken(ComputeBackend[Any]):
     """A working backend with one of `FAULTS` added."""
 
-    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping"}
+    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
 
     def __init__(self, sound: ComputeBackend[Any], fault: str) -> None:
         super().__init__()
@@ -142,7 +144,17 @@ class _BrokenProgram(DefaultProgram):
                 self.gradient, 0, (1, self.plan.sizes[0] * self.plan.sizes[1])
             )
             self.backend.write(first, self.backend.read(first) * 1.001)
+        if self.backend.fault == "frozen gates" and (embedding := self.plan.embedding):
+            shape = 1, embedding.gate_count
+            gates = self.backend.view(self.gradient, embedding.gates_offset, shape)
+            self.backend.write(gates, np.zeros(shape, self.plan.dtype))
         return losses
+
+    def predict(self, x: Array) -> Array:
+        if self.backend.fault == "nearest level" and (embedding := self.plan.embedding):
+            is_level = np.arange(x.shape[1]) >= x.shape[1] - len(embedding.levels)
+            x = np.where(is_level, np.maximum(x, 0), x)
+        return super().predict(x)
 
     def train(self, data: Any, order: Array, batch_size: int, steps: Steps) -> Array:
         fault = self.backend.fault

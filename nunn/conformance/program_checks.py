@@ -18,6 +18,7 @@ from nunn.formulas.losses import CrossEntropy, Huber, Mae, Mse
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
 from nunn.network.chain import layer_stages
 from nunn.network.dropout import Dropout
+from nunn.network.embedding import Embedding
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.stage import Stage
 
@@ -50,6 +51,29 @@ class Adagrad(Optimizer):
         return parameter - step.rate * gradient / sqrt(total + 1e-6), [total]
 
 
+def _random_embedding(
+    inputs: int, rank_size: int, level_size: int, random: np.random.Generator
+) -> Embedding:
+    """Any kind of input may be absent, and a column may have several inputs or none."""
+    _, ranks, categories = random.multinomial(inputs, random.dirichlet([0.5] * 3))
+    return Embedding(
+        columns=random.integers(inputs // 2 + 1, size=inputs).tolist(),
+        ramps=random.choice([1, 2, 7, 32], ranks).tolist(),
+        levels=random.choice([1, 3, 40], categories).tolist(),
+        rank_size=rank_size or int(ranks == inputs),
+        level_size=level_size,
+        gate_gain=random.uniform(1, 4),
+    )
+
+
+def _spread_lookups(embedding: Embedding, x: Array, random: np.random.Generator) -> None:
+    """Ranks and levels' numbers over their whole range, and past both ends of it."""
+    for lookup in embedding.lookups:
+        values = random.uniform(-1.4, lookup.count + 1, len(x))
+        is_whole = random.random(len(x)) < (0.3 if lookup.is_rank else 0.9)
+        x[:, lookup.input] = np.where(is_whole, values.round(), values)
+
+
 class Case(NamedTuple):
     """A network, and how its examples are drawn from `seed`."""
 
@@ -64,6 +88,7 @@ class Case(NamedTuple):
     dropout: float = 0.0  # after every second hidden layer, from the first
     scaled: bool = False  # whether the inputs and any linear outputs are
     clip_norm: float | None = None
+    embedded: tuple[int, int] | None = None  # the number of values for a rank, and for a level
 
     def plan(self, dtype: np.dtype[Any]) -> Plan:
         """Its stages and formulas."""
@@ -76,7 +101,11 @@ class Case(NamedTuple):
             scale = random.uniform(0.5, 2, width)
             return {"center": center.tolist(), "scale": scale.tolist()}
 
-        stages: list[Stage] = [InputScaling(**scaling(inputs))] if self.scaled else []
+        stages: list[Stage] = []
+        if self.embedded:
+            stages.append(_random_embedding(inputs, *self.embedded, random))
+        elif self.scaled:
+            stages.append(InputScaling(**scaling(inputs)))
         for number, size in enumerate(hidden):
             stages += layer_stages(size, self.hidden)
             if self.dropout and number % 2 == 0:
@@ -116,6 +145,12 @@ FIXED_WITH_STAGES = [
     Case([200, 150, 10], Tanh(), ENDINGS[0], OPTIMIZERS[0], 9, sparse=True, dropout=0.5),
 ]
 
+FIXED_WITH_EMBEDDING = [
+    Case([40, 70, 19, 3], Silu(), ENDINGS[1], OPTIMIZERS[2], 129, embedded=(4, 8), **ALL_STAGES),
+    Case([9, 1], Relu(), ENDINGS[0], OPTIMIZERS[0], 33, seed=1, embedded=(1, 3)),
+    Case([90, 20, 2], Relu(), ENDINGS[0], Adagrad(), 1, sparse=True, seed=2, embedded=(6, 17)),
+]
+
 
 def cases(
     hidden: Sequence[Activation] = HIDDEN,
@@ -143,6 +178,12 @@ def cases_with_stages() -> st.SearchStrategy[Case]:
     return st.builds(lambda case, more: case._replace(**more), plain, extras)
 
 
+def cases_with_embedding() -> st.SearchStrategy[Case]:
+    """Random networks that start with an embedding."""
+    sizes = st.tuples(st.integers(0, 9), st.integers(1, 9))
+    return st.builds(lambda case, own: case._replace(embedded=own), cases_with_stages(), sizes)
+
+
 class Trial:
     """A compiled case with a state part-way through training, and three batches of examples."""
 
@@ -151,13 +192,18 @@ class Trial:
         self.plan = plan = case.plan(dtype)
         random = np.random.default_rng(case.seed)
         self.state = random.uniform(0.001, 0.1, plan.state_shape).astype(dtype)
-        for weights, bias in plan.split(self.state[0]):
+        by_stage = plan.split(self.state[0])
+        for array in by_stage.pop(0) if plan.embedding else []:
+            array[...] = random.normal(0, 0.4, array.shape)
+        for weights, bias in by_stage:
             weights[...] = random.normal(0, weights.shape[1] ** -0.5, weights.shape)
             bias[...] = random.normal(0, 0.3, bias.shape)
         count = 2 * case.batch + (case.batch + 1) // 2  # the last batch is short
         x = random.normal(0, 1, (count, sizes[0]))
         if case.sparse:
             x *= random.random(x.shape) < random.choice([0, 0.1, 0.4], sizes[0])
+        if plan.embedding:
+            _spread_lookups(plan.embedding, x, random)
         row_weights = random.choice([0, 0.5, 1, 2], count).astype(dtype) if case.weighted else None
         y = random.random((count, sizes[-1]))
         self.rows = Rows(x.astype(dtype), y.astype(dtype), row_weights)
@@ -270,7 +316,7 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
 
 
 def stages(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
-    """Dropout and clipping act in training alone, and scalings everywhere."""
+    """Dropout and clipping act in training alone, and scalings and embeddings everywhere."""
     gradients(backend, dtype, case)
     return training(backend, dtype, case)
 
@@ -279,5 +325,6 @@ CHECKS = [
     Check("gradients", gradients, cases(), 25, FIXED),
     Check("training", training, cases(), 20, FIXED),
     Check("stages", stages, cases_with_stages(), 12, FIXED_WITH_STAGES),
+    Check("embedding", stages, cases_with_embedding(), 8, FIXED_WITH_EMBEDDING),
     Check("bad numbers", bad_numbers, cases(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:1]), 8),
 ]

@@ -11,7 +11,7 @@ from nunn.backend.program import SMALLEST_MOMENT
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.formulas import Formula
 from nunn.network import passes
-from nunn.network.algebra import Algebra
+from nunn.network.algebra import HOST, Algebra
 from nunn.network.chain import Link
 
 SAFETY = 3  # errors that add as squares are typical sizes, not worst cases
@@ -61,6 +61,9 @@ class BoundedAlgebra(Algebra):
         if axis == 0:
             return self.matmul(ones, matrix)
         return self.matmul(matrix, ones, transpose_b=True)
+
+    def take(self, matrix: Bounded, columns: Array) -> Bounded:
+        return Bounded(HOST.take(matrix.value, columns), HOST.take(matrix.error, columns))
 
     def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Bounded:
         assert self.step is not None

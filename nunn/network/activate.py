@@ -17,6 +17,7 @@ class Activate(Stage):
 
     name = "activation"
     is_built_in = True
+    is_implied = True
 
     activation: Activation
     formula: SkipValidation[Formula]  # z -> a

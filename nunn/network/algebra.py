@@ -45,6 +45,10 @@ class Algebra(ABC):
     def reduce(self, reduction: Reduction, matrix: Matrix, axis: int) -> Matrix:
         """One row (axis 0) or one column (axis 1)."""
 
+    @abstractmethod
+    def take(self, matrix: Matrix, columns: Array) -> Matrix:
+        """out[i, j] = matrix[i, columns[i, j]]. Either one, if it has one row, is repeated."""
+
     def multiply(self, a: Matrix, b: Matrix) -> Matrix:
         """a ⊙ b: the product of each pair of elements."""
         [product] = self.map(MULTIPLY, a, b)
@@ -97,6 +101,9 @@ class HostAlgebra(Algebra):
     def reduce(self, reduction: Reduction, matrix: Array, axis: int) -> Array:
         combine = np.add if reduction == "sum" else np.maximum
         return np.asarray(combine.reduce(matrix, axis - 2, keepdims=True))
+
+    def take(self, matrix: Array, columns: Array) -> Array:
+        return np.asarray(matrix[..., np.arange(matrix.shape[-2])[:, None], columns])
 
 
 HOST = HostAlgebra()

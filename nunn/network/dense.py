@@ -14,6 +14,7 @@ class Dense(Stage):
 
     name = "dense"
     is_built_in = True
+    is_implied = True
 
     size: int
     initialization: str = "glorot"

@@ -22,6 +22,7 @@ class Dropout(Stage):
 
     name = "dropout"
     is_built_in = True
+    is_implied = True
     is_random = True
 
     rate: float

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Network(Chain):
     def layer_weights(self) -> Weights:
         """Each layer's (W, b)."""
         return [tuple(own) for stage, own in self._views() if isinstance(stage, Dense)]
+
+    def first_layer_inputs(self, x: Array) -> Array:
+        """What any stages before the first layer make of `x`."""
+        before = takewhile(lambda link: not isinstance(link.stage, Dense), self._links)
+        return np.asarray(passes.forward(HOST, list(before), HOST.constant(x)))
 
     def layer_visits(self, x: Array) -> Iterator[passes.Visit]:
         """Each layer's activation in turn. A hidden one keeps its slopes."""

@@ -19,6 +19,7 @@ class Scaling(Stage):
     """A centre and a scale for each column."""
 
     is_built_in = True
+    is_implied = True
     formula: ClassVar[Formula]  # (x, center, scale) -> its output
 
     center: tuple[float, ...]

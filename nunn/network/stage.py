@@ -31,7 +31,8 @@ class Stage(Named):
 
     kind = "stage"
     is_random: ClassVar[bool] = False  # such a stage has no parameters, and runs in training only
-    is_built_in: ClassVar[bool] = False  # made from a layer or a setting, and known to programs
+    is_built_in: ClassVar[bool] = False  # and so known to programs by its name
+    is_implied: ClassVar[bool] = False  # by a layer or a setting, and never an item of a topology
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -80,7 +81,8 @@ class Stage(Named):
 
 def register_stage(kind: type[Stage]) -> None:
     """Programs and files know a stage by its name alone, so a built-in one's cannot be taken."""
-    if kind.name in _STAGES and _STAGES[kind.name].is_built_in:
+    known = _STAGES.get(kind.name, kind)
+    if known is not kind and known.is_built_in:
         raise PluginError(f"the stage name '{kind.name}' is nunn's own: choose another")
     _STAGES[kind.name] = kind
 
@@ -88,4 +90,4 @@ def register_stage(kind: type[Stage]) -> None:
 def own_stage(name: str) -> type[Stage] | None:
     """The stage of this name, if there is one that may stand in a topology on its own."""
     kind = _STAGES.get(name)
-    return None if kind is None or kind.is_built_in else kind
+    return None if kind is None or kind.is_implied else kind

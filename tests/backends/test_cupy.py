@@ -105,6 +105,8 @@ def test_every_kernel_compiles_and_gets_the_arguments_it_declares(dtype, monkeyp
     for sizes, batch in [([5, 6, 3], 4), ([800, 800, 3], 200)]:
         case = Case(sizes, HIDDEN[0], ENDINGS[0], OPTIMIZERS[0], batch, **ALL_STAGES)
         exercise(backend, dtype, case)
+        exercise(backend, dtype, case._replace(embedded=(4, 8)))
+    assert any("level_of(" in source for source in driver.sources)
     assert any("#define CLIPPING " in source for source in driver.sources)
 
     a, b = (backend.allocate((4, 4), np.dtype(dtype)) for _ in range(2))

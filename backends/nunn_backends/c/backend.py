@@ -32,7 +32,7 @@ class CBackend(NumpyBackend):
     """Storage, reductions and gathers stay NumPy's."""
 
     Options = COptions
-    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping"}
+    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
 
     def __init__(self, options: COptions | None = None) -> None:
         super().__init__(options)
@@ -45,7 +45,7 @@ class CBackend(NumpyBackend):
 
     def compile(self, plan: Plan) -> NativeProgram:
         # Where every layer fits in half a vector, the other half only costs time.
-        is_narrow = max(plan.sizes) * plan.dtype.itemsize <= 32
+        is_narrow = max(plan.layer_sizes) * plan.dtype.itemsize <= 32
         isa = "avx2" if is_narrow and self.isa == "avx512" and not self.options.isa else self.isa
         threads = 1 if plan.one_thread and not self.options.threads else self.threads
         return NativeProgram(plan, self._kernels(plan.dtype, isa), isa, threads)

@@ -1,10 +1,11 @@
 """A plan as the fields of C's `Network`, with the memory that they point to."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from nunn.backend import FROM_STANDARD, TO_STANDARD, Array, Dropout, Plan, Scaling
+from nunn.backend import FROM_STANDARD, TO_STANDARD, Array, Dropout, Embedding, Plan, Scaling
 from nunn.formulas import Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 
@@ -20,8 +21,9 @@ class Description:
         self.is_interpreted = False  # whether any formula is
         self.fields = {
             "kernels": kernels,
+            "inputs": plan.inputs,
             "layers": len(plan.activations),
-            "sizes": self._keep(ffi.new("int[]", plan.sizes)),
+            "sizes": self._keep(ffi.new("int[]", plan.layer_sizes)),
             "activations": self._formulas(*plan.activations),
             "hidden": self._formulas(*plan.hidden),
             "loss": self._formulas(plan.loss),
@@ -34,9 +36,11 @@ class Description:
         if any(plan.dropouts):
             dropouts = list(map(_dropout, plan.dropouts))
             self.fields["dropouts"] = self._keep(ffi.new("Dropout[]", dropouts))
+        if plan.embedding:
+            self.fields["embedding"] = self._embedding(plan.embedding)
         if plan.input_scaling:
             stride = lib.nunn_stride(kernels, plan.inputs)
-            self.fields["inputs"] = self._scaling(TO_STANDARD, plan.input_scaling, 1, stride)
+            self.fields["input_scaling"] = self._scaling(TO_STANDARD, plan.input_scaling, 1, stride)
         if plan.output_scaling:  # in the output layer, a vector's lanes are rows
             lanes = lib.nunn_lanes(kernels)
             layout = plan.output_scaling, lanes, lanes * plan.sizes[-1]
@@ -51,6 +55,27 @@ class Description:
         native = self._keep(Formulas(list(formulas), self._dtype))
         self.is_interpreted |= native.interpreted > 0
         return native.pointer
+
+    def _embedding(self, embedding: Embedding) -> Any:
+        lookups = []
+        quads = 0
+        for lookup in embedding.lookups:
+            lookups.append(lookup._asdict() | {"table_at": quads})
+            quads += (lookup.count + 1) * math.ceil(lookup.size / lib.QUAD)
+        ranks = sum(lookup.is_rank for lookup in embedding.lookups)
+        fields = {
+            "plain": embedding.plain,
+            "ranks": ranks,
+            "categories": len(lookups) - ranks,
+            "gates": embedding.gate_count,
+            "columns": self._keep(ffi.new("int[]", embedding.columns)),
+            "lookups": self._keep(ffi.new("Lookup[]", lookups)),
+            "gate_gain": embedding.gate_gain,
+            "gates_at": embedding.gates_offset,
+            "parameters": embedding.parameter_count,
+            "quads": quads,
+        }
+        return self._keep(ffi.new("Embedding *", fields))
 
     def _scaling(self, formula: Formula, scaling: Scaling, repeats: int, size: int) -> Any:
         def padded(vector: Array, filler: float) -> Any:

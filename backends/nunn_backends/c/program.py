@@ -1,5 +1,6 @@
 """Whole epochs in C. This side owns the memory and checks everything that C will trust."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,12 +35,16 @@ class NativeProgram(Program):
         self.path = f"native epoch ({instruction_set})"
         if self._description.is_interpreted:
             self.path += ", with interpreted formulas"
-        self._shapes = [(a + 1, lib.nunn_stride(kernels, b)) for a, b in pairwise(plan.sizes)]
+        layers = pairwise(plan.layer_sizes)
+        self._shapes = [(a + 1, lib.nunn_stride(kernels, b)) for a, b in layers]
         self._plain = aligned(sum(rows * stride for rows, stride in self._shapes), plan.dtype)
         self._plain_is_current = False
         self._paces = ffi.new("Pace[2]")
         self._net = ffi.new("Network *", self._description.fields)
         self._net.plain = ffi.from_buffer(self._plain)
+        if plan.embedding:
+            self._tables = ffi.from_buffer(aligned(lib.nunn_tables_bytes(self._net), np.uint8))
+            self._net.tables = self._tables
         self._net.training, self._net.inference = self._paces, self._paces + 1
         self._lay_out(Cut(1, False))
         self._batch = 0  # that the parts and the scratch memory were chosen for
@@ -57,8 +62,8 @@ class NativeProgram(Program):
     def write(self, state: Array) -> None:
         self._plain_is_current = False
         for slot, row in zip(self._state, state, strict=True):
-            for plain, values in zip(self._plain_layers(), self.plan.split(row), strict=True):
-                plain[0][...], plain[1][...] = values
+            for own, values in self._matching_views(slot, row):
+                own[...] = values
             lib.nunn_exchange(self._net, ffi.from_buffer(slot), self._net.plain, False)
 
     def checkpoint(self) -> tuple[Cut, Array]:
@@ -155,9 +160,10 @@ class NativeProgram(Program):
         if not 0 < batch <= MAX_BATCH:
             raise DataError(f"a batch has 1 to {MAX_BATCH:,} rows, not {batch:,}")
         self._batch = 0
-        cut = best_cut(self.plan.sizes, batch, self._lanes, self.threads)
-        if cut != self.cut:
-            self._cut_into(cut)
+        if not self.plan.embedding:  # which is never cut
+            cut = best_cut(self.plan.sizes, batch, self._lanes, self.threads)
+            if cut != self.cut:
+                self._cut_into(cut)
         self._reserve(lib.nunn_train_bytes(self._net, batch))
         self._backup = ffi.from_buffer(aligned(self._state.nbytes * (batch == 1), np.uint8))
         self._paces[0] = 0, 0, 0
@@ -198,27 +204,32 @@ class NativeProgram(Program):
         net = self._net
         if not self._plain_is_current:
             lib.nunn_exchange(net, net.state, net.plain, True)
+            if self.plan.embedding:
+                lib.nunn_fill_tables(net)
             self._plain_is_current = True
         threads = min(self.threads, 1 + int(rows * self._row_cost / WAKE_COST))
         self._reserve(lib.nunn_infer_bytes(net, rows, threads))
         if lib.nunn_infer(net, x, y, weights, rows, ffi.from_buffer(out), threads, self._scratch):
             raise NotFiniteError
 
-    def _plain_layers(self) -> list[tuple[Array, Array]]:
-        """Views of (W, b) in the plain layout."""
-        layers = []
+    def _matching_views(self, slot: Array, row: Array) -> Iterator[tuple[Array, Array]]:
+        """The parameters in C's memory and in a row. The layers' are in the plain layout."""
+        if self.plan.embedding:  # its parameters start a row, and are in the same order in a slot
+            count = self.plan.embedding.parameter_count
+            yield slot[lib.nunn_embedding_at(self._net) :][:count], row[:count]
         start = 0
-        for (rows, stride), outputs in zip(self._shapes, self.plan.sizes[1:], strict=True):
-            layer = self._plain[start : start + rows * stride].reshape(rows, stride)[:, :outputs]
-            layers.append((layer[:-1].T, layer[-1]))
+        by_layer = self.plan.split(row)[-len(self._shapes) :]
+        for (rows, stride), (weights, bias) in zip(self._shapes, by_layer, strict=True):
+            layer = self._plain[start : start + rows * stride].reshape(rows, stride)[:, : len(bias)]
+            yield layer[:-1].T, weights
+            yield layer[-1], bias
             start += rows * stride
-        return layers
 
     def _to_rows(self, slots: Array) -> Array:
         self._plain_is_current = False
         rows = np.empty((len(slots), self.plan.parameter_count), self.plan.dtype)
         for slot, row in zip(slots, rows, strict=True):
             lib.nunn_exchange(self._net, ffi.from_buffer(slot), self._net.plain, True)
-            for plain, values in zip(self._plain_layers(), self.plan.split(row), strict=True):
-                values[0][...], values[1][...] = plain
+            for own, values in self._matching_views(slot, row):
+                values[...] = own
         return rows

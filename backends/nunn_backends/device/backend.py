@@ -26,7 +26,7 @@ class Matrix(NamedTuple):
 class DeviceBackend(ComputeBackend[Matrix]):
     """A subclass starts its driver and names its path."""
 
-    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping"}
+    compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
 
     def __init__(self, options: Any, driver: Driver, path: str) -> None:
         super().__init__(options)

@@ -14,12 +14,14 @@ from nunn_backends.device.driver import Driver, Launch, Span, pack
 from nunn_backends.device.tiling import CHUNK, CHUNK_THREADS, ROW_THREADS, SINGLE, Tiling, tilings
 
 _TILED = {"forward", "backward", "update", "matmul"}
+_EMBEDDING = {"embed", "embed_gradient"}
 _BY_CHUNK = {"finite", "map", "squares"}
 
 
 @cache
 def _template(name: str) -> str:
-    parts = ["dialect", "tile" if name in _TILED else "softmax", name]
+    shared = "tile" if name in _TILED else "lookup" if name in _EMBEDDING else "softmax"
+    parts = ["dialect", shared, name]
     folder = files(__package__) / "templates"
     return "\n".join((folder / f"{part}.h").read_text(encoding="utf-8") for part in parts)
 

@@ -143,7 +143,7 @@ class DeviceProgram(Program):
         return rows
 
     def _schedule_for_inference(self) -> Schedule:
-        rows = max(1, min(INFER_ROWS, INFER_VALUES // sum(self.plan.sizes)))
+        rows = max(1, min(INFER_ROWS, INFER_VALUES // sum(self.plan.layer_sizes)))
         return self._schedule(rows, training=False)
 
     def _schedule(self, batch: int, *, training: bool) -> Schedule:
@@ -160,7 +160,7 @@ class DeviceProgram(Program):
         """Copy the rows in `order`, or else those from `start`, to the staging area."""
         inputs, *_, outputs = self.plan.sizes
         for source, out, columns, stride, scaling in [
-            (data.x, schedule.x, inputs, schedule.strides[0], self._input_scaling),
+            (data.x, schedule.x, inputs, schedule.x_stride, self._input_scaling),
             (data.y, schedule.y, outputs, outputs, self._target_scaling),
             (data.weights, schedule.weights, 1, 1, self._no_scaling),
         ]:

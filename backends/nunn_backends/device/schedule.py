@@ -9,6 +9,7 @@ import numpy as np
 from nunn.backend import Plan
 from nunn.formulas import render, trace
 from nunn_backends.device.driver import Launch, Product, Span
+from nunn_backends.device.embedding import DeviceEmbedding
 from nunn_backends.device.kernels import DeviceScaling, Kernels, formula_macros
 from nunn_backends.device.layout import Layout, stride_for
 from nunn_backends.device.tiling import CHUNK, LIBRARY_FLOPS
@@ -57,12 +58,17 @@ class Schedule:
         self.state = state
         self.batch = batch
         self.layout = Layout(plan)
-        self.strides = [stride_for(size) for size in plan.sizes]
-        batch_bytes = batch * (self.strides[0] + plan.sizes[-1]) * plan.dtype.itemsize
+        self.strides = [stride_for(size) for size in plan.layer_sizes]
+        self.x_stride = stride_for(plan.inputs)
+        batch_bytes = batch * (self.x_stride + plan.sizes[-1]) * plan.dtype.itemsize
         affordable = min(MAX_STAGED_STEPS, power_of_two_up_to(STAGED_BYTES // batch_bytes))
         self.steps = affordable if training else 1
         self._allocate()
         self.gradient = self.driver.allocate(self.layout.slot_size if training else 1, plan.dtype)
+        self._embedding = None
+        if plan.embedding:
+            parameters = state.plus(self.layout.embedding_at)
+            self._embedding = DeviceEmbedding(plan.embedding, kernels, parameters, batch)
         self._tables: dict[tuple[Block, ...], Span] = {}
         self._recorded: dict[tuple[int, int], Callable[[], None]] = {}
 
@@ -71,9 +77,11 @@ class Schedule:
         plan, staged = self.plan, self.steps * self.batch
         scalars = self.steps * 2 * len(plan.update.formula.scalars)
         layers = [self.batch * stride for stride in self.strides[1:]]
+        embedded = self.batch * self.strides[0] if plan.embedding else 0
         counts = {
             "one": [1],
-            "x": [staged * self.strides[0]],
+            "x": [staged * self.x_stride],
+            "embedded": [embedded, embedded],
             "y": [staged * plan.sizes[-1]],
             "weights": [staged],
             "losses": [staged],
@@ -89,6 +97,7 @@ class Schedule:
         spans = {key: [self.work.plus(next(starts)) for _ in each] for key, each in counts.items()}
         [self.one] = spans["one"]
         [self.x] = spans["x"]
+        self.embedded, self.embedded_delta = spans["embedded"]
         [self.y] = spans["y"]
         [self.weights] = spans["weights"]
         [self.losses] = spans["losses"]
@@ -110,7 +119,7 @@ class Schedule:
 
     def gradient_alone(self, rows: int) -> Work:
         """Store the gradient of the first staged batch, with no dropout, clipping or update."""
-        deltas = [*self.forward(0, rows, slopes=True), self.loss(0, rows), *self._backward(rows)]
+        deltas = [*self.forward(0, rows, slopes=True), self.loss(0, rows), *self._backward(0, rows)]
         return [
             *deltas,
             *self._products(0, rows),
@@ -123,7 +132,9 @@ class Schedule:
         formulas = [*(plan.hidden if slopes else plan.activations[:-1]), _IDENTITY]
         dropouts = [*plan.dropouts, None]
         work: Work = []
-        for layer, (inputs, outputs) in enumerate(pairwise(plan.sizes)):
+        if self._embedding:
+            work.append(self._embedding.forward(rows, self._staged(step), self.embedded))
+        for layer, (inputs, outputs) in enumerate(pairwise(plan.layer_sizes)):
             x = self._input(step, layer)
             w = self._weights(layer)
             a = self.a[layer]
@@ -166,42 +177,52 @@ class Schedule:
 
     def is_wide(self, layer: int) -> bool:
         """Whether a layer's products go to the vendor's library."""
-        flops = 2 * self.batch * self.plan.sizes[layer] * self.plan.sizes[layer + 1]
+        flops = 2 * self.batch * self.plan.layer_sizes[layer] * self.plan.layer_sizes[layer + 1]
         return bool(self.driver.library) and flops >= LIBRARY_FLOPS
 
     def _step(self, step: int, rows: int) -> Work:
         work = self.forward(step, rows, slopes=True, drops=True)
-        work += [self.loss(step, rows), *self._backward(rows), *self._products(step, rows)]
+        work += [self.loss(step, rows), *self._backward(step, rows), *self._products(step, rows)]
         blocks = self._blocks(step)
         if self.plan.clipping:  # the gradient is stored and measured first
             work += [self._update(step, rows, blocks, keep=True), self._sum_squares()]
             blocks = [block._replace(ready=True) for block in blocks]
         return [*work, self._update(step, rows, blocks, keep=False)]
 
-    def _backward(self, rows: int) -> Work:
+    def _backward(self, step: int, rows: int) -> Work:
         work: Work = []
         for layer in reversed(range(1, len(self.a))):
-            inputs, outputs = self.plan.sizes[layer : layer + 2]
-            before_stride, stride = self.strides[layer : layer + 2]
-            delta = self.delta[layer]
-            w = self._weights(layer)
-            before = self.delta[layer - 1]
-            if ready := self.is_wide(layer):
-                strides = stride, stride, before_stride
-                work.append(
-                    Product(rows, outputs, inputs, (delta, w, before), strides, transpose_b=True)
-                )
-            kernel = self.kernels.get("backward", [(self.batch, inputs)])
-            spans = delta, w, self.slope[layer - 1], before
-            sizes = rows, inputs, outputs, before_stride, stride
-            work.append(kernel.over(kernel.tiling.groups(rows, inputs), *spans, *sizes, ready))
+            work += self._pass_back(layer, rows, self.delta[layer - 1], self.slope[layer - 1])
+        if self._embedding:
+            delta = self.embedded_delta
+            gradient = self.gradient.plus(self.layout.embedding_at)
+            work += self._pass_back(0, rows, delta, None)
+            work.append(self._embedding.gradient(rows, self._staged(step), delta, gradient))
         return work
+
+    def _pass_back(self, layer: int, rows: int, before: Span, slope: Span | None) -> Work:
+        """A layer's delta, to its inputs."""
+        inputs, outputs = self.plan.layer_sizes[layer : layer + 2]
+        before_stride, stride = self.strides[layer : layer + 2]
+        delta = self.delta[layer]
+        w = self._weights(layer)
+        work: Work = []
+        if ready := self.is_wide(layer):
+            strides = stride, stride, before_stride
+            work.append(
+                Product(rows, outputs, inputs, (delta, w, before), strides, transpose_b=True)
+            )
+        macros = {"SLOPE": "slope[at]" if slope else "1"}
+        kernel = self.kernels.get("backward", [(self.batch, inputs)], **macros)
+        spans = delta, w, slope or self.one, before
+        sizes = rows, inputs, outputs, before_stride, stride
+        return [*work, kernel.over(kernel.tiling.groups(rows, inputs), *spans, *sizes, ready)]
 
     def _products(self, step: int, rows: int) -> Work:
         """The gradients of the wide layers' weights, by the vendor's library."""
         work: Work = []
         for layer in filter(self.is_wide, range(len(self.a))):
-            inputs, outputs = self.plan.sizes[layer : layer + 2]
+            inputs, outputs = self.plan.layer_sizes[layer : layer + 2]
             a_stride, stride = self.strides[layer : layer + 2]
             gradient = self.gradient.plus(self.layout.starts[layer])
             spans = self._input(step, layer), self.delta[layer], gradient
@@ -211,7 +232,7 @@ class Schedule:
 
     def _blocks(self, step: int) -> list[Block]:
         blocks = []
-        for layer, (inputs, outputs) in enumerate(pairwise(self.plan.sizes)):
+        for layer, (inputs, outputs) in enumerate(pairwise(self.plan.layer_sizes)):
             a_stride, stride = self.strides[layer : layer + 2]
             weights = Block(
                 a_at=self._input(step, layer).at,
@@ -233,6 +254,9 @@ class Schedule:
                 ready=False,
             )
             blocks += [weights, biases]
+        if self._embedding:
+            size, at = self.layout.embedding_size, self.layout.embedding_at
+            blocks.append(blocks[0]._replace(rows=1, columns=size, state_at=at, ready=True))
         return blocks
 
     def _square_sum_count(self) -> int:
@@ -255,7 +279,7 @@ class Schedule:
         if clipping:
             of_clipping = formula_macros(clipping, ["sum_of_squares"], ["factor"])
             macros |= {"CLIPPING": of_clipping["FORMULA"], "SCALARS": of_clipping["SCALARS"]}
-        kernel = self.kernels.get("update", list(pairwise(self.plan.sizes)), **macros)
+        kernel = self.kernels.get("update", list(pairwise(self.plan.layer_sizes)), **macros)
 
         end_groups = np.cumsum([kernel.tiling.groups(each.rows, each.columns) for each in blocks])
         if (key := tuple(blocks)) not in self._tables:
@@ -269,8 +293,13 @@ class Schedule:
             int(end_groups[-1]), *arguments, scalars=clipping.scalars if clipping else ()
         )
 
+    def _staged(self, step: int) -> Span:
+        return self.x.plus(step * self.batch * self.x_stride)
+
     def _input(self, step: int, layer: int) -> Span:
-        return self.a[layer - 1] if layer else self.x.plus(step * self.batch * self.strides[0])
+        if layer:
+            return self.a[layer - 1]
+        return self.embedded if self._embedding else self._staged(step)
 
     def _weights(self, layer: int) -> Span:
         return self.state.plus(self.layout.starts[layer])

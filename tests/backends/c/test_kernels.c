@@ -79,6 +79,7 @@ OUT_OF_LINE(tanh)
 
 /* Whether train_network also scales, drops and clips. */
 static bool with_stages;
+static const Embedding *embedding;
 
 /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
 static real *train_network(int layers, const int *sizes, int parts, bool slice_inputs, int batch,
@@ -97,6 +98,9 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
     const Formula sgd = {.builtin = 0, .inputs = 3, .scalars = 2, .outputs = 2};
     Pace paces[2] = {0};
     Network net = {.kernels = &KERNELS,
+                   .inputs = embedding ? embedding->plain + embedding->ranks + embedding->categories
+                                       : sizes[0],
+                   .embedding = embedding,
                    .layers = layers,
                    .sizes = sizes,
                    .activations = (Formula[]){relu, relu, relu},
@@ -117,7 +121,8 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
     if (with_stages) {
         const size_t input_bytes = stride_for(sizes[0]) * sizeof(real);
         const size_t output_bytes = sizes[layers] * sizeof(vec);
-        net.inputs = (Scaling){&add, memory(input_bytes), memory(input_bytes)};
+        if (!embedding)
+            net.input_scaling = (Scaling){&add, memory(input_bytes), memory(input_bytes)};
         net.targets = net.outputs = (Scaling){&add, memory(output_bytes), memory(output_bytes)};
         net.dropouts = dropouts;
         net.clipping = &clip;
@@ -131,13 +136,22 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
     net.slot_size = slot_size(&net);
     net.state = memory(2 * net.slot_size * sizeof(real));
     exchange(&net, net.state, plain, false);
+    if (embedding) {
+        memcpy((real *)net.state + embedding_at(&net), numbers(embedding->parameters, 100),
+               embedding->parameters * sizeof(real));
+        net.tables = memory(tables_bytes(&net));
+        fill_tables(&net);
+    }
 
     const int rows = 2 * batch + 1, outputs = sizes[layers];
     real *y = memory(rows * outputs * sizeof(real)), *scalars = memory(3 * 2 * 2 * sizeof(real));
     int64_t *order = memory(rows * sizeof(int64_t));
     for (int i = 0; i < rows; i++) y[i * outputs + 1] = 1, order[i] = rows - 1 - i;
     for (int i = 0; i < 6; i++) scalars[2 * i] = 0.5f, scalars[2 * i + 1] = 0.01f;
-    const Examples examples = {rows, numbers(rows * sizes[0], 20), y, NULL};
+    real *x = numbers(rows * net.inputs, embedding ? 100 : 20);
+    for (int i = 0; embedding && i < rows; i++) /* past both ends of every table */
+        for (int j = embedding->plain; j < net.inputs; j++) x[i * net.inputs + j] *= 9;
+    const Examples examples = {rows, x, y, NULL};
     void *scratch = memory(infer_bytes(&net, rows, 2));
     CHECK(infer(&net, examples.x, y, NULL, rows, &costs[0], 2, scratch) == DONE);
     double losses[3];
@@ -145,6 +159,7 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
                 memory(train_bytes(&net, batch))) == DONE);
     CHECK(state_is_finite(&net));
     exchange(&net, net.state, plain, true);
+    if (embedding) fill_tables(&net);
     CHECK(infer(&net, examples.x, y, NULL, rows, &costs[1], 2, scratch) == DONE);
     CHECK(infer(&net, examples.x, NULL, NULL, rows, y, 2, scratch) == DONE);
     return plain;
@@ -157,6 +172,18 @@ static void test_training(int layers, const int *sizes, int parts, bool slice_in
     CHECK(alone[1] < alone[0] && fabs(together[1] - alone[1]) <= 100 * EPSILON * alone[1]);
     for (int j = 0; j < sizes[1]; j++) CHECK(fabs(found[j] - expected[j]) <= 10 * EPSILON);
     free_all();
+}
+
+/* Its outputs fill a whole number of vectors, so the last quad reaches past the end of a row. */
+static void test_embedding(int layers, int batch) {
+    const Lookup lookups[] = {{true, 17, 17, 7, 5, 0, 1, 0, 0},
+                              {true, 18, 22, 1, 5, 1, 1, 35, 16},
+                              {false, 19, 27, 3, 5, 2, 1, 40, 20}};
+    static const int columns[20] = {0, 1, 2};
+    const Embedding own = {17, 2, 1, 3, columns, lookups, 1, 55, 58, 28};
+    embedding = &own;
+    test_training(layers, (int[]){32, 19, 3}, 1, false, batch);
+    embedding = NULL;
 }
 
 int main(void) {
@@ -175,7 +202,9 @@ int main(void) {
     test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);
     test_training(1, (int[]){70, 3}, 2, true, 9);
     test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
+    test_embedding(1, 1), test_embedding(2, 33);
     with_stages = true;
+    test_embedding(2, 20);
     test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);
     test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
     CHECK(((float_mode() ^ before) & FLUSH_BITS) == 0);

@@ -39,23 +39,42 @@ typedef struct {
     double gain;
 } Dropout;
 
+/* Python's `Lookup`, with the place of its table, which has count + 1 rows of whole quads. */
+enum { QUAD = 4 };
+typedef struct {
+    int is_rank, input, output, count, size, gate;
+    double gain;
+    size_t offset, table_at;
+} Lookup;
+
+/* The inputs are the plain ones, then the ranks, and then the numbers of categories' levels. */
+typedef struct {
+    int plain, ranks, categories, gates;
+    const int *columns;    /* each input's gate */
+    const Lookup *lookups; /* [ranks + categories] */
+    double gate_gain;
+    size_t gates_at, parameters, quads;
+} Embedding;
+
 typedef struct Kernels Kernels;
 
 typedef struct {
     const Kernels *kernels;
-    int layers;
-    const int *sizes; /* [layers + 1] */
+    int inputs, layers;
+    const int *sizes; /* [layers + 1], from the first layer's inputs on */
     const Formula *activations, *hidden, *loss, *update;
-    const Formula *clipping;  /* or NULL */
-    const Dropout *dropouts;  /* [hidden layers], or NULL */
-    Scaling inputs;           /* its vectors are padded to nunn_stride */
-    Scaling targets, outputs; /* each of their numbers fills a whole vector */
+    const Formula *clipping;    /* or NULL */
+    const Dropout *dropouts;    /* [hidden layers], or NULL */
+    const Embedding *embedding; /* or NULL. With one, there is one part and no input scaling. */
+    Scaling input_scaling;      /* its vectors are padded to nunn_stride */
+    Scaling targets, outputs;   /* each of their numbers fills a whole vector */
     int softmax, loss_input;
     int parts;        /* slices of each hidden layer; they fix the order of sums */
     int slice_inputs; /* whether the inputs are sliced too, for a narrow first layer */
     size_t slot_size; /* of `state`, from nunn_slot_size */
     void *state;      /* [parameters, then each moment][slot_size], laid out for training */
     void *plain;      /* each layer's [inputs + 1][stride], with the bias last, for prediction */
+    void *tables;     /* the embedding's, of nunn_tables_bytes */
     Pace *training, *inference;
 } Network;
 
@@ -71,6 +90,9 @@ size_t nunn_stride(const Kernels *kernels, int columns);
 
 size_t nunn_slot_size(const Network *net);
 void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain);
+size_t nunn_embedding_at(const Network *net); /* in a slot */
+size_t nunn_tables_bytes(const Network *net);
+void nunn_fill_tables(const Network *net); /* for prediction, whenever the state has changed */
 int nunn_state_is_finite(const Network *net);
 
 /* Both return DONE, or what is wrong with the examples. With `gradient`, a slot, nothing is

@@ -1,21 +1,24 @@
 /* Gathers a batch's inputs, and looks for NaN and infinity in the same pass. */
 #pragma once
-#include "formula.h"
+#include "embedding.h"
 #include "sparse.h"
 
 typedef struct {
     const int64_t *order; /* this batch's row numbers, followed by later ones */
     int rows;
     int64_t rows_left; /* in `order` */
-    Matrix x;
+    Matrix x;          /* the first layer's inputs */
+    Matrix raw;        /* an embedding's */
     Zeros zeros;
     uint64_t *used; /* if sparse: a bit for each input that is not zero in every row */
     Upcoming next;  /* the next batch's inputs */
     bool finite;
 } Batch;
 
-static Batch take_batch(Arena *arena, int rows, int inputs) {
-    Batch batch = {.x = take_matrix(arena, rows, inputs), .finite = true};
+static Batch take_batch(Arena *arena, const Network *net, int rows) {
+    const int inputs = net->slice_inputs ? 0 : net->sizes[0];
+    Batch batch = {.x = take_matrix(arena, rows + !!net->embedding, inputs), .finite = true};
+    batch.raw = take_matrix(arena, rows, net->embedding ? net->inputs : 0);
     batch.zeros = take_zeros(arena, rows, inputs);
     batch.used = take(arena, words_for(inputs), sizeof(uint64_t));
     return batch;
@@ -24,7 +27,7 @@ static Batch take_batch(Arena *arena, int rows, int inputs) {
 /* Copies `count` inputs of each row, from `first` on, and scales them. */
 static void gather_columns(const Network *net, const Examples *examples, Batch *batch, int first,
                            int count, Matrix copy) {
-    const int inputs = net->sizes[0], outputs = net->sizes[net->layers], rows = batch->rows;
+    const int inputs = net->inputs, outputs = net->sizes[net->layers], rows = batch->rows;
     const int whole = count / LANES * LANES;
     /* Shuffled rows defeat the hardware's prefetcher, so ask for them a few kilobytes ahead. */
     const int ahead = least(32, 1 + 1024 / count);
@@ -53,9 +56,16 @@ static void gather_columns(const Network *net, const Examples *examples, Batch *
         tainted = taint(tainted, seen);
     }
     batch->finite &= is_clean(tainted);
-    for (int i = 0; net->inputs.formula && i < rows; i++)
-        apply_scaling(&net->inputs, first / LANES, vectors_for(count),
+    for (int i = 0; net->input_scaling.formula && i < rows; i++)
+        apply_scaling(&net->input_scaling, first / LANES, vectors_for(count),
                       (vec *)(copy.data + i * copy.stride));
+}
+
+/* An embedding's outputs are dense, so no zeros are looked for. */
+static void gather_and_embed(const Network *net, const Examples *examples, Batch *batch) {
+    gather_columns(net, examples, batch, 0, net->inputs, batch->raw);
+    fill_tables(net);
+    embed(net, batch->raw.data, batch->raw.stride, batch->rows, batch->x);
 }
 
 /* Whole rows, with where their zeros are. */

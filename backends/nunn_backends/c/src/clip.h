@@ -36,6 +36,8 @@ static void measure_gradient(const Step *step, int part) {
             sum_of_squares(gradient + block->weights_at, block->rows, block->units, block->stride);
         total += sum_of_squares(gradient + block->biases_at, 1, block->biases, 0);
     }
+    const int embedding_vectors = (int)(embedding_size(step->net->embedding) / LANES);
+    total += sum_of_squares(gradient + embedding_at(step->net), embedding_vectors, LANES, LANES);
     share_of(step, part, 0)->sum_of_squares = total;
 }
 
@@ -67,4 +69,6 @@ static void update_clipped(const Step *step, int part, real factor) {
         update_scaled(step, block->weights_at, block->rows * block->stride, false, factor);
         update_scaled(step, block->biases_at, biases, true, factor);
     }
+    const Network *net = step->net;
+    update_scaled(step, embedding_at(net), embedding_size(net->embedding), false, factor);
 }

@@ -34,6 +34,16 @@ void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain) {
     net->kernels->exchange(net, slot, plain, to_plain);
 }
 
+size_t nunn_embedding_at(const Network *net) { return net->kernels->embedding_at(net); }
+
+size_t nunn_tables_bytes(const Network *net) { return net->kernels->tables_bytes(net); }
+
+void nunn_fill_tables(const Network *net) {
+    FloatMode caller = flush_subnormals();
+    net->kernels->fill_tables(net);
+    restore_float_mode(caller);
+}
+
 int nunn_state_is_finite(const Network *net) {
     FloatMode caller = flush_subnormals();
     int finite = net->kernels->state_is_finite(net);

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "embedding.h"
 #include "output.h"
 #include "pool.h"
 #include "product.h"
@@ -20,11 +21,15 @@ typedef struct {
 /* What each thread has to itself. */
 typedef struct {
     real *layers[2], *pack;
-    Matrix scaled; /* the inputs, if there is a scaling */
+    Matrix inputs; /* of the first layer, after a scaling or an embedding */
     OutputTile tile;
 } Buffers;
 
 static int64_t blocks_for(int64_t rows) { return (rows + INFER_ROWS - 1) / INFER_ROWS; }
+
+INLINE bool changes_inputs(const Network *net) {
+    return net->embedding || net->input_scaling.formula;
+}
 
 static Buffers take_buffers(Arena *arena, const Network *net, int64_t rows) {
     size_t widest = 0;
@@ -33,7 +38,7 @@ static Buffers take_buffers(Arena *arena, const Network *net, int64_t rows) {
     Buffers buffers = {.tile = take_output_tile(arena, net->sizes[net->layers])};
     const int height = rows < INFER_ROWS ? (int)rows : INFER_ROWS;
     for (int k = 0; k < 2; k++) buffers.layers[k] = take(arena, height * widest, sizeof(real));
-    buffers.scaled = take_matrix(arena, height, net->inputs.formula ? net->sizes[0] : 0);
+    buffers.inputs = take_matrix(arena, height + 1, changes_inputs(net) ? net->sizes[0] : 0);
     buffers.pack = take(arena, PACK_BYTES, 1);
     return buffers;
 }
@@ -44,17 +49,18 @@ static void scale_inputs(const Network *net, const real *x, int rows, Matrix sca
         vec *row = (vec *)(scaled.data + i * scaled.stride);
         row[vectors - 1] = splat(0);
         memcpy(row, x + i * inputs, inputs * sizeof(real));
-        apply_scaling(&net->inputs, 0, vectors, row);
+        apply_scaling(&net->input_scaling, 0, vectors, row);
     }
 }
 
 /* Returns the output layer's z, [rows][stride]. */
 static const real *logits(const Network *net, const Buffers *buffers, const real *x, int rows) {
     Product product = {.rows = rows, .a = x, .a_row = net->sizes[0], .a_step = 1, .b = net->plain};
-    if (net->inputs.formula) {
-        scale_inputs(net, x, rows, buffers->scaled);
-        product.a = buffers->scaled.data;
-        product.a_row = buffers->scaled.stride;
+    if (changes_inputs(net)) {
+        if (net->embedding) embed(net, x, net->inputs, rows, buffers->inputs);
+        else scale_inputs(net, x, rows, buffers->inputs);
+        product.a = buffers->inputs.data;
+        product.a_row = buffers->inputs.stride;
     }
     for (int layer = 0;; layer++) {
         product.depth = net->sizes[layer], product.columns = net->sizes[layer + 1];
@@ -99,7 +105,7 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
 static void run_blocks(void *context, int worker, int workers) {
     (void)workers;
     Inference *job = context;
-    const size_t inputs = job->net->sizes[0];
+    const size_t inputs = job->net->inputs;
     Arena arena = {job->scratch, 0};
     Buffers buffers;
     do buffers = take_buffers(&arena, job->net, job->rows);

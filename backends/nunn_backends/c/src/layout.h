@@ -67,8 +67,17 @@ static Block next_block(const Network *net, int part, int layer, size_t *offset)
     return block;
 }
 
+/* An embedding's parameters end a slot, in Python's order. Its tables read a little past them. */
+INLINE size_t embedding_size(const Embedding *embedding) {
+    return embedding ? (embedding->parameters + QUAD + LANES - 1) / LANES * LANES : 0;
+}
+
+static size_t embedding_at(const Network *net) {
+    return net->slot_size - embedding_size(net->embedding);
+}
+
 static size_t slot_size(const Network *net) {
-    size_t offset = 0;
+    size_t offset = embedding_size(net->embedding);
     for (int part = 0; part < net->parts; part++)
         for (int layer = 0; layer < net->layers; layer++) next_block(net, part, layer, &offset);
     return offset;
@@ -133,6 +142,8 @@ static int state_is_finite(const Network *net) {
                         all_finite(state + block.weights_at + row * block.stride, block.units);
                 if (!finite) return false;
             }
+        if (net->embedding && !all_finite((real *)net->state + offset, net->embedding->parameters))
+            return false;
     }
     return true;
 }

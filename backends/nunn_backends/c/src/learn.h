@@ -95,6 +95,29 @@ static void learn_first_layer(const Step *step, Share *share, Matrix delta) {
     }
 }
 
+/* Passes the first layer's delta back to the embedding, so it comes before that layer's update. */
+static void learn_embedding(const Step *step, const Block *first_layer, Matrix delta) {
+    const Network *net = step->net;
+    const EmbeddingWork *work = &step->call->work.embedding;
+    const Product product = {.rows = step->rows,
+                             .depth = first_layer->units,
+                             .columns = first_layer->rows,
+                             .a = delta.data,
+                             .a_row = delta.stride,
+                             .a_step = 1,
+                             .b = (real *)net->state + first_layer->weights_at,
+                             .b_stride = first_layer->stride,
+                             .b_transposed = true,
+                             .c = work->delta.data,
+                             .c_stride = work->delta.stride};
+    compute(step, &product, NULL);
+    const size_t at = embedding_at(net);
+    real *stored = step->call->gradient;
+    embedding_gradient(net, step->thread->batch.raw, work->delta, step->rows, work->sums,
+                       stored ? stored + at : work->gradient);
+    if (!stored) update(step, work->gradient, at, embedding_size(net->embedding), false);
+}
+
 /* The biases' gradient is the sum of delta's rows. */
 static void learn_biases(const Step *step, const Block *block, Matrix delta) {
     if (!block->biases) return;

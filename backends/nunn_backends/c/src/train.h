@@ -128,6 +128,7 @@ static void backward(const Step *step, int part, int layer) {
     const Matrix delta =
         layer == step->net->layers - 1 ? step->thread->output_delta : share->all_deltas;
     if (enters(step->net, layer)) {
+        if (step->net->embedding) learn_embedding(step, block, delta);
         learn_first_layer(step, share, delta);
     } else if (layer == 0) {
         learn_rows(step, block, delta, &(Zeros){0}, share->x, 0, block->rows);
@@ -158,7 +159,8 @@ static void run_steps(void *context, int worker, int workers) {
             EACH_PART pass_inputs_on(&step, part);
             pool_barrier(workers);
         } else {
-            gather(net, call->examples, batch);
+            if (net->embedding) gather_and_embed(net, call->examples, batch);
+            else gather(net, call->examples, batch);
             if (net->layers == 1) enter(&step, call->work.shares, call->work.shares->partial[0]);
         }
         for (int layer = 0; layer < net->layers - 1; layer++) {

@@ -28,10 +28,18 @@ typedef struct {
     real *pack, *strip;
 } Thread;
 
+/* For an embedding's gradient. */
+typedef struct {
+    Matrix delta; /* of its outputs, with a spare row */
+    Tables sums;
+    real *gradient;
+} EmbeddingWork;
+
 typedef struct {
     Share *shares;   /* [part][layer] */
     Thread *threads; /* [worker] */
     real *gradient;  /* a slot, with clipping */
+    EmbeddingWork embedding;
 } Workspace;
 
 /* How many rows of a gradient are computed and applied at a time. A large batch takes more, so
@@ -46,6 +54,11 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
     const int layers = net->layers, outputs = net->sizes[layers];
     Workspace work = {.shares = take(arena, (size_t)net->parts * layers, sizeof(Share))};
     if (net->clipping) work.gradient = take(arena, net->slot_size, sizeof(real));
+    if (net->embedding) {
+        work.embedding.delta = take_matrix(arena, batch + 1, net->sizes[0]);
+        work.embedding.sums = take_tables(arena, net->embedding);
+        work.embedding.gradient = take(arena, embedding_size(net->embedding), sizeof(real));
+    }
     work.threads = take(arena, net->parts, sizeof(Thread));
     size_t offset = 0, strip = 0;
     int widest = net->slice_inputs ? net->sizes[0] : 0;
@@ -82,7 +95,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             if (work.shares) work.shares[part * layers + layer] = share;
         }
     for (int worker = 0; worker < net->parts; worker++) {
-        Thread thread = {.batch = take_batch(arena, batch, net->slice_inputs ? 0 : net->sizes[0])};
+        Thread thread = {.batch = take_batch(arena, net, batch)};
         thread.zeros = take_zeros(arena, batch, widest);
         thread.tile = take_output_tile(arena, outputs);
         thread.output_delta = take_matrix(arena, batch, outputs);
