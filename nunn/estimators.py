@@ -17,7 +17,8 @@ from nunn.runs.recipe import LayerChoice
 from nunn.settings import checks_keywords
 from nunn.tables.cells import Cells
 from nunn.tables.model import TableModel
-from nunn.tables.recipe import HIDDEN, OPTIMIZER, TableRecipe
+from nunn.tables.portfolio import QUICK
+from nunn.tables.recipe import TableRecipe
 from nunn.tables.run import TableRun
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.frames import is_frame
@@ -60,14 +61,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     @checks_keywords
     def __init__(
         self,
-        hidden_layer_sizes: tuple[int, ...] = HIDDEN,
-        activation: Any = "silu",
+        hidden_layer_sizes: tuple[int, ...] | None = None,
+        activation: Any = None,
         *,
-        learning_rate: float = OPTIMIZER["learning_rate"],
-        weight_decay: float = OPTIMIZER["weight_decay"],
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
         loss: Any = None,
         epochs: int | None = None,
         batch_size: int | None = None,
+        effort: int | None = None,
         folds: int = 5,
         columns: Any = None,
         gaps: Any = None,
@@ -83,6 +85,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.loss = loss
         self.epochs = epochs
         self.batch_size = batch_size
+        self.effort = effort
         self.folds = folds
         self.columns = columns
         self.gaps = gaps
@@ -108,17 +111,26 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         table = as_table(x)
         return table if reset else table.renamed(self.model_.names)
 
+    def _layers(self, task: str) -> list[LayerChoice] | None:
+        if self.hidden_layer_sizes is None and self.activation is None:
+            return None
+        sizes = QUICK.hidden if self.hidden_layer_sizes is None else self.hidden_layer_sizes
+        activation = self.activation or QUICK.activation
+        hidden = [LayerChoice(size=n, activation=activation) for n in np.atleast_1d(sizes).tolist()]
+        return [*hidden, LayerChoice(activation="linear" if task == "regression" else "softmax")]
+
+    def _optimizer(self) -> dict[str, Any] | None:
+        settings = {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay}
+        given = {key: value for key, value in settings.items() if value is not None}
+        return QUICK.optimizer() | given if given else None
+
     def _recipe(self, table: Table, task: str) -> TableRecipe:
         seed = self.random_state
-        sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
-        layers = [LayerChoice(size=size, activation=self.activation) for size in sizes]
-        layers.append(LayerChoice(activation="linear" if task == "regression" else "softmax"))
-        same = ("loss", "epochs", "batch_size", "folds", "backend", "decimal", "gaps")
+        same = ("loss", "epochs", "batch_size", "effort", "folds", "backend", "decimal", "gaps")
         return TableRecipe(
             **{key: getattr(self, key) for key in same},
-            layers=layers,
-            optimizer=OPTIMIZER
-            | {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay},
+            layers=self._layers(task),
+            optimizer=self._optimizer(),
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31 - 1),
             n_jobs=self.n_jobs or 1,
             task=task,
@@ -143,7 +155,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 "keep_constants": True,
             }
             run = TableRun(table, list(targets), recipe, weights, **given)
-            if not partial:
+            if partial:
+                run.start_untrained()
+            else:
                 run.train()
                 self.histories_ = run.histories
             self.model_ = run.model
@@ -154,19 +168,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _one_epoch(self, table: Table, weights: Array | None) -> None:
         model = self.model_
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
-        for target, networks, values in zip(model.targets, model.networks, actual.T, strict=True):
+        for target, values in zip(model.targets, actual.T, strict=True):
             if target.log and (values <= 0).any():
                 raise DataError(
                     f"{table.cell(target.name, int((values <= 0).argmax()))}, but fit saw only "
                     "positive values and learned their logarithm: fit again on all the rows"
                 )
-            if (is_known := ~np.isnan(values)).any():
+        for blend in model.blends:
+            is_known = np.asarray(~np.isnan(actual[:, blend.targets]).any(axis=1))
+            if is_known.any():
                 known = features.take(is_known)
-                examples = known.ready(), target.for_networks(values[is_known], known)
+                x = known.ready()
+                y = model.schema.for_networks(blend.targets, actual[is_known], known)
                 settings: dict[str, Any] = {"batch_size": self.batch_size, "progress": False}
                 settings["sample_weight"] = None if weights is None else weights[is_known]
-                for net in networks:
-                    net.fit(*examples, **settings)
+                for net in blend.networks:
+                    net.fit(x, y, **settings)
 
     def _outputs(self, x: Any) -> Array:
         table = self._table(x, reset=False)
@@ -180,21 +197,22 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """The average of `folds` networks. `model_` is the `TableModel`, to save or export."""
+    """A blend of networks. `model_` is the `TableModel`, to save or export."""
 
     classes_: Array
 
     @checks_keywords
     def __init__(
         self,
-        hidden_layer_sizes: tuple[int, ...] = HIDDEN,
-        activation: Any = "silu",
+        hidden_layer_sizes: tuple[int, ...] | None = None,
+        activation: Any = None,
         *,
-        learning_rate: float = OPTIMIZER["learning_rate"],
-        weight_decay: float = OPTIMIZER["weight_decay"],
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
         loss: Any = None,
         epochs: int | None = None,
         batch_size: int | None = None,
+        effort: int | None = None,
         folds: int = 5,
         class_weight: Any = None,
         columns: Any = None,
@@ -212,6 +230,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             loss=loss,
             epochs=epochs,
             batch_size=batch_size,
+            effort=effort,
             folds=folds,
             columns=columns,
             gaps=gaps,
@@ -272,7 +291,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class NunnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """The average of `folds` networks for each target. `model_` is the `TableModel`."""
+    """A blend of networks. `model_` is the `TableModel`, to save or export."""
 
     @checks_keywords
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

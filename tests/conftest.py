@@ -65,3 +65,9 @@ def digit_model(tmp_path_factory):
         == 0
     )
     return file
+
+
+@pytest.fixture
+def always_share(monkeypatch):
+    """For a test of shared networks that trains too briefly for their trial to mean anything."""
+    monkeypatch.setattr("nunn.tables.sharing._is_worse", lambda shared, own: False)

@@ -155,3 +155,20 @@ def messy_table(rows=240, seed=0):
         "price": (score * 1e-3).round(7).tolist(),
         "grade": np.where(score > 2.2, "=HIGH()", np.where(score > 1.2, "mid", "low")).tolist(),
     }
+
+
+def table_of_shops(rows, shops=20, seed=0):
+    """A large category, a threshold, and three targets of which two are much alike."""
+    random = np.random.default_rng(seed)
+    x, z = random.normal(size=(2, rows))
+    shop = random.integers(shops, size=rows)
+    signal = np.sin(7.0 * shop) + (x > 0.3) + z / 2
+    low, high, hidden = signal + random.normal(0, 0.3, (3, rows))
+    return {
+        "x": x,
+        "z": z,
+        "shop": [f"shop {number}" for number in shop],
+        "low": low,
+        "high": 10 + 2 * high,
+        "grade": np.array(["poor", "fair", "good"])[np.digitize(hidden, [0, 1])],
+    }

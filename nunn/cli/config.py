@@ -16,7 +16,7 @@ from nunn.tables.recipe import TableRecipe
 from nunn.tables.sources.files import FileOptions, parquet_files
 
 MNIST = "mnist"
-TABLE_KEYS = {"target", "task", "columns", "folds", "n_jobs", *FileOptions.model_fields}
+TABLE_KEYS = {"target", "task", "columns", "effort", "folds", "n_jobs", *FileOptions.model_fields}
 
 
 class TrainConfig(TableRecipe, ImageRecipe, FileOptions):

@@ -28,6 +28,7 @@ from nunn.pages.report import report_page
 from nunn.runs.checkpoints import Checkpoints
 from nunn.runs.member import Member
 from nunn.runs.run import Run, Supervision
+from nunn.tables.portfolio import MOST_EFFORT
 from nunn.tables.remedies import speaking
 from nunn.tables.run import TableRun
 from nunn.tables.sources.files import read_whole
@@ -60,13 +61,14 @@ def _note_epoch(_: object, history: History) -> None:
 
 
 def _note_network(member: Member, history: History) -> None:
-    note(f"network {member.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
+    if not sys.stderr.isatty():
+        note(f"network {member.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
 
 
 def _train(run: Run[Any], checkpoints: Checkpoints, port: int | None) -> None:
     """With a `port`, a page shows the first network as it trains."""
     if isinstance(run, TableRun):
-        supervision = Supervision(checkpoints, on_finish=_note_network)
+        supervision = Supervision(checkpoints, on_finish=_note_network, progress=None)
     else:
         supervision = Supervision(checkpoints, watchers=[_note_epoch], progress=None)
     with ExitStack() as stack:
@@ -112,6 +114,11 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
 @file_options
 @click.option("--data", metavar="DATA", help="Other data than the config file names.")
 @backend_option
+@click.option(
+    "--effort",
+    type=click.IntRange(0, MOST_EFFORT),
+    help="For a table: 0 is quick, and more tries more networks.  [default: 1]",
+)
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the data.")
 @click.option("--batch-size", type=click.IntRange(1), help="Rows in each update.")
 @click.option("--optimizer", metavar="NAME", help="As in adam, or sgd:learning_rate=0.1.")
@@ -177,6 +184,9 @@ def train(
     checkpoints.remove()
 
     say(f"Saved {out} after {time.monotonic() - started:.1f} s. Reloaded, it predicts the same.")
+    if isinstance(run, TableRun):
+        for line in run.describe_blends():
+            say(line)
     rows, outcomes = run.scored(for_report=report is not None)
     for outcome in outcomes:
         say(f"{outcome.name}, on {rows}: {outcome.summary()}.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from nunn.network.activate import Activate
 from nunn.network.algebra import Array
+from nunn.network.embedding import Embedding
 from nunn.network.network import Network
 
 MOST_NEURONS, KEPT_AT_EACH_END = 16, 5
@@ -62,6 +63,8 @@ def sketch(
     sizes = [weights[0].shape[1], *map(len, weights)]
     activations = [stage.activation.name for stage in network.stages if isinstance(stage, Activate)]
     titles = ["input", *activations]
+    if input_labels and isinstance(embedding := network.stages[0], Embedding):
+        input_labels = [input_labels[source] for source in embedding.output_sources()]
     labels = {0: input_labels, len(weights): output_labels}
     layers: list[DrawnLayer] = []
     for depth in _ends(len(sizes), MOST_LAYERS, MOST_LAYERS // 2):

@@ -12,12 +12,11 @@ from nunn.backend import Array
 from nunn.formulas import Formula, render
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.models.snapshot import Snapshot
-from nunn.network.exported import Affine, Elementwise
-from nunn.network.network import Network
+from nunn.network.exported import Affine, Elementwise, Exported, LookUp
+from nunn.tables.blend import ExportedBlend
 from nunn.tables.encoder import Group
 from nunn.tables.encodings import SCALED
 from nunn.tables.schema import Schema
-from nunn.tables.targets import Target
 
 _TYPES = {"float32": "float", "float64": "double", "int64": "int"}
 _OPERATIONS = {
@@ -124,10 +123,10 @@ class _Header:
         others = [f"(double){self.array('settings', vector)}[k]" for vector in vectors]
         return f"{self.formula(formula)}({', '.join([first, *others])})"
 
-    def network(self, network: Network) -> str:
+    def network(self, operations: Sequence[Exported], inputs: int) -> str:
         lines = []
-        source, width, widest = "x", network.inputs, 1
-        for number, operation in enumerate(network.exported()):
+        source, width, widest = "x", inputs, 1
+        for number, operation in enumerate(operations):
             out = f"a[{number % 2}]"
             if isinstance(operation, Affine):
                 weights = self.array("weights", operation.weights.T.astype(self.dtype))
@@ -138,6 +137,9 @@ class _Header:
             elif isinstance(operation, Elementwise):
                 value = self.call(operation.formula, f"{source}[k]", operation.vectors)
                 lines.append(_loop(width, f"{out}[k] = {value}"))
+            elif isinstance(operation, LookUp):
+                lines += self.look_up(operation, source, out)
+                width = operation.width
             else:
                 lines.append(f"{self.name}_softmax({source}, {out}, {width});")
             source, widest = out, max(widest, width)
@@ -146,48 +148,77 @@ class _Header:
         self._definitions.append(self.fill("network", function=function, widest=widest, **body))
         return function
 
+    def look_up(self, operation: LookUp, source: str, out: str) -> list[str]:
+        lines = []
+        if done := len(operation.factors):
+            factors = self.array("factors", operation.factors)
+            lines.append(_loop(done, f"{out}[k] = {factors}[k] * {source}[k]"))
+        if operation.tables and not self._counts["tables"]:
+            self._definitions.append(self.fill("look_up"))
+        for tables in operation.tables:
+            arguments = [
+                self.array("tables", tables.rows.astype(self.dtype)),
+                self.array("inputs", tables.inputs.astype(np.int64)),
+                self.array("lasts", tables.counts.astype(np.int64)),
+                f"{len(tables.inputs)}, {tables.rows.shape[1]}, {int(tables.are_ranks)}",
+                f"{source}, {out} + {done}",
+            ]
+            lines.append(f"{self.name}_look_up({', '.join(arguments)});")
+            done += tables.width
+        return lines
+
     def features(self, group: Group) -> str:
         source = "scaled" if group.encoding.reads_scaled else "input"
         columns = self.array("columns", group.columns.astype(np.int64))
         places = self.array("features", group.places.astype(np.int64))
         value = self.call(group.encoding.formula, f"{source}[{columns}[k]]", group.settings)
-        return _loop(len(group.places), f"x[{places}[k]] = {value}")
+        return _loop(len(group.places), f"x[{places}[k]] += {value}")
 
-    def target(
-        self, schema: Schema, target: Target, networks: Sequence[Network], first: int
-    ) -> str:
-        """Code that fills the target's outputs, from `first` on."""
-        calls = "\n".join(f"{self.network(each)}(x, output + {first});" for each in networks)
-        mean = {"networks": calls, "first": first, "count": len(networks)}
+    def blend(self, schema: Schema, blend: ExportedBlend) -> str:
+        """Code that fills its targets' outputs."""
+        width = sum(schema.targets[number].width for number in blend.targets)
+        lines = [
+            f"{self.network(operations, schema.encoder.width)}(x, {share!r}, mean);"
+            for operations, share in zip(blend.networks, blend.shares, strict=True)
+        ]
+        if blend.from_mean:
+            lines.append(_loop(width, f"mean[k] = {self.formula(blend.from_mean)}(mean[k])"))
+        targets = (self.target(schema, number, place) for place, number in enumerate(blend.targets))
+        body = {"networks": _statements(lines), "targets": _statements(targets)}
+        return self.fill("blend", width=width, **body)
+
+    def target(self, schema: Schema, number: int, place: int) -> str:
+        """Code that fills a target's outputs, from its `place` in its blend's mean."""
+        target = schema.targets[number]
+        first = sum(earlier.width for earlier in schema.targets[:number])
         if target.classes:
-            return self.fill("classes", **mean, width=target.width, least=LEAST_PROBABILITY)
+            return self.fill("classes", first=first, width=target.width, least=LEAST_PROBABILITY)
         trend = "/* It has no trend. */"
         if target.trend:
             slopes = self.array("trend", schema.encoder.can_trend * target.trend)
             trend = _loop(len(target.trend), f"baseline += {slopes}[k] * scaled[k]")
         decode = self.formula(target.decoding())
-        return self.fill("value", **mean, center=target.center, trend=trend, decode=decode)
+        value = {"center": target.center, "trend": trend, "decode": decode}
+        return self.fill("value", first=first, place=place, **value)
 
 
 def network_header(snapshot: Snapshot, stem: str) -> str:
     """The header's names start with `stem`, so that several models can share a program."""
     definition = snapshot.definition
     header = _Header(stem, definition.dtype, definition.inputs, definition.sizes[-1])
-    network = header.network(snapshot.network())
+    network = header.network(snapshot.network().exported(), definition.inputs)
     if definition.classes:
         header.texts("class_name", definition.classes)
     return header.text(header.fill("plain", network=network))
 
 
-def table_header(schema: Schema, networks: Sequence[Sequence[Network]], stem: str) -> str:
-    """`networks` has a list for each target."""
+def table_header(schema: Schema, blends: Sequence[ExportedBlend], dtype: str, stem: str) -> str:
+    """`dtype` is that of the weights."""
     encoder = schema.encoder
     outputs = schema.output_names()
-    header = _Header(stem, networks[0][0].parameters.dtype.name, len(schema.columns), len(outputs))
+    header = _Header(stem, dtype, len(schema.columns), len(outputs))
     header.texts("input_name", (column.name for column in schema.columns))
     header.texts("output_name", outputs)
-    firsts = np.cumsum([0, *(target.width for target in schema.targets)])
-    targets = zip(schema.targets, networks, firsts.tolist(), strict=False)
     by_column = [column.texts_of_levels() for column in schema.columns]
     # C has no empty arrays, so each ends with an entry that is never read.
     texts = [*(text for each in by_column for text in each), ""]
@@ -200,6 +231,6 @@ def table_header(schema: Schema, networks: Sequence[Sequence[Network]], stem: st
         features=encoder.width,
         scale=header.call(SCALED.formula, "input[k]", [encoder.centers, encoder.scales]),
         encode=_statements(map(header.features, encoder.groups)),
-        targets=_statements(header.target(schema, *each) for each in targets),
+        blends=_statements(header.blend(schema, blend) for blend in blends),
     )
     return header.text(predict)

@@ -26,14 +26,15 @@ def _of_network(snapshot: Snapshot, path: Path) -> bytes:
 
 def _of_table(model: TableModel, path: Path) -> bytes:
     model.warn_if_unfinished()
-    networks = [[net.network() for net in nets] for nets in model.networks]
+    blends = [blend.exported() for blend in model.blends]
     match path.suffix.lower():
         case ".onnx":
             with needs_extra("onnx"):
                 from nunn.formats.onnx_graph import table_graph
-            return table_graph(model.schema, networks)
+            return table_graph(model.schema, blends)
         case ".h":
-            return c_header.table_header(model.schema, networks, path.stem).encode()
+            dtype = model.networks[0][0].dtype
+            return c_header.table_header(model.schema, blends, dtype, path.stem).encode()
         case _:
             raise cpp_writer.cannot_hold("a table's preprocessing: export to .onnx or .h instead")
 

@@ -12,10 +12,10 @@ from nunn.backend import Array
 from nunn.formulas import Formula
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.models.snapshot import Snapshot
-from nunn.network.exported import Affine, Elementwise
-from nunn.network.network import Network
+from nunn.network.exported import Affine, Elementwise, Exported, LookUp, Tables
+from nunn.tables.blend import ExportedBlend
 from nunn.tables.columns import Column
-from nunn.tables.encoder import Encoder
+from nunn.tables.encoder import Encoder, Group
 from nunn.tables.encodings import SCALED
 from nunn.tables.schema import Schema
 from nunn.tables.targets import Target
@@ -118,14 +118,50 @@ class _Graph:
         wide = self.formula(formula, [self.add("Cast", x, to=DOUBLE)], vectors, DOUBLE)
         return self.add("Cast", wide, to=FLOAT)
 
-    def network(self, network: Network, x: str) -> str:
-        for operation in network.exported():
+    def pick(self, matrix: str, columns: Any) -> str:
+        return self.add("Gather", matrix, self.indices(columns), axis=1)
+
+    def look_up(self, operation: LookUp, x: str) -> str:
+        parts = [self.look_up_tables(tables, x) for tables in operation.tables]
+        if count := len(operation.factors):
+            plain = self.pick(x, np.arange(count))
+            parts.insert(0, self.add("Mul", plain, self.constant(operation.factors)))
+        return self.add("Concat", *parts, axis=1)
+
+    def look_up_tables(self, tables: Tables, x: str) -> str:
+        add, constant = self.add, self.constant
+        rows = constant(tables.rows)
+
+        def rows_at(numbers: str, step: int = 0) -> str:
+            """[rows, tables, size]."""
+            whole = add("Cast", numbers, to=TensorProto.INT64)
+            return add("Gather", rows, add("Add", whole, self.indices(tables.first_rows() + step)))
+
+        inputs = self.pick(x, tables.inputs)
+        last = constant(tables.counts)
+        if tables.are_ranks:
+            rank = add("Min", add("Max", inputs, constant(0)), last)
+            below = add("Min", add("Floor", rank), constant(tables.counts - 1))
+            share = add("Unsqueeze", add("Sub", rank, below), self.indices([2]))
+            low = rows_at(below)
+            rise = add("Sub", rows_at(below, step=1), low)
+            found = add("Add", low, add("Mul", share, rise))
+        else:
+            level = add("Floor", add("Add", inputs, constant(0.5)))
+            is_level = add("GreaterOrEqual", level, constant(0))
+            found = rows_at(add("Where", is_level, add("Min", level, last), last))
+        return add("Flatten", found, axis=1)
+
+    def network(self, operations: Sequence[Exported], x: str) -> str:
+        for operation in operations:
             if isinstance(operation, Affine):
                 weights = self.constant(operation.weights.T)
                 bias = self.constant(operation.bias)
                 x = self.add("Gemm", x, weights, bias)
             elif isinstance(operation, Elementwise):
                 x = self.elementwise(operation, x)
+            elif isinstance(operation, LookUp):
+                x = self.look_up(operation, x)
             else:
                 x = self.add("Softmax", x, axis=1)
         return x
@@ -147,15 +183,32 @@ class _Graph:
         return self.add("Cast", place, to=DOUBLE)
 
     def features(self, encoder: Encoder, values: str, scaled: str) -> str:
-        parts = []
-        for encoding, columns, _, settings in encoder.groups:
-            source = scaled if encoding.reads_scaled else values
-            picked = self.add("Gather", source, self.indices(columns), axis=1)
-            found = self.formula(encoding.formula, [picked], list(settings), DOUBLE)
-            parts.append(self.add("Cast", found, to=FLOAT))
-        places = np.concatenate([group.places for group in encoder.groups])
-        by_group = self.add("Concat", *parts, axis=1)
-        return self.add("Gather", by_group, self.indices(places.argsort()), axis=1)
+        parts = [
+            self.group(group, scaled if group.encoding.reads_scaled else values)
+            for group in encoder.groups
+        ]
+        places = np.concatenate([np.unique(group.places) for group in encoder.groups])
+        return self.pick(self.add("Concat", *parts, axis=1), places.argsort())
+
+    def group(self, group: Group, source: str) -> str:
+        """Its features, in the order of their places."""
+        picked = self.pick(source, group.columns)
+        found = self.formula(group.encoding.formula, [picked], list(group.settings), DOUBLE)
+        places = np.unique(group.places)
+        if len(places) < len(group.places):  # each feature is a sum of terms
+            found = self.add(
+                "MatMul", found, self.constant(group.places[:, None] == places, DOUBLE)
+            )
+        return self.add("Cast", found, to=FLOAT)
+
+    def blend(self, blend: ExportedBlend, x: str) -> str:
+        """Its outputs, in float64."""
+        terms = []
+        for operations, share in zip(blend.networks, blend.shares, strict=True):
+            result = self.add("Cast", self.network(operations, x), to=DOUBLE)
+            terms.append(self.add("Mul", result, self.constant(share, DOUBLE)))
+        mean = self.add("Sum", *terms)
+        return self.formula(blend.from_mean, [mean], [], DOUBLE) if blend.from_mean else mean
 
     def target(self, encoder: Encoder, target: Target, mean: str, scaled: str) -> str:
         """The target's outputs, from its networks' mean."""
@@ -191,12 +244,12 @@ def network_graph(snapshot: Snapshot) -> bytes:
     definition = snapshot.definition
     shape: list[str | int] = ["rows", definition.inputs]
     graph = _Graph({"input": helper.make_tensor_value_info("input", FLOAT, shape)})
-    result = graph.network(snapshot.network(), "input")
+    result = graph.network(snapshot.network().exported(), "input")
     return graph.serialize(result, FLOAT, definition.sizes[-1], definition.classes)
 
 
-def table_graph(schema: Schema, networks: Sequence[Sequence[Network]]) -> bytes:
-    """It takes a vector for each column. `networks` has a list for each target."""
+def table_graph(schema: Schema, blends: Sequence[ExportedBlend]) -> bytes:
+    """It takes a vector for each column."""
     inputs = {}
     for column in schema.columns:
         element = STRING if column.kind == "category" else DOUBLE
@@ -206,9 +259,12 @@ def table_graph(schema: Schema, networks: Sequence[Sequence[Network]]) -> bytes:
     values = graph.add("Concat", *map(graph.value_of, schema.columns), axis=1)
     scaled = graph.formula(SCALED.formula, [values], [encoder.centers, encoder.scales], DOUBLE)
     x = graph.features(encoder, values, scaled)
-    outputs = []
-    for target, own in zip(schema.targets, networks, strict=True):
-        mean = graph.add("Mean", *(graph.network(network, x) for network in own))
-        outputs.append(graph.target(encoder, target, graph.add("Cast", mean, to=DOUBLE), scaled))
+    by_target = {}
+    for blend in blends:
+        mean = graph.blend(blend, x)
+        for place, number in enumerate(blend.targets):
+            own = mean if len(blend.targets) == 1 else graph.pick(mean, [place])
+            by_target[number] = graph.target(encoder, schema.targets[number], own, scaled)
+    outputs = [by_target[number] for number in sorted(by_target)]
     labels = schema.output_names()
     return graph.serialize(graph.add("Concat", *outputs, axis=1), DOUBLE, len(labels), labels)

@@ -105,8 +105,8 @@ class ImageRun(Run[ImageModel]):
         return Split(Pixels(self.held_out.pixels, self.model.dtype), self.held_out.labels)
 
     def _train_members(self, trainer: Trainer) -> list[History]:
-        _, history = trainer(self.members[0])
-        return [history]
+        self._take_up(self.members, trainer)
+        return [trainer(self.members[0], progress=trainer.supervision.progress)]
 
     def fingerprint(self) -> int:
         return zlib.crc32(self.images.pixels.data, zlib.crc32(self.images.labels.data))

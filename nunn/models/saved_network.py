@@ -22,7 +22,7 @@ from nunn.settings import Settings, name_and_options
 
 BYTES_A_LAYER, BYTES_A_NUMBER = 1000, 32  # of JSON, beside the arrays
 
-Texts = list[str]  # of one array: the parameter, then each of the optimizer's moments
+Texts = list[str]  # of one array: the parameter, then each of the optimizer's moments, if any
 
 
 class SavedLayer(Settings):
@@ -138,14 +138,17 @@ def from_document(document: Document, kind: str = "") -> Snapshot:
         standardize=saved.standardize,
         clip_norm=saved.clip_norm,
     ).changed(scalings=saved.scalings)
-    state = _state(definition, [entry.arrays() for entry in entries])
+    state = _state(definition, [entry.arrays() for entry in entries], saved.steps)
     return Snapshot(definition, state, saved.epochs, saved.steps, saved.notes, kind, saved.options)
 
 
 def _saved_topology(snapshot: Snapshot) -> Iterator[Document]:
     definition = snapshot.definition
+    # An optimizer that is yet to start has only zeros, and they would be most of the file.
+    has_moments = snapshot.steps or snapshot.state[1:].any()
+    rows = snapshot.state if has_moments else snapshot.state[:1]
     for item, places in zip(definition.topology, definition.places_by_item(), strict=True):
-        arrays = [[_encode(place.view(row)) for row in snapshot.state] for place in places]
+        arrays = [[_encode(place.view(row)) for row in rows] for place in places]
         if isinstance(item, Stage):
             yield {"stage": describe(item), "parameters": arrays}
             continue
@@ -155,7 +158,7 @@ def _saved_topology(snapshot: Snapshot) -> Iterator[Document]:
         yield layer | {"weights": arrays[0], "biases": arrays[1]}
 
 
-def _state(definition: Definition, arrays_by_item: list[list[Texts]]) -> Array:
+def _state(definition: Definition, arrays_by_item: list[list[Texts]], steps: int) -> Array:
     slots, _ = definition.state_shape
     found: list[tuple[ParameterPlace, Texts]] = []
     by_item = zip(definition.places_by_item(), arrays_by_item, strict=True)
@@ -166,12 +169,12 @@ def _state(definition: Definition, arrays_by_item: list[list[Texts]]) -> Array:
             count = math.prod(place.parameter.shape)
             if {len(text) for text in texts} != {_text_length(count, definition.dtype)}:
                 raise ModelFileError(f"layer {number} does not hold {count:,} numbers")
-            if len(texts) != slots:
+            if len(texts) not in (slots, slots if steps else 1):
                 raise ModelFileError("its moments do not match its optimizer")
             found.append((place, texts))
-    state = np.empty(definition.state_shape, definition.dtype)
+    state = np.zeros(definition.state_shape, definition.dtype)
     for place, texts in found:
-        for text, row in zip(texts, state, strict=True):
+        for text, row in zip(texts, state, strict=False):
             _decode(text, place.view(row))
     if not np.isfinite(state).all():
         raise ModelFileError("its weights are not all finite")

@@ -106,8 +106,9 @@ class LiveView:
             return {**self._frame, "status": status, "finished": finished}
 
     def _draw(self, model: Model, network: Network, history: History) -> str:
-        row = self._x[int(time.monotonic()) % len(self._x)]
-        outputs = [row, *(visit.output[0] for visit in network.layer_visits(row[None]))]
+        row = self._x[int(time.monotonic()) % len(self._x)][None]
+        outputs = [network.first_layer_inputs(row)[0]]
+        outputs += [visit.output[0] for visit in network.layer_visits(row)]
         drawing = network_svg(sketch(network, None, model.classes), outputs)
         html = card("Network", drawing + KEY) + card("Cost", curves_svg(history.curves()))
         if isinstance(model, ImageModel) and len(model.image_shape) == 2:

@@ -13,6 +13,7 @@ from nunn.formulas.activations import Sigmoid
 from nunn.formulas.losses import CrossEntropy
 from nunn.models.model import Model
 from nunn.network.algebra import HOST
+from nunn.network.embedding import Embedding
 from nunn.network.scaling import TO_STANDARD, Scaling
 from nunn.settings import checks_keywords, require_type
 from nunn.training.history import History
@@ -185,7 +186,11 @@ def diagnose(model: Model, history: History, x: Any, y: Any) -> Diagnosis:
     with np.errstate(all="ignore"):
         yardstick = _cost_of_knowing_nothing(model, standard_y)
         struggling = not model.cost(x, y) < 0.5 * yardstick
-        problems = [*_input_problems(standard_x), *_unit_problems(model, x, struggling)]
+        # Ranks and levels' numbers are meant to be large.
+        is_embedded = isinstance(model.definition.topology[0], Embedding)
+        problems = [] if is_embedded else list(_input_problems(standard_x))
+        problems += _unit_problems(model, x, struggling)
         if struggling:
-            problems += _gradient_problems(model.gradients(x, y))
+            gradients = model.gradients(x, y)
+            problems += _gradient_problems(gradients[1:] if is_embedded else gradients)
     return Diagnosis(_verdict(history, yardstick), problems)

@@ -2,10 +2,9 @@
 
 import glob
 import time
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -18,6 +17,13 @@ from nunn.runs.member import Member
 from nunn.training.history import History
 
 TIME_SHARE = 0.05  # of training may go to checkpoints, unless every epoch is asked for
+
+
+class Saved(NamedTuple):
+    """How far a member had come."""
+
+    snapshot: Snapshot
+    history: History
 
 
 @dataclass(frozen=True)
@@ -58,37 +64,33 @@ class Checkpoints:
 
         return save_if_due
 
-    def restore(self, members: Sequence[Member]) -> dict[str, History]:
-        """Bring each member up to its checkpoint, and return their histories by name.
-
-        Another run may have left checkpoints of members that this one has not reached yet.
-        """
+    def read(self) -> dict[str, Saved]:
+        """This run's, by member. Another run may have left some of members that this one has not
+        reached yet."""
         if not self.files():
             raise MissingFileError(f"there is no checkpoint of {self.out}: run without --resume")
-        histories = {}
+        found = {}
         changed: list[str] = []
-        for member in members:
-            if not self._path(member).exists():
-                continue
-            snapshot, identity, history = _read(self._path(member))
+        for file in sorted(self.files()):
+            saved, identity = _read(file)
             differing = [key for key, value in self.identity.items() if identity.get(key) != value]
             if differing:
                 changed = differing
-                continue
-            member.net.restore(snapshot)
-            histories[member.name] = history
-        if not histories:
+            else:
+                found[file.stem.removeprefix(f"{self.out.name}.")] = saved
+        if not found:
             raise ConfigError(
-                f"the checkpoint was made with other settings ({', '.join(changed) or 'data'}): "
+                f"the checkpoint was made with other settings ({', '.join(changed)}): "
                 "repeat the first command with --resume, or start again without it"
             )
-        return histories
+        return found
 
     def _path(self, member: Member) -> Path:
         return self.out.with_name(f"{self.out.name}.{member.name}.checkpoint")
 
 
-def _read(path: Path) -> tuple[Snapshot, dict[str, Any], History]:
+def _read(path: Path) -> tuple[Saved, dict[str, Any]]:
+    """A checkpoint, and the identity of its run."""
     try:
         _, _, body = model_file.split_header(model_file.parse_json(model_file.read_content(path)))
         snapshot = from_document(body)
@@ -96,7 +98,7 @@ def _read(path: Path) -> tuple[Snapshot, dict[str, Any], History]:
         history = TypeAdapter(History).validate_python(saved["history"])
         if not (history.best_epoch or 1) <= len(history.loss):
             raise ValueError("its history is cut short")
-        return snapshot, dict(saved["run"]), history
+        return Saved(snapshot, history), dict(saved["run"])
     except (KeyError, TypeError, ValueError):
         raise ModelFileError(
             f"{path} is not a whole checkpoint: delete it, or run without --resume"

@@ -34,7 +34,7 @@ class FitArguments(NamedTuple):
     target_loss: float | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Member:
     """It can be sent to another process. Its splits are made only when they are needed."""
 

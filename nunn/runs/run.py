@@ -8,12 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from nunn.errors import ConfigError
 from nunn.limits import MAX_MODEL_FILE_BYTES
 from nunn.models.definition import Definition
-from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
 from nunn.models.outcome import Outcome
 from nunn.models.saved_network import file_bytes
 from nunn.reports.diagnosis import Diagnosis, diagnose
-from nunn.runs.checkpoints import Checkpoints
+from nunn.runs.checkpoints import Checkpoints, Saved
 from nunn.runs.member import Member
 from nunn.training.history import History
 
@@ -34,7 +33,7 @@ class Supervision:
     checkpoints: Checkpoints | None = None
     watchers: Sequence[Callback] = ()  # of the first member's epochs
     on_finish: Callable[[Member, History], object] | None = None
-    progress: bool | None = False
+    progress: bool | None = False  # one bar for the whole run; None shows it on a terminal
 
 
 @dataclass(eq=False)  # Dask needs to hash it
@@ -44,20 +43,22 @@ class Trainer:
     supervision: Supervision
     first_name: str
     is_one_of_many: bool
-    earlier: dict[str, History]  # by name, of the members that a checkpoint restored
+    earlier: dict[str, History] = field(default_factory=dict)  # of members that were restored
     finished: dict[str, History] = field(default_factory=dict)
     is_stopping: bool = False  # after Ctrl-C or a failure, the other threads end their epoch
 
-    def __call__(self, member: Member) -> tuple[MlpMatrixNN, History]:
+    def __call__(
+        self, member: Member, watchers: Sequence[Callback] = (), progress: bool | None = False
+    ) -> History:
         checkpoints, on_finish = self.supervision.checkpoints, self.supervision.on_finish
         if member.name in self.finished:
-            return member.net, self.finished[member.name]
-        callbacks: list[Callback] = [lambda net, history: self.is_stopping]
+            return self.finished[member.name]
+        callbacks: list[Callback] = [lambda net, history: self.is_stopping, *watchers]
         if checkpoints:
             callbacks.append(checkpoints.saver(member))
         if member.name == self.first_name:
             callbacks += self.supervision.watchers
-        history = member.fit(callbacks, self.earlier.get(member.name), self.supervision.progress)
+        history = member.fit(callbacks, self.earlier.get(member.name), progress)
         if history.stopped_by != "callback":
             self.finished[member.name] = history
             # However quick it was, since many quick members add up to a long run.
@@ -65,23 +66,23 @@ class Trainer:
                 checkpoints.save(member, history)
             if on_finish:
                 on_finish(member, history)
-        return member.net, history
+        return history
 
 
 class Run(ABC, Generic[ModelType]):
     """Where a model has several networks, the first stands for them in curves and findings."""
 
     model: ModelType
-    members: list[Member]
+    members: list[Member]  # before training, those that it starts with; then, those that it kept
     histories: list[History]  # of each member, once it is trained
 
     def __init__(self) -> None:
         self.remarks: list[str] = []  # what a user should know of the data
-        self._earlier: dict[str, History] = {}
+        self._saved: dict[str, Saved] = {}
 
     def resume(self, checkpoints: Checkpoints) -> None:
-        """Before `train`, take up what an earlier run of the same identity had done."""
-        self._earlier = checkpoints.restore(self.members)
+        """Before `train`, read what an earlier run of the same identity had done."""
+        self._saved = checkpoints.read()
 
     def train(self, supervision: Supervision | None = None) -> None:
         """Train every member. After Ctrl-C, `model` is what was learned so far."""
@@ -89,13 +90,19 @@ class Run(ABC, Generic[ModelType]):
             supervision or Supervision(),
             first_name=self.members[0].name,
             is_one_of_many=len(self.members) > 1,
-            earlier=self._earlier,
-            finished={name: each for name, each in self._earlier.items() if each.stopped_by},
         )
         try:
             self.histories = self._train_members(trainer)
         finally:
             trainer.is_stopping = True
+
+    def _take_up(self, members: Iterable[Member], trainer: Trainer) -> None:
+        """Bring members up to their checkpoints, if the run is resumed."""
+        for member in members:
+            if saved := self._saved.pop(member.name, None):
+                member.net.restore(saved.snapshot)
+                histories = trainer.finished if saved.history.stopped_by else trainer.earlier
+                histories[member.name] = saved.history
 
     @abstractmethod
     def _train_members(self, trainer: Trainer) -> list[History]:
@@ -137,6 +144,6 @@ def refuse_oversized(definitions: Iterable[Definition], remedy: str) -> None:
     size = sum(map(file_bytes, definitions))
     if size > MAX_MODEL_FILE_BYTES:
         raise ConfigError(
-            f"the model's file would have {size:,} bytes, over the limit of "
+            f"the model's file could have {size:,} bytes, over the limit of "
             f"{MAX_MODEL_FILE_BYTES:,}: {remedy}"
         )

@@ -1,6 +1,7 @@
 """How a column's values become a network's inputs, which are called features."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -9,16 +10,27 @@ from pydantic import Field, model_validator
 
 from nunn.backend import Array
 from nunn.network.algebra import HOST
-from nunn.tables.encodings import COSINE, GAP, LEVEL, RAMP, SCALED, SINE, SQUASH, Encoding
+from nunn.tables.encodings import (
+    COSINE,
+    GAP,
+    LEVEL,
+    LEVEL_NUMBER,
+    RAMP,
+    RANK,
+    SCALED,
+    SINE,
+    SQUASH,
+    Encoding,
+)
 from nunn.tables.writing.variable import Variable
 
 
 class Feature(NamedTuple):
-    """One input of the networks."""
+    """One input of the networks: the sum of its encoding over each of `terms`."""
 
     name: str
     encoding: Encoding
-    settings: tuple[float, ...] = ()
+    terms: Sequence[tuple[float, ...]] = ((),)  # the encoding's settings
 
 
 def scaled_values(values: Array, center: float, scale: float) -> Array:
@@ -30,11 +42,16 @@ def scaled_values(values: Array, center: float, scale: float) -> Array:
 class Column(Variable):
     """An input. A category has a feature for each level. Any other column has its squashed value,
     a ramp between each pair of knots, and a sine and a cosine for each period. Last, if training
-    saw gaps, is a feature that marks one."""
+    saw gaps, is a feature that marks one.
+
+    If it is embedded, one feature stands for all its levels or ramps: a level's number, or a rank.
+    """
 
     has_gaps: bool = False
+    is_embedded: bool = False
     center: float = 0.0
     scale: float = Field(default=1.0, gt=0)
+    limit: float = Field(default=3.0, gt=0)  # of the squashed value
     knots: list[float] = Field(default_factory=list)  # in the scaled value
     periods: list[float] = Field(default_factory=list)  # in the value's unit
     low: float | None = None  # the least and the greatest value in training
@@ -52,21 +69,30 @@ class Column(Variable):
 
     def features(self) -> list[Feature]:
         """The one description of its encoding."""
-        features = []
         if self.kind == "category":
-            for number, level in enumerate(self.levels):
-                features.append(Feature(f"{self.name}: {level}", LEVEL, (number,)))
+            features = self._level_features()
         else:
-            features.append(Feature(self.name, SQUASH))
-        for number, (low, high) in enumerate(pairwise(self.knots), 1):
-            features.append(Feature(f"{self.name}: ramp {number}", RAMP, (low, high - low)))
+            features = [Feature(self.name, SQUASH, [(self.limit,)]), *self._ramp_features()]
         for period in self.periods:
             days = period if self.kind == "date" else 1
-            features.append(Feature(f"{self.name}: sin {days:.0f} d", SINE, (period,)))
-            features.append(Feature(f"{self.name}: cos {days:.0f} d", COSINE, (period,)))
+            features.append(Feature(f"{self.name}: sin {days:.0f} d", SINE, [(period,)]))
+            features.append(Feature(f"{self.name}: cos {days:.0f} d", COSINE, [(period,)]))
         if self.has_gaps:
             features.append(Feature(f"{self.name}: gap", GAP))
         return features
+
+    def _level_features(self) -> list[Feature]:
+        if self.is_embedded:
+            return [Feature(self.name, LEVEL_NUMBER)]
+        numbered = enumerate(self.levels)
+        return [Feature(f"{self.name}: {level}", LEVEL, [(k,)]) for k, level in numbered]
+
+    def _ramp_features(self) -> list[Feature]:
+        ramps = [(low, high - low) for low, high in pairwise(self.knots)]
+        if self.is_embedded and ramps:
+            return [Feature(f"{self.name}: rank", RANK, ramps)]
+        numbered = enumerate(ramps, 1)
+        return [Feature(f"{self.name}: ramp {k}", RAMP, [ramp]) for k, ramp in numbered]
 
     @property
     def is_amount(self) -> bool:

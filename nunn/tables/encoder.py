@@ -10,21 +10,26 @@ from nunn.backend import Array
 from nunn.formulas import Formula
 from nunn.network.algebra import HOST
 from nunn.tables.columns import Column, Feature
-from nunn.tables.encodings import LEVEL, SCALED, Encoding
+from nunn.tables.encodings import LEVEL, LEVEL_NUMBER, RANK, SCALED, Encoding
 
 
 class Group(NamedTuple):
-    """All the features of one encoding, so that the work's steps do not grow with the columns."""
+    """All the terms of one encoding, so that the work's steps do not grow with the columns."""
 
     encoding: Encoding
-    columns: Array  # the number of each feature's column
-    places: Array  # among all the features
-    settings: Array  # [setting, feature]
+    columns: Array  # the number of each term's column
+    places: Array  # of each term's feature. The terms of one feature are neighbours.
+    settings: Array  # [setting, term]
 
     def evaluate(self, formula: Formula, by_column: Array) -> Array:
-        """[feature, row], from [column, row]."""
+        """[term, row], from [column, row]."""
         [result] = HOST.map(formula, by_column[self.columns], *self.settings[:, :, None])
         return result
+
+
+def _turn(feature: Feature) -> int:
+    """An embedding takes the plain features, then the ranks, and then the levels' numbers."""
+    return {RANK: 1, LEVEL_NUMBER: 2}.get(feature.encoding, 0)
 
 
 class Encoder:
@@ -32,24 +37,28 @@ class Encoder:
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
-        by_column = [column.features() for column in columns]
-        self.starts = np.cumsum([0, *map(len, by_column)])
-        self.width = int(self.starts[-1])
         self.centers = np.array([column.center for column in columns])
         self.scales = np.array([column.scale for column in columns])
         self.can_trend = np.array([column.can_trend for column in columns])
         self._is_amount = np.array([column.is_amount for column in columns])
-        self._categories = np.flatnonzero([column.kind == "category" for column in columns])
 
-        members: dict[Encoding, list[tuple[int, int, Feature]]] = defaultdict(list)
-        for number, features in enumerate(by_column):
-            for place, feature in enumerate(features, self.starts[number]):
-                members[feature.encoding].append((number, place, feature))
+        found = [(k, feature) for k, column in enumerate(columns) for feature in column.features()]
+        found.sort(key=lambda pair: _turn(pair[1]))
+        self.width = len(found)
+        self.names = [feature.name for _, feature in found]
+        self.feature_columns = np.array([number for number, _ in found])
+        self.ramps = tuple(len(each.terms) for _, each in found if each.encoding == RANK)
+        self.levels = tuple(
+            len(columns[k].levels) for k, each in found if each.encoding == LEVEL_NUMBER
+        )
+
+        terms: dict[Encoding, list[tuple[int, int, tuple[float, ...]]]] = defaultdict(list)
+        for place, (number, feature) in enumerate(found):
+            terms[feature.encoding] += [(number, place, settings) for settings in feature.terms]
         self.groups = []
-        for encoding, found in members.items():
-            numbers, places, alike = zip(*found, strict=True)
-            settings = np.array([feature.settings for feature in alike], float).T
-            self.groups.append(Group(encoding, np.array(numbers), np.array(places), settings))
+        for encoding, alike in terms.items():
+            numbers, places, settings = map(np.array, zip(*alike, strict=True))
+            self.groups.append(Group(encoding, numbers, places, settings.astype(float).T))
 
     def features(self, values: Array) -> Array:
         """[rows, features], from [rows, columns]."""
@@ -57,15 +66,24 @@ class Encoder:
         scaled = self._of_columns(SCALED.formula, by_column)
         features = np.zeros((len(values), self.width), np.float32)
         for group in self.groups:
-            if group.encoding == LEVEL:  # a pickled model holds a copy of it
-                self._write_levels(by_column[self._categories], features)
-                continue
             source = scaled if group.encoding.reads_scaled else by_column
-            found = group.evaluate(group.encoding.formula, source)
-            features.T[group.places] = found.astype(np.float32)
+            if group.encoding == LEVEL:  # a pickled model holds a copy of it
+                _write_levels(group, source, features)
+            elif group.encoding == RANK:
+                self._write_ranks(source, features)
+            else:
+                found = group.evaluate(group.encoding.formula, source)
+                features.T[group.places] = found.astype(np.float32)
         return features
 
-    def slopes(self, values: Array) -> Array:
+    def by_column(self, by_feature: Array, values: Array) -> Array:
+        """A Jacobian by the columns that are amounts, from one by the features."""
+        order = np.argsort(self.feature_columns, kind="stable")
+        starts = np.searchsorted(self.feature_columns[order], np.arange(len(self.columns)))
+        terms = by_feature * self._slopes(values)[:, None]
+        return np.asarray(np.add.reduceat(terms[:, :, order], starts, axis=2))
+
+    def _slopes(self, values: Array) -> Array:
         """Each feature's derivative by its column, if that is an amount: [rows, features]."""
         scaled = self._of_columns(SCALED.formula, values.T)
         per_unit = self.per_unit(values).T
@@ -73,7 +91,7 @@ class Encoder:
         for group in self.groups:
             if group.encoding.reads_scaled:  # the others are not of amounts, or are flat
                 by_scaled = group.evaluate(group.encoding.slope(), scaled)
-                slopes[group.places] = by_scaled * per_unit[group.columns]
+                np.add.at(slopes, group.places, by_scaled * per_unit[group.columns])
         return slopes.T
 
     def per_unit(self, values: Array) -> Array:
@@ -88,8 +106,19 @@ class Encoder:
         [result] = HOST.map(formula, by_column, self.centers[:, None], self.scales[:, None])
         return result
 
-    def _write_levels(self, levels: Array, features: Array) -> None:
-        """`LEVEL` is 1 for one level at most, so only that one is written."""
-        row_starts = np.arange(0, features.size, features.shape[1])
-        places = levels + self.starts[self._categories, None] + row_starts
-        features.ravel()[places[levels >= 0].astype(np.intp)] = 1
+    def _write_ranks(self, scaled: Array, features: Array) -> None:
+        """Only one of `RANK`'s terms is on its slope, so a search replaces their sum."""
+        end = self.width - len(self.levels)
+        for place in range(end - len(self.ramps), end):
+            number = self.feature_columns[place]
+            knots = self.columns[number].knots
+            features[:, place] = np.interp(scaled[number], knots, np.arange(len(knots)))
+
+
+def _write_levels(group: Group, by_column: Array, features: Array) -> None:
+    """`LEVEL` is 1 for one level at most, so only that one is written."""
+    is_first = group.settings[0] == 0
+    levels = by_column[group.columns[is_first]]
+    row_starts = np.arange(0, features.size, features.shape[1])
+    places = levels + group.places[is_first, None] + row_starts
+    features.ravel()[places[levels >= 0].astype(np.intp)] = 1

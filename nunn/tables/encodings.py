@@ -9,6 +9,8 @@ from typing import NamedTuple
 from nunn.formulas import Formula, Value, maximum, minimum, sqrt, trace, where
 from nunn.formulas.derivative import derivative
 from nunn.formulas.expression import apply
+from nunn.network.lookups import ramp
+from nunn.tables.writing.levels import UNSEEN
 
 MOST_SCALED = 1e100  # so that no product with it overflows
 
@@ -40,15 +42,15 @@ def _scaled(value: Value, center: Value, scale: Value) -> Value:
     return _zero_for_a_gap(value, scaled)
 
 
-def _squash(scaled: Value) -> Value:
-    """RealMLP's smooth clip to (−3, 3). The first line only keeps the square from overflowing."""
+def _squash(scaled: Value, limit: Value) -> Value:
+    """RealMLP's smooth clip to ±limit. The first line only keeps the square from overflowing."""
     x = minimum(maximum(scaled, -1e15), 1e15)
-    return x / sqrt(1 + (x / 3) ** 2)
+    return x / sqrt(1 + (x / limit) ** 2)
 
 
-def _ramp(scaled: Value, low: Value, width: Value) -> Value:
-    """From −½ at the knot `low` to ½ at the next. At a knot, the upper ramp has the slope."""
-    return minimum(maximum(0, (scaled - low) / width), 1) - 0.5
+def _rank_step(scaled: Value, low: Value, width: Value) -> Value:
+    """A rank is the sum of these, so it is k at knot number k."""
+    return ramp(scaled, low, width) + 0.5
 
 
 def _angle(value: Value, period: Value) -> Value:
@@ -67,14 +69,21 @@ def _level(value: Value, number: Value) -> Value:
     return where(value == number, 1, 0)
 
 
+def _level_number(value: Value) -> Value:
+    """A gap is no level, as an unseen one is not."""
+    return where(value == value, value, UNSEEN)
+
+
 def _gap(value: Value) -> Value:
     return where(value == value, 0, 1)
 
 
 SCALED = _traced(_scaled, reads_scaled=False)
 SQUASH = _traced(_squash, reads_scaled=True)
-RAMP = _traced(_ramp, reads_scaled=True)
+RAMP = _traced(ramp, reads_scaled=True)
+RANK = _traced(_rank_step, reads_scaled=True)
 SINE = _traced(_sine, reads_scaled=False)
 COSINE = _traced(_cosine, reads_scaled=False)
 LEVEL = _traced(_level, reads_scaled=False)
+LEVEL_NUMBER = _traced(_level_number, reads_scaled=False)
 GAP = _traced(_gap, reads_scaled=False)

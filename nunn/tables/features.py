@@ -9,13 +9,14 @@ from nunn.examples.arrays import LazyRows
 from nunn.tables.encoder import Encoder
 from nunn.tables.threads import Result, map_in_threads
 
-WHOLE_BYTES = 256 << 20
+WHOLE_BYTES = 400 << 20
+COPIED_BYTES = 32 << 20  # each network that is training may have a copy of its rows of this size
 BLOCK_BYTES = 4 << 20
 LEAST_BLOCK_ROWS = 256
 
 
 class Features(LazyRows):
-    """Categories widen a table so much that rows are made as they are needed."""
+    """Rows are made as they are needed, since they may take several times a table's memory."""
 
     def __init__(self, encoder: Encoder, values: Array) -> None:
         self.encoder = encoder
@@ -36,21 +37,39 @@ class Features(LazyRows):
         if 4 * self.shape[0] * self.shape[1] > WHOLE_BYTES:
             return self
         whole = np.empty(self.shape, np.float32)
-        for rows in self._blocks():
+        for rows in blocks(self):
             whole[rows] = self[rows]
         return whole
-
-    def map_blocks(self, work: Callable[[Array], Result]) -> list[Result]:
-        """Calls `work` with all the rows, a few at a time."""
-        return list(map_in_threads(lambda rows: work(self[rows]), self._blocks()))
 
     def trend_terms(self) -> Array:
         """The scaled values that a trend may use, and zeros for other columns: [rows, columns]."""
         terms = np.empty(self.values.shape)
-        for rows in self._blocks():
+        for rows in blocks(self):
             terms[rows] = self.encoder.trend_terms(self.values[rows])
         return terms
 
-    def _blocks(self) -> list[slice]:
-        size = max(LEAST_BLOCK_ROWS, BLOCK_BYTES // (4 * self.shape[1]))
-        return [slice(start, start + size) for start in range(0, len(self), size)]
+
+class ChosenRows(LazyRows):
+    """Some rows of a matrix that all the folds share."""
+
+    def __init__(self, source: Array | LazyRows, rows: Array) -> None:
+        self._source = source
+        self._rows = rows
+        self.shape = len(rows), source.shape[1]
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return np.asarray(self._source[self._rows[rows]])
+
+    def ready(self) -> "Array | ChosenRows":
+        return self[:] if 4 * self.shape[0] * self.shape[1] <= COPIED_BYTES else self
+
+
+def blocks(x: Array | LazyRows, width: int = 0) -> list[slice]:
+    """Ranges of rows that are small, even if the work on them has `width` more numbers a row."""
+    size = max(LEAST_BLOCK_ROWS, BLOCK_BYTES // (4 * (x.shape[1] + width)))
+    return [slice(start, start + size) for start in range(0, len(x), size)]
+
+
+def map_blocks(x: Array | LazyRows, work: Callable[[Array], Result]) -> list[Result]:
+    """Calls `work` with all the rows, a few at a time."""
+    return list(map_in_threads(lambda rows: work(x[rows]), blocks(x)))

@@ -1,84 +1,63 @@
-"""One target's rows, and the networks that each learn from most of them."""
+"""The rows of some targets, cut into folds."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.models.definition import Definition
-from nunn.models.matrix import MlpMatrixNN
-from nunn.plugins.selection import SideBySide
-from nunn.runs.member import Member, Split
-from nunn.tables.features import Features
-from nunn.tables.model import target_outputs
-from nunn.tables.recipe import TableRecipe
-from nunn.tables.targets import Target
+from nunn.examples.arrays import LazyRows
+from nunn.runs.member import Split
+from nunn.tables.features import ChosenRows
+
+LEAST_SCREENING_ROWS = 500  # on fewer, luck would decide which candidates go on
+# Of a fold's held-out rows, only so many are used to compare networks.
+MOST_COMPARED_ROWS, MOST_COMPARED_PROBABILITIES = 5000, 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """The rows that have a value for the target."""
+    """The rows that have a value for the targets. Only `x` is of all the table's rows."""
 
-    features: Features
-    actual: Array  # the target's values or class numbers
-    y: Array  # what the networks are to output
+    x: Array | LazyRows
+    is_known: Array
+    y: Array  # what the networks are to output: class numbers, or [rows, targets]
     weights: Array | None
     held: list[Array]  # for each fold, whether it holds out each row
-
-    @classmethod
-    def of(
-        cls,
-        target: Target,
-        features: Features,
-        values: Array,
-        weights: Array | None,
-        recipe: TableRecipe,
-    ) -> "Folds":
-        """`values` is NaN where a row has none."""
-        is_known = ~np.isnan(values)
-        features = features.take(is_known)
-        actual = values[is_known]
-        y = target.for_networks(actual, features)
-        held = recipe.held_out_rows(y, stratified=bool(target.classes))
-        return cls(features, actual, y, None if weights is None else weights[is_known], held)
 
     @property
     def holds_rows_out(self) -> bool:
         """One fold does not, and nor do several of a very small table."""
         return bool(self.held[0].any())
 
-    def members(self, name: str, definition: Definition, recipe: TableRecipe) -> list[Member]:
-        """An untrained network for each fold."""
-        members = []
-        for number, held in enumerate(self.held):
-            net = _new_network(definition.changed(seed=100 * recipe.seed + number), recipe)
-            arguments = recipe.fit_arguments_for(int((~held).sum()), validates=self.holds_rows_out)
-            training = partial(self._split, ~held)
-            validation = partial(self._split, held) if self.holds_rows_out else None
-            members.append(Member(f"{name}-{number + 1}", net, arguments, training, validation))
-        return members
+    @property
+    def numbers(self) -> range:
+        """Of all the folds."""
+        return range(len(self.held))
 
-    def held_out_outputs(self, target: Target, networks: list[MlpMatrixNN]) -> Array:
-        """Each row as predicted by the network that held it out or, if none did, by all."""
+    @property
+    def screening(self) -> range:
+        """The first folds, on which networks are compared before the others are trained."""
         if not self.holds_rows_out:
-            return target_outputs(target, networks, self.features)
-        outputs = np.empty((len(self.features), target.width))
-        for net, held in zip(networks, self.held, strict=True):
-            outputs[held] = target_outputs(target, [net], self.features.take(held))
-        return outputs
+            return self.numbers
+        return self.numbers[: math.ceil(LEAST_SCREENING_ROWS / self.held[0].sum())]
 
-    def _split(self, rows: Array) -> Split:
+    def training(self, fold: int) -> Split:
+        """The rows that a fold's networks learn from."""
+        return self.split(~self.held[fold])
+
+    def validation(self, fold: int) -> Split:
+        """The rows that they do not."""
+        return self.split(self.held[fold])
+
+    def compared(self, fold: int, classes: int) -> Split:
+        """Enough of those to compare networks on, evenly spread."""
+        rows = np.flatnonzero(self.held[fold])
+        most = min(MOST_COMPARED_ROWS, math.ceil(MOST_COMPARED_PROBABILITIES / classes))
+        return self.split(rows[:: math.ceil(len(rows) / most)])
+
+    def split(self, rows: Array | slice) -> Split:
+        """Any of the rows."""
         weights = None if self.weights is None else self.weights[rows]
-        return Split(self.features.take(rows), self.y[rows], weights)
-
-
-def _new_network(definition: Definition, recipe: TableRecipe) -> MlpMatrixNN:
-    # One thread each also gives the same bits on any worker.
-    arguments = recipe.arguments(definition)
-    arguments["backend"] = SideBySide(recipe.backend)
-    net = MlpMatrixNN(**arguments)
-    if recipe.weight_range is None:  # it starts by answering the mean
-        *hidden, (weights, bias) = net.get_weights()
-        net.set_weights([*hidden, (0 * weights, bias)])
-    return net
+        x = ChosenRows(self.x, np.flatnonzero(self.is_known)[rows])
+        return Split(x, self.y[rows], weights)

@@ -1,8 +1,7 @@
-"""A model that takes a raw table: its schema, and a few networks for each target."""
+"""A model that takes a raw table: its schema, and a blend of networks for each target."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field
@@ -19,29 +18,26 @@ from nunn.models.saved_network import from_document, to_document
 from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import Settings, checks_keywords
+from nunn.tables.blend import Blend
 from nunn.tables.columns import Column
-from nunn.tables.features import Features
+from nunn.tables.features import Features, blocks, map_blocks
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.sources.objects import as_rows
 from nunn.tables.targets import Target
 
-
-def _mean_outputs(networks: Sequence[MlpMatrixNN], features: Features) -> Array:
-    totals = features.map_blocks(lambda x: sum(net.predict(x).astype(float) for net in networks))
-    return np.concatenate(totals) / len(networks)
-
-
-def target_outputs(target: Target, networks: Sequence[MlpMatrixNN], features: Features) -> Array:
-    """The networks' mean output, as probabilities or in the target's own units."""
-    return target.outputs(_mean_outputs(networks, features), features)
-
-
 Progress = Literal["untrained", "partly trained"]
+
+
+class _SavedBlend(Settings):
+    targets: list[int] = Field(min_length=1)
+    weights: list[Annotated[float, Field(gt=0, lt=1e9)]] = Field(min_length=1)
+    geometric: bool
 
 
 class _Saved(Settings):
     table_schema: Schema = Field(alias="schema")
     networks: list[list[Document]]
+    blends: list[_SavedBlend]
     notes: Document
     unfinished: dict[str, Progress] = Field(default_factory=dict)
 
@@ -50,9 +46,9 @@ class TableModel:
     """Made by `nunn.fit_table`. Its methods take a data frame, a mapping of columns, a list of
     mappings, or rows in the order of `names`. A Series or a mapping of single values is one row."""
 
-    def __init__(self, schema: Schema, networks: list[list[MlpMatrixNN]]) -> None:
+    def __init__(self, schema: Schema, blends: list[Blend]) -> None:
         self.schema = schema
-        self.networks = networks
+        self.blends = blends
         self.notes: Document = {}
         self.unfinished: dict[str, Progress] = {}
         """The targets whose training Ctrl-C cut short."""
@@ -76,6 +72,11 @@ class TableModel:
     def targets(self) -> list[Target]:
         """What it predicts."""
         return self.schema.targets
+
+    @property
+    def networks(self) -> list[list[MlpMatrixNN]]:
+        """Those of each blend."""
+        return [blend.networks for blend in self.blends]
 
     @checks_keywords
     def predict(self, data: Any) -> Array:
@@ -118,15 +119,10 @@ class TableModel:
     def jacobian(self, data: Any) -> Array:
         """∂output/∂column in raw units, [rows, outputs, columns], for numbers and durations."""
         features, _, is_row = self._read(data, labelled=False)
-        encoder = features.encoder
-        feature_slopes = encoder.slopes(features.values)[:, None]
-        x = features[:]
-        parts = []
-        for target, networks in zip(self.targets, self.networks, strict=True):
-            by_feature = sum(net.jacobian(x) for net in networks) / len(networks)
-            by_column = np.add.reduceat(by_feature * feature_slopes, encoder.starts[:-1], axis=2)
-            parts.append(target.slopes(by_column, _mean_outputs(networks, features), features))
-        found = np.concatenate(parts, axis=1)
+        # On the way, each ramp and each level has a number for every row.
+        pieces = sum(features.encoder.ramps) + sum(features.encoder.levels)
+        parts = (self._jacobian(features.take(rows)) for rows in blocks(features, pieces))
+        found = np.concatenate(list(parts))
         return np.asarray(found[0]) if is_row else found
 
     def describe(self) -> list[tuple[str, str]]:
@@ -161,30 +157,34 @@ class TableModel:
         if self.unfinished:
             body["unfinished"] = self.unfinished
         networks = [[to_document(net.snapshot()) for net in nets] for nets in self.networks]
-        model_file.write_model("TableModel", body | {"networks": networks}, place)
+        blends = [
+            {key: getattr(blend, key) for key in _SavedBlend.model_fields} for blend in self.blends
+        ]
+        model_file.write_model("TableModel", body | {"blends": blends, "networks": networks}, place)
 
     @classmethod
     def from_document(cls, document: Document, backend: BackendChoice) -> Self:
         """From the body of a model file."""
         saved = _Saved(**document)
         schema = saved.table_schema
-        networks = [
-            [MlpMatrixNN.from_snapshot(from_document(net), backend) for net in nets]
-            for nets in saved.networks
-        ]
-        found = [{(net.inputs, net.sizes[-1]) for net in nets} for nets in networks]
-        if found != [{(schema.encoder.width, target.width)} for target in schema.targets]:
-            raise ModelFileError("its networks do not match its columns")
-        model = cls(schema, networks)
+        if [len(each.weights) for each in saved.blends] != list(map(len, saved.networks)):
+            raise ModelFileError("its blends do not match its networks")
+        blends = []
+        for each, documents in zip(saved.blends, saved.networks, strict=True):
+            networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
+            blends.append(Blend(networks=networks, **dict(each)))
+        _refuse_mismatch(schema, blends)
+        model = cls(schema, blends)
         model.notes = saved.notes
         model.unfinished = saved.unfinished
         return model
 
     def sketch(self) -> list[DrawnLayer]:
         """What a drawing shows of its first network."""
-        target = self.targets[0]
-        inputs = [feature.name for column in self.columns for feature in column.features()]
-        return sketch(self.networks[0][0].network(), inputs, target.classes or [target.name])
+        blend = self.blends[0]
+        targets = [self.targets[number] for number in blend.targets]
+        outputs = targets[0].classes or [target.name for target in targets]
+        return sketch(blend.networks[0].network(), self.schema.encoder.names, outputs)
 
     def __repr__(self) -> str:
         targets = ", ".join(f"{target.name} ({target.describe()})" for target in self.targets)
@@ -205,5 +205,39 @@ class TableModel:
         return features, actual, is_row
 
     def _outputs(self, features: Features) -> list[Array]:
-        pairs = zip(self.targets, self.networks, strict=True)
-        return [target_outputs(target, networks, features) for target, networks in pairs]
+        """Of each target."""
+        by_block = map_blocks(features, lambda x: [blend.outputs(x) for blend in self.blends])
+        by_blend = map(np.concatenate, zip(*by_block, strict=True))
+        outputs = {}
+        for blend, mean in zip(self.blends, by_blend, strict=True):
+            for number in blend.targets:
+                own = mean[:, blend.columns_of(number)]
+                outputs[number] = self.targets[number].outputs(own, features)
+        return [outputs[number] for number in sorted(outputs)]
+
+    def _jacobian(self, features: Features) -> Array:
+        x = features[:]
+        slopes = {}
+        for blend in self.blends:
+            mean = blend.outputs(x)
+            by_column = features.encoder.by_column(blend.jacobian(x), features.values)
+            for number in blend.targets:
+                own = blend.columns_of(number)
+                target = self.targets[number]
+                slopes[number] = target.slopes(by_column[:, own], mean[:, own], features)
+        return np.concatenate([slopes[number] for number in sorted(slopes)], axis=1)
+
+
+def _refuse_mismatch(schema: Schema, blends: list[Blend]) -> None:
+    """Each target needs one blend, whose networks have the right inputs and outputs."""
+    numbers = sorted(number for blend in blends for number in blend.targets)
+    if numbers != list(range(len(schema.targets))):
+        raise ModelFileError("its blends do not match its targets")
+    for blend in blends:
+        targets = [schema.targets[number] for number in blend.targets]
+        has_classes = any(target.classes for target in targets)
+        if (has_classes and len(targets) > 1) or (blend.geometric and not has_classes):
+            raise ModelFileError("its blends do not match its targets")
+        sizes = schema.encoder.width, sum(target.width for target in targets)
+        if any((net.inputs, net.sizes[-1]) != sizes for net in blend.networks):
+            raise ModelFileError("its networks do not match its columns")

@@ -1,33 +1,34 @@
-"""The recipe for tables: robust scaling, then the average of networks trained on several folds.
-
-The scaling and the averaging follow RealMLP (Holzmüller, Grinsztajn and Steinwart, 2024).
-"""
+"""The recipe for tables: which networks to try, and how each is built and trained."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from nunn.backend import Array
+from nunn.formulas import Optimizer
+from nunn.formulas.optimizers import Adam
 from nunn.models.definition import Definition
 from nunn.models.layers import Layer
+from nunn.network.embedding import Embedding
+from nunn.plugins.registry import resolve
 from nunn.runs.member import FitArguments
 from nunn.runs.recipe import Recipe
+from nunn.tables.encoder import Encoder
+from nunn.tables.portfolio import MOST_EFFORT, Candidate, portfolio
 from nunn.tables.table import CellOptions, Table
 from nunn.tables.targets import Target
 
-HIDDEN = (128, 128)
-OPTIMIZER: dict[str, Any] = {
-    "name": "adamw",
-    "learning_rate": 0.01,
-    "beta2": 0.95,
-    "weight_decay": 0.1,
-}
 SCHEDULE = {"name": "cosine", "warmup": 0.05}
-EPOCHS, LEAST_STEPS, MOST_ROWS_SEEN = 64, 2000, 4_000_000
+EPOCHS, LEAST_STEPS, MOST_ROWS_SEEN = 64, 4000, 4_000_000
+LEAST_EPOCHS = 3
+PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cosine's late gains.
+LEAST_PATIENCE = 4
+LARGE_TABLE = 20_000  # rows, from which batches are larger
 LEAST_FOLD_ROWS = 4
+MOST_RANK_VALUES = 384  # of all the numbers' embeddings together
+GATE_GAIN = 4.0  # so that gates learn faster than weights
 
 
 class TableRecipe(Recipe, CellOptions):
@@ -35,6 +36,7 @@ class TableRecipe(Recipe, CellOptions):
 
     task: str | dict[str, str] | None = None
     columns: dict[str, str] = Field(default_factory=dict)
+    effort: int | None = Field(default=None, ge=0, le=MOST_EFFORT)
     folds: int = Field(default=5, ge=1, le=100)
     n_jobs: int = -1
 
@@ -53,12 +55,46 @@ class TableRecipe(Recipe, CellOptions):
         given = {table.find(name): task for name, task in self.task.items()}
         return {name: given.get(name) for name in names}
 
-    def definition_for(self, inputs: int, target: Target) -> Definition:
-        """The network of each of a target's folds, but for its seed."""
-        hidden = [Layer(size, "silu") for size in HIDDEN]
-        output = Layer(target.width, "softmax" if target.classes else "linear")
-        classes = list(range(target.width)) if target.classes else None
-        return self.definition(inputs, [*hidden, output], OPTIMIZER, classes)
+    @property
+    def describes_network(self) -> bool:
+        """Whether the user has said what to train, so that there is nothing to try."""
+        return bool(self.layers or self.optimizer or self.weight_range)
+
+    def candidates(self, *, can_compare: bool) -> list[Candidate]:
+        """A user's own settings go into the quick one."""
+        if self.describes_network or not can_compare:
+            return portfolio(0)
+        if self.effort is not None:
+            return portfolio(self.effort)
+        training = self.epochs, self.batch_size, self.schedule, self.patience, self.target_loss
+        describes_training = any(setting is not None for setting in training)
+        return portfolio(0 if describes_training or self.gradient != "backprop" else 1)
+
+    def definition_for(
+        self, candidate: Candidate, encoder: Encoder, targets: Sequence[Target]
+    ) -> Definition:
+        """The network of each fold, but for its seed. Several targets are all values."""
+        classes = targets[0].classes
+        outputs = sum(target.width for target in targets)
+        hidden = candidate.layers()
+        layers = [*hidden, Layer(outputs, "softmax" if classes else "linear")]
+        numbers = list(range(outputs)) if classes else None
+        definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
+        embedding = self._embedding(candidate, encoder)
+        # The encoding has scaled the inputs already, and a level's number must stay as it is.
+        return definition.changed(topology=(embedding, *definition.topology), standardize=False)
+
+    def _embedding(self, candidate: Candidate, encoder: Encoder) -> Embedding:
+        affordable = MOST_RANK_VALUES // max(1, len(encoder.ramps))
+        # A step of Adam grows with the gain, but a step of plain descent with its square.
+        is_adam = isinstance(resolve(Optimizer, self.optimizer or candidate.optimizer()), Adam)
+        return Embedding(
+            columns=encoder.feature_columns.tolist(),
+            ramps=encoder.ramps,
+            levels=encoder.levels,
+            rank_size=min(candidate.rank_size, affordable),
+            gate_gain=GATE_GAIN if is_adam else 1,
+        )
 
     def held_out_rows(self, y: Array, *, stratified: bool) -> list[Array]:
         """For each fold, whether it holds out each row. Classes are spread evenly over them."""
@@ -70,18 +106,23 @@ class TableRecipe(Recipe, CellOptions):
         can_spare = self.folds > 1 and len(y) >= LEAST_FOLD_ROWS * self.folds
         return [(fold_of == fold) & can_spare for fold in range(self.folds)]
 
-    def fit_arguments_for(self, rows: int, *, validates: bool) -> FitArguments:
+    def fit_arguments_for(
+        self, candidate: Candidate, rows: int, *, validates: bool
+    ) -> FitArguments:
         """The batch size and the epochs are scaled to the rows."""
-        batch_size = self.batch_size or int(np.clip(2 ** np.round(np.log2(rows / 16)), 16, 256))
-        batch_count = math.ceil(rows / batch_size)
-        enough = min(4 * EPOCHS, LEAST_STEPS // batch_count)
+        largest_batch = 128 if rows < LARGE_TABLE else 256
+        scaled_batch = int(np.clip(2 ** np.round(np.log2(rows / 32)), 8, largest_batch))
+        batch_size = self.batch_size or scaled_batch
+        enough = min(4 * EPOCHS, LEAST_STEPS // math.ceil(rows / batch_size))
         affordable = min(EPOCHS, MOST_ROWS_SEEN // rows)
-        epochs = self.epochs or max(enough, affordable, 4)
+        epochs = max(round(candidate.length * max(enough, affordable)), LEAST_EPOCHS)
+        # A user who sets the epochs gets them all.
+        patience = self.patience or self.epochs or max(round(PATIENCE * epochs), LEAST_PATIENCE)
         return FitArguments(
-            epochs=epochs,
+            epochs=self.epochs or epochs,
             batch_size=batch_size,
             shuffle=self.shuffle,
             schedule=self.schedule or SCHEDULE,
-            patience=(self.patience or epochs) if validates else None,
+            patience=patience if validates else None,
             target_loss=self.target_loss,
         )

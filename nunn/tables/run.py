@@ -10,28 +10,34 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.examples.dataset import row_weights
-from nunn.extras import needs_extra
+from nunn.models.definition import Definition
 from nunn.reports.diagnosis import Diagnosis, Finding
 from nunn.runs.member import Member
+from nunn.runs.progress import RunBar, run_bar
 from nunn.runs.recipe import hold_out
-from nunn.runs.run import Run, Scored, Trainer, refuse_oversized
+from nunn.runs.rounds import train_round
+from nunn.runs.run import Run, Scored, Supervision, Trainer, refuse_oversized
 from nunn.settings import passes_keywords
+from nunn.tables.contest import Contest
 from nunn.tables.features import Features
 from nunn.tables.folds import Folds
 from nunn.tables.inference import Told, infer
 from nunn.tables.model import TableModel
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.schema import SchemaReader
+from nunn.tables.sharing import groups_that_may_share, targets_that_lose_nothing
 from nunn.tables.sources.objects import as_table
 from nunn.tables.table import Table
 from nunn.tables.target_values import TREND_FIT, with_true_mean
 from nunn.training.history import History
 
 ROWS_TO_COMPARE = 256
+MANY_TARGETS = 8  # if more have networks of their own, the default effort for those is 0
+SHARING_TRIAL_SHARE = 0.3  # of the progress bar
 
 
 class TableRun(Run[TableModel]):
-    """A network for each fold of each target."""
+    """A contest for each target, or for each group of targets that share their networks."""
 
     def __init__(
         self,
@@ -61,13 +67,23 @@ class TableRun(Run[TableModel]):
 
         self.model = TableModel(examples.schema, [])
         self._some_rows = table.take(slice(ROWS_TO_COMPARE))
-        self._values = examples.features.values
+        self._examples = examples
+        self._x = examples.features.ready()
         self._validation = None if held_out is None else self._read_validation(held_out)
-        self._folds = [
-            Folds.of(target, examples.features, values, examples.weights, recipe)
-            for target, values in zip(self.model.targets, examples.targets.T, strict=True)
-        ]
-        self._add_members()
+        self._contests = [self._contest([number]) for number in range(len(self.model.targets))]
+        self._refuse_oversized([contest.definitions()[0] for contest in self._contests])
+        self._trials = [self._contest(group) for group in self._groups_that_may_share()]
+        if not self._trials:
+            self._limit_effort()
+        self.members = self._trial_members() or self._screening_members()
+        if recipe.effort and recipe.describes_network:
+            self.remarks.append("effort is ignored, since the settings describe one network")
+
+    def start_untrained(self) -> None:
+        """In place of `train`: give each target the quick networks, for a caller to train."""
+        for contest in self._contests:
+            members = contest.quick_members(contest.folds.numbers)
+            self.model.blends.append(contest.blend(dict.fromkeys(members, 1)))
 
     def _read_validation(self, table: Table) -> tuple[Features, Array]:
         """Now, so that a bad cell is refused before the work."""
@@ -77,77 +93,154 @@ class TableRun(Run[TableModel]):
         self.remarks += [f"Among the validation rows, {note}" for note in notes]
         return examples
 
-    def _add_members(self) -> None:
-        recipe, inputs = self.recipe, self.model.schema.encoder.width
-        definitions = [recipe.definition_for(inputs, target) for target in self.model.targets]
-        remedy = "use fewer folds, targets or columns, or smaller layers"
-        refuse_oversized(definitions * recipe.folds, remedy)
-        self._members_by_target: list[list[Member]] = []
-        for number, (folds, definition) in enumerate(zip(self._folds, definitions, strict=True), 1):
-            self._members_by_target.append(folds.members(str(number), definition, recipe))
-        self.members = [member for members in self._members_by_target for member in members]
-        self.model.networks = [[each.net for each in own] for own in self._members_by_target]
+    def _contest(self, numbers: list[int]) -> Contest:
+        """For targets that are known on the same rows."""
+        examples = self._examples
+        is_known = ~np.isnan(examples.targets[:, numbers[0]])
+        features = examples.features.take(is_known)
+        y = self.model.schema.for_networks(numbers, examples.targets[is_known], features)
+        has_classes = bool(self.model.targets[numbers[0]].classes)
+        weights = None if examples.weights is None else examples.weights[is_known]
+        held = self.recipe.held_out_rows(y, stratified=has_classes)
+        folds = Folds(self._x, is_known, y, weights, held)
+        return Contest(self.model.schema, numbers, folds, self.recipe)
+
+    def _refuse_oversized(self, definitions: list[Definition]) -> None:
+        remedy = "use fewer folds, targets or columns, less effort or smaller layers"
+        refuse_oversized(definitions * self.recipe.folds, remedy)
+
+    def _groups_that_may_share(self) -> list[list[int]]:
+        layers = self.recipe.layers
+        if layers and layers[-1].size:  # then the user has said how many outputs a network has
+            return []
+        return groups_that_may_share(self._contests, self.model.targets)
+
+    def _trial_members(self) -> list[Member]:
+        """Quick networks for targets that may share: together, and each alone."""
+        alone = [self._contests[number] for trial in self._trials for number in trial.targets]
+        contests = [*self._trials, *alone]
+        return [each for c in contests for each in c.quick_members(c.folds.screening)]
+
+    def _screening_members(self) -> list[Member]:
+        return [each for contest in self._contests for each in contest.screening_members()]
+
+    def _decide_sharing(self) -> None:
+        alone = self._contests
+        shared = []
+        for trial in self._trials:
+            targets = targets_that_lose_nothing(trial, alone)
+            if len(targets) > 1:
+                shared.append(trial if targets == trial.targets else self._contest(targets))
+        sharing = {number for contest in shared for number in contest.targets}
+        others = [contest for contest in alone if contest.targets[0] not in sharing]
+        self._contests = sorted([*shared, *others], key=lambda contest: contest.targets)
+        self._trials = []
+        self._limit_effort()
+
+    def _limit_effort(self) -> None:
+        alone = [contest for contest in self._contests if len(contest.targets) == 1]
+        if self.recipe.effort is None and len(alone) > MANY_TARGETS:
+            for contest in alone:
+                contest.keep_quick_only()
 
     def _train_members(self, trainer: Trainer) -> list[History]:
-        """Through joblib, in threads unless its configuration says otherwise."""
-        with needs_extra("tables"):
-            import joblib
         try:
-            calls = (joblib.delayed(trainer)(member) for member in self.members)
-            trained = joblib.Parallel(self.recipe.n_jobs, prefer="threads")(calls)
+            with run_bar(trainer.supervision.progress) as bar:
+                self._train_rounds(trainer, bar)
         except KeyboardInterrupt:
             trainer.is_stopping = True
-            self._keep_what_was_learned(trainer)
-            self._correct_logarithms()
+            self._finish(trainer)
             raise
-        nets = (net for net, _ in trained)  # copies, if another process trained them
-        self.model.networks = [[next(nets) for _ in own] for own in self._members_by_target]
-        self._correct_logarithms()
-        return [history for _, history in trained]
+        self._finish(trainer)
+        for member in self.members:  # their moments would be two thirds of the file
+            member.net.restore(member.net.snapshot().with_optimizer(member.net.optimizer))
+        return [trainer.finished[member.name] for member in self.members]
 
-    def _keep_what_was_learned(self, trainer: Trainer) -> None:
-        model = self.model
-        for number, members in enumerate(self._members_by_target):
-            if all(member.name in trainer.finished for member in members):
-                continue
-            started = [member.net for member in members if member.net.snapshot().steps]
-            name = model.targets[number].name
-            model.unfinished[name] = "partly trained" if started else "untrained"
-            # Networks that never started would only blur the others.
-            model.networks[number] = started or [members[0].net]
+    def _train_rounds(self, trainer: Trainer, bar: RunBar) -> None:
+        """Each round follows from the results before it, never from timing."""
 
-    def _correct_logarithms(self) -> None:
+        def train(members: list[Member], share_of_bar: float) -> None:
+            self._take_up(members, trainer)
+            with bar.round(members, share_of_bar):
+                train_round(trainer, members, self.recipe.n_jobs, bar)
+
+        if self._trials:
+            train(self._trial_members(), SHARING_TRIAL_SHARE)
+            self._decide_sharing()
+        definitions = [each for contest in self._contests for each in contest.definitions()]
+        self._refuse_oversized(definitions)
+        screening = self._screening_members()
+        train(screening, len(screening) / (len(definitions) * self.recipe.folds))
+        for contest in self._contests:
+            contest.screen()
+        train([each for contest in self._contests for each in contest.all_members()], 1)
+
+    def _finish(self, trainer: Trainer) -> None:
+        """Make the model, of what was learned so far."""
+        self.members = []
+        for contest in self._contests:
+            if contest.is_trained(trainer.finished.keys()):
+                weights = contest.winners()
+                self._correct_logarithms(contest)
+            else:
+                weights = dict.fromkeys(self._cut_short(contest), 1)
+            self.members += weights
+            self.model.blends.append(contest.blend(weights))
+
+    def _cut_short(self, contest: Contest) -> list[Member]:
+        """Networks that never started would only blur the others."""
+        started = contest.started_members()
+        for number in contest.targets:
+            name = self.model.targets[number].name
+            self.model.unfinished[name] = "partly trained" if started else "untrained"
+        return started or contest.quick_members([0])
+
+    def _correct_logarithms(self, contest: Contest) -> None:
         """Squared error asks for a mean. Other losses ask for what a logarithm leaves alone."""
-        model = self.model
-        for number, (target, folds) in enumerate(zip(model.targets, self._folds, strict=True)):
-            networks = model.networks[number]
-            if (
-                target.log
-                and networks[0].loss.name == "mse"
-                and target.name not in model.unfinished
-            ):
-                predicted = folds.held_out_outputs(target, networks)[:, 0]
-                model.targets[number] = with_true_mean(
-                    target, predicted, folds.actual, folds.weights
-                )
+        targets = self.model.targets
+        are_logarithms = any(targets[number].log for number in contest.targets)
+        if not are_logarithms or contest.definitions()[0].loss.name != "mse":
+            return
+        for number, (predicted, actual) in self._held_out(contest).items():
+            if targets[number].log:
+                weights = contest.folds.weights
+                targets[number] = with_true_mean(targets[number], predicted[:, 0], actual, weights)
+
+    def _held_out(self, contest: Contest) -> dict[int, tuple[Array, Array]]:
+        """For each of its targets, the outputs for rows that were held out, and their values."""
+        is_known = contest.folds.is_known
+        features = self._examples.features.take(is_known)
+        means = np.hsplit(contest.held_out_outputs(), len(contest.targets))
+        return {
+            number: (
+                self.model.targets[number].outputs(mean, features),
+                self._examples.targets[is_known, number],
+            )
+            for number, mean in zip(contest.targets, means, strict=True)
+        }
+
+    def describe_blends(self) -> list[str]:
+        """For each contest that had a choice, what it kept."""
+        return [
+            f"Blended for {', '.join(self.model.targets[k].name for k in contest.targets):.60}: "
+            f"{contest.describe_winners()}."
+            for contest in self._contests
+            if contest.had_choice
+        ]
 
     def fingerprint(self) -> int:
-        checksum = zlib.crc32(np.ascontiguousarray(self._values).data)
-        for folds in self._folds:
-            checksum = zlib.crc32(folds.y.tobytes(), checksum)
-        return checksum
+        checksum = zlib.crc32(np.ascontiguousarray(self._examples.features.values).data)
+        return zlib.crc32(np.ascontiguousarray(self._examples.targets).data, checksum)
 
     def scored(self, *, for_report: bool) -> Scored:
         model = self.model
         if self._validation is not None:
             return Scored("the validation rows", model.outcomes(*self._validation))
-        outcomes = [
-            target.outcome(folds.held_out_outputs(target, networks), folds.actual)
-            for target, networks, folds in zip(
-                model.targets, model.networks, self._folds, strict=True
-            )
-        ]
-        is_held_out = self._folds[0].holds_rows_out
+        found: dict[int, tuple[Array, Array]] = {}
+        for contest in self._contests:
+            found |= self._held_out(contest)
+        outcomes = [target.outcome(*found[number]) for number, target in enumerate(model.targets)]
+        is_held_out = self._contests[0].folds.holds_rows_out
         return Scored("each fold's held-out rows" if is_held_out else "the training rows", outcomes)
 
     def diagnosis(self) -> Diagnosis:
@@ -164,7 +257,12 @@ class TableRun(Run[TableModel]):
 
 @passes_keywords(TableRecipe.model_fields)
 def fit_table(
-    data: Any, target: str | Sequence[str], *, sample_weight: Any = None, **settings: Any
+    data: Any,
+    target: str | Sequence[str],
+    *,
+    sample_weight: Any = None,
+    progress: bool | None = None,
+    **settings: Any,
 ) -> TableModel:
     """Train on a data frame, a mapping of columns or a list of mappings. `settings` are the keys
     of a config file."""
@@ -178,5 +276,5 @@ def fit_table(
         )
     weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), len(table))
     run = TableRun(table, list(map(str, names)), recipe, weights)
-    run.train()
+    run.train(Supervision(progress=progress))
     return run.model

@@ -10,7 +10,12 @@ from nunn.tables.columns import Column, scaled_values
 from nunn.tables.writing.clocks import DAY
 from nunn.tables.writing.variable import Variable
 
-MOST_RAMPS, MOST_RAMPS_IN_ALL = 8, 256
+USUAL_RAMPS, MOST_RAMPS, MOST_RAMPS_IN_ALL = 32, 128, 2048
+LEAST_ROWS_A_RAMP, MOST_ROWS_A_RAMP = 16, 400
+MOST_SEPARATE_LEVELS = 8  # a category with more is embedded
+LIMIT = 10.0  # of a squashed value: high, so that a long tail keeps its slope
+NORMAL_IQR = 1.35  # in standard deviations
+MOST_SPREADS = 30  # a value further out counts as this far, so that one slip cannot set the scale
 DATE_PERIODS = (365.2425, 7.0, 1.0)
 LEAST_IDENTIFIERS = 20
 
@@ -71,7 +76,8 @@ def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column 
     levels = [level for level, count in zip(variable.levels, counts, strict=True) if count >= least]
     if not levels:
         return "no value repeats"
-    return Column(**dict(variable.model_copy(update={"levels": levels})), has_gaps=has_gaps)
+    fitted: dict[str, Any] = dict(variable) | {"levels": levels, "has_gaps": has_gaps}
+    return Column(**fitted, is_embedded=len(levels) > MOST_SEPARATE_LEVELS)
 
 
 def fit_quantity(
@@ -93,12 +99,24 @@ def fit_quantity(
     if variable.kind == "time":
         fitted["periods"] = [DAY]
     if variable.kind in ("number", "duration", "time"):
-        ramps = min(MOST_RAMPS, len(present) // 16, MOST_RAMPS_IN_ALL // column_count)
+        ramps = min(_ramps_for(len(present)), MOST_RAMPS_IN_ALL // column_count)
         fitted["knots"] = _knots(scaled_values(present, center, scale), ramps)
-    return Column(**dict(variable), has_gaps=has_gaps, **fitted)
+    return Column(**dict(variable), has_gaps=has_gaps, is_embedded=True, limit=LIMIT, **fitted)
+
+
+def _ramps_for(rows: int) -> int:
+    wanted = max(USUAL_RAMPS, rows // MOST_ROWS_A_RAMP)
+    return min(wanted, rows // LEAST_ROWS_A_RAMP, MOST_RAMPS)
 
 
 def _center_and_scale(present: Array) -> tuple[float, float]:
+    """The scale is wider than the spread for a long tail, which would else be squashed flat."""
+    center, spread = _median_and_spread(present)
+    in_spreads = scaled_values(present, center, spread).clip(-MOST_SPREADS, MOST_SPREADS)
+    return center, spread * max(1.0, NORMAL_IQR * float(in_spreads.std()))
+
+
+def _median_and_spread(present: Array) -> tuple[float, float]:
     """The median and the interquartile range or, where that is zero, how far the others lie."""
     first, median, third = np.quantile(present, [0.25, 0.5, 0.75]).tolist()
     if third > first:
@@ -121,7 +139,7 @@ def _knots(scaled: Array, ramps: int) -> list[float]:
     if counts[mode] > len(scaled) / 4:
         around_mode = distinct[max(0, mode - 1) : mode + 2]
         scaled = scaled[scaled != distinct[mode]]
-        ramps = min(ramps - 1, len(scaled) // 16)
+        ramps = min(ramps - 1, len(scaled) // LEAST_ROWS_A_RAMP)
     quantiles = np.quantile(scaled, np.linspace(0, 1, ramps + 1)) if ramps > 0 else scaled[:0]
     knots = np.unique(np.concatenate([quantiles, around_mode]))
     return knots.tolist() if len(knots) > 2 or len(around_mode) else []

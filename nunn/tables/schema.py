@@ -52,6 +52,11 @@ class Schema(Settings):
         """For each target, its name or each of its classes."""
         return [name for target in self.targets for name in target.classes or [target.name]]
 
+    def for_networks(self, numbers: Sequence[int], actual: Array, features: Features) -> Array:
+        """What the networks of some targets are to output: class numbers, or [rows, targets]."""
+        columns = [self.targets[k].for_networks(actual[:, k], features) for k in numbers]
+        return columns[0] if self.targets[numbers[0]].classes else np.column_stack(columns)
+
     def expected(self) -> Expected:
         """What a file's reader may rely on."""
         return Expected([column.name for column in self.columns], self.has_names)

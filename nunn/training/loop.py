@@ -46,7 +46,8 @@ def shuffled(rows: int, seed: int, epoch: int) -> Array:
 
 
 @contextmanager
-def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
+def progress_bar(total: int, progress: bool | None, **look: Any) -> Iterator[Any]:
+    """A tqdm bar, or None if `progress` is False."""
     if not isinstance(progress, bool | np.bool_ | int | None):
         raise ConfigError(f"progress must be True, False or None, not {progress!r:.60}")
     if progress is False:
@@ -56,7 +57,7 @@ def _progress_bar(rows: int, progress: bool | None) -> Iterator[Any]:
 
     # With disable=None, tqdm shows itself on a terminal only.
     hide = False if progress else None
-    with tqdm(total=rows, unit=" rows", unit_scale=True, leave=bool(progress), disable=hide) as bar:
+    with tqdm(total=total, leave=bool(progress), disable=hide, **look) as bar:
         yield bar
 
 
@@ -128,8 +129,9 @@ def run_epochs(
             bar.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
 
     best = stepper.restore_point() if done and settings.patience else None
+    rows_to_go = dataset.size * (settings.epochs - done)
     try:
-        with _progress_bar(dataset.size * (settings.epochs - done), progress) as bar:
+        with progress_bar(rows_to_go, progress, unit=" rows", unit_scale=True) as bar:
             while history.stopped_by is None:
                 run_one(bar)
                 if settings.patience and _is_best_so_far(history):

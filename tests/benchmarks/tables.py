@@ -1,8 +1,10 @@
-"""Held-out error of nunn's table defaults, beside scikit-learn's MLP and gradient boosting.
+"""Held-out error and fitting time of nunn's table defaults, beside CatBoost's and LightGBM's.
 
+    pip install catboost lightgbm
     python tables.py diamonds.csv:price credit_data.csv:Status ...
 
-Each table is split 75 to 25 several times. The error is log loss for classes, and else RMSE.
+Each table's first three quarters are learned and the rest is predicted, so shuffle its rows first.
+A target of text is scored by log loss, and any other by RMSE.
 """
 
 import argparse
@@ -10,79 +12,101 @@ import time
 import warnings
 from pathlib import Path
 
+import catboost
+import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn import compose, ensemble, impute, metrics, neural_network, preprocessing
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
+from sklearn import metrics, model_selection
 
-from nunn.estimators import NunnClassifier, NunnRegressor
+import nunn
 
 
-def contestants(x, classes, seed):
-    numbers = x.select_dtypes("number").columns
-    scaled = make_pipeline(impute.SimpleImputer(strategy="median"), preprocessing.StandardScaler())
-    one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    encode = compose.make_column_transformer((scaled, numbers), remainder=one_hot)
-    settings = {"early_stopping": True, "max_iter": 500, "random_state": seed}
-    if classes:
-        ours, boosting = NunnClassifier, ensemble.HistGradientBoostingClassifier
-        mlp = neural_network.MLPClassifier(**settings)
-    else:
-        ours, boosting = NunnRegressor, ensemble.HistGradientBoostingRegressor
-        mlp = neural_network.MLPRegressor(**settings)
-        mlp = compose.TransformedTargetRegressor(mlp, transformer=preprocessing.StandardScaler())
-    return {
-        "nunn": ours(random_state=seed),
-        "mlp": make_pipeline(encode, mlp),
-        "boosting": boosting(**settings),
-    }
+def with_nunn(effort):
+    def fit(x, y, has_classes):
+        task = "classification" if has_classes else "regression"
+        table = x.join(y)
+        return nunn.fit_table(table, y.name, task=task, effort=effort, progress=False).predict
+
+    return fit
 
 
-def compare(file, target, splits):
-    """Each contestant's mean error and seconds."""
-    table = pd.read_csv(file).dropna(subset=target)
-    x, y = table.drop(columns=target), table[target]
-    if classes := not pd.api.types.is_numeric_dtype(y):
-        y = y.astype("category").cat.codes
-    x = x.astype(dict.fromkeys(x.select_dtypes(exclude="number").columns, "category"))
-    results = {}
-    for seed in range(splits):
-        x_train, x_test, y_train, y_test = train_test_split(
-            x, y, random_state=seed, stratify=y if classes else None
+def with_catboost(x, y, has_classes):
+    blanks = dict.fromkeys(x.select_dtypes(exclude=["number", "bool"]), "")
+    kind = catboost.CatBoostClassifier if has_classes else catboost.CatBoostRegressor
+    model = kind(cat_features=list(blanks), verbose=False, allow_writing_files=False)
+    model.fit(x.fillna(blanks), y)
+    answer = model.predict_proba if has_classes else model.predict
+    return lambda rows: answer(rows.fillna(blanks))
+
+
+def with_lightgbm(x, y, has_classes):
+    """Its own defaults are weak, so it gets five folds and early stopping, as nunn does."""
+    texts = x.select_dtypes(exclude=["number", "bool"])
+    levels = {name: pd.CategoricalDtype(cells.dropna().unique()) for name, cells in texts.items()}
+    x = x.astype(levels)
+    kind = lightgbm.LGBMClassifier if has_classes else lightgbm.LGBMRegressor
+    answers = []
+    for kept, held in model_selection.check_cv(5, y, classifier=has_classes).split(x, y):
+        model = kind(n_estimators=2000, learning_rate=0.05, verbose=-1).fit(
+            x.iloc[kept],
+            y.iloc[kept],
+            eval_set=[(x.iloc[held], y.iloc[held])],
+            callbacks=[lightgbm.early_stopping(50, verbose=False)],
         )
-        for name, model in contestants(x, classes, seed).items():
-            started = time.perf_counter()
-            model.fit(x_train, y_train)
-            seconds = time.perf_counter() - started
-            if classes:
-                error = metrics.log_loss(y_test, model.predict_proba(x_test))
-            else:
-                error = metrics.root_mean_squared_error(y_test, model.predict(x_test))
-            results.setdefault(name, []).append((error, seconds))
-    return len(table), [np.mean(runs, axis=0) for runs in results.values()]
+        answers.append(model.predict_proba if has_classes else model.predict)
+    return lambda rows: np.mean([answer(rows.astype(levels)) for answer in answers], axis=0)
+
+
+CONTESTANTS = {
+    "CatBoost": with_catboost,
+    "nunn": with_nunn(1),
+    "effort=0": with_nunn(0),
+    "LightGBM": with_lightgbm,
+}
+
+
+def compare(file, target):
+    """Each contestant's error and seconds: [contestant, 2]."""
+    x = pd.read_csv(file).dropna(subset=target)
+    y = x.pop(target)
+    has_classes = not pd.api.types.is_numeric_dtype(y)
+    cut = 3 * len(x) // 4
+    results = []
+    for fit in CONTESTANTS.values():
+        started = time.perf_counter()
+        predict = fit(x[:cut], y[:cut], has_classes)
+        seconds = time.perf_counter() - started
+        outputs = predict(x[cut:])
+        if has_classes:
+            error = metrics.log_loss(y[cut:], outputs, labels=np.unique(y[:cut]))
+        else:
+            error = metrics.root_mean_squared_error(y[cut:], outputs)
+        results.append((error, seconds))
+    return np.array(results)
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", metavar="FILE:TARGET")
-    parser.add_argument("--splits", type=int, default=3)
-    options, ratios = parser.parse_args(), []
     warnings.simplefilter("ignore")
-    print(
-        "| Table, target | Rows | nunn | scikit-learn MLP | Boosting | nunn / MLP | nunn "
-        "/ boosting |"
-    )
-    print("| --- " * 7 + "|")
-    for file, target in (table.rsplit(":", 1) for table in options.tables):
-        rows, results = compare(file, target, options.splits)
-        ratios.append([results[0][0] / peer[0] for peer in results[1:]])
-        cells = [f"{error:.3g} in {seconds:.1f} s" for error, seconds in results]
-        cells += [f"{ratio:.2f}" for ratio in ratios[-1]]
-        print(f"| {Path(file).stem}, {target} | {rows:,} | {' | '.join(cells)} |", flush=True)
-    print(
-        "| Geometric mean | | | | | {:.2f} | {:.2f} |".format(*np.exp(np.log(ratios).mean(axis=0)))
-    )
+    print_row("Table", *CONTESTANTS)
+    print_row(*["---"] * (1 + len(CONTESTANTS)))
+    ratios = []
+    for file, target in (table.rsplit(":", 1) for table in parser.parse_args().tables):
+        (error, seconds), *others = compare(file, target)
+        ratios.append(np.divide(others, [error, seconds]))
+        cells = [f"{own / error:.3f} in {taken:.1f} s" for own, taken in others]
+        print_row(Path(file).name.partition(".")[0], f"{error:.4g} in {seconds:.1f} s", *cells)
+    errors, times = np.transpose(ratios)
+    print_row("Error, geometric mean", "1", *(f"{x:.3f}" for x in np.exp(np.log(errors).mean(1))))
+    print_row("Error, median", "1", *(f"{x:.3f}" for x in np.median(errors, axis=1)))
+    print_row("Error, worst", "1", *(f"{x:.2f}" for x in errors.max(axis=1)))
+    print_row("Tables won", "", *map(str, (errors < 1).sum(axis=1)))
+    print_row("Time, geometric mean", "1", *(f"{x:.2f}" for x in np.exp(np.log(times).mean(1))))
 
 
 if __name__ == "__main__":

@@ -7,10 +7,20 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from support import examples, lacking, messy_table, need_program, network, run_python, write_table
+from support import (
+    examples,
+    lacking,
+    messy_table,
+    need_program,
+    network,
+    run_python,
+    table_of_shops,
+    write_table,
+)
 
 import nunn
 from nunn import formulas as f
+from nunn.network.embedding import Embedding
 from nunn.network.exported import Elementwise
 from nunn.network.stage import Parameter, Stage
 from nunn.tables.schema import SchemaReader
@@ -185,6 +195,29 @@ def test_logarithms_floors_times_trends_over_dates_and_spellings():
     values["district"][:2] = 99
     lookups = "".join(f'x[{k}][0] = model_9_my_model_level(0, "{districts[k]}");' for k in (0, 1))
     assert_close(in_c(model, np.column_stack(list(values.values())), "double", lookups), expected)
+
+
+@pytest.mark.usefixtures("always_share")
+def test_a_blend_with_large_categories_and_shared_networks():
+    table = table_of_shops(200)
+    model = nunn.fit_table(table, ["low", "grade", "high"], effort=1, epochs=6, folds=2)
+    assert [blend.targets for blend in model.blends] == [[0, 2], [1]]
+    assert all(len(set(blend.weights)) > 1 for blend in model.blends)
+    rows = pd.DataFrame(table).head(40)
+    rows.loc[0, "shop"], rows.loc[1, "shop"] = "unseen", None
+    rows.loc[2, "x"], rows.loc[3, "x"], rows.loc[4, "x"] = np.nan, -4, 4
+    values = exported_inputs(model, as_table(rows))
+    feeds = values | {"shop": rows.shop.fillna("").to_numpy(object)}
+    assert_close(in_onnx(model, feeds), model.predict(rows))
+    assert_close(in_c(model, np.column_stack(list(values.values())), "double"), model.predict(rows))
+
+
+@pytest.mark.parametrize("kinds", [{"ramps": [3, 5]}, {"levels": [3, 5]}, {}])
+def test_an_embedding_with_one_kind_of_input(kinds):
+    x = np.random.default_rng(0).uniform(-2, 7, (60, 2)).astype("f")
+    net = nunn.MlpMatrixNN([2, Embedding(columns=[0, 1], **kinds), nunn.Layer(2, "linear")], seed=0)
+    assert_close(in_onnx(net, {"input": x}), net.predict(x))
+    assert_close(in_c(net, x, "float"), net.predict(x))
 
 
 def test_the_locale_changes_no_byte(tmp_path, cli):

@@ -71,7 +71,7 @@ def edited(**changes):
         (lambda: edited(version=3), "upgrade nunn"),
         (lambda: edited(model="Transformer"), "unknown kind"),
         (lambda: edited(inputs=900_000), "does not hold"),
-        (lambda: edited(optimizer={"name": "sgd"}), "moments"),
+        (lambda: edited(steps=1), "moments"),
         (
             lambda: edited(plugins={"loss": {"focal": "nunn-focal"}}),
             "loss 'focal': install the plugin nunn-focal",

@@ -249,4 +249,4 @@ def test_an_older_program_still_passes_the_kit_and_fits_tables():
         assert result.status == "passed", result.detail
     assert "chain program" in checks["gradients-float64"]().detail
     model = nunn.fit_table({"x": X[:, 0], "y": X[:, 1]}, "y", backend=ChainBackend(), epochs=1)
-    assert model.networks[0][0].path == "chain program"
+    assert model.networks[0][0].path == "default program (this backend compiles no embedding)"

@@ -27,7 +27,8 @@ def many_targets(count):
     pd.DataFrame({"x": x, **targets}).to_csv("t.csv", index=False)
     Path("run.toml").write_text(
         f'data = "t.csv"\ntarget = {list(targets)}\nepochs = 3\nn_jobs = 1\n'
-        'layers = [{size = 8, activation = "tanh", dropout = 0.1}, {activation = "linear"}]'
+        'layers = [{size = 8, activation = "tanh", dropout = 0.1}, '
+        '{size = 1, activation = "linear"}]'
     )
     return ["train", "run.toml"]
 
@@ -57,22 +58,22 @@ def test_the_later_of_two_killed_runs_resumes(cli):
     kill_after(100, *train)
     kill_after(5, *train, "--seed", 1)
     assert "other settings (seed" in cli(*train, "--seed", 2, "--resume", status=1).err
-    assert "network 1-1 " not in cli(*train, "--seed", 1, "--resume").err
+    assert "network 1-quick-1 " not in cli(*train, "--seed", 1, "--resume").err
     assert Path("model.json").read_bytes() == Path("whole.json").read_bytes()
 
 
 def test_a_damaged_checkpoint_is_named_before_any_work(cli):
     train = many_targets(2)
-    Path("model.json.2-1.checkpoint").write_text("{")
+    Path("model.json.2-quick-1.checkpoint").write_text("{")
     report = cli(*train, "--resume", status=1).err
-    assert "2-1.checkpoint is not a whole checkpoint" in report
+    assert "2-quick-1.checkpoint is not a whole checkpoint" in report
     assert "Training" not in report
 
 
 def test_a_checkpoint_with_no_history_is_refused(cli):
     train = many_targets(40)
     kill_after(2, *train)
-    file = Path("model.json.1-1.checkpoint")
+    file = Path("model.json.1-quick-1.checkpoint")
     document = json.loads(file.read_text())
     document["notes"]["checkpoint"]["history"]["loss"] = []
     file.write_text(json.dumps(document))
@@ -83,7 +84,7 @@ def test_ctrl_c_says_which_targets_are_untrained_and_so_does_the_file(cli, monke
     train = many_targets(4)
 
     def interrupt(member, history):
-        if member.name == "2-2":
+        if member.name == "2-quick-2":
             raise KeyboardInterrupt
 
     monkeypatch.setattr("nunn.cli.train._note_network", interrupt)

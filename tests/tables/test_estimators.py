@@ -17,7 +17,8 @@ EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "mini-batches and fo
 
 
 @parametrize_with_checks(
-    [NunnClassifier(folds=2), NunnRegressor(folds=2)], expected_failed_checks=lambda _: EXCUSED
+    [NunnClassifier(folds=2, effort=0), NunnRegressor(folds=2, effort=0)],
+    expected_failed_checks=lambda _: EXCUSED,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -347,7 +347,7 @@ def test_an_interrupted_table_run_is_kept_and_resumes_to_the_same_bits(cli, monk
     cli(*flags, "--out", "whole.json")
 
     def interrupt(text):
-        if text.startswith("network 1-3"):
+        if text.startswith("network 1-quick-3"):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

@@ -6,7 +6,7 @@ import pytest
 from support import examples, messy_table, network, quick_model
 
 import nunn
-from nunn.tables.encoder import Encoder
+from nunn.tables import encoder
 
 FRAME = pd.DataFrame(messy_table()).drop(columns="grade")
 
@@ -83,7 +83,7 @@ def test_a_pickled_model_still_writes_only_the_level_that_a_row_has(monkeypatch)
     table = messy_table()
     model = quick_model(table, "price")
     expected, copy = model.predict(table), pickle.loads(pickle.dumps(model))
-    calls, write_levels = [], Encoder._write_levels
-    monkeypatch.setattr(Encoder, "_write_levels", lambda *a: calls.append(write_levels(*a)))
+    calls, write_levels = [], encoder._write_levels
+    monkeypatch.setattr(encoder, "_write_levels", lambda *a: calls.append(write_levels(*a)))
     assert (copy.predict(table) == expected).all()
     assert len(calls) == 1

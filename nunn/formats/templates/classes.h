@@ -1,3 +1,2 @@
-$networks
-for (int j = $first; j < $first + $width; j++) output[j] = fmax(output[j] / $count, $least);
+for (int j = 0; j < $width; j++) output[$first + j] = fmax(mean[j], $least);
 ${name}_normalize(output + $first, $width);

@@ -12,10 +12,9 @@ static inline double ${name}_level(int column, const char *text) {
 }
 
 static inline void ${name}_predict(const double input[$inputs], double output[$outputs]) {
-    double scaled[$inputs], x[$features];
+    double scaled[$inputs], x[$features] = {0};
     for (int k = 0; k < $inputs; k++) scaled[k] = $scale;
     (void)scaled;
     $encode
-    for (int j = 0; j < $outputs; j++) output[j] = 0;
-    $targets
+    $blends
 }

@@ -1,6 +1,5 @@
-$networks
 {
     double baseline = $center;
     $trend
-    output[$first] = $decode(output[$first] / $count, baseline);
+    output[$first] = $decode(mean[$place], baseline);
 }

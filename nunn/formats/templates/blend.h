@@ -1,0 +1,5 @@
+{
+    double mean[$width] = {0};
+    $networks
+    $targets
+}

@@ -1,0 +1,40 @@
+"""Trains a round of members side by side, through joblib."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from nunn.extras import needs_extra
+from nunn.models.matrix import MlpMatrixNN
+from nunn.runs.member import Member
+from nunn.runs.progress import RunBar
+from nunn.runs.run import Trainer
+from nunn.training.history import History
+
+
+def worker_count(members: int, cores: int) -> int:
+    """Enough that no core is idle while the last members train.
+
+    Five members on two workers take three turns. Three workers that share the two cores take two
+    and a half.
+    """
+    return cores + (members > cores and members % cores > 0)
+
+
+def _train(trainer: Trainer, member: Member, bar: RunBar) -> tuple[MlpMatrixNN, History]:
+    history = trainer(member, [partial(bar.after_epoch, member.name, member.arguments.epochs)])
+    bar.advance(member.name, 1)
+    return member.net, history
+
+
+def train_round(trainer: Trainer, members: Sequence[Member], n_jobs: int, bar: RunBar) -> None:
+    """In threads, unless joblib's configuration says otherwise."""
+    with needs_extra("tables"):
+        import joblib
+    waiting = [member for member in members if member.name not in trainer.finished]
+    if n_jobs == -1:
+        n_jobs = worker_count(len(waiting), joblib.cpu_count())
+    calls = (joblib.delayed(_train)(trainer, member, bar) for member in waiting)
+    trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)(calls)
+    for member, (net, history) in zip(waiting, trained, strict=True):
+        member.net = net  # a copy, if another process trained it
+        trainer.finished[member.name] = history

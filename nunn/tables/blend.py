@@ -1,0 +1,90 @@
+"""Several networks that answer as one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.formulas import Formula, exp, log, maximum, trace
+from nunn.models.matrix import MlpMatrixNN
+from nunn.models.scores import LEAST_PROBABILITY, as_probabilities
+from nunn.network.algebra import HOST
+from nunn.network.exported import Elementwise, Exported
+
+# A geometric mean is a mean between these two.
+TO_LOGARITHM = trace(lambda probability: log(maximum(probability, LEAST_PROBABILITY)), 1)
+FROM_LOGARITHM = trace(exp, 1)
+
+
+def term(outputs: Array, *, geometric: bool) -> Array:
+    """What is averaged of a network's outputs."""
+    outputs = outputs.astype(np.float64)
+    return HOST.map(TO_LOGARITHM, outputs)[0] if geometric else outputs
+
+
+def from_mean_term(mean: Array, *, geometric: bool) -> Array:
+    """The blend's outputs. Those of a geometric mean add up to less than 1."""
+    return HOST.map(FROM_LOGARITHM, mean)[0] if geometric else mean
+
+
+class ExportedBlend(NamedTuple):
+    """The sum of each network's result times its share, and then `from_mean` if there is one."""
+
+    targets: list[int]
+    networks: list[list[Exported]]
+    shares: list[float]
+    from_mean: Formula | None
+
+
+@dataclass(eq=False)
+class Blend:
+    """The weighted mean of networks. They give one target's classes, or a value for each target.
+
+    A classifier's mean is geometric, since a plain mean of probabilities is too timid.
+    """
+
+    targets: list[int]  # their numbers in the schema
+    networks: list[MlpMatrixNN]
+    weights: list[float]
+    geometric: bool
+
+    def outputs(self, x: Array) -> Array:
+        """[rows, outputs], from the features."""
+        terms = (term(net.predict(x), geometric=self.geometric) for net in self.networks)
+        return from_mean_term(self._mean(terms), geometric=self.geometric)
+
+    def jacobian(self, x: Array) -> Array:
+        """∂output/∂feature, [rows, outputs, features]. A geometric mean is scaled to sum to 1."""
+        if not self.geometric:
+            return self._mean(net.jacobian(x) for net in self.networks)
+        of_logarithms = self._mean(_jacobian_of_logarithms(net, x) for net in self.networks)
+        probabilities = as_probabilities(self.outputs(x))[:, :, None]
+        of_total = (probabilities * of_logarithms).sum(axis=1, keepdims=True)
+        return np.asarray(probabilities * (of_logarithms - of_total))
+
+    def exported(self) -> ExportedBlend:
+        """All that an export has to write."""
+        to_term = [Elementwise(TO_LOGARITHM)] if self.geometric else []
+        networks = [[*net.network().exported(), *to_term] for net in self.networks]
+        shares = [weight / sum(self.weights) for weight in self.weights]
+        from_mean = FROM_LOGARITHM if self.geometric else None
+        return ExportedBlend(self.targets, networks, shares, from_mean)
+
+    def columns_of(self, target: int) -> slice:
+        """Which of the outputs are a target's."""
+        if len(self.targets) == 1:
+            return slice(None)
+        place = self.targets.index(target)
+        return slice(place, place + 1)
+
+    def _mean(self, arrays: Iterable[Array]) -> Array:
+        total = sum(weight * array for weight, array in zip(self.weights, arrays, strict=True))
+        return np.asarray(total / sum(self.weights))
+
+
+def _jacobian_of_logarithms(net: MlpMatrixNN, x: Array) -> Array:
+    probabilities = net.predict(x).astype(np.float64)[:, :, None]
+    is_floored = probabilities <= LEAST_PROBABILITY
+    return np.asarray(net.jacobian(x) / np.where(is_floored, np.inf, probabilities))

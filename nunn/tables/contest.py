@@ -1,0 +1,214 @@
+"""The candidates for some targets, from their first fold to the blend of those that are left."""
+
+from collections.abc import Iterable, Sequence, Set
+from functools import cached_property, partial
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.formulas import trace
+from nunn.formulas.activations import Softmax
+from nunn.formulas.losses import CrossEntropy
+from nunn.models.definition import Definition
+from nunn.models.matrix import MlpMatrixNN
+from nunn.plugins.selection import SideBySide
+from nunn.runs.member import Member
+from nunn.tables.blend import Blend, term
+from nunn.tables.features import map_blocks
+from nunn.tables.folds import Folds
+from nunn.tables.recipe import TableRecipe
+from nunn.tables.schema import Schema
+from nunn.tables.weighing import HeldOut, Judge
+
+LEAST_CLASS_SHARE = 1e-3  # in a network's first answer
+
+
+class Contest:
+    """It makes members, and judges them once a run has trained them.
+
+    Candidates are known by their numbers. The first, the quick one, is 0.
+    """
+
+    def __init__(
+        self, schema: Schema, targets: list[int], folds: Folds, recipe: TableRecipe
+    ) -> None:
+        self.targets = targets
+        self.folds = folds
+        self._recipe = recipe
+        candidates = recipe.candidates(can_compare=folds.holds_rows_out)
+        self._candidates = [
+            candidate.for_rows(len(folds.y)).shared_by(len(targets)) for candidate in candidates
+        ]
+        own = [schema.targets[number] for number in targets]
+        self._definitions = [
+            recipe.definition_for(candidate, schema.encoder, own) for candidate in self._candidates
+        ]
+        first = self._definitions[0]
+        is_softmax = isinstance(first.layers[-1].activation, Softmax)
+        geometric = is_softmax and isinstance(first.loss, CrossEntropy)
+        self._judge = Judge(trace(first.loss.value, 2), bool(own[0].classes), geometric)
+        self._width = first.sizes[-1]
+        self._running = list(range(len(self._candidates)))  # those that are not dropped
+        self._members: dict[tuple[int, int], Member] = {}  # by candidate and fold
+
+    @property
+    def had_choice(self) -> bool:
+        """Whether it has tried, or will try, several candidates."""
+        return len(self._candidates) > 1
+
+    def definitions(self) -> list[Definition]:
+        """Of the candidates that are still running."""
+        return [self._definitions[number] for number in self._running]
+
+    def quick_members(self, folds: Iterable[int]) -> list[Member]:
+        """The first candidate's, on some folds."""
+        return [self._member(0, fold) for fold in folds]
+
+    def screening_members(self) -> list[Member]:
+        """Those to train before `screen`. With only one candidate, there is no need to wait."""
+        folds = self.folds.screening if self.had_choice else self.folds.numbers
+        return self._running_members(folds)
+
+    def all_members(self) -> list[Member]:
+        """Those to train before `winners`."""
+        return self._running_members(self.folds.numbers)
+
+    def is_trained(self, finished: Set[str]) -> bool:
+        """Whether all those are among these names."""
+        keys = [(number, fold) for number in self._running for fold in self.folds.numbers]
+        return all(key in self._members and self._members[key].name in finished for key in keys)
+
+    def started_members(self) -> list[Member]:
+        """Of one candidate, since without weights a poor one would spoil the others."""
+        for number in self._running:
+            made = (self._members.get((number, fold)) for fold in self.folds.numbers)
+            if started := [each for each in made if each and each.net.snapshot().steps]:
+                return started
+        return []
+
+    def quick_losses(self) -> Array:
+        """The first candidate's on the screening folds: [rows, outputs]."""
+        rows = HeldOut.joined([self._held_out([0], fold) for fold in self.folds.screening])
+        return self._judge.losses(rows.terms[0], rows)
+
+    def keep_quick_only(self) -> None:
+        """Drop every other candidate, untried."""
+        self._candidates = self._candidates[:1]
+        self._running = [0]
+
+    def screen(self) -> None:
+        """Drop the candidates that add nothing on the screening folds, if others are to come."""
+        if len(self._running) > 1 and self.folds.screening != self.folds.numbers:
+            votes = self._votes(self._held_out_by_fold(self.folds.screening))
+            self._running = list(votes)
+
+    def winners(self) -> dict[Member, int]:
+        """The members that are kept, with their weights. The heaviest come first."""
+        return {
+            self._member(number, fold): votes
+            for number, votes in self._final_votes.items()
+            for fold in self.folds.numbers
+        }
+
+    def describe_winners(self) -> str:
+        """Each candidate's share of the blend."""
+        total = sum(self._final_votes.values())
+        return ", ".join(
+            f"{self._candidates[number].name} {votes / total:.0%}"
+            for number, votes in self._final_votes.items()
+        )
+
+    def blend(self, weights: dict[Member, int]) -> Blend:
+        """Of any of its members."""
+        networks = [member.net for member in weights]
+        return Blend(self.targets, networks, [*map(float, weights.values())], self._judge.geometric)
+
+    def held_out_outputs(self) -> Array:
+        """For each row, from networks that held it out or, if none did, from all.
+
+        Weights that were chosen on a row would flatter it, so each fold has those of the others.
+        """
+        folds = self.folds
+        if not folds.holds_rows_out:
+            blend = self.blend(self.winners())
+            return np.concatenate(map_blocks(folds.split(slice(None)).x, blend.outputs))
+        by_fold = self._held_out_by_fold(folds.numbers)
+        outputs = np.empty((len(folds.y), self._width))
+        for fold, held in enumerate(folds.held):
+            votes = self._votes(by_fold[:fold] + by_fold[fold + 1 :])
+            blend = self.blend({self._member(number, fold): votes[number] for number in votes})
+            outputs[held] = np.concatenate(map_blocks(folds.validation(fold).x, blend.outputs))
+        return outputs
+
+    @cached_property
+    def _final_votes(self) -> dict[int, int]:
+        votes = self._votes(self._held_out_by_fold(self.folds.numbers))
+        return dict(sorted(votes.items(), key=lambda pair: -pair[1]))
+
+    def _running_members(self, folds: Sequence[int]) -> list[Member]:
+        """The longest come first, so that no core is left alone with one at the end."""
+        members = [self._member(number, fold) for number in self._running for fold in folds]
+        return sorted(members, key=lambda each: -each.net.parameter_count * each.arguments.epochs)
+
+    def _votes(self, by_fold: list[HeldOut]) -> dict[int, int]:
+        """Of each running candidate that gets any."""
+        if len(self._running) == 1:
+            return {self._running[0]: 1}
+        votes = self._judge.votes(HeldOut.joined(by_fold)).tolist()
+        return {number: count for number, count in zip(self._running, votes, strict=True) if count}
+
+    def _held_out_by_fold(self, folds: Iterable[int]) -> list[HeldOut]:
+        """Nothing, if there is only one candidate to choose from."""
+        if len(self._running) == 1:
+            return []
+        return [self._held_out(self._running, fold) for fold in folds]
+
+    def _held_out(self, candidates: Sequence[int], fold: int) -> HeldOut:
+        x, y, weights = self.folds.compared(
+            fold, self._width if self._judge.has_classes else 1
+        ).ready()
+        outputs = (self._member(number, fold).net.predict(x) for number in candidates)
+        terms = np.array([term(each, geometric=self._judge.geometric) for each in outputs])
+        if self._judge.has_classes:
+            y = (y[:, None] == np.arange(self._width)).astype(float)
+        return HeldOut(terms, y, np.ones(len(y)) if weights is None else weights)
+
+    def _member(self, number: int, fold: int) -> Member:
+        """It is made when it is first needed."""
+        if (number, fold) not in self._members:
+            folds, candidate = self.folds, self._candidates[number]
+            rows = int((~folds.held[fold]).sum())
+            self._members[number, fold] = Member(
+                f"{self._name()}-{candidate.name}-{fold + 1}",
+                self._new_network(number, fold),
+                self._recipe.fit_arguments_for(candidate, rows, validates=folds.holds_rows_out),
+                partial(folds.training, fold),
+                partial(folds.validation, fold) if folds.holds_rows_out else None,
+            )
+        return self._members[number, fold]
+
+    def _name(self) -> str:
+        """The first target's number, and how many more there are."""
+        first, *others = self.targets
+        return f"{first + 1}+{len(others)}" if others else str(first + 1)
+
+    def _new_network(self, number: int, fold: int) -> MlpMatrixNN:
+        recipe = self._recipe
+        seed = 10_000 * recipe.seed + 100 * number + fold
+        arguments = recipe.arguments(self._definitions[number])
+        # One thread each also gives the same bits on any worker.
+        arguments |= {"seed": seed, "backend": SideBySide(recipe.backend)}
+        net = MlpMatrixNN(**arguments)
+        if recipe.weight_range is None:  # it starts by answering the mean
+            *earlier, (weights, bias) = net.get_weights()
+            if self._judge.geometric:
+                bias = self._log_shares(fold)
+            net.set_weights([*earlier, (0 * weights, bias)])
+        return net
+
+    def _log_shares(self, fold: int) -> Array:
+        """Of the classes among a fold's training rows."""
+        _, y, weights = self.folds.training(fold)
+        counts = np.bincount(y, weights, self._width)
+        logarithms = np.log(counts / counts.sum() + LEAST_CLASS_SHARE)
+        return np.asarray(logarithms - logarithms.mean())

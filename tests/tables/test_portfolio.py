@@ -1,0 +1,233 @@
+"""Which networks a table gets, and how they are blended."""
+
+import io
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from support import PATHS, need_backend, table_of_shops
+
+import nunn
+from nunn.estimators import NunnRegressor
+from nunn.formulas import trace
+from nunn.formulas.losses import Mae, Mse
+from nunn.runs.rounds import worker_count
+from nunn.runs.run import Supervision
+from nunn.tables.portfolio import PORTFOLIO
+from nunn.tables.recipe import TableRecipe
+from nunn.tables.run import TableRun
+from nunn.tables.sources.objects import as_table
+from nunn.tables.weighing import HeldOut, Judge
+
+SHOPS = pd.DataFrame(table_of_shops(300))
+INPUTS = ["x", "z", "shop"]
+
+
+def trained(data, targets, **settings):
+    """The run, and the history of every network that it trained, by name."""
+    run, histories = TableRun(as_table(data), targets, TableRecipe(**settings)), {}
+    run.train(Supervision(on_finish=lambda member, own: histories.update({member.name: own})))
+    return run, histories
+
+
+def candidates(names):
+    return {name.split("-")[1] for name in names}
+
+
+def saved(model):
+    model.save(stream := io.StringIO())
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({"loss": "mae"}, 5),
+        ({"effort": 0}, 1),
+        ({"effort": 2, "epochs": 2}, 10),
+        ({"epochs": 2}, 1),
+        ({"folds": 1}, 1),
+        ({"optimizer": "sgd", "effort": 2}, 1),
+        ({"layers": [{"activation": "linear"}]}, 1),
+    ],
+)
+def test_how_many_candidates_are_tried(settings, count):
+    _, histories = trained(SHOPS[[*INPUTS, "low"]][:60], ["low"], **{"folds": 2} | settings)
+    assert len(candidates(histories)) == count
+
+
+def test_a_users_own_settings_are_used_exactly():
+    layers = [nunn.Layer(7, "tanh"), nunn.Layer(1, "linear")]
+    settings = {"layers": layers, "optimizer": "sgd:learning_rate=0.1", "epochs": 30}
+    run, histories = trained(SHOPS[[*INPUTS, "low"]], ["low"], **settings)
+    [networks] = run.model.networks
+    assert [(list(net.layers), net.learning_rate) for net in networks] == [(layers, 0.1)] * 5
+    assert [len(history.loss) for history in histories.values()] == [30] * 5
+    assert run.model.evaluate(SHOPS)["low"]["r2"] > 0.8
+
+
+def test_an_estimator_tries_the_portfolio_unless_it_is_told_a_network():
+    x, y = SHOPS[INPUTS][:60], SHOPS.low[:60]
+    assert len(NunnRegressor(folds=2).fit(x, y).histories_) > 2
+    for own in [{"hidden_layer_sizes": (5,)}, {"activation": "relu"}, {"weight_decay": 0}]:
+        assert len(NunnRegressor(folds=2, **own).fit(x, y).histories_) == 2
+
+
+def test_a_candidate_that_adds_nothing_is_dropped_after_a_fold_and_not_saved():
+    x = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
+    table = {"a": x[:, 0], "b": x[:, 1], "y": x[:, 0] * x[:, 1]}
+    run, histories = trained(table, ["y"], effort=1, epochs=10, folds=3)
+    assert [name for name in histories if "additive" in name] == ["1-additive-1"]
+    [networks] = nunn.load(io.StringIO(saved(run.model))).networks
+    assert len(networks) == 3 * len(candidates(member.name for member in run.members))
+    assert all(len(net.layers) > 1 for net in networks)
+
+
+def test_noise_stops_early_and_its_score_is_not_flattered_by_the_weights(monkeypatch):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(200, 6))).add_prefix("x")
+    run, histories = trained(table, ["x0"])
+    assert {history.stopped_by for history in histories.values()} == {"patience"}
+
+    voters = []
+    votes = Judge.votes
+    monkeypatch.setattr(
+        Judge, "votes", lambda self, rows: voters.append(rows.y) or votes(self, rows)
+    )
+    [outcome] = run.scored(for_report=False).outcomes
+    assert outcome.scores()["r2"] < 0.05
+    # Each row has a vote on the weights of every fold but its own.
+    _, counts = np.unique(np.concatenate(voters), return_counts=True)
+    assert (len(voters), counts.tolist()) == (5, [4] * 200)
+
+
+def test_votes_follow_the_loss_and_the_rows_weights():
+    y = np.array([[0.0], [0.0], [0.0], [4.0]])
+    terms = np.array([np.full((4, 1), answer) for answer in (0.0, 4.0, -50.0)])
+
+    def votes(loss, weights):
+        judge = Judge(trace(loss.value, 2), has_classes=False, geometric=False)
+        return judge.votes(HeldOut(terms, y, np.array(weights))).tolist()
+
+    assert votes(Mse(), [1, 1, 1, 1]) == [12, 4, 0]
+    assert votes(Mae(), [1, 1, 1, 1]) == [16, 0, 0]
+    assert votes(Mse(), [1, 1, 1, 3]) == [8, 8, 0]
+
+
+def test_a_thousand_levels_are_one_input_and_are_learned():
+    need_backend("c")
+    table = pd.DataFrame(table_of_shops(12_000, shops=1000))[[*INPUTS, "low"]]
+    model = nunn.fit_table(table[:10_000], "low", epochs=8, folds=2, backend="c")
+    [[net, _]] = model.networks
+    assert (net.inputs, PATHS["c"] in net.path) == (5, True)
+    assert model.evaluate(table[10_000:])["low"]["rmse"] < 0.45  # 0.77 without the shops
+
+
+@pytest.mark.usefixtures("always_share")
+def test_the_jacobian_of_blends_matches_differences():
+    settings = {"effort": 1, "epochs": 4, "folds": 2, "dtype": "float64"}
+    model = nunn.fit_table(SHOPS, ["low", "grade", "high"], **settings)
+    assert [blend.geometric for blend in model.blends] == [False, True]
+    rows = pd.DataFrame(table_of_shops(30, seed=1))
+    for number, name in enumerate(["x", "z"]):
+        above, below = (model.predict(rows.assign(**{name: rows[name] + d})) for d in (1e-4, -1e-4))
+        found = model.jacobian(rows)[:, :, number]
+        assert (
+            np.quantile(np.abs(found - (above - below) / 2e-4), 0.95) < 1e-3 < np.abs(found).mean()
+        )
+
+
+def test_at_a_knot_the_slope_is_that_above_it():
+    x = np.arange(300) % 7
+    model = nunn.fit_table({"x": x, "y": np.sin(x)}, "y", task="regression", effort=0)
+    knots = np.arange(6.0)
+    rise = model.predict({"x": knots + 1e-2}) - model.predict({"x": knots})
+    np.testing.assert_allclose(model.jacobian({"x": knots})[:, 0], rise / 1e-2, atol=0.03)
+
+
+def test_related_targets_share_their_networks_and_one_that_would_lose_does_not():
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, (500, 3))
+    table = pd.DataFrame(x).add_prefix("x")
+    for k in range(6):
+        table[f"y{k}"] = np.sin(2 * x[:, 0] + k / 4) * x[:, 1] + random.normal(0, 0.3, 500)
+    table["exact"] = np.sin(3 * x[:, 2])
+    table["gappy"] = table.y0.where(table.index % 5 > 0)
+    model = nunn.fit_table(table, list(table.columns[3:]), effort=0, folds=2)
+    assert [blend.targets for blend in model.blends] == [[0, 1, 2, 3, 4, 5], [6], [7]]
+    scores = nunn.load(io.StringIO(saved(model))).evaluate(table)
+    assert max(scores[f"y{k}"]["rmse"] for k in range(6)) < 0.33
+    assert scores["exact"]["rmse"] < 0.01
+
+
+def test_many_targets_with_networks_of_their_own_get_the_quick_ones():
+    table = pd.DataFrame(np.random.default_rng(0).random((24, 10)) < 0.5).add_prefix("y")
+    _, histories = trained(table, list(table.columns[1:]), folds=2)
+    assert candidates(histories) == {"quick"}
+
+
+def test_workers_and_a_cluster_of_processes_give_the_same_file():
+    from distributed import Client
+
+    def fit(**settings):
+        table = table_of_shops(1100)
+        targets = ["low", "grade", "high"]
+        return saved(nunn.fit_table(table, targets, effort=1, epochs=2, folds=2, **settings))
+
+    alone = fit(n_jobs=1)
+    assert fit(n_jobs=3) == alone
+    cluster = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
+    with Client(**cluster, host="127.0.0.1", dashboard_address=None) as client:
+        with joblib.parallel_config("dask"):
+            assert fit(progress=True) == alone
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+@pytest.mark.usefixtures("always_share")
+@pytest.mark.parametrize("count", [1, 6, 13])  # in each of the three rounds
+def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, cli, monkeypatch):
+    pd.DataFrame(table_of_shops(1100)).to_csv("t.csv", index=False)
+    Path("run.toml").write_text(
+        'data = "t.csv"\ntarget = ["low", "grade", "high"]\nfolds = 2\nepochs = 3\nn_jobs = 1'
+    )
+    train = ["train", "run.toml", "--effort", 1]
+    assert "Blended for grade: " in cli(*train, "--out", "whole.json").out
+
+    names = []
+
+    def interrupt(member, history):
+        names.append(member.name)
+        if len(names) == count:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("nunn.cli.train._note_network", interrupt)
+        cli(*train, status=130)
+    with pytest.warns(UserWarning, match="interrupted"):
+        assert np.isfinite(nunn.load("model.json").predict(SHOPS)).all()
+    assert f"network {names[-1]} " not in cli(*train, "--resume").err
+    assert Path("model.json").read_text() == Path("whole.json").read_text()
+
+
+def test_one_bar_rises_through_the_whole_fit(monkeypatch, capsys):
+    from tqdm import tqdm
+
+    shown = []
+    monkeypatch.setattr(tqdm, "update", lambda bar, n: shown.append((id(bar), bar.n + n)))
+    nunn.fit_table(table_of_shops(1100), ["low", "high"], effort=1, epochs=2, folds=2)
+    assert not shown  # this is no terminal
+    nunn.fit_table(
+        table_of_shops(1100), ["low", "high"], effort=1, epochs=2, folds=2, progress=True
+    )
+    bars, places = zip(*shown, strict=True)
+    assert len(set(bars)) == 1 and len(set(places)) > 2 * len(PORTFOLIO)
+    assert list(places) == sorted(places) and places[-1] == 1000
+
+
+@pytest.mark.parametrize(
+    ("members", "cores", "workers"), [(5, 2, 3), (4, 2, 2), (5, 1, 1), (5, 16, 16)]
+)
+def test_an_odd_network_out_gets_a_worker_of_its_own(members, cores, workers):
+    assert worker_count(members, cores) == workers
