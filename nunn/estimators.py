@@ -35,6 +35,8 @@ with needs_extra("estimators"):
 
 __all__ = ["NunnClassifier", "NunnRegressor", "from_sklearn"]
 
+RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
+
 
 def _by_name(kinds: Any, table: Table) -> Any:
     """In `columns`, a number that is no column's name is a column's place."""
@@ -183,6 +185,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 settings: dict[str, Any] = {"batch_size": self.batch_size, "progress": False}
                 settings["sample_weight"] = None if weights is None else weights[is_known]
                 for net in blend.networks:
+                    if net.epochs_trained and not net.snapshot().steps:  # as `fit` leaves it
+                        net.learning_rate *= RATE_AFTER_FIT
                     net.fit(x, y, **settings)
 
     def _outputs(self, x: Any) -> Array:

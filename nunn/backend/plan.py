@@ -12,7 +12,8 @@ import numpy as np
 from nunn.formulas import Formula, Loss, Optimizer
 from nunn.formulas.tracing import LossInput, Update, trace_clipping, trace_loss
 from nunn.network.activate import Activate
-from nunn.network.chain import Chain
+from nunn.network.algebra import Array
+from nunn.network.chain import Chain, Weights
 from nunn.network.dropout import Dropout
 from nunn.network.embedding import Embedding
 from nunn.network.scaling import InputScaling, OutputScaling
@@ -113,6 +114,10 @@ class Plan(Chain):
         """`sizes`, but from the first layer's own inputs, which an embedding may have made."""
         inputs = self.embedding.width if self.embedding else self.inputs
         return inputs, *self.sizes[1:]
+
+    def split_layers(self, row: Array) -> Weights:
+        """`split`, without an embedding's parameters: each layer's (W, b)."""
+        return self.split(row)[1:] if self.embedding else self.split(row)
 
     @property
     def embedding(self) -> Embedding | None:

@@ -82,6 +82,8 @@ def _train(run: Run[Any], checkpoints: Checkpoints, port: int | None) -> None:
 
 
 def _save_interrupted(run: Run[Any], out: Path) -> None:
+    if isinstance(run, TableRun) and not run.model.blends:  # Ctrl-C came twice
+        return
     file = out.with_suffix(f".interrupted{out.suffix}") if out.exists() else out
     run.model.notes["training"] = {"stopped_by": "interrupt"}
     run.model.save(file)
@@ -186,7 +188,7 @@ def train(
     say(f"Saved {out} after {time.monotonic() - started:.1f} s. Reloaded, it predicts the same.")
     if isinstance(run, TableRun):
         for line in run.describe_blends():
-            say(line)
+            say(f"Blended {line}.")
     rows, outcomes = run.scored(for_report=report is not None)
     for outcome in outcomes:
         say(f"{outcome.name}, on {rows}: {outcome.summary()}.")

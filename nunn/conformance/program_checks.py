@@ -56,6 +56,7 @@ def _random_embedding(
 ) -> Embedding:
     """Any kind of input may be absent, and a column may have several inputs or none."""
     _, ranks, categories = random.multinomial(inputs, random.dirichlet([0.5] * 3))
+    categories = min(categories, 5)  # the reference takes a step for each
     return Embedding(
         columns=random.integers(inputs // 2 + 1, size=inputs).tolist(),
         ramps=random.choice([1, 2, 7, 32], ranks).tolist(),
@@ -145,10 +146,19 @@ FIXED_WITH_STAGES = [
     Case([200, 150, 10], Tanh(), ENDINGS[0], OPTIMIZERS[0], 9, sparse=True, dropout=0.5),
 ]
 
-FIXED_WITH_EMBEDDING = [
-    Case([40, 70, 19, 3], Silu(), ENDINGS[1], OPTIMIZERS[2], 129, embedded=(4, 8), **ALL_STAGES),
+FIXED_WITH_EMBEDDING = [  # each seed gives inputs of all three kinds
+    Case(
+        [40, 70, 19, 3],
+        Silu(),
+        ENDINGS[1],
+        OPTIMIZERS[2],
+        129,
+        seed=1,
+        embedded=(4, 8),
+        **ALL_STAGES,
+    ),
     Case([9, 1], Relu(), ENDINGS[0], OPTIMIZERS[0], 33, seed=1, embedded=(1, 3)),
-    Case([90, 20, 2], Relu(), ENDINGS[0], Adagrad(), 1, sparse=True, seed=2, embedded=(6, 17)),
+    Case([90, 20, 2], Relu(), ENDINGS[0], Adagrad(), 1, sparse=True, seed=1, embedded=(6, 17)),
 ]
 
 

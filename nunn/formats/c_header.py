@@ -12,7 +12,7 @@ from nunn.backend import Array
 from nunn.formulas import Formula, render
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.models.snapshot import Snapshot
-from nunn.network.exported import Affine, Elementwise, Exported, LookUp
+from nunn.network.exported import Affine, Elementwise, Embed, Exported
 from nunn.tables.blend import ExportedBlend
 from nunn.tables.encoder import Group
 from nunn.tables.encodings import SCALED
@@ -137,8 +137,8 @@ class _Header:
             elif isinstance(operation, Elementwise):
                 value = self.call(operation.formula, f"{source}[k]", operation.vectors)
                 lines.append(_loop(width, f"{out}[k] = {value}"))
-            elif isinstance(operation, LookUp):
-                lines += self.look_up(operation, source, out)
+            elif isinstance(operation, Embed):
+                lines += self.embed(operation, source, out)
                 width = operation.width
             else:
                 lines.append(f"{self.name}_softmax({source}, {out}, {width});")
@@ -148,7 +148,7 @@ class _Header:
         self._definitions.append(self.fill("network", function=function, widest=widest, **body))
         return function
 
-    def look_up(self, operation: LookUp, source: str, out: str) -> list[str]:
+    def embed(self, operation: Embed, source: str, out: str) -> list[str]:
         lines = []
         if done := len(operation.factors):
             factors = self.array("factors", operation.factors)

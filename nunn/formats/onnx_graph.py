@@ -12,7 +12,7 @@ from nunn.backend import Array
 from nunn.formulas import Formula
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.models.snapshot import Snapshot
-from nunn.network.exported import Affine, Elementwise, Exported, LookUp, Tables
+from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
 from nunn.tables.blend import ExportedBlend
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder, Group
@@ -121,14 +121,14 @@ class _Graph:
     def pick(self, matrix: str, columns: Any) -> str:
         return self.add("Gather", matrix, self.indices(columns), axis=1)
 
-    def look_up(self, operation: LookUp, x: str) -> str:
-        parts = [self.look_up_tables(tables, x) for tables in operation.tables]
+    def embed(self, operation: Embed, x: str) -> str:
+        parts = [self.look_up(tables, x) for tables in operation.tables]
         if count := len(operation.factors):
             plain = self.pick(x, np.arange(count))
             parts.insert(0, self.add("Mul", plain, self.constant(operation.factors)))
         return self.add("Concat", *parts, axis=1)
 
-    def look_up_tables(self, tables: Tables, x: str) -> str:
+    def look_up(self, tables: LookupTables, x: str) -> str:
         add, constant = self.add, self.constant
         rows = constant(tables.rows)
 
@@ -160,8 +160,8 @@ class _Graph:
                 x = self.add("Gemm", x, weights, bias)
             elif isinstance(operation, Elementwise):
                 x = self.elementwise(operation, x)
-            elif isinstance(operation, LookUp):
-                x = self.look_up(operation, x)
+            elif isinstance(operation, Embed):
+                x = self.embed(operation, x)
             else:
                 x = self.add("Softmax", x, axis=1)
         return x

@@ -169,7 +169,8 @@ def _state(definition: Definition, arrays_by_item: list[list[Texts]], steps: int
             count = math.prod(place.parameter.shape)
             if {len(text) for text in texts} != {_text_length(count, definition.dtype)}:
                 raise ModelFileError(f"layer {number} does not hold {count:,} numbers")
-            if len(texts) not in (slots, slots if steps else 1):
+            omits_moments = len(texts) == 1 and steps == 0
+            if len(texts) != slots and not omits_moments:
                 raise ModelFileError("its moments do not match its optimizer")
             found.append((place, texts))
     state = np.zeros(definition.state_shape, definition.dtype)

@@ -6,20 +6,23 @@ RealMLP's scaling layer (Holzmüller, Grinsztajn and Steinwart, 2024).
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from nunn.errors import ConfigError
 from nunn.formulas import trace, where
 from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.exported import Exported, LookUp
-from nunn.network.lookups import Lookup, Lookups
+from nunn.network.exported import Embed, Exported
+from nunn.network.lookups import Lookup, LookupGroup
 from nunn.network.stage import Parameter, Stage
 
 FIRST_SPREAD = 0.4  # of an embedding's random values, so that a column starts as mostly its number
 RAMP_GAIN = 4.0  # over the root of their count, so that many ramps learn no faster than few
+MOST_VALUES = 64  # of one lookup
+
+Count = Annotated[int, Field(ge=1, le=2**22)]  # a float32 holds each half up to there
 
 CHOOSE = trace(lambda is_first, first, second: where(is_first > 0, first, second), 3)
 
@@ -28,7 +31,7 @@ class Kept(NamedTuple):
     """What the way back needs."""
 
     x: Matrix
-    pieces: list[Matrix]  # of each kind of lookup
+    ramps: Matrix | None  # the ranks' pieces. A category's are too many to keep.
     ungated: Matrix
 
 
@@ -41,11 +44,13 @@ class Embedding(Stage):
     is_built_in = True
 
     columns: tuple[NonNegativeInt, ...] = Field(min_length=1)  # of each input
-    ramps: tuple[PositiveInt, ...] = ()  # a rank runs from 0 to this count
-    levels: tuple[PositiveInt, ...] = ()  # a level's number runs from 0 to below this count
-    rank_size: NonNegativeInt = 4  # with 0, the ranks are not read
-    level_size: PositiveInt = 8
-    gate_gain: float = Field(default=1.0, gt=0)  # a gate is this many times its parameter
+    ramps: tuple[Count, ...] = ()  # a rank runs from 0 to this count
+    levels: tuple[Count, ...] = ()  # a level's number runs from 0 to below this count
+    rank_size: int = Field(default=4, ge=0, le=MOST_VALUES)  # with 0, the ranks are not read
+    level_size: int = Field(default=8, ge=1, le=MOST_VALUES)
+    gate_gain: float = Field(
+        default=1.0, ge=1e-3, le=1e3
+    )  # a gate is this many times its parameter
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -107,13 +112,13 @@ class Embedding(Stage):
 
     def parameters(self, inputs: int) -> list[Parameter]:
         gates = Parameter("gates", (self.gate_count,), is_weight=True)
-        return [*(kind.parameter() for kind in self._kinds()), gates]
+        return [*(group.parameter() for group in self._groups()), gates]
 
     def initialize(self, parameters: Sequence[Array], random: "np.random.Generator") -> None:
         """Every gate starts open."""
         *tables, gates = parameters
-        for kind, table in zip(self._kinds(), tables, strict=True):
-            spread = FIRST_SPREAD / RAMP_GAIN if kind.are_ranks else FIRST_SPREAD
+        for group, table in zip(self._groups(), tables, strict=True):
+            spread = FIRST_SPREAD / RAMP_GAIN if group.are_ranks else FIRST_SPREAD
             table[...] = random.normal(0, spread, table.shape)
         gates[...] = 1 / self.gate_gain
 
@@ -126,13 +131,14 @@ class Embedding(Stage):
     ) -> tuple[Matrix, Kept]:
         *tables, gates = parameters
         ungated = algebra.take(x, self.output_sources()[None])
-        pieces = []
-        for kind, table in zip(self._kinds(), tables, strict=True):
-            pieces.append(kind.pieces(algebra, x))
-            values = algebra.matmul(pieces[-1], kind.weights(algebra, table))
-            ungated = _overwritten(algebra, ungated, kind.outputs(), values)
+        ramps = None
+        for group, table in zip(self._groups(), tables, strict=True):
+            pieces = group.pieces(algebra, x)
+            ramps = pieces if group.are_ranks else ramps
+            values = algebra.matmul(pieces, group.weights(algebra, table))
+            ungated = _overwritten(algebra, ungated, group.outputs(), values)
         output = algebra.multiply(ungated, self._gates_by_output(algebra, gates))
-        return output, Kept(x, pieces, ungated)
+        return output, Kept(x, ramps, ungated)
 
     def backward(
         self, algebra: Algebra, delta: Matrix, kept: Kept, parameters: Sequence[Matrix]
@@ -142,11 +148,11 @@ class Embedding(Stage):
         delta = algebra.multiply(delta, self._gates_by_output(algebra, gates))
         inputs = np.arange(len(self.columns))[None]
         by_input = _taken_where(algebra, delta, inputs, inputs < self.plain)
-        for kind, table in zip(self._kinds(), tables, strict=True):
-            if kind.are_ranks:
-                own = algebra.take(delta, kind.outputs()[None])
-                by_rank = kind.input_delta(algebra, own, kept.x, table)
-                by_input = _overwritten(algebra, by_input, kind.inputs(), by_rank)
+        for group, table in zip(self._groups(), tables, strict=True):
+            if group.are_ranks:
+                own = algebra.take(delta, group.outputs()[None])
+                by_rank = group.input_delta(algebra, own, kept.x, table)
+                by_input = _overwritten(algebra, by_input, group.inputs(), by_rank)
         return by_input
 
     def gradients(
@@ -154,9 +160,10 @@ class Embedding(Stage):
     ) -> list[Matrix]:
         gated = algebra.multiply(delta, self._gates_by_output(algebra, parameters[-1]))
         found = []
-        for kind, pieces in zip(self._kinds(), kept.pieces, strict=True):
-            own = algebra.take(gated, kind.outputs()[None])
-            found.append(kind.gradient(algebra, own, pieces))
+        for group in self._groups():
+            pieces = kept.ramps if group.are_ranks else group.pieces(algebra, kept.x)
+            own = algebra.take(gated, group.outputs()[None])
+            found.append(group.gradient(algebra, own, pieces))
         by_output = algebra.reduce("sum", algebra.multiply(delta, kept.ungated), 0)
         return [*found, self._sum_by_gate(algebra, self._with_gain(algebra, by_output))]
 
@@ -164,14 +171,15 @@ class Embedding(Stage):
         """The gates are multiplied into the tables."""
         *tables, gate_parameters = parameters
         gates = self.gate_gain * gate_parameters.astype(np.float64)
-        pairs = zip(self._kinds(), tables, strict=True)
+        pairs = zip(self._groups(), tables, strict=True)
         factors = gates[list(self.columns[: self.plain])]
-        return [LookUp(factors, [kind.exported(table, gates) for kind, table in pairs])]
+        return [Embed(factors, [group.exported(table, gates) for group, table in pairs])]
 
-    def _kinds(self) -> list[Lookups]:
+    def _groups(self) -> list[LookupGroup]:
+        """The ranks together, and each category alone, since it may have thousands of levels."""
         ranks = [lookup for lookup in self.lookups if lookup.is_rank]
-        categories = [lookup for lookup in self.lookups if not lookup.is_rank]
-        return [Lookups(each) for each in (ranks, categories) if each]
+        categories = [[lookup] for lookup in self.lookups if not lookup.is_rank]
+        return [LookupGroup(each) for each in (ranks, *categories) if each]
 
     def _output_gates(self) -> Array:
         return np.asarray(np.array(self.columns)[self.output_sources()])

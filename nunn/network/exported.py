@@ -26,7 +26,7 @@ class RowSoftmax:
     """The softmax of all the units."""
 
 
-class Tables(NamedTuple):
+class LookupTables(NamedTuple):
     """A table of count + 1 rows for each of some inputs.
 
     A rank is held between 0 and its count, and gives the straight line between the rows around it.
@@ -48,11 +48,11 @@ class Tables(NamedTuple):
         return np.asarray(np.cumsum(self.counts + 1) - (self.counts + 1))
 
 
-class LookUp(NamedTuple):
+class Embed(NamedTuple):
     """The first inputs, each times its factor, and then a row from each table."""
 
     factors: Array
-    tables: list[Tables]
+    tables: list[LookupTables]
 
     @property
     def width(self) -> int:
@@ -60,4 +60,4 @@ class LookUp(NamedTuple):
         return len(self.factors) + sum(tables.width for tables in self.tables)
 
 
-Exported = Affine | Elementwise | RowSoftmax | LookUp
+Exported = Affine | Elementwise | RowSoftmax | Embed

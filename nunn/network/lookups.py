@@ -12,7 +12,7 @@ import numpy as np
 from nunn.formulas import Value, maximum, minimum, trace, where
 from nunn.formulas.derivative import derivative
 from nunn.network.algebra import HOST, Algebra, Array, Matrix
-from nunn.network.exported import Tables
+from nunn.network.exported import LookupTables
 from nunn.network.stage import Parameter
 
 
@@ -43,8 +43,8 @@ class Lookup(NamedTuple):
     offset: int  # of its rows, [count, size], among the embedding's parameters
 
 
-class Lookups:
-    """All the ranks or all the categories, so that a pass has no step for each one."""
+class LookupGroup:
+    """Neighbouring lookups of one kind, which a pass handles in one product."""
 
     def __init__(self, lookups: Sequence[Lookup]) -> None:
         self._lookups = lookups
@@ -89,7 +89,7 @@ class Lookups:
         by_piece = algebra.multiply(of_pieces, slopes)
         return algebra.matmul(by_piece, algebra.constant(self._owners()))
 
-    def exported(self, table: Array, gates: Array) -> Tables:
+    def exported(self, table: Array, gates: Array) -> LookupTables:
         """The values at each whole number, from 0 to a lookup's count."""
         found = []
         by_lookup = np.split(table.astype(np.float64), np.cumsum(self._counts)[:-1])
@@ -101,7 +101,7 @@ class Lookups:
             else:
                 values = np.vstack([rows, np.zeros(self._size)])
             found.append(gates[lookup.gate] * lookup.gain * values)
-        return Tables(self.are_ranks, self.inputs(), np.array(self._counts), np.vstack(found))
+        return LookupTables(self.are_ranks, self.inputs(), np.array(self._counts), np.vstack(found))
 
     def _by_piece(self, algebra: Algebra, x: Matrix) -> tuple[Matrix, Matrix]:
         """Each piece's input, and its number within its lookup."""

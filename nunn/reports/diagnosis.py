@@ -72,7 +72,9 @@ def _verdict(history: History, yardstick: float) -> Finding:
     lowest = loss.min()
     late = loss[len(loss) // 2 - 1 :]
     rises = np.maximum(np.diff(late), 0).mean()
-    if last - lowest > 0.2 * max(yardstick, lowest) or rises > 0.025 * yardstick:
+    # Patience stops a run while its rate is still high, and those late epochs are not kept.
+    is_noisy = rises > 0.025 * yardstick and history.stopped_by != "patience"
+    if last - lowest > 0.2 * max(yardstick, lowest) or is_noisy:
         evidence = (
             f"late epochs rise by {rises:.3g} on average, "
             f"and the loss ends at {last:.3g} against a best of {lowest:.3g}"

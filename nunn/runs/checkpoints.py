@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import TypeAdapter
 
+from nunn.backend import Array
 from nunn.errors import ConfigError, MissingFileError, ModelFileError
 from nunn.models import model_file
 from nunn.models.model import Callback
@@ -24,6 +26,7 @@ class Saved(NamedTuple):
 
     snapshot: Snapshot
     history: History
+    fair_state: Array
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Checkpoints:
 
     def save(self, member: Member, history: History) -> None:
         snapshot = member.net.snapshot()
-        notes = {"checkpoint": {"run": self.identity, "history": asdict(history)}}
+        fair_state = member.fair.state().tolist() if member.fair else []
+        saved = {"run": self.identity, "history": asdict(history), "fair": fair_state}
+        notes = {"checkpoint": saved}
         document = to_document(replace(snapshot, notes=notes))
         model_file.write_model(snapshot.kind, document, self._path(member))
 
@@ -98,7 +103,7 @@ def _read(path: Path) -> tuple[Saved, dict[str, Any]]:
         history = TypeAdapter(History).validate_python(saved["history"])
         if not (history.best_epoch or 1) <= len(history.loss):
             raise ValueError("its history is cut short")
-        return Saved(snapshot, history), dict(saved["run"])
+        return Saved(snapshot, history, np.array(saved["fair"], float)), dict(saved["run"])
     except (KeyError, TypeError, ValueError):
         raise ModelFileError(
             f"{path} is not a whole checkpoint: delete it, or run without --resume"

@@ -8,6 +8,7 @@ from nunn.backend import Array
 from nunn.examples.arrays import LazyRows
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
+from nunn.runs.fair_outputs import FairOutputs
 from nunn.training.history import History
 
 
@@ -43,16 +44,20 @@ class Member:
     arguments: FitArguments
     training: Callable[[], Split]
     validation: Callable[[], Split] | None
+    fair: FairOutputs | None = None  # filled as it trains
 
     def fit(
         self, callbacks: Sequence[Callback], resume: History | None, progress: bool | None
     ) -> History:
         x, y, weights = self.training().ready()
+        validation = self.validation().ready() if self.validation else None
+        if (fair := self.fair) and validation:
+            callbacks = [lambda net, _: fair.after_epoch(net.predict(validation.x)), *callbacks]
         return self.net.fit(
             x,
             y,
             sample_weight=weights,
-            validation=self.validation().ready() if self.validation else None,
+            validation=validation,
             callbacks=callbacks,
             resume=resume,
             progress=progress,

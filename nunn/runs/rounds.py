@@ -5,6 +5,7 @@ from functools import partial
 
 from nunn.extras import needs_extra
 from nunn.models.matrix import MlpMatrixNN
+from nunn.runs.fair_outputs import FairOutputs
 from nunn.runs.member import Member
 from nunn.runs.progress import RunBar
 from nunn.runs.run import Trainer
@@ -17,13 +18,17 @@ def worker_count(members: int, cores: int) -> int:
     Five members on two workers take three turns. Three workers that share the two cores take two
     and a half.
     """
-    return cores + (members > cores and members % cores > 0)
+    if members > cores and members % cores:
+        return cores + 1
+    return cores
 
 
-def _train(trainer: Trainer, member: Member, bar: RunBar) -> tuple[MlpMatrixNN, History]:
+def _train(
+    trainer: Trainer, member: Member, bar: RunBar
+) -> tuple[History, MlpMatrixNN, FairOutputs | None]:
     history = trainer(member, [partial(bar.after_epoch, member.name, member.arguments.epochs)])
     bar.advance(member.name, 1)
-    return member.net, history
+    return history, member.net, member.fair
 
 
 def train_round(trainer: Trainer, members: Sequence[Member], n_jobs: int, bar: RunBar) -> None:
@@ -35,6 +40,6 @@ def train_round(trainer: Trainer, members: Sequence[Member], n_jobs: int, bar: R
         n_jobs = worker_count(len(waiting), joblib.cpu_count())
     calls = (joblib.delayed(_train)(trainer, member, bar) for member in waiting)
     trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)(calls)
-    for member, (net, history) in zip(waiting, trained, strict=True):
-        member.net = net  # a copy, if another process trained it
+    for member, (history, net, fair) in zip(waiting, trained, strict=True):
+        member.net, member.fair = net, fair  # copies, if another process trained it
         trainer.finished[member.name] = history

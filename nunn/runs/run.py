@@ -101,6 +101,8 @@ class Run(ABC, Generic[ModelType]):
         for member in members:
             if saved := self._saved.pop(member.name, None):
                 member.net.restore(saved.snapshot)
+                if member.fair:
+                    member.fair.restore(saved.fair_state)
                 histories = trainer.finished if saved.history.stopped_by else trainer.earlier
                 histories[member.name] = saved.history
 

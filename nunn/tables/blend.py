@@ -52,7 +52,11 @@ class Blend:
 
     def outputs(self, x: Array) -> Array:
         """[rows, outputs], from the features."""
-        terms = (term(net.predict(x), geometric=self.geometric) for net in self.networks)
+        return self.mix(net.predict(x) for net in self.networks)
+
+    def mix(self, outputs: Iterable[Array]) -> Array:
+        """Its outputs, from those of each network."""
+        terms = (term(each, geometric=self.geometric) for each in outputs)
         return from_mean_term(self._mean(terms), geometric=self.geometric)
 
     def jacobian(self, x: Array) -> Array:

@@ -12,14 +12,16 @@ from nunn.formulas.losses import CrossEntropy
 from nunn.models.definition import Definition
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import SideBySide
-from nunn.runs.member import Member
+from nunn.runs.fair_outputs import FairOutputs
+from nunn.runs.member import Member, Split
 from nunn.tables.blend import Blend, term
 from nunn.tables.features import map_blocks
 from nunn.tables.folds import Folds
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.schema import Schema
-from nunn.tables.weighing import HeldOut, Judge
+from nunn.tables.weighing import Answers, Judge
 
+MOST_FAIR_ROWS = 400  # in a fold. With more, luck has little say in which epoch is best.
 LEAST_CLASS_SHARE = 1e-3  # in a network's first answer
 
 
@@ -61,35 +63,40 @@ class Contest:
         return [self._definitions[number] for number in self._running]
 
     def quick_members(self, folds: Iterable[int]) -> list[Member]:
-        """The first candidate's, on some folds."""
+        """The first candidate's members, on some folds."""
         return [self._member(0, fold) for fold in folds]
 
     def screening_members(self) -> list[Member]:
-        """Those to train before `screen`. With only one candidate, there is no need to wait."""
+        """The members to train before `screen`. With one candidate, there is no need to wait."""
         folds = self.folds.screening if self.had_choice else self.folds.numbers
         return self._running_members(folds)
 
     def all_members(self) -> list[Member]:
-        """Those to train before `winners`."""
+        """The members to train before `winners`."""
         return self._running_members(self.folds.numbers)
 
     def is_trained(self, finished: Set[str]) -> bool:
-        """Whether all those are among these names."""
+        """Whether every running candidate has finished every fold. `finished` has their names."""
         keys = [(number, fold) for number in self._running for fold in self.folds.numbers]
         return all(key in self._members and self._members[key].name in finished for key in keys)
 
-    def started_members(self) -> list[Member]:
-        """Of one candidate, since without weights a poor one would spoil the others."""
-        for number in self._running:
-            made = (self._members.get((number, fold)) for fold in self.folds.numbers)
-            if started := [each for each in made if each and each.net.snapshot().steps]:
-                return started
-        return []
+    def best_so_far(self, finished: Set[str]) -> list[Member]:
+        """After an interruption: the members of the candidate that is best on the first fold.
+
+        Those that have hardly started would only blur those that have finished.
+        """
+        started = {key: each for key, each in self._members.items() if each.net.snapshot().steps}
+        candidates = [number for number in self._running if (number, 0) in started] or [0]
+        best = candidates[0]
+        if len(candidates) > 1:
+            best = candidates[self._judge.votes(self._answers(candidates, 0)).argmax()]
+        members = [each for (number, _), each in started.items() if number == best]
+        return [each for each in members if each.name in finished] or members
 
     def quick_losses(self) -> Array:
-        """The first candidate's on the screening folds: [rows, outputs]."""
-        rows = HeldOut.joined([self._held_out([0], fold) for fold in self.folds.screening])
-        return self._judge.losses(rows.terms[0], rows)
+        """For values: the first candidate's losses on the screening folds, [rows, targets]."""
+        rows = Answers.joined([self._answers([0], fold) for fold in self.folds.screening])
+        return self._judge.losses(rows.terms[0], rows.y, rows.weights)
 
     def keep_quick_only(self) -> None:
         """Drop every other candidate, untried."""
@@ -99,11 +106,11 @@ class Contest:
     def screen(self) -> None:
         """Drop the candidates that add nothing on the screening folds, if others are to come."""
         if len(self._running) > 1 and self.folds.screening != self.folds.numbers:
-            votes = self._votes(self._held_out_by_fold(self.folds.screening))
+            votes = self._votes(self._answers_by_fold(self.folds.screening))
             self._running = list(votes)
 
     def winners(self) -> dict[Member, int]:
-        """The members that are kept, with their weights. The heaviest come first."""
+        """The members that are kept, with their votes. Those with the most come first."""
         return {
             self._member(number, fold): votes
             for number, votes in self._final_votes.items()
@@ -118,10 +125,10 @@ class Contest:
             for number, votes in self._final_votes.items()
         )
 
-    def blend(self, weights: dict[Member, int]) -> Blend:
-        """Of any of its members."""
-        networks = [member.net for member in weights]
-        return Blend(self.targets, networks, [*map(float, weights.values())], self._judge.geometric)
+    def blend(self, votes: dict[Member, int]) -> Blend:
+        """The blend of some of its members, each weighted by its votes."""
+        networks = [member.net for member in votes]
+        return Blend(self.targets, networks, [*map(float, votes.values())], self._judge.geometric)
 
     def held_out_outputs(self) -> Array:
         """For each row, from networks that held it out or, if none did, from all.
@@ -132,17 +139,21 @@ class Contest:
         if not folds.holds_rows_out:
             blend = self.blend(self.winners())
             return np.concatenate(map_blocks(folds.split(slice(None)).x, blend.outputs))
-        by_fold = self._held_out_by_fold(folds.numbers)
+        by_fold = self._answers_by_fold(folds.numbers)
         outputs = np.empty((len(folds.y), self._width))
         for fold, held in enumerate(folds.held):
             votes = self._votes(by_fold[:fold] + by_fold[fold + 1 :])
-            blend = self.blend({self._member(number, fold): votes[number] for number in votes})
-            outputs[held] = np.concatenate(map_blocks(folds.validation(fold).x, blend.outputs))
+            members = {self._member(number, fold): votes[number] for number in votes}
+            blend = self.blend(members)
+            if fair := [member.fair.outputs for member in members if member.fair]:
+                outputs[held] = blend.mix(fair)
+            else:
+                outputs[held] = np.concatenate(map_blocks(folds.validation(fold).x, blend.outputs))
         return outputs
 
     @cached_property
     def _final_votes(self) -> dict[int, int]:
-        votes = self._votes(self._held_out_by_fold(self.folds.numbers))
+        votes = self._votes(self._answers_by_fold(self.folds.numbers))
         return dict(sorted(votes.items(), key=lambda pair: -pair[1]))
 
     def _running_members(self, folds: Sequence[int]) -> list[Member]:
@@ -150,28 +161,31 @@ class Contest:
         members = [self._member(number, fold) for number in self._running for fold in folds]
         return sorted(members, key=lambda each: -each.net.parameter_count * each.arguments.epochs)
 
-    def _votes(self, by_fold: list[HeldOut]) -> dict[int, int]:
+    def _votes(self, by_fold: list[Answers]) -> dict[int, int]:
         """Of each running candidate that gets any."""
         if len(self._running) == 1:
             return {self._running[0]: 1}
-        votes = self._judge.votes(HeldOut.joined(by_fold)).tolist()
+        votes = self._judge.votes(Answers.joined(by_fold)).tolist()
         return {number: count for number, count in zip(self._running, votes, strict=True) if count}
 
-    def _held_out_by_fold(self, folds: Iterable[int]) -> list[HeldOut]:
+    def _answers_by_fold(self, folds: Iterable[int]) -> list[Answers]:
         """Nothing, if there is only one candidate to choose from."""
         if len(self._running) == 1:
             return []
-        return [self._held_out(self._running, fold) for fold in folds]
+        return [self._answers(self._running, fold) for fold in folds]
 
-    def _held_out(self, candidates: Sequence[int], fold: int) -> HeldOut:
-        x, y, weights = self.folds.compared(
-            fold, self._width if self._judge.has_classes else 1
-        ).ready()
-        outputs = (self._member(number, fold).net.predict(x) for number in candidates)
+    def _answers(self, candidates: Sequence[int], fold: int) -> Answers:
+        rows = self.folds.compared(fold, self._width if self._judge.has_classes else 1).ready()
+        outputs = (self._member(number, fold).net.predict(rows.x) for number in candidates)
         terms = np.array([term(each, geometric=self._judge.geometric) for each in outputs])
+        return Answers(terms, *self._for_judge(rows))
+
+    def _for_judge(self, rows: Split) -> tuple[Array, Array]:
+        """The rows' targets, as [rows, outputs], and their weights."""
+        _, y, weights = rows
         if self._judge.has_classes:
             y = (y[:, None] == np.arange(self._width)).astype(float)
-        return HeldOut(terms, y, np.ones(len(y)) if weights is None else weights)
+        return y, np.ones(len(y)) if weights is None else weights
 
     def _member(self, number: int, fold: int) -> Member:
         """It is made when it is first needed."""
@@ -184,8 +198,16 @@ class Contest:
                 self._recipe.fit_arguments_for(candidate, rows, validates=folds.holds_rows_out),
                 partial(folds.training, fold),
                 partial(folds.validation, fold) if folds.holds_rows_out else None,
+                self._new_fair_outputs(fold),
             )
         return self._members[number, fold]
+
+    def _new_fair_outputs(self, fold: int) -> FairOutputs | None:
+        if not 0 < self.folds.held[fold].sum() <= MOST_FAIR_ROWS:
+            return None
+        y, weights = self._for_judge(self.folds.validation(fold))
+        row_losses = partial(self._judge.row_losses, y=y, weights=weights)
+        return FairOutputs((len(y), self._width), row_losses)
 
     def _name(self) -> str:
         """The first target's number, and how many more there are."""
@@ -200,10 +222,10 @@ class Contest:
         arguments |= {"seed": seed, "backend": SideBySide(recipe.backend)}
         net = MlpMatrixNN(**arguments)
         if recipe.weight_range is None:  # it starts by answering the mean
-            *earlier, (weights, bias) = net.get_weights()
+            *earlier, (last, bias) = net.get_weights()
             if self._judge.geometric:
                 bias = self._log_shares(fold)
-            net.set_weights([*earlier, (0 * weights, bias)])
+            net.set_weights([*earlier, (0 * last, bias)])
         return net
 
     def _log_shares(self, fold: int) -> Array:

@@ -27,7 +27,7 @@ class Group(NamedTuple):
         return result
 
 
-def _turn(feature: Feature) -> int:
+def _sort_key(feature: Feature) -> int:
     """An embedding takes the plain features, then the ranks, and then the levels' numbers."""
     return {RANK: 1, LEVEL_NUMBER: 2}.get(feature.encoding, 0)
 
@@ -43,7 +43,7 @@ class Encoder:
         self._is_amount = np.array([column.is_amount for column in columns])
 
         found = [(k, feature) for k, column in enumerate(columns) for feature in column.features()]
-        found.sort(key=lambda pair: _turn(pair[1]))
+        found.sort(key=lambda pair: _sort_key(pair[1]))
         self.width = len(found)
         self.names = [feature.name for _, feature in found]
         self.feature_columns = np.array([number for number, _ in found])

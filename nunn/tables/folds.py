@@ -47,11 +47,11 @@ class Folds:
         return self.split(~self.held[fold])
 
     def validation(self, fold: int) -> Split:
-        """The rows that they do not."""
+        """The rows that a fold holds out."""
         return self.split(self.held[fold])
 
     def compared(self, fold: int, classes: int) -> Split:
-        """Enough of those to compare networks on, evenly spread."""
+        """Enough of a fold's held-out rows to compare networks on, evenly spread."""
         rows = np.flatnonzero(self.held[fold])
         most = min(MOST_COMPARED_ROWS, math.ceil(MOST_COMPARED_PROBABILITIES / classes))
         return self.split(rows[:: math.ceil(len(rows) / most)])

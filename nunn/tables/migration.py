@@ -13,7 +13,7 @@ class _Format1(Settings):
     columns: list[Document]
     left_out: Any
     targets: list[Document] = Field(min_length=1)
-    networks: list[list[Any]]
+    networks: Any
     notes: Any
 
 
@@ -29,11 +29,7 @@ def from_format_1(document: Document) -> Document:
         "left_out": old.left_out,
         "targets": [_target(target, old.columns) for target in old.targets],
     }
-    blends = [
-        {"targets": [number], "weights": [1.0] * len(networks), "geometric": False}
-        for number, networks in enumerate(old.networks)
-    ]
-    return {"schema": schema, "blends": blends, "networks": old.networks, "notes": old.notes}
+    return {"schema": schema, "networks": old.networks, "notes": old.notes}
 
 
 def _column(old: Document) -> Document:

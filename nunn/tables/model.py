@@ -16,10 +16,12 @@ from nunn.models.matrix import MlpMatrixNN
 from nunn.models.outcome import Outcome
 from nunn.models.saved_network import from_document, to_document
 from nunn.models.snapshot import Document
+from nunn.network.embedding import Embedding
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import Settings, checks_keywords
 from nunn.tables.blend import Blend
 from nunn.tables.columns import Column
+from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features, blocks, map_blocks
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.sources.objects import as_rows
@@ -30,16 +32,23 @@ Progress = Literal["untrained", "partly trained"]
 
 class _SavedBlend(Settings):
     targets: list[int] = Field(min_length=1)
-    weights: list[Annotated[float, Field(gt=0, lt=1e9)]] = Field(min_length=1)
+    weights: list[Annotated[float, Field(gt=1e-9, lt=1e9)]] = Field(min_length=1)
     geometric: bool
 
 
 class _Saved(Settings):
     table_schema: Schema = Field(alias="schema")
     networks: list[list[Document]]
-    blends: list[_SavedBlend]
+    blends: list[_SavedBlend] | None = None
     notes: Document
     unfinished: dict[str, Progress] = Field(default_factory=dict)
+
+    def all_blends(self) -> list[_SavedBlend]:
+        """A file that names none has a plain mean for each target."""
+        return self.blends or [
+            _SavedBlend(targets=[number], weights=[1.0] * len(networks), geometric=False)
+            for number, networks in enumerate(self.networks)
+        ]
 
 
 class TableModel:
@@ -167,10 +176,10 @@ class TableModel:
         """From the body of a model file."""
         saved = _Saved(**document)
         schema = saved.table_schema
-        if [len(each.weights) for each in saved.blends] != list(map(len, saved.networks)):
+        if [len(each.weights) for each in saved.all_blends()] != list(map(len, saved.networks)):
             raise ModelFileError("its blends do not match its networks")
         blends = []
-        for each, documents in zip(saved.blends, saved.networks, strict=True):
+        for each, documents in zip(saved.all_blends(), saved.networks, strict=True):
             networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
             blends.append(Blend(networks=networks, **dict(each)))
         _refuse_mismatch(schema, blends)
@@ -238,6 +247,14 @@ def _refuse_mismatch(schema: Schema, blends: list[Blend]) -> None:
         has_classes = any(target.classes for target in targets)
         if (has_classes and len(targets) > 1) or (blend.geometric and not has_classes):
             raise ModelFileError("its blends do not match its targets")
-        sizes = schema.encoder.width, sum(target.width for target in targets)
-        if any((net.inputs, net.sizes[-1]) != sizes for net in blend.networks):
-            raise ModelFileError("its networks do not match its columns")
+        outputs = sum(target.width for target in targets)
+        for net in blend.networks:
+            if net.sizes[-1] != outputs or not _reads(net, schema.encoder):
+                raise ModelFileError("its networks do not match its columns")
+
+
+def _reads(net: MlpMatrixNN, encoder: Encoder) -> bool:
+    """Whether a network takes the features as an encoder gives them."""
+    first = net.definition.topology[0]
+    lookups = (first.ramps, first.levels) if isinstance(first, Embedding) else ((), ())
+    return net.inputs == encoder.width and lookups == (encoder.ramps, encoder.levels)

@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from nunn.backend import Array
+from nunn.errors import ConfigError
 from nunn.formulas import Optimizer
+from nunn.formulas.activations import Relu, Sigmoid, Softmax
 from nunn.formulas.optimizers import Adam
 from nunn.models.definition import Definition
 from nunn.models.layers import Layer
@@ -80,6 +82,13 @@ class TableRecipe(Recipe, CellOptions):
         layers = [*hidden, Layer(outputs, "softmax" if classes else "linear")]
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
+        if not classes and isinstance(
+            last := definition.layers[-1].activation, Relu | Sigmoid | Softmax
+        ):
+            raise ConfigError(
+                f"layers: {last.name} is never negative, but a value is learned as its distance "
+                "from the mean: end with a linear layer"
+            )
         embedding = self._embedding(candidate, encoder)
         # The encoding has scaled the inputs already, and a level's number must stay as it is.
         return definition.changed(topology=(embedding, *definition.topology), standardize=False)

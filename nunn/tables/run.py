@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,14 @@ from nunn.tables.contest import Contest
 from nunn.tables.features import Features
 from nunn.tables.folds import Folds
 from nunn.tables.inference import Told, infer
-from nunn.tables.model import TableModel
+from nunn.tables.model import Progress, TableModel
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sharing import groups_that_may_share, targets_that_lose_nothing
 from nunn.tables.sources.objects import as_table
 from nunn.tables.table import Table
 from nunn.tables.target_values import TREND_FIT, with_true_mean
+from nunn.tables.targets import Target
 from nunn.training.history import History
 
 ROWS_TO_COMPARE = 256
@@ -76,8 +77,13 @@ class TableRun(Run[TableModel]):
         if not self._trials:
             self._limit_effort()
         self.members = self._trial_members() or self._screening_members()
-        if recipe.effort and recipe.describes_network:
-            self.remarks.append("effort is ignored, since the settings describe one network")
+        if recipe.effort and not self._contests[0].had_choice:
+            reason = (
+                "the settings describe one network"
+                if recipe.describes_network
+                else "no rows are held out"
+            )
+            self.remarks.append(f"effort is ignored, since {reason}")
 
     def start_untrained(self) -> None:
         """In place of `train`: give each target the quick networks, for a caller to train."""
@@ -147,11 +153,12 @@ class TableRun(Run[TableModel]):
         try:
             with run_bar(trainer.supervision.progress) as bar:
                 self._train_rounds(trainer, bar)
+            self._make_model(trainer.finished.keys())
         except KeyboardInterrupt:
             trainer.is_stopping = True
-            self._finish(trainer)
+            if not self.model.blends:
+                self._make_model(trainer.finished.keys())
             raise
-        self._finish(trainer)
         for member in self.members:  # their moments would be two thirds of the file
             member.net.restore(member.net.snapshot().with_optimizer(member.net.optimizer))
         return [trainer.finished[member.name] for member in self.members]
@@ -175,36 +182,40 @@ class TableRun(Run[TableModel]):
             contest.screen()
         train([each for contest in self._contests for each in contest.all_members()], 1)
 
-    def _finish(self, trainer: Trainer) -> None:
-        """Make the model, of what was learned so far."""
-        self.members = []
+    def _make_model(self, finished: Set[str]) -> None:
+        """Of what was learned so far. The model changes only at the end, so that Ctrl-C cannot
+        leave half of one."""
+        members: list[Member] = []
+        blends = []
+        targets = dict(enumerate(self.model.targets))
+        unfinished: dict[str, Progress] = {}
         for contest in self._contests:
-            if contest.is_trained(trainer.finished.keys()):
-                weights = contest.winners()
-                self._correct_logarithms(contest)
+            if contest.is_trained(finished):
+                votes = contest.winners()
+                targets |= self._corrected_logarithms(contest)
             else:
-                weights = dict.fromkeys(self._cut_short(contest), 1)
-            self.members += weights
-            self.model.blends.append(contest.blend(weights))
+                started = contest.best_so_far(finished)
+                votes = dict.fromkeys(started or contest.quick_members([0]), 1)
+                for number in contest.targets:
+                    unfinished[targets[number].name] = "partly trained" if started else "untrained"
+            members += votes
+            blends.append(contest.blend(votes))
+        self.members = members
+        self.model.unfinished = unfinished
+        self.model.targets[:] = targets.values()
+        self.model.blends = blends
 
-    def _cut_short(self, contest: Contest) -> list[Member]:
-        """Networks that never started would only blur the others."""
-        started = contest.started_members()
-        for number in contest.targets:
-            name = self.model.targets[number].name
-            self.model.unfinished[name] = "partly trained" if started else "untrained"
-        return started or contest.quick_members([0])
-
-    def _correct_logarithms(self, contest: Contest) -> None:
+    def _corrected_logarithms(self, contest: Contest) -> dict[int, Target]:
         """Squared error asks for a mean. Other losses ask for what a logarithm leaves alone."""
         targets = self.model.targets
         are_logarithms = any(targets[number].log for number in contest.targets)
         if not are_logarithms or contest.definitions()[0].loss.name != "mse":
-            return
-        for number, (predicted, actual) in self._held_out(contest).items():
-            if targets[number].log:
-                weights = contest.folds.weights
-                targets[number] = with_true_mean(targets[number], predicted[:, 0], actual, weights)
+            return {}
+        return {
+            number: with_true_mean(targets[number], predicted[:, 0], actual, contest.folds.weights)
+            for number, (predicted, actual) in self._held_out(contest).items()
+            if targets[number].log
+        }
 
     def _held_out(self, contest: Contest) -> dict[int, tuple[Array, Array]]:
         """For each of its targets, the outputs for rows that were held out, and their values."""
@@ -220,13 +231,17 @@ class TableRun(Run[TableModel]):
         }
 
     def describe_blends(self) -> list[str]:
-        """For each contest that had a choice, what it kept."""
+        """For each contest that had a choice, its targets and what it kept."""
         return [
-            f"Blended for {', '.join(self.model.targets[k].name for k in contest.targets):.60}: "
-            f"{contest.describe_winners()}."
+            f"for {', '.join(self.model.targets[k].name for k in contest.targets):.60}: "
+            f"{contest.describe_winners()}"
             for contest in self._contests
             if contest.had_choice
         ]
+
+    def summary(self) -> dict[str, Any]:
+        blends = "; ".join(self.describe_blends())
+        return super().summary() | ({"blended": blends} if blends else {})
 
     def fingerprint(self) -> int:
         checksum = zlib.crc32(np.ascontiguousarray(self._examples.features.values).data)

@@ -14,7 +14,7 @@ from nunn.tables.blend import from_mean_term
 LEAST_VOTES, VOTES_A_CANDIDATE = 16, 2
 
 
-class HeldOut(NamedTuple):
+class Answers(NamedTuple):
     """What each candidate says of rows that it did not learn from."""
 
     terms: Array  # [candidates, rows, outputs]: what a blend averages
@@ -35,15 +35,18 @@ class Judge(NamedTuple):
     has_classes: bool
     geometric: bool
 
-    def losses(self, mean_term: Array, rows: HeldOut) -> Array:
+    def losses(self, outputs: Array, y: Array, weights: Array) -> Array:
         """[rows, outputs], times each row's weight."""
-        outputs = from_mean_term(mean_term, geometric=self.geometric)
         if self.has_classes:
             outputs = as_probabilities(outputs)
-        [losses] = HOST.map(self.loss, outputs, rows.y)
-        return np.asarray(losses * rows.weights[:, None])
+        [losses] = HOST.map(self.loss, outputs, y)
+        return np.asarray(losses * weights[:, None])
 
-    def votes(self, rows: HeldOut) -> Array:
+    def row_losses(self, outputs: Array, y: Array, weights: Array) -> Array:
+        """[rows]."""
+        return np.asarray(self.losses(outputs, y, weights).sum(axis=1))
+
+    def votes(self, rows: Answers) -> Array:
         """Each candidate's weight, as a whole number, and zero for one that adds nothing.
 
         Each vote goes to the candidate that most improves the blend so far (Caruana and others,
@@ -53,7 +56,9 @@ class Judge(NamedTuple):
         votes = np.zeros(count, int)
         total = np.zeros(rows.y.shape)
         for cast in range(1, 1 + max(LEAST_VOTES, VOTES_A_CANDIDATE * count)):
-            losses = [self.losses((total + terms) / cast, rows).sum() for terms in rows.terms]
+            means = ((total + terms) / cast for terms in rows.terms)
+            blends = (from_mean_term(mean, geometric=self.geometric) for mean in means)
+            losses = [self.losses(outputs, rows.y, rows.weights).sum() for outputs in blends]
             best = np.nan_to_num(losses, nan=np.inf).argmin()
             votes[best] += 1
             total += rows.terms[best]

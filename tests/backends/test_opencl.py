@@ -33,7 +33,10 @@ def test_gpu_tiles_respect_a_capped_group_size(limit):
     assert "OpenCL epoch (GPU tiles)" in output
 
 
-@pytest.mark.parametrize("more", [{}, {"ending": 0, "stages": checks.ALL_STAGES}])
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"ending": 0, "stages": checks.ALL_STAGES}, {"stages": {"embedded": (2, 3), "seed": 6}}],
+)
 def test_no_races_or_stray_accesses(more):
     prefix = [need_program("oclgrind"), "--data-races"]
     output = run_python(
@@ -83,6 +86,8 @@ def test_the_schedule_for_a_vendor_library(monkeypatch):
     assert checks.training(backend, dtype, case).endswith("with host BLAS")
     with_stages = case._replace(**checks.ALL_STAGES)
     assert checks.stages(backend, dtype, with_stages).endswith("with host BLAS")
+    embedded = with_stages._replace(embedded=(4, 8))
+    assert checks.stages(backend, dtype, embedded).endswith("with host BLAS")
 
 
 def test_the_host_does_not_wait_inside_an_epoch(monkeypatch):

@@ -1,6 +1,8 @@
 """Which networks a table gets, and how they are blended."""
 
 import io
+import json
+import tracemalloc
 from pathlib import Path
 
 import joblib
@@ -15,11 +17,12 @@ from nunn.formulas import trace
 from nunn.formulas.losses import Mae, Mse
 from nunn.runs.rounds import worker_count
 from nunn.runs.run import Supervision
+from nunn.tables.contest import Contest
 from nunn.tables.portfolio import PORTFOLIO
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.run import TableRun
 from nunn.tables.sources.objects import as_table
-from nunn.tables.weighing import HeldOut, Judge
+from nunn.tables.weighing import Answers, Judge
 
 SHOPS = pd.DataFrame(table_of_shops(300))
 INPUTS = ["x", "z", "shop"]
@@ -103,13 +106,41 @@ def test_noise_stops_early_and_its_score_is_not_flattered_by_the_weights(monkeyp
     assert (len(voters), counts.tolist()) == (5, [4] * 200)
 
 
+def test_the_best_epoch_finds_no_pattern_in_a_few_rows_of_noise():
+    scores = []
+    for seed in range(6):
+        table = pd.DataFrame(np.random.default_rng(seed).normal(size=(50, 10))).add_prefix("x")
+        run, _ = trained(table, ["x0"], effort=0)
+        scores.append(run.scored(for_report=False).outcomes[0].scores()["r2"])
+    assert np.mean(scores) < 0.02
+
+
+def test_a_last_layer_that_could_not_go_below_the_mean_is_refused():
+    with pytest.raises(nunn.ConfigError, match="end with a linear layer"):
+        nunn.fit_table(SHOPS, "low", layers=[{"activation": "relu"}])
+
+
+def test_a_resumed_run_on_a_small_table_prints_the_same_score(cli, monkeypatch):
+    SHOPS.to_csv("t.csv", index=False)
+    train = ["train", "t.csv", "--target", "grade", "--epochs", 9, "--checkpoint-seconds", 0]
+    whole = cli(*train, "--out", "whole.json").out
+
+    def interrupt(member, history):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("nunn.cli.train._note_network", interrupt)
+        cli(*train, status=130)
+    assert cli(*train, "--resume").out.splitlines()[1] == whole.splitlines()[1]
+
+
 def test_votes_follow_the_loss_and_the_rows_weights():
     y = np.array([[0.0], [0.0], [0.0], [4.0]])
     terms = np.array([np.full((4, 1), answer) for answer in (0.0, 4.0, -50.0)])
 
     def votes(loss, weights):
         judge = Judge(trace(loss.value, 2), has_classes=False, geometric=False)
-        return judge.votes(HeldOut(terms, y, np.array(weights))).tolist()
+        return judge.votes(Answers(terms, y, np.array(weights))).tolist()
 
     assert votes(Mse(), [1, 1, 1, 1]) == [12, 4, 0]
     assert votes(Mae(), [1, 1, 1, 1]) == [16, 0, 0]
@@ -209,6 +240,74 @@ def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, 
         assert np.isfinite(nunn.load("model.json").predict(SHOPS)).all()
     assert f"network {names[-1]} " not in cli(*train, "--resume").err
     assert Path("model.json").read_text() == Path("whole.json").read_text()
+
+
+def test_ctrl_c_keeps_a_finished_network_rather_than_one_that_has_just_started():
+    x = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
+    table = {"a": x[:, 0], "b": x[:, 1], "y": np.sin(3 * x[:, 0]) * x[:, 1]}
+    recipe = TableRecipe(effort=1, epochs=20, folds=2, n_jobs=1)
+    run = TableRun(as_table(table), ["y"], recipe)
+    [quick] = [member for member in run.members if "quick" in member.name]
+    quick.arguments = quick.arguments._replace(epochs=1)
+
+    def interrupt(member, history):
+        if member is quick:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run.train(Supervision(on_finish=interrupt))
+    with pytest.warns(UserWarning, match="partly trained"):
+        assert run.model.evaluate(table)["y"]["r2"] > 0.95
+
+
+def test_ctrl_c_while_the_weights_are_chosen_leaves_a_whole_model(monkeypatch):
+    table = SHOPS.assign(low=np.exp(2 * SHOPS.low))[[*INPUTS, "low", "grade"]]
+    settings = {"effort": 1, "epochs": 2, "folds": 2}
+    whole, _ = trained(table, ["low", "grade"], **settings)
+    assert whole.model.targets[0].log
+    calls, winners = [], Contest.winners
+
+    def interrupt_the_second(contest):
+        calls.append(contest)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return winners(contest)
+
+    monkeypatch.setattr(Contest, "winners", interrupt_the_second)
+    run = TableRun(as_table(table), ["low", "grade"], TableRecipe(**settings))
+    with pytest.raises(KeyboardInterrupt):
+        run.train()
+    reloaded = nunn.load(io.StringIO(saved(run.model)))
+    assert (reloaded.predict(table) == whole.model.predict(table)).all()
+
+
+def test_a_partial_fit_after_a_fit_does_no_harm():
+    x, y = SHOPS[INPUTS], SHOPS.low
+    estimator = NunnRegressor(effort=0, folds=2).fit(x, y)
+    before = estimator.score(x, y)
+    assert estimator.partial_fit(x[:32], y[:32]).score(x, y) > before - 0.01 > 0.85
+
+
+def test_many_large_categories_take_little_memory_for_a_jacobian():
+    levels = np.random.default_rng(0).integers(500, size=(3000, 30)).astype(str)
+    table = pd.DataFrame(np.char.add("level ", levels)).add_prefix("c")
+    table["x"] = table["y"] = np.arange(3000) % 50 / 7
+    model = nunn.fit_table(table, "y", epochs=1, folds=1)
+    tracemalloc.start()
+    model.jacobian(table[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6  # 29 MB, for one matrix of all the levels by all their values
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("ramps", [1, 13]), ("ramps", [10**400, 7]), ("gate_gain", 1e39)]
+)
+def test_a_damaged_embedding_is_refused(key, value):
+    document = json.loads((Path(__file__).parents[1] / "models/saved/v2-blends.json").read_text())
+    document["networks"][0][0]["layers"][0]["stage"][key] = value
+    with pytest.raises(nunn.ModelFileError):
+        nunn.load(io.StringIO(json.dumps(document)))
 
 
 def test_one_bar_rises_through_the_whole_fit(monkeypatch, capsys):

@@ -218,7 +218,7 @@ class NativeProgram(Program):
             count = self.plan.embedding.parameter_count
             yield slot[lib.nunn_embedding_at(self._net) :][:count], row[:count]
         start = 0
-        by_layer = self.plan.split(row)[-len(self._shapes) :]
+        by_layer = self.plan.split_layers(row)
         for (rows, stride), (weights, bias) in zip(self._shapes, by_layer, strict=True):
             layer = self._plain[start : start + rows * stride].reshape(rows, stride)[:, : len(bias)]
             yield layer[:-1].T, weights

@@ -31,8 +31,7 @@ class Layout:
         """Each parameter, as a view of the device's slots and a view of the state's rows."""
         for slot, row in zip(slots, state, strict=True):
             yield slot[self.embedding_at :][: self.embedding_size], row[: self.embedding_size]
-            by_layer = self.plan.split(row)[-len(self.shapes) :]
-            layers = zip(self.starts, self.shapes, by_layer, strict=True)
+            layers = zip(self.starts, self.shapes, self.plan.split_layers(row), strict=True)
             for start, (rows, stride), (weights, bias) in layers:
                 padded = slot[start : start + rows * stride].reshape(rows, stride)
                 yield padded[:-1, : len(bias)].T, weights

@@ -3,7 +3,7 @@
 static inline void ${name}_look_up(const $real *table, const int *inputs, const int *lasts,
                                    int count, int size, int are_ranks, const double *x,
                                    double *y) {
-    for (int k = 0; k < count; table += (lasts[k++] + 1) * size, y += size) {
+    for (int k = 0; k < count; k++) {
         const double input = x[inputs[k]], last = lasts[k];
         int row;
         double share = 0;
@@ -17,5 +17,7 @@ static inline void ${name}_look_up(const $real *table, const int *inputs, const 
         const $real *low = table + row * size, *high = are_ranks ? low + size : low;
         for (int j = 0; j < size; j++)
             y[j] = (1 - share) * (double)low[j] + share * (double)high[j];
+        table += (lasts[k] + 1) * size;
+        y += size;
     }
 }

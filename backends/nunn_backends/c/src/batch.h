@@ -17,7 +17,8 @@ typedef struct {
 
 static Batch take_batch(Arena *arena, const Network *net, int rows) {
     const int inputs = net->slice_inputs ? 0 : net->sizes[0];
-    Batch batch = {.x = take_matrix(arena, rows + !!net->embedding, inputs), .finite = true};
+    const int spare_rows = net->embedding ? 1 : 0;
+    Batch batch = {.x = take_matrix(arena, rows + spare_rows, inputs), .finite = true};
     batch.raw = take_matrix(arena, rows, net->embedding ? net->inputs : 0);
     batch.zeros = take_zeros(arena, rows, inputs);
     batch.used = take(arena, words_for(inputs), sizeof(uint64_t));

@@ -179,7 +179,10 @@ static void through_ramps(const Lookup *rank, quad *rows) {
         quad total = {0};
         for (int k = 0; k <= rank->count; k++) total += rows[k * quads + q];
         quad value = total * (real)0.5;
-        for (int k = 0; k < rank->count; k++) rows[k * quads + q] = value -= rows[k * quads + q];
+        for (int k = 0; k < rank->count; k++) {
+            value -= rows[k * quads + q];
+            rows[k * quads + q] = value;
+        }
     }
 }
 
