@@ -60,6 +60,8 @@ PORTFOLIO = (
     Candidate("sharp", (96, 96, 96), "relu", dropout=0.2, length=0.7, **_CAUTIOUS),
     # For measurements that act together, where a learned curve for each only fits noise.
     Candidate("smooth", (128, 128), dropout=0.1, rank_size=0, **_CAUTIOUS),
+    # For a target that is nearly a simple formula of the numbers, which dropout would blur.
+    Candidate("exact", (64, 64), rank_size=0, length=1, **_CAUTIOUS),
     # A sum of one curve for each column, for a target that is mostly noise.
     Candidate("additive", (), rank_size=2, epsilon=1e-3, length=0.3),
 )

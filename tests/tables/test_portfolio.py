@@ -47,9 +47,9 @@ def saved(model):
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
-        ({"loss": "mae"}, 5),
+        ({"loss": "mae"}, 6),
         ({"effort": 0}, 1),
-        ({"effort": 2, "epochs": 2}, 10),
+        ({"effort": 2, "epochs": 2}, 12),
         ({"epochs": 2}, 1),
         ({"folds": 1}, 1),
         ({"optimizer": "sgd", "effort": 2}, 1),
@@ -217,7 +217,7 @@ def test_workers_and_a_cluster_of_processes_give_the_same_file():
 
 
 @pytest.mark.usefixtures("always_share")
-@pytest.mark.parametrize("count", [1, 6, 13])  # in each of the three rounds
+@pytest.mark.parametrize("count", [1, 6, 15])  # in each of the three rounds
 def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, cli, monkeypatch):
     pd.DataFrame(table_of_shops(1100)).to_csv("t.csv", index=False)
     Path("run.toml").write_text(
