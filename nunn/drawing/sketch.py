@@ -53,6 +53,14 @@ def short(text: object, length: int = 24) -> str:
     return line if len(line) <= length else line[: length - 1] + "…"
 
 
+def _embedded_labels(embedding: Embedding, labels: Sequence[Any]) -> list[Any]:
+    """A label for each of its outputs, from those of its inputs."""
+    found = list(labels[: embedding.plain])
+    for lookup in embedding.lookups:
+        found += [f"{short(labels[lookup.input], 20)} {k}" for k in range(1, lookup.size + 1)]
+    return found
+
+
 def sketch(
     network: Network,
     input_labels: Sequence[Any] | None = None,
@@ -64,7 +72,7 @@ def sketch(
     activations = [stage.activation.name for stage in network.stages if isinstance(stage, Activate)]
     titles = ["input", *activations]
     if input_labels and isinstance(embedding := network.stages[0], Embedding):
-        input_labels = [input_labels[source] for source in embedding.output_sources()]
+        input_labels = _embedded_labels(embedding, input_labels)
     labels = {0: input_labels, len(weights): output_labels}
     layers: list[DrawnLayer] = []
     for depth in _ends(len(sizes), MOST_LAYERS, MOST_LAYERS // 2):

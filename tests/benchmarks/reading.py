@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 import nunn
+from nunn.tables.features import map_blocks
 from nunn.tables.schema import SchemaReader
 
 ROWS = 400_000
@@ -21,7 +22,7 @@ ROWS = 400_000
 
 def read_and_encode(model, file):
     features, _ = SchemaReader(model.schema, labelled=False).read(nunn.read_table(file))
-    return features.map_blocks(len)
+    return map_blocks(features, len)
 
 
 def refuse(model, file):
