@@ -34,6 +34,14 @@ FAULTS = {
     "nearest level": "a number below the first level is taken for that level",
 }
 
+# Where to look first, so that these do not wait for every earlier check to pass.
+LIKELY_AREAS = {
+    "scaled gradient": "gradients",
+    **dict.fromkeys(["dropped short batch", "stale step count", "ignored row weights"], "training"),
+    **dict.fromkeys(["repeated mask", "unclipped gradient", "unscaled inputs"], "stages"),
+    **dict.fromkeys(["frozen gates", "nearest level"], "embedding"),
+}
+
 
 class Broken(ComputeBackend[Any]):
     """A working backend with one of `FAULTS` added."""

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from nunn.backend import ComputeBackend
 from nunn.conformance import array_checks, elementwise_checks, program_checks
 from nunn.conformance.bounds import MismatchError
-from nunn.conformance.broken import FAULTS, Broken
+from nunn.conformance.broken import FAULTS, LIKELY_AREAS, Broken
 from nunn.conformance.check import Check
 from nunn.errors import NunnError
 from nunn.formulas import Activation, Loss, Optimizer
@@ -135,8 +135,9 @@ def self_checks(subject: Subject) -> Iterator[Pending]:
         broken = Broken(_start(subject), fault)
         if fault == "float64 in float32" and "float64" not in broken.dtypes:
             return Result(fault, "", "skipped", 0, "the device has no float64")
+        checks = sorted(CHECKS, key=lambda check: check.area != LIKELY_AREAS.get(fault))
         for dtype in ["float64"] if fault == "float64 in float32" else DTYPES:
-            for check in CHECKS:
+            for check in checks:
                 result = _run(check, broken, dtype, 1, shrink=False)
                 if result.status == "failed" and "Traceback" not in result.detail:
                     return Result(fault, dtype, "passed", result.cases, f"caught by: {check.area}")

@@ -20,12 +20,11 @@ from nunn.runs.run import Run, Scored, Supervision, Trainer, refuse_oversized
 from nunn.settings import passes_keywords
 from nunn.tables.contest import Contest
 from nunn.tables.features import Features
-from nunn.tables.folds import Folds
 from nunn.tables.inference import Told, infer
 from nunn.tables.model import Progress, TableModel
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.schema import SchemaReader
-from nunn.tables.sharing import groups_that_may_share, targets_that_lose_nothing
+from nunn.tables.sharing import Sharing
 from nunn.tables.sources.objects import as_table
 from nunn.tables.table import Table
 from nunn.tables.target_values import TREND_FIT, with_true_mean
@@ -33,7 +32,6 @@ from nunn.tables.targets import Target
 from nunn.training.history import History
 
 ROWS_TO_COMPARE = 256
-MANY_TARGETS = 8  # if more have networks of their own, the default effort for those is 0
 SHARING_TRIAL_SHARE = 0.3  # of the progress bar
 
 
@@ -69,14 +67,10 @@ class TableRun(Run[TableModel]):
         self.model = TableModel(examples.schema, [])
         self._some_rows = table.take(slice(ROWS_TO_COMPARE))
         self._examples = examples
-        self._x = examples.features.ready()
         self._validation = None if held_out is None else self._read_validation(held_out)
-        self._contests = [self._contest([number]) for number in range(len(self.model.targets))]
+        self._sharing = Sharing(examples, recipe)
         self._refuse_oversized([contest.definitions()[0] for contest in self._contests])
-        self._trials = [self._contest(group) for group in self._groups_that_may_share()]
-        if not self._trials:
-            self._limit_effort()
-        self.members = self._trial_members() or self._screening_members()
+        self.members = self._sharing.trial_members() or self._screening_members()
         if recipe.effort and not self._contests[0].had_choice:
             reason = (
                 "the settings describe one network"
@@ -99,55 +93,16 @@ class TableRun(Run[TableModel]):
         self.remarks += [f"Among the validation rows, {note}" for note in notes]
         return examples
 
-    def _contest(self, numbers: list[int]) -> Contest:
-        """For targets that are known on the same rows."""
-        examples = self._examples
-        is_known = ~np.isnan(examples.targets[:, numbers[0]])
-        features = examples.features.take(is_known)
-        y = self.model.schema.for_networks(numbers, examples.targets[is_known], features)
-        has_classes = bool(self.model.targets[numbers[0]].classes)
-        weights = None if examples.weights is None else examples.weights[is_known]
-        held = self.recipe.held_out_rows(y, stratified=has_classes)
-        folds = Folds(self._x, is_known, y, weights, held)
-        return Contest(self.model.schema, numbers, folds, self.recipe)
+    @property
+    def _contests(self) -> list[Contest]:
+        return self._sharing.contests
 
     def _refuse_oversized(self, definitions: list[Definition]) -> None:
         remedy = "use fewer folds, targets or columns, less effort or smaller layers"
         refuse_oversized(definitions * self.recipe.folds, remedy)
 
-    def _groups_that_may_share(self) -> list[list[int]]:
-        layers = self.recipe.layers
-        if layers and layers[-1].size:  # then the user has said how many outputs a network has
-            return []
-        return groups_that_may_share(self._contests, self.model.targets)
-
-    def _trial_members(self) -> list[Member]:
-        """Quick networks for targets that may share: together, and each alone."""
-        alone = [self._contests[number] for trial in self._trials for number in trial.targets]
-        contests = [*self._trials, *alone]
-        return [each for c in contests for each in c.quick_members(c.folds.screening)]
-
     def _screening_members(self) -> list[Member]:
         return [each for contest in self._contests for each in contest.screening_members()]
-
-    def _decide_sharing(self) -> None:
-        alone = self._contests
-        shared = []
-        for trial in self._trials:
-            targets = targets_that_lose_nothing(trial, alone)
-            if len(targets) > 1:
-                shared.append(trial if targets == trial.targets else self._contest(targets))
-        sharing = {number for contest in shared for number in contest.targets}
-        others = [contest for contest in alone if contest.targets[0] not in sharing]
-        self._contests = sorted([*shared, *others], key=lambda contest: contest.targets)
-        self._trials = []
-        self._limit_effort()
-
-    def _limit_effort(self) -> None:
-        alone = [contest for contest in self._contests if len(contest.targets) == 1]
-        if self.recipe.effort is None and len(alone) > MANY_TARGETS:
-            for contest in alone:
-                contest.keep_quick_only()
 
     def _train_members(self, trainer: Trainer) -> list[History]:
         try:
@@ -171,9 +126,9 @@ class TableRun(Run[TableModel]):
             with bar.round(members, share_of_bar):
                 train_round(trainer, members, self.recipe.n_jobs, bar)
 
-        if self._trials:
-            train(self._trial_members(), SHARING_TRIAL_SHARE)
-            self._decide_sharing()
+        if trial := self._sharing.trial_members():
+            train(trial, SHARING_TRIAL_SHARE)
+            self._sharing.decide()
         definitions = [each for contest in self._contests for each in contest.definitions()]
         self._refuse_oversized(definitions)
         screening = self._screening_members()

@@ -1,37 +1,92 @@
 """Which targets share their networks: values on the same rows, unless that makes one worse."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+
+import numpy as np
 
 from nunn.backend import Array
+from nunn.runs.member import Member
 from nunn.tables.contest import Contest
-from nunn.tables.targets import Target
+from nunn.tables.folds import Folds
+from nunn.tables.inference import Examples
+from nunn.tables.recipe import TableRecipe
 
 # A target keeps its own networks if sharing adds this share to its loss, beyond doubt.
 TOLERATED_RISE, STANDARD_ERRORS = 0.05, 2
 NEGLIGIBLE_LOSS = 1e-5  # that of an error of under 0.5% of the target's spread
+MANY_TARGETS = 8  # if more have networks of their own, the default effort for those is 0
 
 
-def groups_that_may_share(alone: Sequence[Contest], targets: Sequence[Target]) -> list[list[int]]:
-    """The numbers of the targets in each. `alone` has a contest for each target."""
-    by_rows: dict[bytes, list[int]] = defaultdict(list)
-    for number, (contest, target) in enumerate(zip(alone, targets, strict=True)):
-        if contest.folds.holds_rows_out and not target.classes:
-            by_rows[contest.folds.is_known.tobytes()].append(number)
-    return [group for group in by_rows.values() if len(group) > 1]
+class Sharing:
+    """`contests` starts with one for each target. After a trial, `decide` may merge some."""
 
+    def __init__(self, examples: Examples, recipe: TableRecipe) -> None:
+        self._examples = examples
+        self._recipe = recipe
+        self._x = examples.features.ready()
+        numbers = range(len(examples.schema.targets))
+        self.contests = [self._new_contest([number]) for number in numbers]
+        self._trials = [self._new_contest(group) for group in self._groups_that_may_share()]
+        if not self._trials:
+            self._limit_effort()
 
-def targets_that_lose_nothing(together: Contest, alone: Sequence[Contest]) -> list[int]:
-    """By their quick networks on the screening folds, which must have been trained."""
-    shared = together.quick_losses()
-    return [
-        number
-        for number, losses in zip(together.targets, shared.T, strict=True)
-        if not _is_worse(losses, alone[number].quick_losses()[:, 0])
-    ]
+    def trial_members(self) -> list[Member]:
+        """Quick networks for targets that may share: together, and each alone."""
+        members = []
+        for trial in self._trials:
+            for contest in [trial, *(self.contests[number] for number in trial.targets)]:
+                members += contest.quick_members(contest.folds.screening)
+        return members
+
+    def decide(self) -> None:
+        """Once the trial's members are trained."""
+        shared = []
+        for trial in self._trials:
+            targets = self._targets_that_lose_nothing(trial)
+            if len(targets) > 1:
+                shared.append(trial if targets == trial.targets else self._new_contest(targets))
+        sharing = {number for contest in shared for number in contest.targets}
+        alone = [contest for contest in self.contests if contest.targets[0] not in sharing]
+        self.contests = sorted([*shared, *alone], key=lambda contest: contest.targets)
+        self._trials = []
+        self._limit_effort()
+
+    def _new_contest(self, numbers: list[int]) -> Contest:
+        """For targets that are known on the same rows."""
+        schema, features, actual, weights, _ = self._examples
+        is_known = ~np.isnan(actual[:, numbers[0]])
+        y = schema.for_networks(numbers, actual[is_known], features.take(is_known))
+        held = self._recipe.held_out_rows(y, stratified=bool(schema.targets[numbers[0]].classes))
+        folds = Folds(self._x, is_known, y, None if weights is None else weights[is_known], held)
+        return Contest(schema, numbers, folds, self._recipe)
+
+    def _groups_that_may_share(self) -> list[list[int]]:
+        layers = self._recipe.layers
+        if layers and layers[-1].size:  # then the user has said how many outputs a network has
+            return []
+        by_rows: dict[bytes, list[int]] = defaultdict(list)
+        for number, target in enumerate(self._examples.schema.targets):
+            folds = self.contests[number].folds
+            if folds.holds_rows_out and not target.classes:
+                by_rows[folds.is_known.tobytes()].append(number)
+        return [group for group in by_rows.values() if len(group) > 1]
+
+    def _targets_that_lose_nothing(self, trial: Contest) -> list[int]:
+        return [
+            number
+            for number, shared in zip(trial.targets, trial.quick_losses().T, strict=True)
+            if not _is_worse(shared, self.contests[number].quick_losses()[:, 0])
+        ]
+
+    def _limit_effort(self) -> None:
+        alone = [contest for contest in self.contests if len(contest.targets) == 1]
+        if self._recipe.effort is None and len(alone) > MANY_TARGETS:
+            for contest in alone:
+                contest.keep_quick_only()
 
 
 def _is_worse(shared: Array, own: Array) -> bool:
+    """From each held-out row's loss, both ways."""
     rises = shared - own
     doubt = STANDARD_ERRORS * rises.std() / len(rises) ** 0.5
     return not rises.mean() - doubt <= TOLERATED_RISE * abs(own.mean()) + NEGLIGIBLE_LOSS
