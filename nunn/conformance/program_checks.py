@@ -335,6 +335,6 @@ CHECKS = [
     Check("gradients", gradients, cases(), 25, FIXED),
     Check("training", training, cases(), 20, FIXED),
     Check("stages", stages, cases_with_stages(), 12, FIXED_WITH_STAGES),
-    Check("embedding", stages, cases_with_embedding(), 8, FIXED_WITH_EMBEDDING),
+    Check("embedding", stages, cases_with_embedding(), 6, FIXED_WITH_EMBEDDING),
     Check("bad numbers", bad_numbers, cases(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:1]), 8),
 ]
