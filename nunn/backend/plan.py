@@ -12,10 +12,8 @@ import numpy as np
 from nunn.formulas import Formula, Loss, Optimizer
 from nunn.formulas.tracing import LossInput, Update, trace_clipping, trace_loss
 from nunn.network.activate import Activate
-from nunn.network.algebra import Array
-from nunn.network.chain import Chain, Weights
+from nunn.network.chain import Chain
 from nunn.network.dropout import Dropout
-from nunn.network.embedding import Embedding
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.softmax import SoftmaxStage
 from nunn.network.stage import Stage
@@ -115,18 +113,9 @@ class Plan(Chain):
         inputs = self.embedding.width if self.embedding else self.inputs
         return inputs, *self.sizes[1:]
 
-    def split_layers(self, row: Array) -> Weights:
-        """`split`, without an embedding's parameters: each layer's (W, b)."""
-        return self.split(row)[1:] if self.embedding else self.split(row)
-
-    @property
-    def embedding(self) -> Embedding | None:
-        """What comes before the first layer, if `input_scaling` does not."""
-        return self.stages[0] if isinstance(self.stages[0], Embedding) else None
-
     @property
     def input_scaling(self) -> InputScaling | None:
-        """What comes before the first layer."""
+        """What comes before the first layer, if `embedding` does not."""
         return self.stages[0] if isinstance(self.stages[0], InputScaling) else None
 
     @property

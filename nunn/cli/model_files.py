@@ -12,7 +12,6 @@ from nunn.formats.loading import load
 from nunn.images.model import ImageModel
 from nunn.models.model import Model
 from nunn.models.saved_network import describe
-from nunn.network.embedding import Embedding
 from nunn.tables.model import TableModel
 
 Facts = list[tuple[str, object]]
@@ -30,7 +29,7 @@ def _in_words(value: Any) -> str:
 def _layer_facts(nets: list[Model]) -> Facts:
     net = nets[0]
     facts: Facts = [("inputs", net.inputs)]
-    if isinstance(embedding := net.definition.topology[0], Embedding):
+    if embedding := net.definition.chain.embedding:
         facts.append(("embedding", f"{embedding.width} values, {embedding.gate_count} gates"))
     for number, layer in enumerate(net.layers, 1):
         words = f"{layer.size} {_in_words(describe(layer.activation))}"

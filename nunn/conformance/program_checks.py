@@ -202,10 +202,10 @@ class Trial:
         self.plan = plan = case.plan(dtype)
         random = np.random.default_rng(case.seed)
         self.state = random.uniform(0.001, 0.1, plan.state_shape).astype(dtype)
-        by_stage = plan.split(self.state[0])
-        for array in by_stage.pop(0) if plan.embedding else []:
-            array[...] = random.normal(0, 0.4, array.shape)
-        for weights, bias in by_stage:
+        if plan.embedding:
+            size = plan.embedding.parameter_count
+            self.state[0, :size] = random.normal(0, 0.4, size)
+        for weights, bias in plan.split_layers(self.state[0]):
             weights[...] = random.normal(0, weights.shape[1] ** -0.5, weights.shape)
             bias[...] = random.normal(0, 0.3, bias.shape)
         count = 2 * case.batch + (case.batch + 1) // 2  # the last batch is short

@@ -71,8 +71,8 @@ def sketch(
     sizes = [weights[0].shape[1], *map(len, weights)]
     activations = [stage.activation.name for stage in network.stages if isinstance(stage, Activate)]
     titles = ["input", *activations]
-    if input_labels and isinstance(embedding := network.stages[0], Embedding):
-        input_labels = _embedded_labels(embedding, input_labels)
+    if input_labels and network.embedding:
+        input_labels = _embedded_labels(network.embedding, input_labels)
     labels = {0: input_labels, len(weights): output_labels}
     layers: list[DrawnLayer] = []
     for depth in _ends(len(sizes), MOST_LAYERS, MOST_LAYERS // 2):

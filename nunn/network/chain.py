@@ -12,6 +12,7 @@ from nunn.formulas.activations import Softmax
 from nunn.network.activate import Activate
 from nunn.network.algebra import Array, Matrix
 from nunn.network.dense import Dense
+from nunn.network.embedding import Embedding
 from nunn.network.softmax import SoftmaxStage
 from nunn.network.stage import Parameter, Stage
 
@@ -57,6 +58,11 @@ class Chain:
         """The number of inputs, then each layer's size."""
         return self.inputs, *(stage.size for stage in self.stages if isinstance(stage, Dense))
 
+    @property
+    def embedding(self) -> Embedding | None:
+        """Its first stage, if that is one."""
+        return self.stages[0] if isinstance(self.stages[0], Embedding) else None
+
     @cached_property
     def weight_count(self) -> int:
         """The number of weights, without the biases."""
@@ -86,6 +92,10 @@ class Chain:
     def split(self, row: Array) -> Weights:
         """Views of the parameters in a row: for a dense chain, each layer's (W, b)."""
         return [tuple(place.view(row) for place in places) for places in self.places if places]
+
+    def split_layers(self, row: Array) -> Weights:
+        """`split`, without the parameters of `embedding`."""
+        return self.split(row)[1:] if self.embedding else self.split(row)
 
     def links(self, matrix_at: Callable[[ParameterPlace], Matrix]) -> list[Link]:
         """Each stage, with the matrix that `matrix_at` gives for each of its parameters."""

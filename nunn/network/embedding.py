@@ -48,9 +48,7 @@ class Embedding(Stage):
     levels: tuple[Count, ...] = ()  # a level's number runs from 0 to below this count
     rank_size: int = Field(default=4, ge=0, le=MOST_VALUES)  # with 0, the ranks are not read
     level_size: int = Field(default=8, ge=1, le=MOST_VALUES)
-    gate_gain: float = Field(
-        default=1.0, ge=1e-3, le=1e3
-    )  # a gate is this many times its parameter
+    gate_gain: float = Field(default=1.0, ge=1e-3, le=1e3)  # a gate over its parameter
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -13,7 +13,6 @@ from nunn.formulas.activations import Sigmoid
 from nunn.formulas.losses import CrossEntropy
 from nunn.models.model import Model
 from nunn.network.algebra import HOST
-from nunn.network.embedding import Embedding
 from nunn.network.scaling import TO_STANDARD, Scaling
 from nunn.settings import checks_keywords, require_type
 from nunn.training.history import History
@@ -189,7 +188,7 @@ def diagnose(model: Model, history: History, x: Any, y: Any) -> Diagnosis:
         yardstick = _cost_of_knowing_nothing(model, standard_y)
         struggling = not model.cost(x, y) < 0.5 * yardstick
         # Ranks and levels' numbers are meant to be large.
-        is_embedded = isinstance(model.definition.topology[0], Embedding)
+        is_embedded = model.definition.chain.embedding is not None
         problems = [] if is_embedded else list(_input_problems(standard_x))
         problems += _unit_problems(model, x, struggling)
         if struggling:

@@ -29,6 +29,11 @@ def from_mean_term(mean: Array, *, geometric: bool) -> Array:
     return HOST.map(FROM_LOGARITHM, mean)[0] if geometric else mean
 
 
+def by_target(targets: list[int], outputs: Array) -> dict[int, Array]:
+    """Each target's part of a blend's outputs, which lie along the second axis."""
+    return dict(zip(targets, np.hsplit(outputs, len(targets)), strict=True))
+
+
 class ExportedBlend(NamedTuple):
     """The sum of each network's result times its share, and then `from_mean` if there is one."""
 
@@ -75,13 +80,6 @@ class Blend:
         shares = [weight / sum(self.weights) for weight in self.weights]
         from_mean = FROM_LOGARITHM if self.geometric else None
         return ExportedBlend(self.targets, networks, shares, from_mean)
-
-    def columns_of(self, target: int) -> slice:
-        """Which of the outputs are a target's."""
-        if len(self.targets) == 1:
-            return slice(None)
-        place = self.targets.index(target)
-        return slice(place, place + 1)
 
     def _mean(self, arrays: Iterable[Array]) -> Array:
         total = sum(weight * array for weight, array in zip(self.weights, arrays, strict=True))

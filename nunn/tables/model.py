@@ -16,10 +16,9 @@ from nunn.models.matrix import MlpMatrixNN
 from nunn.models.outcome import Outcome
 from nunn.models.saved_network import from_document, to_document
 from nunn.models.snapshot import Document
-from nunn.network.embedding import Embedding
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import Settings, checks_keywords
-from nunn.tables.blend import Blend
+from nunn.tables.blend import Blend, by_target
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features, blocks, map_blocks
@@ -176,10 +175,11 @@ class TableModel:
         """From the body of a model file."""
         saved = _Saved(**document)
         schema = saved.table_schema
-        if [len(each.weights) for each in saved.all_blends()] != list(map(len, saved.networks)):
+        saved_blends = saved.all_blends()
+        if [len(each.weights) for each in saved_blends] != list(map(len, saved.networks)):
             raise ModelFileError("its blends do not match its networks")
         blends = []
-        for each, documents in zip(saved.all_blends(), saved.networks, strict=True):
+        for each, documents in zip(saved_blends, saved.networks, strict=True):
             networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
             blends.append(Blend(networks=networks, **dict(each)))
         _refuse_mismatch(schema, blends)
@@ -219,8 +219,7 @@ class TableModel:
         by_blend = map(np.concatenate, zip(*by_block, strict=True))
         outputs = {}
         for blend, mean in zip(self.blends, by_blend, strict=True):
-            for number in blend.targets:
-                own = mean[:, blend.columns_of(number)]
+            for number, own in by_target(blend.targets, mean).items():
                 outputs[number] = self.targets[number].outputs(own, features)
         return [outputs[number] for number in sorted(outputs)]
 
@@ -228,12 +227,10 @@ class TableModel:
         x = features[:]
         slopes = {}
         for blend in self.blends:
-            mean = blend.outputs(x)
+            means = by_target(blend.targets, blend.outputs(x))
             by_column = features.encoder.by_column(blend.jacobian(x), features.values)
-            for number in blend.targets:
-                own = blend.columns_of(number)
-                target = self.targets[number]
-                slopes[number] = target.slopes(by_column[:, own], mean[:, own], features)
+            for number, own in by_target(blend.targets, by_column).items():
+                slopes[number] = self.targets[number].slopes(own, means[number], features)
         return np.concatenate([slopes[number] for number in sorted(slopes)], axis=1)
 
 
@@ -255,6 +252,6 @@ def _refuse_mismatch(schema: Schema, blends: list[Blend]) -> None:
 
 def _reads(net: MlpMatrixNN, encoder: Encoder) -> bool:
     """Whether a network takes the features as an encoder gives them."""
-    first = net.definition.topology[0]
-    lookups = (first.ramps, first.levels) if isinstance(first, Embedding) else ((), ())
+    embedding = net.definition.chain.embedding
+    lookups = (embedding.ramps, embedding.levels) if embedding else ((), ())
     return net.inputs == encoder.width and lookups == (encoder.ramps, encoder.levels)

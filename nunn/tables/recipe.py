@@ -82,9 +82,8 @@ class TableRecipe(Recipe, CellOptions):
         layers = [*hidden, Layer(outputs, "softmax" if classes else "linear")]
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
-        if not classes and isinstance(
-            last := definition.layers[-1].activation, Relu | Sigmoid | Softmax
-        ):
+        last = definition.layers[-1].activation
+        if not classes and isinstance(last, Relu | Sigmoid | Softmax):
             raise ConfigError(
                 f"layers: {last.name} is never negative, but a value is learned as its distance "
                 "from the mean: end with a linear layer"

@@ -18,6 +18,7 @@ from nunn.runs.recipe import hold_out
 from nunn.runs.rounds import train_round
 from nunn.runs.run import Run, Scored, Supervision, Trainer, refuse_oversized
 from nunn.settings import passes_keywords
+from nunn.tables.blend import by_target
 from nunn.tables.contest import Contest
 from nunn.tables.features import Features
 from nunn.tables.inference import Told, infer
@@ -176,13 +177,13 @@ class TableRun(Run[TableModel]):
         """For each of its targets, the outputs for rows that were held out, and their values."""
         is_known = contest.folds.is_known
         features = self._examples.features.take(is_known)
-        means = np.hsplit(contest.held_out_outputs(), len(contest.targets))
+        means = by_target(contest.targets, contest.held_out_outputs())
         return {
             number: (
                 self.model.targets[number].outputs(mean, features),
                 self._examples.targets[is_known, number],
             )
-            for number, mean in zip(contest.targets, means, strict=True)
+            for number, mean in means.items()
         }
 
     def describe_blends(self) -> list[str]:
