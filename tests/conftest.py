@@ -1,4 +1,5 @@
 import copy
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,9 @@ from support import PATHS, need_backend, write_images
 from nunn.cli import main
 from nunn.images.folders import SAMPLE
 from nunn.plugins.registry import registry
+
+# The workers, which start after this, share the cores. Threads of BLAS would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",

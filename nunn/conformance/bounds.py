@@ -45,8 +45,17 @@ def exact(values: Any) -> Bounded:
 
 def _distance(a: Array, b: Array) -> Array:
     """|a − b|, where NaN equals NaN and is infinitely far from all else."""
+    distance = np.abs(a - b)
+    if not (is_nan := np.isnan(distance)).any():
+        return np.asarray(distance)
     same = (a == b) | (np.isnan(a) & np.isnan(b))
-    return np.where(same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+    return np.where(same, 0, np.where(is_nan, np.inf, distance))
+
+
+def _ends(operand: Bounded) -> list[Array]:
+    """Of its range. An exact one has only one."""
+    value, error = operand
+    return [value - error, value + error] if error.any() else [value]
 
 
 class Arithmetic:
@@ -60,7 +69,8 @@ class Arithmetic:
         self.flushed = 4 * float(info.smallest_normal)  # results this small may become zero
 
     def _overflowed(self, value: Array) -> Array:
-        return np.where(np.abs(value) > self.largest, value * np.inf, value)
+        is_too_large = np.abs(value) > self.largest
+        return np.where(is_too_large, value * np.inf, value) if is_too_large.any() else value
 
     @np.errstate(all="ignore")
     def operate(self, name: str, *operands: Bounded) -> Bounded:
@@ -77,7 +87,7 @@ class Arithmetic:
         ulps = _ULPS.get(name, FUNCTION_ULPS) * self.eps
         value = self._overflowed(function(*(operand.value for operand in operands)))
         error = np.zeros_like(value)
-        for corner in product(*([v - e, v + e] for v, e in operands)):
+        for corner in product(*map(_ends, operands)):
             error = np.maximum(error, _distance(self._overflowed(function(*corner)), value))
         size = np.where(np.isfinite(value), np.abs(value) + error, 0)
         error += np.where(np.isfinite(value), ulps * size + self.flushed, 0) if ulps else 0
