@@ -16,14 +16,17 @@ from nunn.plugins.selection import BackendChoice
 from nunn.runs.recipe import LayerChoice
 from nunn.settings import checks_keywords
 from nunn.tables.cells import Cells
+from nunn.tables.material import Given, Material
 from nunn.tables.model import TableModel
 from nunn.tables.portfolio import QUICK
 from nunn.tables.recipe import TableRecipe
+from nunn.tables.record import Record
+from nunn.tables.relating import read_groups
 from nunn.tables.run import TableRun
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.frames import is_frame
 from nunn.tables.sources.objects import as_table
-from nunn.tables.sources.values import cells_of_values
+from nunn.tables.sources.values import cells_of_values, is_single
 from nunn.tables.table import Table
 
 with needs_extra("estimators"):
@@ -38,15 +41,22 @@ __all__ = ["NunnClassifier", "NunnRegressor", "from_sklearn"]
 RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
 
 
+def _name(key: Any, table: Table) -> str:
+    """A number that is no column's name is a column's place."""
+    names = dict(enumerate(table.columns))
+    return str(key) if str(key) in table.columns else names.get(key, str(key))
+
+
 def _by_name(kinds: Any, table: Table) -> Any:
-    """In `columns`, a number that is no column's name is a column's place."""
     if not isinstance(kinds, dict):
         return {} if kinds is None else kinds
-    names = dict(enumerate(table.columns))
-    return {
-        str(key) if str(key) in table.columns else names.get(key, str(key)): kind
-        for key, kind in kinds.items()
-    }
+    return {_name(key, table): kind for key, kind in kinds.items()}
+
+
+def _group_numbers(groups: Any, rows: int) -> Array:
+    if is_single(groups) or len(groups) != rows:
+        raise DataError(f"groups needs a label for each of the {rows:,} rows, not {groups!r:.60}")
+    return read_groups(as_table({"groups": groups}), "groups")
 
 
 def _target_columns(y: Array, inputs: Table) -> dict[str, Cells]:
@@ -74,6 +84,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         effort: int | None = None,
         folds: int = 5,
         columns: Any = None,
+        time: Any = None,
         gaps: Any = None,
         decimal: str | None = None,
         backend: Any = None,
@@ -90,6 +101,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.effort = effort
         self.folds = folds
         self.columns = columns
+        self.time = time
         self.gaps = gaps
         self.decimal = decimal
         self.backend = backend
@@ -137,10 +149,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             n_jobs=self.n_jobs or 1,
             task=task,
             columns=_by_name(self.columns, table),
+            time=None if self.time is None else _name(self.time, table),
         )
 
     def _fit(
-        self, x: Any, y: Array, sample_weight: Any, classes: list[Any] | None, *, partial: bool
+        self,
+        x: Any,
+        y: Array,
+        sample_weight: Any,
+        classes: list[Any] | None,
+        *,
+        partial: bool,
+        groups: Any = None,
     ) -> Self:
         """`y` is [rows, targets]. A partial fit is one epoch of every network, on all the rows."""
         is_fresh = not (partial and hasattr(self, "model_"))
@@ -151,12 +171,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         table = replace(inputs, columns=inputs.columns | targets)
         if is_fresh:
             recipe = self._recipe(inputs, "classification" if classes else "regression")
-            given: dict[str, Any] = {
-                "classes": classes,
-                "is_sample": partial,
-                "keep_constants": True,
-            }
-            run = TableRun(table, list(targets), recipe, weights, **given)
+            told = {"classes": classes, "is_sample": partial, "keep_constants": True}
+            numbers = None if groups is None else _group_numbers(groups, len(y))
+            given = Given(weights, groups=numbers, told=told)
+            run = TableRun(Material(table, list(targets), recipe, given))
             if partial:
                 run.start_untrained()
             else:
@@ -171,11 +189,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model = self.model_
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
         for target, values in zip(model.targets, actual.T, strict=True):
-            if target.log and (values <= 0).any():
-                raise DataError(
-                    f"{table.cell(target.name, int((values <= 0).argmax()))}, but fit saw only "
-                    "positive values and learned their logarithm: fit again on all the rows"
-                )
+            target.refuse_unlearnable(table, values)
+        model.record = Record()  # its scores and errors are those of other weights
         for blend in model.blends:
             is_known = np.asarray(~np.isnan(actual[:, blend.targets]).any(axis=1))
             if is_known.any():
@@ -220,6 +235,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         folds: int = 5,
         class_weight: Any = None,
         columns: Any = None,
+        time: Any = None,
         gaps: Any = None,
         decimal: str | None = None,
         backend: Any = None,
@@ -237,6 +253,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
             effort=effort,
             folds=folds,
             columns=columns,
+            time=time,
             gaps=gaps,
             decimal=decimal,
             backend=backend,
@@ -246,9 +263,9 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.class_weight = class_weight
 
     @checks_keywords
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train from the start."""
-        return self._fit_labels(X, y, sample_weight, None, partial=False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train from the start. Rows with the same label in `groups` stay in one fold."""
+        return self._fit_labels(X, y, sample_weight, None, partial=False, groups=groups)
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -267,7 +284,14 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         )
 
     def _fit_labels(
-        self, x: Any, y: Any, weights: Any, classes: Array | None, *, partial: bool
+        self,
+        x: Any,
+        y: Any,
+        weights: Any,
+        classes: Array | None,
+        *,
+        partial: bool,
+        groups: Any = None,
     ) -> Self:
         self._require(y)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
@@ -280,7 +304,7 @@ class NunnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if self.class_weight is not None:
             by_row = 1 if weights is None else row_weights(np.asarray(weights), len(y))
             weights = by_row * compute_sample_weight(self.class_weight, y)
-        self._fit(x, y[:, None], weights, classes.tolist(), partial=partial)
+        self._fit(x, y[:, None], weights, classes.tolist(), partial=partial, groups=groups)
         self.classes_ = classes
         return self
 
@@ -298,9 +322,9 @@ class NunnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     """A blend of networks. `model_` is the `TableModel`, to save or export."""
 
     @checks_keywords
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train from the start."""
-        return self._fit(X, self._values(y), sample_weight, None, partial=False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train from the start. Rows with the same label in `groups` stay in one fold."""
+        return self._fit(X, self._values(y), sample_weight, None, partial=False, groups=groups)
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -15,9 +15,14 @@ import pytest
 
 import nunn
 from nunn.tables.kinds import decide_input
+from nunn.tables.material import Given, Material
+from nunn.tables.recipe import TableRecipe
+from nunn.tables.run import TableRun
+from nunn.tables.sources.objects import as_table
 from nunn.tables.writing.reader import CellReader
 
 ROOT = Path(__file__).parent.parent
+HOSTILE = "<img src=x onerror=a>"
 PATHS = {
     "numpy": "default program",
     "c": "native epoch",
@@ -133,6 +138,12 @@ def write_table(name, columns, separator=","):
 def quick_model(data, target="y", **settings):
     """For a test of what is read, not of what is learned."""
     return nunn.fit_table(data, target, **{"epochs": 2, "folds": 1, "n_jobs": 1, **settings})
+
+
+def table_run(data, targets, validation=None, **settings):
+    """Untrained, for a test that looks at its networks or its splits."""
+    given = Given(validation=validation)
+    return TableRun(Material(as_table(data), targets, TableRecipe(**settings), given))
 
 
 def messy_table(rows=240, seed=0):

@@ -1,10 +1,11 @@
 """The settings of `nunn train`, from a TOML file and from flags."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import field_validator
 
 from nunn.cli.terminal import note
 from nunn.errors import ConfigError, MissingFileError
@@ -12,11 +13,14 @@ from nunn.files import reading
 from nunn.images.folders import idx_files
 from nunn.images.mnist import fetch_mnist
 from nunn.images.run import ImageRecipe
+from nunn.runs.recipe import Recipe
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.sources.files import FileOptions, parquet_files
 
 MNIST = "mnist"
-TABLE_KEYS = {"target", "task", "columns", "effort", "folds", "n_jobs", *FileOptions.model_fields}
+TABLE_KEYS = {"target", *TableRecipe.model_fields, *FileOptions.model_fields} - {
+    *Recipe.model_fields
+}
 
 
 class TrainConfig(TableRecipe, ImageRecipe, FileOptions):
@@ -24,13 +28,16 @@ class TrainConfig(TableRecipe, ImageRecipe, FileOptions):
 
     data: str
     out: str = "model.json"
-    validation: float | None = Field(default=None, ge=0, lt=1)
+    validation: float | str | None = None
+    from_model: str | None = None
     target: str | list[str] | None = None
 
-    def refuse(self, keys: set[str], kind: str) -> None:
-        """A key that would do nothing is a mistake."""
-        if useless := sorted(keys & self.model_fields_set):
-            raise ConfigError(f"'{useless[0]}' does not apply to {kind}: leave it out")
+    @field_validator("validation")
+    @classmethod
+    def _check_share(cls, validation: float | str | None) -> float | str | None:
+        if isinstance(validation, float) and not 0 <= validation < 1:
+            raise ValueError(f"give a share from 0 to below 1, or a file, not {validation:g}")
+        return validation
 
 
 def locate(data: str) -> Path:
@@ -65,7 +72,7 @@ def _read_toml(source: str) -> dict[str, Any]:
             values = tomllib.loads(stream.read().decode("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
             raise ConfigError(f"{source} is not valid TOML in UTF-8: {error}") from None
-    for key in ("data", "out"):
+    for key in ("data", "out", "validation", "from_model"):
         if isinstance(values.get(key), str):
             path = Path(source).parent / Path(values[key]).expanduser()
             values[key] = MNIST if values[key] == MNIST and not path.exists() else str(path)
@@ -81,6 +88,11 @@ def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
         kinds = dict(column.rpartition("=")[::2] for column in columns)
         earlier = values.get("columns")
         given["columns"] = earlier | kinds if isinstance(earlier, dict) else kinds
+    if weights := given.get("class_weight"):
+        pairs = (weight.rpartition("=")[::2] for weight in weights)
+        given["class_weight"] = dict(pairs) if all("=" in w for w in weights) else " ".join(weights)
+    with suppress(KeyError, ValueError):
+        given["validation"] = float(given["validation"])
     values |= given
     if isinstance(values.get("augment"), bool):
         values["augment"] = {} if values["augment"] else None

@@ -18,8 +18,8 @@ def demo(backend: str | None) -> None:
     note(f"Training on {count:,} digits from MNIST (LeCun, Cortes and Burges)")
     run.train(Supervision(progress=None))
     [history] = run.histories
-    [outcome] = run.scored(for_report=True).outcomes
-    scores = outcome.scores()
+    [review] = run.reviews()
+    scores = review.scored[0].outcome.scores
     epochs = len(history.loss)
     seconds = sum(history.seconds)
     say(f"network   {'-'.join(map(str, model.sizes))}")

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from nunn import __version__
-from nunn.cli import check, demo, digits, listing, model_files, scoring, topo, train
+from nunn.cli import check, demo, digits, listing, model_files, predict, scoring, topo, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
 from nunn.tables.remedies import speaking
@@ -19,7 +19,8 @@ from nunn.tables.remedies import speaking
         demo.demo,
         train.train,
         scoring.evaluate,
-        scoring.predict,
+        scoring.explain,
+        predict.predict,
         listing.backends,
         listing.plugins,
         check.check,

@@ -12,6 +12,7 @@ from nunn.formats.loading import load
 from nunn.images.model import ImageModel
 from nunn.models.model import Model
 from nunn.models.saved_network import describe
+from nunn.reports.score_text import in_a_line
 from nunn.tables.model import TableModel
 
 Facts = list[tuple[str, object]]
@@ -81,6 +82,9 @@ def inspect(model_file: str) -> None:
     facts += _training_facts(nets[0], model.notes.get("training"))
     say(columns(facts))
     if is_table:
+        measured = [*model.record.held_out.items(), *model.record.latest.items()]
+        if lines := [f"{name}, on {own.rows}: {in_a_line(own.scores)}" for name, own in measured]:
+            say("\n".join(["", *lines]))
         scaling = {
             column.name: f"centre {column.center:.6g}, scale {column.scale:.6g}"
             for column in model.columns

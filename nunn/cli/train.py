@@ -19,40 +19,74 @@ from nunn.cli.config import (
 )
 from nunn.cli.outputs import check_output
 from nunn.cli.terminal import backend_option, columns, file_options, note, port_option, say
+from nunn.cli.train_report import say_reviews, write_report
 from nunn.errors import ConfigError, ModelFileError
-from nunn.files import check_writable, replacing
+from nunn.files import check_writable
 from nunn.formats.loading import load
+from nunn.images.model import ImageModel
 from nunn.images.run import ImageRun
-from nunn.pages.live import LiveView
-from nunn.pages.report import report_page
+from nunn.pages.run_view import RunView
 from nunn.runs.checkpoints import Checkpoints
 from nunn.runs.member import Member
-from nunn.runs.run import Run, Supervision
+from nunn.runs.run import ModelType, Run, Supervision
+from nunn.tables.material import Given, Material
+from nunn.tables.model import TableModel
 from nunn.tables.portfolio import MOST_EFFORT
 from nunn.tables.remedies import speaking
 from nunn.tables.run import TableRun
 from nunn.tables.sources.files import read_whole
+from nunn.tables.sources.layout import Expected
 from nunn.training.history import History
 
 
-def _new_run(config: TrainConfig, data: Path) -> Run[Any]:
-    if holds_images(data):
-        config.refuse(TABLE_KEYS, "images")
-        return ImageRun(data, config, config.validation)
+def _saved_model(config: TrainConfig, kind: type[ModelType], data: str) -> ModelType | None:
+    """The one to go on from, if there is one."""
+    if config.from_model is None:
+        return None
+    model = load(config.from_model, config.backend)
+    if not isinstance(model, kind):
+        raise ConfigError(
+            f"{config.from_model} was not trained on {data}: give data of its own kind, or train "
+            "a new model"
+        )
+    return model
+
+
+def _image_run(config: TrainConfig, data: Path, validation: float | Path | None) -> ImageRun:
+    config.refuse(TABLE_KEYS, "images")
+    return ImageRun(data, config, validation, _saved_model(config, ImageModel, "images"))
+
+
+def _table_run(config: TrainConfig, data: Path, validation: float | Path | None) -> TableRun:
     config.refuse({"augment"}, "a table")
-    table = read_whole(data, config)
-    if not config.target:
+    start = _saved_model(config, TableModel, "a table")
+    table = read_whole(data, config, start.schema.expected() if start else None)
+    targets = [config.target] if isinstance(config.target, str) else config.target
+    if not (targets := targets or [each.name for each in (start.targets if start else [])]):
         raise ConfigError(
             "name the column to predict with --target. Choose from: "
             f"{', '.join(table.columns):.400}"
         )
-    targets = [config.target] if isinstance(config.target, str) else config.target
-    run = TableRun(table, targets, config, validation=config.validation)
+    expected = Expected(targets, table.has_names)
+    held_out = (
+        read_whole(validation, config, expected) if isinstance(validation, Path) else validation
+    )
+    run = TableRun(Material(table, targets, config, Given(validation=held_out, start=start)))
     note(columns([("column", "read as"), *run.model.describe()]) + "\n")
     return run
 
 
-def _note_epoch(_: object, history: History) -> None:
+def _check_outputs(config: TrainConfig, inputs: list[Path], outputs: list[Path]) -> None:
+    """A model may replace the one that it goes on from, but only if `out` says so."""
+    taken = list(inputs)
+    for file in outputs:
+        is_asked_for = file == outputs[0] and "out" in config.model_fields_set
+        start = [Path(config.from_model)] if config.from_model and not is_asked_for else []
+        check_output(file, *taken, *start)
+        taken.append(file)
+
+
+def _note_epoch(_: Member, history: History) -> None:
     line = f"epoch {len(history.loss):3d}  loss {history.loss[-1]:.4f}"
     if history.validation_loss:
         line += f"  validation {history.validation_loss[-1]:.4f}"
@@ -65,18 +99,16 @@ def _note_network(member: Member, history: History) -> None:
         note(f"network {member.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
 
 
-def _train(run: Run[Any], checkpoints: Checkpoints, port: int | None) -> None:
-    """With a `port`, a page shows the first network as it trains."""
+def _train(run: Run[Any], checkpoints: Checkpoints, data: str, port: int | None) -> None:
+    """With a `port`, a page shows the networks as they train."""
     if isinstance(run, TableRun):
         supervision = Supervision(checkpoints, on_finish=_note_network, progress=None)
     else:
         supervision = Supervision(checkpoints, watchers=[_note_epoch], progress=None)
     with ExitStack() as stack:
         if port is not None:
-            view = LiveView(
-                run.members[0].training().x, port=port, open_browser=sys.stderr.isatty()
-            )
-            supervision.watchers = [*supervision.watchers, stack.enter_context(view)]
+            view = RunView(run, data, port=port, open_browser=sys.stderr.isatty())
+            supervision.watchers = [*supervision.watchers, stack.enter_context(view).after_epoch]
             note(f"Watch at {view.url}")
         run.train(supervision)
 
@@ -125,9 +157,19 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
 @click.option("--batch-size", type=click.IntRange(1), help="Rows in each update.")
 @click.option("--optimizer", metavar="NAME", help="As in adam, or sgd:learning_rate=0.1.")
 @click.option("--loss", metavar="NAME", help="As in mse, or huber:delta=2.")
+@click.option("--group", metavar="COLUMN", help="Rows that share it stay together in every split.")
+@click.option("--time", metavar="COLUMN", help="Split by it, and score on the latest rows.")
+@click.option("--validation", metavar="SHARE|FILE", help="Rows to hold out, and to score on.")
 @click.option(
-    "--validation", type=click.FloatRange(0, 1, max_open=True), help="The share of rows held out."
+    "--folds", type=click.IntRange(1), help="How many parts a table is cut into.  [default: 5]"
 )
+@click.option(
+    "--class-weight",
+    metavar="balanced|LABEL=WEIGHT",
+    multiple=True,
+    help="Make classes count more.",
+)
+@click.option("--from", "from_model", metavar="MODEL", help="Go on training this saved model.")
 @click.option(
     "--patience", type=click.IntRange(1), help="Stop this many epochs after the best one."
 )
@@ -160,15 +202,18 @@ def train(
     out = Path(config.out)
     check_writable(out)
     data = locate(config.data)
-    taken = [Path(source), *data_files(data)]
-    for file in filter(None, [out, report, csv]):
-        check_output(file, *taken)
-        taken.append(file)
+    validation = (
+        locate(config.validation) if isinstance(config.validation, str) else config.validation
+    )
+    inputs = [Path(source), *data_files(data)]
+    if isinstance(validation, Path):
+        inputs += data_files(validation)
+    _check_outputs(config, inputs, list(filter(None, [out, report, csv])))
 
     started = time.monotonic()
     if is_config(source):
         click.get_current_context().with_resource(speaking("config"))
-    run = _new_run(config, data)
+    run: Run[Any] = (_image_run if holds_images(data) else _table_run)(config, data, validation)
     for remark in run.remarks:
         note(remark)
     settings = config.model_dump(mode="json", exclude={"data", "out", "backend", "n_jobs"})
@@ -178,26 +223,21 @@ def train(
     backend = run.members[0].net.backend
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
     try:
-        _train(run, checkpoints, port if watch else None)
+        _train(run, checkpoints, Path(config.data).name, port if watch else None)
         _save(run, config)
     except KeyboardInterrupt:
         _save_interrupted(run, out)
         raise
     checkpoints.remove()
 
-    say(f"Saved {out} after {time.monotonic() - started:.1f} s. Reloaded, it predicts the same.")
+    seconds = time.monotonic() - started
+    say(f"Saved {out} after {seconds:.1f} s. Reloaded, it predicts the same.")
     if isinstance(run, TableRun):
         for line in run.describe_blends():
             say(f"Blended {line}.")
-    rows, outcomes = run.scored(for_report=report is not None)
-    for outcome in outcomes:
-        say(f"{outcome.name}, on {rows}: {outcome.summary()}.")
-    history = run.histories[0]
-    diagnosis = run.diagnosis()
-    say(str(diagnosis))
+    reviews = run.reviews()
+    say_reviews(reviews)
     if csv:
-        history.save_csv(csv)
+        reviews[0].history.save_csv(csv)
     if report:
-        html = report_page(out.name, run.model, history, diagnosis, outcomes, rows)
-        with replacing(report) as stream:
-            stream.write(html.encode(errors="replace"))
+        write_report(report, run, reviews, (out.name, Path(config.data).name), seconds)

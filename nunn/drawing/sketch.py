@@ -1,5 +1,6 @@
 """The part of a network that is worth drawing."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from nunn.network.network import Network
 
 MOST_NEURONS, KEPT_AT_EACH_END = 16, 5
 MOST_LAYERS = 9
+LONGEST_INPUT, LONGEST_OUTPUT = 24, 44  # of a label
 GREEN, NEUTRAL, PINK = (20, 150, 90), (214, 214, 220), (226, 50, 140)
 
 
@@ -47,10 +49,20 @@ def _ends(count: int, most: int, kept: int) -> list[int]:
     return list(range(count)) if count <= most else [*range(kept), *range(count - kept, count)]
 
 
-def short(text: object, length: int = 24) -> str:
-    """A user's text on one short line."""
+def short(text: object, length: int = LONGEST_INPUT) -> str:
+    """A user's text on one short line. Names that start alike tend to differ at their ends."""
     line = "".join(c if c.isprintable() else " " for c in str(text))
-    return line if len(line) <= length else line[: length - 1] + "…"
+    if len(line) <= length:
+        return line
+    start = length // 2
+    return f"{line[:start]}…{line[start + 1 - length :]}"
+
+
+def told_apart(texts: Sequence[object], length: int) -> list[str]:
+    """Each one short, and with its number if another would look the same."""
+    lines = [short(text, length) for text in texts]
+    counts = Counter(lines)
+    return [line if counts[line] == 1 else f"{line} #{k}" for k, line in enumerate(lines, 1)]
 
 
 def _embedded_labels(embedding: Embedding, labels: Sequence[Any]) -> list[Any]:
@@ -86,6 +98,10 @@ def sketch(
                 part = matrix[np.ix_(shown, before.shown)]
             strengths = part / (np.abs(part).max() or 1)
         names = labels.get(depth) or []
-        texts = [short(names[k]) if len(names) == size else "" for k in shown]
+        texts = [""] * len(shown)
+        if len(names) == size:
+            texts = told_apart(
+                [names[k] for k in shown], LONGEST_OUTPUT if depth else LONGEST_INPUT
+            )
         layers.append(DrawnLayer(depth, size, titles[depth], shown, texts, strengths))
     return layers

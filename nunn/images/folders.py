@@ -57,6 +57,11 @@ def _find(folder: Path, split: Split, role: str) -> Path:
     return found[0]
 
 
+def has_test_pair(folder: Path) -> bool:
+    """Whether any of its files says that it is for testing."""
+    return bool(_named(_SPLITS["test"], idx_files(folder)))
+
+
 def read_pixels(path: Path, split: Split = "test") -> Array:
     """The images in an IDX file, or in one split of a folder."""
     file = _find(path, split, "images") if path.is_dir() else path

@@ -72,8 +72,8 @@ def from_noted_shape(snapshot: Snapshot) -> Snapshot:
     return replace(snapshot, kind="ImageModel", options=snapshot.options | {"image_shape": shape})
 
 
-def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> Outcome:
-    """Classify images of bytes. A plain network takes any with the right number of pixels."""
+def check_shape(model: Model, pixels: Array) -> None:
+    """A plain network takes any images with the right number of pixels."""
     shape = pixels.shape[1:]
     trained_on = model.image_shape if isinstance(model, ImageModel) else ()
     is_reshaped = len(trained_on) == len(shape) and trained_on != shape
@@ -82,6 +82,11 @@ def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> O
             f"the images have the shape {list(shape)}, but the model takes "
             f"{list(trained_on) or model.inputs}: use images like those that it was trained on"
         )
+
+
+def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> Outcome:
+    """Classify images of bytes."""
+    check_shape(model, pixels)
     outputs = model.predict(Pixels(pixels, model.dtype))
     actual = None
     if labels is not None:

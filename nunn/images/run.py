@@ -6,21 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.errors import DataError, MissingFileError
+from nunn.backend import Array
+from nunn.errors import DataError, NunnError
+from nunn.examples.labels import class_numbers
 from nunn.images.augment import Augmented, Distortion
-from nunn.images.folders import read_images
-from nunn.images.model import ImageModel, image_outcome
+from nunn.images.folders import Images, has_test_pair, read_images
+from nunn.images.model import ImageModel, check_shape, image_outcome
 from nunn.images.pixels import Pixels
 from nunn.limits import MAX_CATEGORIES
 from nunn.models.layers import Layer
-from nunn.runs.member import FitArguments, Member, Split
-from nunn.runs.recipe import Recipe, hold_out
-from nunn.runs.run import Run, Scored, Trainer, refuse_oversized
+from nunn.runs.member import FitArguments, Labels, Member, Split
+from nunn.runs.recipe import FIXED_KEYS, Recipe
+from nunn.runs.review import Review, Scored, review
+from nunn.runs.run import Run, Trainer, refuse_oversized
+from nunn.runs.splits import Relations, numbered
 from nunn.training.history import History
 
 OPTIMIZER = {"name": "adamw", "learning_rate": 3e-3, "weight_decay": 0.05}
 LEAST_STEPS, MOST_EPOCHS_FOR_THEM = 1000, 100
-SHARE_FOR_PATIENCE = 0.1
+GOING_ON_PEAK = 0.3
+USUAL_VALIDATION = 0.1  # the share to hold out, where some images are needed
 
 
 class Defaults(NamedTuple):
@@ -58,24 +63,90 @@ class ImageRecipe(Recipe):
         )
 
 
-class ImageRun(Run[ImageModel]):
-    """One network. `validation` is the share of the images to hold out."""
+class _Exam(NamedTuple):
+    """Images to score the model on."""
 
-    def __init__(self, folder: Path, recipe: ImageRecipe, validation: float | None = None) -> None:
+    name: str
+    images: Images
+    numbers: Array  # in their file
+
+    @classmethod
+    def of_all(cls, name: str, images: Images) -> "_Exam":
+        return cls(name, images, np.arange(len(images.labels)))
+
+    def scored(self, model: ImageModel) -> Scored:
+        outcome = image_outcome(model, *self.images)
+        return Scored(self.name, outcome, lambda place: f"image {self.numbers[place]}")
+
+
+class ImageRun(Run[ImageModel]):
+    """One network. The folder's test pair is only scored, once training has ended."""
+
+    def __init__(
+        self,
+        folder: Path,
+        recipe: ImageRecipe,
+        validation: float | Path | None = None,
+        start: ImageModel | None = None,
+    ) -> None:
+        """`validation` is a share of the images, or another folder. `start` is to go on from."""
         super().__init__()
         self.folder = folder
         self.recipe = recipe
         self.images = read_images(folder, "train")
-        self.model = self._new_model()
-        self.held_out = None
-        if validation is None and recipe.patience:
-            validation = SHARE_FOR_PATIENCE
-        if validation:
-            parts = hold_out(len(self.images.labels), validation, recipe.seed)
-            self.images, self.held_out = map(self.images.take, parts)
+        self.model = self._copy_of(start) if start else self._new_model()
+        self._start_bytes = start.network().parameters.tobytes() if start else b""
+        self._check(self.images)
+        recipe.check_class_weight(self.model.classes or ())
+        self._test = self._read_test_pair()
+        if validation is None and (recipe.patience or not self._test):
+            validation = USUAL_VALIDATION
+        self._held_out = self._set_aside(validation) if validation else None
+
         arguments = recipe.fit_arguments(len(self.images.labels))
-        held_out = self._validation if self.held_out else None
-        self.members = [Member("1", self.model, arguments, self._training, held_out)]
+        if start:
+            arguments = arguments._replace(schedule=recipe.schedule_to_go_on(GOING_ON_PEAK))
+        labels = Labels("label", None, self.model.classes)
+        held_out = self._validation if self._held_out else None
+        self.members = [Member("1", labels, self.model, arguments, self._training, held_out)]
+
+    def _copy_of(self, start: ImageModel) -> ImageModel:
+        self.recipe.refuse(FIXED_KEYS, "a model that is trained already")
+        return self.recipe.copy_to_go_on(start, self.recipe.backend)
+
+    def _check(self, images: Images) -> None:
+        check_shape(self.model, images.pixels)
+        classes = self.model.classes or range(self.model.sizes[-1])
+        if unknown := sorted(set(images.labels.tolist()) - set(classes)):
+            raise DataError(
+                f"the label {unknown[0]} is none of the model's classes, {list(classes)!r:.200}: "
+                "leave out those images, or train a new model with them"
+            )
+
+    def _read_test_pair(self) -> _Exam | None:
+        if not has_test_pair(self.folder):
+            return None
+        try:
+            self._check(images := read_images(self.folder, "test"))
+        except NunnError as error:
+            self.remarks.append(f"The test pair will not be scored, since {error}")
+            return None
+        return _Exam.of_all("the test images", images)
+
+    def _set_aside(self, validation: float | Path) -> _Exam | None:
+        """Copies of an image stay on one side."""
+        if isinstance(validation, Path):
+            self._check(images := read_images(validation, "test"))
+            return _Exam.of_all("the validation images", images)
+        pixels, labels = self.images
+        checksums = np.array([zlib.crc32(image.data) for image in pixels])
+        cut = Relations(numbered(checksums)).hold_out(
+            validation, numbered(labels), self.recipe.seed
+        )
+        if not cut.held.any():
+            return None
+        self.images, held = map(self.images.take, cut)
+        return _Exam("the validation images", held, np.flatnonzero(cut.held))
 
     def _new_model(self) -> ImageModel:
         pixels, labels = self.images
@@ -95,32 +166,34 @@ class ImageRun(Run[ImageModel]):
         return model
 
     def _training(self) -> Split:
-        pixels, labels = self.images
-        if self.recipe.augment:
-            return Split(Augmented(pixels, **self.recipe.augment.model_dump()), labels)
-        return Split(Pixels(pixels, self.model.dtype), labels)
+        split = self._split(self.images)
+        if not self.recipe.augment:
+            return split
+        return split._replace(x=Augmented(self.images.pixels, **self.recipe.augment.model_dump()))
 
     def _validation(self) -> Split:
-        assert self.held_out
-        return Split(Pixels(self.held_out.pixels, self.model.dtype), self.held_out.labels)
+        assert self._held_out
+        return self._split(self._held_out.images)
+
+    def _split(self, images: Images) -> Split:
+        model = self.model
+        numbers = class_numbers(images.labels, model.classes, model.sizes[-1])
+        weights = self.recipe.row_weights(model.classes or range(model.sizes[-1]), numbers)
+        return Split(Pixels(images.pixels, model.dtype), images.labels, weights)
 
     def _train_members(self, trainer: Trainer) -> list[History]:
         self._take_up(self.members, trainer)
         return [trainer(self.members[0], progress=trainer.supervision.progress)]
 
     def fingerprint(self) -> int:
-        return zlib.crc32(self.images.pixels.data, zlib.crc32(self.images.labels.data))
+        checksum = zlib.crc32(self.images.labels.data, zlib.crc32(self._start_bytes))
+        return zlib.crc32(self.images.pixels.data, checksum)
 
-    def scored(self, *, for_report: bool) -> Scored:
-        if self.held_out:
-            return Scored("the validation images", [image_outcome(self.model, *self.held_out)])
-        if not for_report:
-            return Scored("", [])
-        try:
-            test = read_images(self.folder, "test")
-        except MissingFileError:
-            return Scored("the training images", [image_outcome(self.model, *self.images)])
-        return Scored("the test images", [image_outcome(self.model, *test)])
+    def reviews(self) -> list[Review]:
+        exams = [exam for exam in (self._held_out, self._test) if exam]
+        exams = exams or [_Exam.of_all("the training images", self.images)]
+        scored = [exam.scored(self.model) for exam in exams]
+        return [review(scored, dict(zip(self.members, self.histories, strict=True)))]
 
     def predict_some(self, model: ImageModel) -> bytes:
         return model.predict(Pixels(self.images.pixels[:256], model.dtype)).tobytes()

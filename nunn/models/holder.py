@@ -138,6 +138,15 @@ class NetworkHolder(ABC):
         with self._lock:
             return Snapshot(self._definition, self._program.read()[:1].copy()).network()
 
+    def network_if_idle(self) -> Network | None:
+        """None while another thread has its turn, as it does for the whole of a `fit`."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            return self.network()
+        finally:
+            self._lock.release()
+
     @property
     def classes(self) -> tuple[Label, ...] | None:
         """The outputs' labels, or None if they are numbered."""

@@ -1,12 +1,22 @@
 """What a model predicted for one target, beside the truth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from nunn.backend import Array
 from nunn.examples.labels import predicted_numbers
-from nunn.models.scores import as_probabilities, classification_scores, regression_scores
+from nunn.models.scores import (
+    Scores,
+    as_probabilities,
+    class_counts,
+    classification_scores,
+    log_losses,
+    regression_scores,
+)
 
 
 @dataclass(frozen=True)
@@ -32,17 +42,42 @@ class Outcome:
         labels = classes or range(max(2, outputs.shape[1]))
         return cls(name, predicted_numbers(outputs), actual, labels, as_probabilities(outputs))
 
-    def scores(self) -> dict[str, Any]:
-        """The measures that suit this kind of target."""
+    @property
+    def truth(self) -> Array:
+        """`actual`, for whatever cannot do without it."""
         assert self.actual is not None
-        if self.classes is None or self.probabilities is None:
-            return regression_scores(self.actual, self.predicted)
-        return classification_scores(self.actual, self.predicted, self.probabilities, self.classes)
+        return self.actual
 
-    def summary(self) -> str:
-        """The main scores, in words."""
-        scores = self.scores()
-        if self.classes is not None:
-            return f"accuracy {scores['accuracy']:.2%}, log loss {scores['log_loss']:.3g}"
-        fit = "" if scores["r2"] is None else f", R² {scores['r2']:.3f}"
-        return f"RMSE {scores['rmse']:.4g}, MAE {scores['mae']:.4g}{fit}"
+    @cached_property
+    def baseline(self) -> "Outcome":
+        """The best constant answer for these rows: their mean, or each class's share of them."""
+        if self.classes is None:
+            return replace(self, predicted=np.full(len(self.truth), self.truth.mean()))
+        shares = as_probabilities(class_counts(self.truth, len(self.classes))[None])
+        return replace(
+            self,
+            predicted=np.full(len(self.truth), shares.argmax()),
+            probabilities=np.broadcast_to(shares, (len(self.truth), len(self.classes))),
+        )
+
+    @cached_property
+    def scores(self) -> Scores:
+        """The measures that suit this kind of target, and under `baseline` a constant's."""
+        return self.own_scores() | {"baseline": self.baseline.own_scores()}
+
+    def own_scores(self) -> Scores:
+        """Without the baseline."""
+        if self.classes is None or self.probabilities is None:
+            return regression_scores(self.truth, self.predicted)
+        return classification_scores(self.truth, self.predicted, self.probabilities, self.classes)
+
+    def row_losses(self) -> Array:
+        """Each row's squared error, or its log loss."""
+        if self.probabilities is None:
+            return np.asarray((self.predicted - self.truth) ** 2)
+        return log_losses(self.truth, self.probabilities)
+
+    def loss(self) -> float:
+        """The RMSE, or the log loss."""
+        mean = float(self.row_losses().mean())
+        return mean if self.classes else mean**0.5

@@ -1,13 +1,16 @@
 """The ordinary measures of how good predictions are."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
 
 LEAST_PROBABILITY = 1e-15
+_YES = {"1", "1.0", "true", "yes", "y"}
+
+Scores = dict[str, Any]
 
 
 def as_probabilities(outputs: Array) -> Array:
@@ -19,22 +22,67 @@ def as_probabilities(outputs: Array) -> Array:
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))
 
 
+def class_counts(actual: Array, classes: int) -> Array:
+    """The rows of each class. A negative number is a label that is not among the classes."""
+    return np.bincount(actual[actual >= 0], minlength=classes)
+
+
 def confusion_matrix(actual: Array, predicted: Array, classes: int) -> Array:
     """Counts by [actual class, predicted class], of the rows whose actual class is one of them."""
     counts = np.bincount((actual * classes + predicted)[actual >= 0], minlength=classes**2)
     return counts.reshape(classes, classes)
 
 
+def log_losses(actual: Array, probabilities: Array) -> Array:
+    """Of each row."""
+    right = np.where(actual >= 0, probabilities[np.arange(len(actual)), actual], 0)
+    return np.asarray(-np.log(np.maximum(right, LEAST_PROBABILITY)))
+
+
+def positive_class(actual: Array, classes: Sequence[Any]) -> int:
+    """Of two classes, the one that is looked for: yes, true or 1, or else the rarer."""
+    first, second = class_counts(actual, 2)
+    return 1 if str(classes[1]).casefold() in _YES or second <= first else 0
+
+
+class Ranking(NamedTuple):
+    """How well a class's probability sorts its rows above the others."""
+
+    auc: float  # the share of the pairs that are in the right order, with a tie as a half
+    average_precision: float  # over its rows, its share among those that are at least as likely
+
+
+def ranking(is_member: Array, probabilities: Array) -> Ranking:
+    """There must be rows of both kinds."""
+    own = np.sort(probabilities[is_member])
+    others = np.sort(probabilities[~is_member])
+    others_below = np.searchsorted(others, own, side="left")
+    others_not_above = np.searchsorted(others, own, side="right")
+    auc = (others_below + others_not_above).mean() / (2 * len(others))
+    own_as_likely = len(own) - np.searchsorted(own, own, side="left")
+    others_as_likely = len(others) - others_below
+    precisions = own_as_likely / (own_as_likely + others_as_likely)
+    return Ranking(float(auc), float(precisions.mean()))
+
+
+def _ranking_scores(actual: Array, probabilities: Array, classes: Sequence[Any]) -> Scores:
+    """Of the positive class or, with over two, the mean of each class against the rest."""
+    counts = class_counts(actual, len(classes))
+    numbers = [positive_class(actual, classes)] if len(classes) == 2 else range(len(classes))
+    rankings = [
+        ranking(actual == k, probabilities[:, k]) for k in numbers if 0 < counts[k] < len(actual)
+    ]
+    means = np.mean(rankings, axis=0).tolist() if rankings else [None, None]
+    return dict(zip(Ranking._fields, means, strict=True))
+
+
 def classification_scores(
     actual: Array, predicted: Array, probabilities: Array, classes: Sequence[Any]
-) -> dict[str, Any]:
-    """Accuracy, log loss, and each class's precision and recall, from class numbers.
-
-    A negative actual number is a label that is not among the classes, and so is a miss.
-    """
-    counts = confusion_matrix(actual, predicted, len(classes))
-    chosen = np.bincount(predicted, minlength=len(classes))
-    right = np.where(actual >= 0, probabilities[np.arange(len(actual)), actual], 0)
+) -> Scores:
+    """From class numbers. A label that is not among the classes is a miss."""
+    counts = class_counts(actual, len(classes))
+    chosen = class_counts(predicted, len(classes))
+    right = class_counts(actual[actual == predicted], len(classes))
 
     def share(part: int, whole: int) -> float | None:
         return float(part / whole) if whole else None
@@ -42,20 +90,21 @@ def classification_scores(
     return {
         "rows": len(actual),
         "accuracy": float(np.mean(actual == predicted)),
-        "log_loss": float(-np.log(np.maximum(right, LEAST_PROBABILITY)).mean()),
+        "log_loss": float(log_losses(actual, probabilities).mean()),
+        **_ranking_scores(actual, probabilities, classes),
         "classes": [
             {
                 "label": label,
-                "rows": int(counts[k].sum()),
-                "precision": share(counts[k, k], chosen[k]),
-                "recall": share(counts[k, k], counts[k].sum()),
+                "rows": int(counts[k]),
+                "precision": share(right[k], chosen[k]),
+                "recall": share(right[k], counts[k]),
             }
             for k, label in enumerate(classes)
         ],
     }
 
 
-def regression_scores(actual: Array, predicted: Array) -> dict[str, Any]:
+def regression_scores(actual: Array, predicted: Array) -> Scores:
     """RMSE, MAE and R², in the target's own units. R² is None for a constant target."""
     errors = predicted - actual
     spread = float(np.var(actual))

@@ -25,6 +25,10 @@ class Network(Chain):
         """Each layer's (W, b)."""
         return [tuple(own) for stage, own in self._views() if isinstance(stage, Dense)]
 
+    def outputs(self, x: Array) -> Array:
+        """[rows, outputs]."""
+        return np.asarray(passes.forward(HOST, self._links, HOST.constant(x)))
+
     def first_layer_inputs(self, x: Array) -> Array:
         """What any stages before the first layer make of `x`."""
         before = takewhile(lambda link: not isinstance(link.stage, Dense), self._links)

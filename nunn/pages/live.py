@@ -3,132 +3,171 @@
 import threading
 import time
 import webbrowser
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nunn.drawing.curves import curves_svg
-from nunn.drawing.network_svg import network_svg
-from nunn.drawing.sketch import colours, sketch
-from nunn.errors import ConfigError
+from nunn.drawing.numbers import in_digits
+from nunn.errors import ConfigError, DivergenceError
 from nunn.examples.arrays import to_host
 from nunn.images.model import ImageModel
+from nunn.markup import render
 from nunn.models.model import Model
 from nunn.network.network import Network
-from nunn.pages.markup import card, page, tiles
+from nunn.pages.frames import Moment, draw_frame
 from nunn.pages.server import PageServer
+from nunn.runs.member import Labels
 from nunn.settings import checks_keywords
 from nunn.training.history import History
 
 TIME_SHARE = 0.02  # of training may go to copying weights and drawing them
-SHORTEST_GAP, WATCHED_FOR = 0.15, 2.0  # seconds between frames, and after a page last asked
-EXAMPLES, TILES = 16, 26
-KEY = "<small>Weights run from green (low) to pink (high). Darker neurons are more active.</small>"
+SHORTEST_GAP = 0.15  # seconds between frames
+LONGEST_FAREWELL = 2.0  # seconds to wait for the pages to take the last frame
+EXAMPLES = 16
 
 
-def _first_layer_pictures(network: Network, shape: tuple[int, ...]) -> str:
-    weights, _ = network.layer_weights()[0]
-    strengths = np.einsum("oi,oi->o", weights, weights)
-    pictures = []
-    for neuron in np.sort(np.argsort(-strengths)[:TILES]):
-        image = weights[neuron].reshape(shape)
-        pictures.append((colours(image / (0.7 * np.abs(image).max() or 1)), str(neuron)))
-    return tiles(pictures)
+class Followed(NamedTuple):
+    """The network that is shown, which goes on changing."""
+
+    model: Model
+    history: History
+    labels: Labels
 
 
 class LiveView:
     """An epoch callback that serves its page at `url`. Use it in a `with` block.
 
     Rows of `x` take turns to shade the neurons. `pause` slows a quick run by that many seconds an
-    epoch. With nobody watching, it costs nothing.
+    epoch.
     """
 
     @checks_keywords
     def __init__(
-        self, x: Any, *, port: int = 0, pause: float = 0, open_browser: bool = True
+        self,
+        x: Any,
+        *,
+        title: str = "Live training",
+        port: int = 0,
+        pause: float = 0,
+        open_browser: bool = True,
     ) -> None:
         if not (isinstance(pause, int | float | np.number) and 0 <= pause < np.inf):
             raise ConfigError(f"pause must be a number of seconds, not {pause!r:.60}")
         self._x = x
         self._pause = pause
-        self._latest: tuple[Model, History] | None = None
-        self._network: Network | None = None
-        self._frame: dict[str, Any] = {"number": 0, "html": ""}
-        self._number = 0  # of the latest copy of the network
+        self._followed: Followed | None = None
+        self._moment: Moment | None = None
+        self._is_stale = False  # whether the weights may have changed since that moment
         self._due = 0.0  # when the next copy may be taken
-        self._asked = -np.inf  # when a page last asked for a frame
+        self._drawn: tuple[Moment | None, str] = None, ""
         self._drawing_seconds = 0.0
-        self._finished = False
-        self._delivered = threading.Event()
-        self._lock = threading.Lock()
-        html = page("Live training", "waiting for the first epoch", "", "live.js")
-        self._server = PageServer(
-            {("GET", "/"): lambda _: html, ("GET", "/frame"): self._serve}, port
-        )
+        self._ending: str | None = None
+        self._pages = 0  # that were served, and still lack the last frame
+        self._changed = threading.Condition()
+        self._html = render("live.html", title=title)
+        routes = {("GET", "/"): self._serve_page, ("GET", "/frames"): self._serve_frames}
+        self._server = PageServer(routes, port)
         self.url = self._server.url
         if open_browser and webbrowser.open(self.url):
-            self._delivered.wait(5)  # a short run could end before the browser has started
+            with self._changed:  # a short run could end before the browser has started
+                self._changed.wait_for(lambda: self._pages, 5)
 
     def __call__(self, model: Model, history: History) -> None:
-        self._latest = model, history
-        now = time.monotonic()
-        if self._network is None or (now >= self._due and now - self._asked < WATCHED_FOR):
-            self._copy_network(model)
-            cost = time.monotonic() - now + self._drawing_seconds
-            self._due = now + max(SHORTEST_GAP, cost / TIME_SHARE)
+        self._follow(Followed(model, history, Labels("", None, model.classes)))
         if self._pause:
             time.sleep(self._pause)
 
-    def _copy_network(self, model: Model) -> None:
-        if self._network is None:
-            rows, _ = model.read_inputs(self._x)
+    def _follow(self, followed: Followed) -> None:
+        """In the thread that trains it, after an epoch."""
+        if self._followed is None:
+            rows, _ = followed.model.read_inputs(self._x)
             self._x = to_host(rows[:EXAMPLES])
-        self._network = model.network()
-        self._number += 1
+        self._followed = followed
+        if (started := time.monotonic()) >= self._due:
+            self._keep(followed, followed.model.network(), len(followed.history.loss))
+            cost = time.monotonic() - started + self._drawing_seconds
+            self._due = started + max(SHORTEST_GAP, cost / TIME_SHARE)
+        self._is_stale = True  # even after a copy, since `fit` may yet restore its best epoch
 
-    def _serve(self, _: bytes) -> dict[str, Any]:
-        with self._lock:
-            self._asked = time.monotonic()
-            finished, number = self._finished, self._number
-            status = "waiting for the first epoch"
-            if self._latest and self._network:
-                model, history = self._latest
-                status = f"epoch {len(history.loss):,} · cost {history.loss[-1]:.4g}"
-                if finished:
-                    status = f"finished at {status}"
-                if self._frame["number"] != number:
-                    started = time.thread_time()
-                    html = self._draw(model, self._network, history)
-                    self._frame = {"number": number, "html": html}
-                    self._drawing_seconds = time.thread_time() - started
-            if finished or not self._latest:
-                self._delivered.set()
-            return {**self._frame, "status": status, "finished": finished}
+    def _keep(self, followed: Followed, network: Network, epoch: int) -> None:
+        model, history, labels = followed
+        shape = model.image_shape if isinstance(model, ImageModel) else ()
+        self._moment = Moment(network, labels, history.curves(), epoch, shape)
 
-    def _draw(self, model: Model, network: Network, history: History) -> str:
-        row = self._x[int(time.monotonic()) % len(self._x)][None]
-        outputs = [network.first_layer_inputs(row)[0]]
-        outputs += [visit.output[0] for visit in network.layer_visits(row)]
-        drawing = network_svg(sketch(network, None, model.classes), outputs)
-        html = card("Network", drawing + KEY) + card("Cost", curves_svg(history.curves()))
-        if isinstance(model, ImageModel) and len(model.image_shape) == 2:
-            pictures = _first_layer_pictures(network, model.image_shape)
-            html += card("What the strongest first-layer neurons look for", pictures, wide=True)
-        return html
+    def _catch_up(self) -> None:
+        """Once `fit` has returned, no callback will bring its last weights."""
+        followed = self._followed
+        if self._is_stale and followed and (network := followed.model.network_if_idle()):
+            self._is_stale = self._followed is not followed
+            self._keep(followed, network, followed.history.kept_epoch)
+
+    def _progress(self, followed: Followed) -> str:
+        """How far training is, in words."""
+        loss = followed.history.loss
+        return f"epoch {len(loss):,} · cost {in_digits(loss[-1])}"
+
+    def _overview(self) -> str:
+        """More cards, below those of the network."""
+        return ""
+
+    def _frame(self) -> dict[str, Any]:
+        self._catch_up()
+        status = self._progress(self._followed) if self._followed else "no epoch has ended"
+        if (moment := self._moment) and self._drawn[0] is not moment:
+            started = time.thread_time()
+            self._drawn = moment, draw_frame(moment, self._x, int(time.monotonic()))
+            self._drawing_seconds = time.thread_time() - started
+        return {
+            "status": f"{self._ending} · {status}" if self._ending else status,
+            "html": "".join([self._drawn[1], self._overview()]),
+            "has_ended": self._ending is not None,
+        }
+
+    def _serve_page(self, _: bytes) -> str:
+        with self._changed:
+            self._pages += 1
+            self._changed.notify_all()
+        return self._html
+
+    def _serve_frames(self, _: bytes) -> Iterator[dict[str, Any]]:
+        """Whatever has changed, until the end. A page in the background is not left to poll."""
+        sent: dict[str, Any] = {}
+        try:
+            while not sent.get("has_ended"):
+                with self._changed:
+                    self._changed.wait_for(lambda: self._ending, SHORTEST_GAP if sent else 0)
+                    frame = self._frame()
+                if changes := {key: new for key, new in frame.items() if sent.get(key) != new}:
+                    yield changes
+                sent = frame
+        finally:
+            with self._changed:
+                self._pages -= 1
+                self._changed.notify_all()
 
     def close(self) -> None:
-        """Let an open page fetch the last frame, and stop serving."""
-        if self._latest and time.monotonic() - self._asked < WATCHED_FOR:
-            self._copy_network(self._latest[0])
-            with self._lock:
-                self._finished = True
-                self._delivered.clear()
-            self._delivered.wait(1)
-            time.sleep(0.05)  # for the answer to be written
+        """Let every open page take the last frame, and stop serving."""
+        was_cut_short = self._followed and not self._followed.history.stopped_by
+        self._end("stopped" if was_cut_short else "finished")
+
+    def _end(self, ending: str) -> None:
+        with self._changed:
+            self._ending = self._ending or ending
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._pages <= 0, LONGEST_FAREWELL)
         self._server.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        match error:
+            case None:
+                self.close()
+            case KeyboardInterrupt():
+                self._end("interrupted")
+            case DivergenceError():
+                self._end("diverged")
+            case _:
+                self._end("failed")

@@ -1,109 +1,182 @@
-"""One self-contained page about a training run."""
+"""One self-contained page about a training run. Each function gives what one card shows."""
 
-from html import escape
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 
-from nunn.drawing.curves import Chart, curves_svg
+from nunn.backend import Array
+from nunn.drawing.chart import Line, chart
+from nunn.drawing.curves import curves_chart
 from nunn.drawing.network_svg import network_svg
-from nunn.drawing.sketch import short
+from nunn.drawing.numbers import alike, in_digits, linear_axis
+from nunn.drawing.sketch import short, sketch, told_apart
+from nunn.markup import render
 from nunn.models.outcome import Outcome
-from nunn.models.scores import confusion_matrix
-from nunn.pages.markup import card, page, tiles
-from nunn.reports.diagnosis import Diagnosis
-from nunn.training.history import History
+from nunn.models.scores import confusion_matrix, positive_class
+from nunn.pages.pictures import picture
+from nunn.reports.score_text import constant_answer, shown, titles
+from nunn.runs.review import Review, Scored
 
-MOST_CLASSES, MOST_MISTAKES, MOST_POINTS = 30, 24, 3000
-
-
-def _table(rows: list[list[str]]) -> str:
-    return f"<table>{''.join(f'<tr>{chr(32).join(row)}</tr>' for row in rows)}</table>"
-
-
-def _confusion(outcome: Outcome, labels: list[str]) -> str:
-    assert outcome.actual is not None
-    counts = confusion_matrix(outcome.actual, outcome.predicted, len(labels))
-    mistakes = counts - np.diag(counts.diagonal())
-    shown = np.sort(np.argsort(-mistakes.sum(axis=1), kind="stable")[:MOST_CLASSES])
-    rows = [["<th></th>", *(f"<th>{escape(labels[k])}</th>" for k in shown)]]
-    for i in shown:
-        rows.append([f"<th>{escape(labels[i])}</th>"])
-        for j in shown:
-            rgb, most = ("20 150 90", counts[i].sum()) if i == j else ("226 50 140", mistakes.max())
-            shade = 0.55 * counts[i, j] / max(most, 1)
-            rows[-1].append(
-                f'<td style="background:rgb({rgb} / {shade:.2f})">{counts[i, j] or "·"}</td>'
-            )
-    part = ""
-    if len(shown) < len(labels):
-        part = f" These are the {len(shown)} most mistaken of {len(labels)} classes."
-    return (
-        f"{_table(rows)}<small>Rows are the actual classes, "
-        f"and columns the predicted ones.{part}</small>"
-    )
+MOST_CLASSES, MOST_COLUMNS, MOST_POINTS = 30, 20, 3000
+MOST_MISTAKES, MOST_PICTURES = 10, 24
+LONGEST_LABEL, LONGEST_HEADING = 80, 8  # a confusion matrix numbers its columns past the second
+CALIBRATION_BANDS, LEAST_BAND_ROWS = 10, 20
 
 
-def _mistakes(outcome: Outcome, labels: list[str]) -> str:
-    actual, predicted, shares = outcome.actual, outcome.predicted, outcome.probabilities
-    assert actual is not None and shares is not None
-    wrong = np.flatnonzero((actual != predicted) & (actual >= 0))
-    worst = wrong[np.argsort(shares[wrong, actual[wrong]])][:MOST_MISTAKES]
-    if len(worst) == 0:
-        return "<p>There are none.</p>"
-    if outcome.images is not None and outcome.images.ndim == 3:
-        return tiles(
-            [
-                (255 - outcome.images[k], f"{labels[actual[k]]} read as {labels[predicted[k]]}")
-                for k in worst
-            ]
-        )
-    rows = [[f"<th>{title}</th>" for title in ("actual", "predicted", "with probability")]]
-    for k in worst[:10]:
-        cells = labels[actual[k]], labels[predicted[k]], f"{shares[k].max():.1%}"
-        rows.append([f"<td>{escape(cell)}</td>" for cell in cells])
-    return _table(rows)
+class Heading(NamedTuple):
+    """What the page is about."""
 
-
-def _scatter(outcome: Outcome) -> str:
-    assert outcome.actual is not None
-    both = np.concatenate([outcome.actual, outcome.predicted])
-    ends = np.array([both.min(), both.max()])
-    step = -(-len(outcome.actual) // MOST_POINTS)
-    chart = Chart(ends, ends, "actual")
-    chart.draw(ends, ends, 'stroke="#94a3b8" stroke-dasharray="4 4"')
-    dots = 'stroke="#e2328c" stroke-opacity=".55" stroke-width="3"'
-    chart.draw(outcome.actual[::step], outcome.predicted[::step], dots, joined=False)
-    return chart.svg("Predicted against actual")
+    model: str  # the file's name
+    data: str
+    training: str  # what was trained and for how long, in words
 
 
 def report_page(
-    name: str,
-    model: Any,
-    history: History,
-    diagnosis: Diagnosis,
-    outcomes: list[Outcome],
-    rows: str,
+    heading: Heading, reviews: Sequence[Review], importances: Mapping[str, Mapping[str, float]]
 ) -> str:
-    """`rows` says which rows the outcomes are of."""
-    findings = "".join(
-        f"<p><b>{escape(kind[0].upper() + kind[1:])}:</b> {escape(evidence)}. {escape(advice)}.</p>"
-        for kind, evidence, advice in [diagnosis.verdict, *diagnosis.problems]
+    """`importances` are by target, and then by column."""
+    member = reviews[0].member
+    drawing = sketch(member.net.network(), member.labels.inputs, member.labels.outputs)
+    return render(
+        "report.html",
+        heading=heading,
+        targets=[_cards(review, importances.get(review.target, {})) for review in reviews],
+        network=network_svg(drawing),
+        network_name=member.name,
     )
-    scores = "".join(
-        f"<p><b>{escape(each.name)}</b>, on {escape(rows)}: {each.summary()}.</p>"
-        for each in outcomes
-    )
-    body = card("Findings", scores + findings, wide=True)
-    body += card("Cost", curves_svg(history.curves())) + card(
-        "Network", network_svg(model.sketch())
-    )
-    for outcome in outcomes:
-        body += '<div style="flex-basis:100%;margin:-8px"></div>'
-        if outcome.classes is None:
-            body += card(f"Predicted against actual: {outcome.name}", _scatter(outcome))
-        else:
-            labels = [short(label, 16) for label in outcome.classes]
-            body += card(f"Confusion matrix: {outcome.name}", _confusion(outcome, labels))
-            body += card("Worst mistakes", _mistakes(outcome, labels))
-    return page(name, f"{len(history.loss):,} epochs in {sum(history.seconds):.1f} s", body)
+
+
+def _cards(review: Review, importances: Mapping[str, float]) -> dict[str, Any]:
+    scored = review.scored[0]
+    outcome, history = scored.outcome, review.history
+    cards = {
+        "review": review,
+        "scores": list(map(_scores, review.scored)),
+        "columns": _ranking(importances),
+        "unranked": max(0, len(importances) - MOST_COLUMNS),
+        "loss": "log loss" if outcome.classes else "RMSE",
+        "cost": curves_chart(history.curves(), history.kept_epoch),
+    }
+    if outcome.classes is None:
+        return cards | {"scatter": _scatter(outcome), "mistakes": _largest_errors(scored)}
+    labels = told_apart(outcome.classes, LONGEST_LABEL)
+    return cards | {
+        "confusion": _confusion(outcome, labels),
+        "calibration": _calibration(outcome),
+        **_wrong_classes(scored, labels),
+    }
+
+
+def _scores(scored: Scored) -> dict[str, Any]:
+    scores = scored.outcome.scores
+    return {
+        "rows": scored.rows,
+        "count": scores["rows"],
+        "baseline": constant_answer(scored.outcome),
+        "measures": [
+            (title, shown(key, scores[key]), shown(key, scores["baseline"][key]))
+            for key, title in titles(scored.outcome).items()
+        ],
+    }
+
+
+def _ranking(importances: Mapping[str, float]) -> list[tuple[str, str, float]]:
+    """Each column's name, its added loss, and the length of its bar."""
+    most = max([0.0, *importances.values()]) or 1
+    bars = [max(0, loss / most) for loss in importances.values()]
+    return list(zip(importances, alike(importances.values()), bars, strict=True))[:MOST_COLUMNS]
+
+
+def _confusion(outcome: Outcome, labels: list[str]) -> dict[str, Any]:
+    counts = confusion_matrix(outcome.truth, outcome.predicted, len(labels))
+    mistakes = counts - np.diag(counts.diagonal())
+    kept = np.sort(np.argsort(-mistakes.sum(axis=1), kind="stable")[:MOST_CLASSES])
+    shades = np.sqrt(counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))
+    recalls = [shown("recall", each["recall"]) for each in outcome.scores["classes"]]
+    return {
+        "labels": [labels[k] for k in kept],
+        "is_numbered": max(map(len, labels)) > LONGEST_HEADING,
+        "counts": counts[np.ix_(kept, kept)].tolist(),
+        "shades": shades[np.ix_(kept, kept)].tolist(),
+        "recalls": [recalls[k] for k in kept],
+        "classes": len(labels),
+    }
+
+
+def _calibration(outcome: Outcome) -> Markup:
+    """How often something came true, in bands of rows that were given a similar probability."""
+    assert outcome.classes is not None and outcome.probabilities is not None
+    if len(outcome.classes) == 2:
+        positive = positive_class(outcome.truth, outcome.classes)
+        given, came_true = outcome.probabilities[:, positive], outcome.truth == positive
+        what = short(outcome.classes[positive], 20)
+    else:
+        given, came_true = outcome.probabilities.max(axis=1), outcome.truth == outcome.predicted
+        what = "the predicted class"
+    bands = _bands(given)
+    xs, ys = (np.array([each[band].mean() for band in bands]) for each in (given, came_true))
+    lines = [Line(xs, ys, "validation"), Line(xs, ys, "validation marks")]
+    return _beside_the_diagonal(f"probability of {what}", "share that came true", lines)
+
+
+def _bands(values: Array) -> list[Array]:
+    """The rows in equal stretches of their range. A stretch with few rows joins the next."""
+    order = np.argsort(values)
+    edges = np.linspace(values.min(), values.max(), CALIBRATION_BANDS + 1)
+    starts = [0]
+    for start in np.searchsorted(values[order], edges[1:-1]):
+        if min(start - starts[-1], len(values) - start) >= LEAST_BAND_ROWS:
+            starts.append(start)
+    return np.split(order, starts[1:])
+
+
+def _scatter(outcome: Outcome) -> Markup:
+    rows = np.random.default_rng(0).permutation(len(outcome.truth))[:MOST_POINTS]
+    dots = Line(outcome.truth[rows], outcome.predicted[rows], "validation dots")
+    return _beside_the_diagonal("actual", "predicted", [dots])
+
+
+def _beside_the_diagonal(x_title: str, y_title: str, lines: list[Line]) -> Markup:
+    both = np.concatenate([lines[0].xs, lines[0].ys])
+    axis = linear_axis(both.min(), both.max())
+    ends = np.array([axis.ticks[0], axis.ticks[-1]])
+    return chart((x_title, axis), (y_title, axis), [Line(ends, ends, "guide"), *lines])
+
+
+def _worst_first(outcome: Outcome) -> Array:
+    order = np.argsort(-outcome.row_losses(), kind="stable")
+    return np.asarray(order[outcome.predicted[order] != outcome.truth[order]])
+
+
+def _largest_errors(scored: Scored) -> list[tuple[str, ...]]:
+    outcome = scored.outcome
+    return [
+        (scored.row_name(k), in_digits(outcome.truth[k]), in_digits(outcome.predicted[k]))
+        for k in _worst_first(outcome)[:MOST_MISTAKES]
+    ]
+
+
+def _wrong_classes(scored: Scored, labels: list[str]) -> dict[str, Any]:
+    """Pictures of the images, or else a table of the rows."""
+    outcome = scored.outcome
+    assert outcome.probabilities is not None
+    worst = _worst_first(outcome)[:MOST_PICTURES]
+    actual = [labels[k] if k >= 0 else "an unseen class" for k in outcome.truth[worst]]
+    predicted = [labels[k] for k in outcome.predicted[worst]]
+    rows = list(zip(worst, actual, predicted, strict=True))
+    if outcome.images is not None and outcome.images.ndim == 3 and rows:
+        images = outcome.images
+        return {
+            "pictures": [
+                (picture(255 - images[k]), f"{scored.row_name(k)}: {truth} read as {answer}")
+                for k, truth, answer in rows
+            ]
+        }
+    return {
+        "mistakes": [
+            (scored.row_name(k), truth, f"{answer} ({outcome.probabilities[k].max():.1%})")
+            for k, truth, answer in rows[:MOST_MISTAKES]
+        ]
+    }

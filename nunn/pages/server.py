@@ -3,7 +3,7 @@
 import json
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -14,7 +14,8 @@ from nunn.settings import whole_number
 MAX_REQUEST_BYTES = 1 << 20
 
 Routes = Mapping[tuple[str, str], Callable[[bytes], object]]
-"""By method and path, a function of the request's body. It returns HTML text, or data for JSON."""
+"""By method and path, a function of the request's body. It returns HTML text, data for JSON, or
+an iterator of such data."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -36,19 +37,27 @@ class _Handler(BaseHTTPRequestHandler):
             result = route(self.rfile.read(int(length)))
         except NunnError as error:
             return self.send_error(HTTPStatus.BAD_REQUEST, explain=str(error))
-        kind, text = (
-            ("text/html", result)
-            if isinstance(result, str)
-            else ("application/json", json.dumps(result))
-        )
-        content = text.encode(errors="replace")
+        if isinstance(result, Iterator):
+            return self._stream(result)
+        is_page = isinstance(result, str)
+        content = (str(result) if is_page else json.dumps(result)).encode(errors="replace")
+        self._start("text/html" if is_page else "application/json", len(content))
+        self.wfile.write(content)
+
+    def _stream(self, messages: Iterator[object]) -> None:
+        """As server-sent events."""
+        self._start("text/event-stream")
+        for message in messages:
+            self.wfile.write(f"data: {json.dumps(message)}\n\n".encode())
+
+    def _start(self, kind: str, length: int | None = None) -> None:
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", f"{kind}; charset=utf-8")
-        self.send_header("Content-Length", str(len(content)))
+        if length is not None:
+            self.send_header("Content-Length", str(length))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
-        self.wfile.write(content)
 
     do_GET = do_POST = _answer  # noqa: N815 (http.server's names)
 

@@ -1,52 +1,33 @@
 """A short reading of a training run: how the curve ended, and what is wrong inside."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nunn.backend import Array
+from nunn.drawing.numbers import in_digits
 from nunn.examples.arrays import to_host
-from nunn.formulas import OPERATIONS, trace
-from nunn.formulas.activations import Sigmoid
+from nunn.formulas import OPERATIONS, Activation, trace
+from nunn.formulas.activations import Sigmoid, Softmax
 from nunn.formulas.losses import CrossEntropy
 from nunn.models.model import Model
 from nunn.network.algebra import HOST
 from nunn.network.scaling import TO_STANDARD, Scaling
+from nunn.reports.curve_findings import read_curves
+from nunn.reports.findings import Diagnosis, Finding
 from nunn.settings import checks_keywords, require_type
 from nunn.training.history import History
 
 SAMPLE_ROWS = 1000
+OUT_OF_REACH = "targets beyond the output's range"
 _STEEPEST = {"sigmoid": 0.25, "tanh": 1.0}
 
 
-class Finding(NamedTuple):
-    """What was seen, the evidence for it, and the first thing to try."""
-
-    kind: str
-    evidence: str
-    advice: str
-
-    def __str__(self) -> str:
-        return f"{self.kind.capitalize()}: {self.evidence}. {self.advice}."
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """`verdict` reads the curve. `problems` are found in the inputs and the layers."""
-
-    verdict: Finding
-    problems: list[Finding]
-
-    def __str__(self) -> str:
-        return "\n".join(map(str, [self.verdict, *self.problems]))
-
-
-def _cost_of_knowing_nothing(model: Model, y: Array) -> float:
+def _cost_of_knowing_nothing(model: Model, y: Array, weights: Array | None) -> float:
     """The loss of always answering the mean target: the yardstick for all other losses."""
     loss = model.loss
-    mean = y.mean(axis=0, dtype=np.float64)
+    mean = np.average(y, axis=0, weights=weights)
     value = loss.value
     if isinstance(loss, CrossEntropy):
         mean = np.clip(mean, 1e-9, 1 - 1e-9)
@@ -54,67 +35,29 @@ def _cost_of_knowing_nothing(model: Model, y: Array) -> float:
             value, mean = loss.of_logit, np.log(mean / (1 - mean))  # type: ignore[assignment]
     formula = trace(value, 2)
     [losses] = formula.evaluate(OPERATIONS, [mean, y, *formula.scalars])
-    return float(np.abs(losses).sum() / len(y))
+    return float(np.average(np.abs(losses).sum(axis=1), weights=weights))
 
 
-def _verdict(history: History, yardstick: float) -> Finding:
-    loss = np.array(history.loss)
-    held = np.array(history.validation_loss)
-    if len(loss) < 3:
-        return Finding(
-            "too short to judge",
-            f"the run has {len(loss)} of the 3 epochs needed",
-            "Train for longer",
-        )
-    first = loss[0]
-    last = loss[-1]
-    lowest = loss.min()
-    late = loss[len(loss) // 2 - 1 :]
-    rises = np.maximum(np.diff(late), 0).mean()
-    # Patience stops a run while its rate is still high, and those late epochs are not kept.
-    is_noisy = rises > 0.025 * yardstick and history.stopped_by != "patience"
-    if last - lowest > 0.2 * max(yardstick, lowest) or is_noisy:
-        evidence = (
-            f"late epochs rise by {rises:.3g} on average, "
-            f"and the loss ends at {last:.3g} against a best of {lowest:.3g}"
-        )
-        return Finding("noisy or diverging", evidence, "Divide the learning rate by ten")
-    if last > 0.95 * first and last > 0.9 * yardstick > 0:
-        evidence = (
-            f"the loss went from {first:.3g} to {last:.3g}, "
-            f"and answering the mean gives {yardstick:.3g}"
-        )
-        return Finding(
-            "flat from the start",
-            evidence,
-            "Raise the learning rate, and check that the inputs bear on the targets",
-        )
-    if history.best_epoch not in (None, len(loss)):
-        evidence = (
-            f"validation loss was lowest, {held.min():.3g}, at epoch {history.best_epoch}, "
-            "whose weights are kept"
-        )
-        return Finding("converged", evidence, "More epochs will not help")
-    if (
-        len(held)
-        and held[-1] - held.min() > max(0.1 * held.min(), 0.03 * yardstick)
-        and last < loss[held.argmin()]
-    ):
-        evidence = (
-            f"validation loss rose from {held.min():.3g} at epoch {held.argmin() + 1} to "
-            f"{held[-1]:.3g}, while training loss fell to {last:.3g}"
-        )
-        return Finding(
-            "overfitting", evidence, "Stop early with patience, or add weight decay or data"
-        )
-    span = max(1, len(loss) // 4)
-    earlier = loss[-1 - span]
-    evidence = (
-        f"the loss went from {earlier:.3g} to {last:.3g} in the last {span} of {len(loss)} epochs"
-    )
-    if earlier - last > max(0.03 * earlier, 0.005 * yardstick):
-        return Finding("still improving", evidence, "Train for more epochs")
-    return Finding("converged", evidence, "More epochs will add little")
+def _output_range(activation: Activation) -> tuple[float, float]:
+    """Found by trying, so that a plugin need not declare it."""
+    if isinstance(activation, Softmax):
+        return 0, 1
+    sizes = np.geomspace(1e-3, 1e30, 1000)
+    [outputs] = HOST.map(trace(activation.forward, 1), np.concatenate([-sizes, [0], sizes]))
+    return np.nanmin(outputs), np.nanmax(outputs)
+
+
+def _out_of_reach(model: Model, x: Array, y: Array) -> Iterator[Finding]:
+    """A finding if much of the error is one that no weights could remove."""
+    activation = model.layers[-1].activation
+    low, high = _output_range(activation)
+    errors = to_host(model.predict(x)) - y
+    unavoidable = y.clip(low, high) - y
+    if np.square(unavoidable).sum() > 0.1 * np.square(errors).sum():
+        limit = f"above {high:.3g}" if y.max() > high else f"below {low:z.3g}"
+        span = f"from {in_digits(y.min(), 3)} to {in_digits(y.max(), 3)}"
+        evidence = f"they run {span}, and {activation.name} never goes {limit}"
+        yield Finding(OUT_OF_REACH, evidence, "End with a linear layer, or scale the targets")
 
 
 def _input_problems(x: Array) -> Iterator[Finding]:
@@ -172,26 +115,45 @@ def _in_standard_units(scaling: Scaling | None, values: Array) -> Array:
     return values if scaling is None else np.asarray(scaling.apply(HOST, TO_STANDARD, values))
 
 
+class Examination:
+    """A network, tried on a sample of its training examples."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, model: Model, x: Any, y: Any, weights: Any = None) -> None:
+        dataset = model.examples(x, y, weights)
+        sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS])
+        x = to_host(dataset.x[sample]).astype(np.float64)
+        y = to_host(dataset.y[sample]).astype(np.float64)
+        weights = None if weights is None else to_host(dataset.weights)[sample]
+        if weights is not None and not weights.any():
+            weights = None
+        scalings = model.definition.scalings
+        standard_x = _in_standard_units(scalings.inputs if scalings else None, x)
+        standard_y = _in_standard_units(scalings.outputs if scalings else None, y)
+        self._yardstick = _cost_of_knowing_nothing(model, standard_y, weights)
+        self._obstacles = list(_out_of_reach(model, x, y))
+
+        struggling = not model.cost(x, y, weights) < 0.5 * self._yardstick
+        # Ranks and levels' numbers are meant to be large.
+        is_embedded = model.definition.chain.embedding is not None
+        self.problems = [] if is_embedded else list(_input_problems(standard_x))
+        self.problems += _unit_problems(model, x, struggling)
+        if struggling:
+            gradients = model.gradients(x, y, weights)
+            self.problems += _gradient_problems(gradients[1:] if is_embedded else gradients)
+
+    @np.errstate(all="ignore")
+    def verdicts(self, history: History, *, is_annealed: bool = False) -> list[Finding]:
+        """Each that holds for a run on such examples, the weightiest first."""
+        return [*self._obstacles, *read_curves(history, self._yardstick, is_annealed=is_annealed)]
+
+
 @checks_keywords
-def diagnose(model: Model, history: History, x: Any, y: Any) -> Diagnosis:
+def diagnose(
+    model: Model, history: History, x: Any, y: Any, sample_weight: Any = None
+) -> Diagnosis:
     """Read a run, given its training examples. Only a sample of them is used."""
     require_type("model", model, Model, "one network")
     require_type("history", history, History, "what fit returned")
-    dataset = model.examples(x, y)
-    sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS])
-    x = to_host(dataset.x[sample]).astype(np.float64)
-    y = to_host(dataset.y[sample]).astype(np.float64)
-    scalings = model.definition.scalings
-    standard_x = _in_standard_units(scalings.inputs if scalings else None, x)
-    standard_y = _in_standard_units(scalings.outputs if scalings else None, y)
-    with np.errstate(all="ignore"):
-        yardstick = _cost_of_knowing_nothing(model, standard_y)
-        struggling = not model.cost(x, y) < 0.5 * yardstick
-        # Ranks and levels' numbers are meant to be large.
-        is_embedded = model.definition.chain.embedding is not None
-        problems = [] if is_embedded else list(_input_problems(standard_x))
-        problems += _unit_problems(model, x, struggling)
-        if struggling:
-            gradients = model.gradients(x, y)
-            problems += _gradient_problems(gradients[1:] if is_embedded else gradients)
-    return Diagnosis(_verdict(history, yardstick), problems)
+    examination = Examination(model, x, y, sample_weight)
+    return Diagnosis(examination.verdicts(history)[0], examination.problems)

@@ -8,23 +8,24 @@ from nunn.backend import Array
 
 
 class FairOutputs:
-    """Each row's outputs from the epoch that was best for all the other rows.
+    """Each row's outputs from the epoch that was best for the rows of all the other groups.
 
     Of many epochs, one will suit a few rows by luck, and a score on those same rows would find
     a pattern in pure noise.
     """
 
-    def __init__(self, shape: tuple[int, int], row_losses: Callable[[Array], Array]) -> None:
-        """`row_losses` gives each row's loss, from outputs of this shape."""
-        self.outputs = np.zeros(shape)
-        self._least_losses = np.full(shape[0], np.finfo(float).max)  # of all the rows but each
+    def __init__(self, groups: Array, width: int, row_losses: Callable[[Array], Array]) -> None:
+        """`groups` has each row's. `row_losses` gives each row's loss, from [rows, width]."""
+        self.outputs = np.zeros((len(groups), width))
+        self._least_losses = np.full(len(groups), np.finfo(float).max)  # of the other groups
+        self._groups = groups
         self._row_losses = row_losses
 
     def after_epoch(self, outputs: Array) -> None:
         """Take in the network's outputs for the rows."""
-        losses = self._row_losses(outputs)
-        of_others = losses.sum() - losses
-        is_best = of_others < self._least_losses
+        by_group = np.bincount(self._groups, self._row_losses(outputs))
+        of_others = (by_group.sum() - by_group)[self._groups]
+        is_best = of_others <= self._least_losses  # so a group that is alone gets the last epoch
         self.outputs[is_best] = outputs[is_best]
         self._least_losses[is_best] = of_others[is_best]
 

@@ -35,11 +35,20 @@ class FitArguments(NamedTuple):
     target_loss: float | None
 
 
+class Labels(NamedTuple):
+    """What pages call a network's target, its inputs and its outputs."""
+
+    target: str
+    inputs: Sequence[str] | None
+    outputs: Sequence[Any] | None
+
+
 @dataclass(eq=False)
 class Member:
     """It can be sent to another process. Its splits are made only when they are needed."""
 
     name: str
+    labels: Labels
     net: MlpMatrixNN
     arguments: FitArguments
     training: Callable[[], Split]

@@ -1,4 +1,4 @@
-"""One progress bar for a run of many networks."""
+"""How far a run of many networks has come, for its one progress bar and for the live view."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,48 +13,56 @@ STEPS = 1000
 LOOK = "training {percentage:3.0f}%|{bar}| {elapsed}"
 
 
-class RunBar:
+class RunProgress:
     """Members train in rounds. A round's members are known only once the one before has ended,
-    so each round is given a share of what is left of the bar."""
+    so each round is given a share of what is left."""
 
-    def __init__(self, bar: Any = None) -> None:
-        self._bar = bar
+    def __init__(self) -> None:
+        self.share = 0.0  # of the whole run
+        self.names: set[str] = set()  # of the members that are known so far
+        self.finished: set[str] = set()
+        self._bar: Any = None
         self._lock = threading.Lock()
-        self._start = self._end = 0.0  # of this round, as shares of the bar
-        self._done: dict[str, float] = {}  # the share of each member's epochs
+        self._start = self._end = 0.0  # of this round, as shares of the run
+        self._done: dict[str, float] = {}  # the share of each of its members' epochs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process has no bar. Its members count when their round ends."""
-        return RunBar, ()
+        """Another process has its own. Its members count when their round ends."""
+        return RunProgress, ()
+
+    @contextmanager
+    def shown(self, progress: bool | None) -> Iterator[None]:
+        """The time in which a bar shows it. With None, that is on a terminal only."""
+        with progress_bar(STEPS, progress, bar_format=LOOK) as bar:
+            self._bar = None if bar is None or bar.disable else bar
+            yield
 
     @contextmanager
     def round(self, members: Sequence[Member], share: float) -> Iterator[None]:
         """The time in which these members train."""
         self._start = self._end
         self._end += share * (1 - self._end)
-        self._done = dict.fromkeys((member.name for member in members), 0.0)
+        self._done = {member.name: 0.0 for member in members if member.name not in self.names}
+        self.names |= self._done.keys()
         yield
-        self._show(1)
+        self.finished = set(self.names)  # with those that were restored, or trained elsewhere
+        self._reach(1)
 
     def after_epoch(self, name: str, epochs: int, _: object, history: History) -> None:
         """With its first two arguments bound, a member's callback."""
-        self.advance(name, len(history.loss) / epochs)
+        self._advance(name, len(history.loss) / epochs)
 
-    def advance(self, name: str, share: float) -> None:
-        """Note how far a member is."""
+    def after_member(self, name: str) -> None:
+        """Note that it has ended."""
+        self.finished.add(name)
+        self._advance(name, 1)
+
+    def _advance(self, name: str, share: float) -> None:
+        with self._lock:
+            self._done[name] = share
+            self._reach(sum(self._done.values()) / len(self._done))
+
+    def _reach(self, share_of_round: float) -> None:
+        self.share = self._start + share_of_round * (self._end - self._start)
         if self._bar is not None:
-            with self._lock:
-                self._done[name] = share
-                self._show(sum(self._done.values()) / len(self._done))
-
-    def _show(self, share_of_round: float) -> None:
-        if self._bar is not None:
-            share = self._start + share_of_round * (self._end - self._start)
-            self._bar.update(round(STEPS * share) - self._bar.n)
-
-
-@contextmanager
-def run_bar(progress: bool | None) -> Iterator[RunBar]:
-    """With None, it shows on a terminal only."""
-    with progress_bar(STEPS, progress, bar_format=LOOK) as bar:
-        yield RunBar(None if bar is None or bar.disable else bar)
+            self._bar.update(round(STEPS * self.share) - self._bar.n)

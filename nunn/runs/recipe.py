@@ -1,19 +1,34 @@
 """The choices that a user may make about a training run. What is None is left to the data."""
 
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveFloat, field_validator
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
+from nunn.examples.labels import Label
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.models.definition import Definition, Safeguards
 from nunn.models.layers import DropoutRate, Layer
+from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.registry import resolve
-from nunn.settings import Settings
+from nunn.plugins.selection import BackendChoice
+from nunn.settings import Settings, suggest
 from nunn.training.numerical import GradientMethod
 from nunn.training.schedules import resolve_schedule
+
+Trained = TypeVar("Trained", bound=MlpMatrixNN)
+
+# The settings that a trained model has fixed.
+FIXED_KEYS = {"layers", "weight_range", "loss", "gradient", "dtype", "standardize", "clip_norm"}
+
+
+def _label_key(label: object) -> str:
+    """1 and 1.0 are one label, and so are True and a config file's true."""
+    text = str(label).removesuffix(".0")
+    return text.capitalize() if text.lower() in ("true", "false") else text
 
 
 class LayerChoice(Settings):
@@ -47,6 +62,17 @@ class Recipe(Safeguards):
     shuffle: bool = True
     patience: int | None = Field(default=None, ge=1)
     target_loss: float | None = None
+    class_weight: dict[str, PositiveFloat] | Literal["balanced"] | None = None
+
+    @field_validator("class_weight", mode="before")
+    @classmethod
+    def _take_labels(cls, choice: object) -> object:
+        """A config file and a flag can only give a label as text."""
+        if isinstance(choice, str) and choice != "balanced":
+            raise ValueError(f"give 'balanced', or a weight for each label, not {choice!r:.60}")
+        if not isinstance(choice, dict):
+            return choice
+        return {_label_key(label): weight for label, weight in choice.items()}
 
     @field_validator("layers", mode="before")
     @classmethod
@@ -93,6 +119,43 @@ class Recipe(Safeguards):
         own = {key: getattr(self, key) for key in ("backend", "weight_range", "gradient")}
         return definition.arguments() | own
 
+    def refuse(self, keys: set[str], kind: str) -> None:
+        """A key that would do nothing is a mistake."""
+        given = {key for key in keys & self.model_fields_set if getattr(self, key) is not None}
+        if given:
+            raise ConfigError(f"'{min(given)}' does not apply to {kind}: leave it out")
+
+    def check_class_weight(self, labels: Collection[Label]) -> None:
+        """Against the labels of all the targets."""
+        if self.class_weight and not labels:
+            raise ConfigError("class_weight is for a target of classes: leave it out")
+        known = set(map(_label_key, labels))
+        for label in self.class_weight if isinstance(self.class_weight, dict) else ():
+            if label not in known:
+                raise ConfigError(
+                    f"class_weight: there is no class '{label}'. {suggest(label, known):.400}"
+                )
+
+    def row_weights(self, classes: Sequence[Label], numbers: Array) -> Array | None:
+        """What `class_weight` gives rows of these class numbers."""
+        if not self.class_weight:
+            return None
+        if self.class_weight == "balanced":
+            return np.asarray(1 / np.bincount(numbers)[numbers])
+        by_class = [self.class_weight.get(_label_key(label), 1.0) for label in classes]
+        return np.asarray(np.array(by_class)[numbers])
+
+    def schedule_to_go_on(self, peak: float) -> Any:
+        """A trained network starts gently, or a new optimizer's first steps would undo what it
+        knows. It reaches that share of its old rate, or the whole of a user's new one."""
+        usual = {"name": "cosine", "warmup": 0.1, "peak": 1.0 if self.optimizer else peak}
+        return self.schedule or usual
+
+    def copy_to_go_on(self, net: Trained, backend: BackendChoice) -> Trained:
+        """A trained network, with a new optimizer."""
+        optimizer = resolve(Optimizer, self.optimizer or net.optimizer)
+        return net.from_snapshot(net.snapshot().with_optimizer(optimizer), backend)
+
     def _chosen_layers(self, outputs: int) -> list[Layer] | None:
         if self.layers is None:
             return None
@@ -108,11 +171,3 @@ class Recipe(Safeguards):
             Layer(layer.size or outputs, layer.activation, dropout=layer.dropout)
             for layer in self.layers
         ]
-
-
-def hold_out(rows: int, share: float, seed: int) -> tuple[Array, Array]:
-    """Random row numbers to train on, and the others: at least one of each."""
-    order = np.random.default_rng(seed).permutation(rows)
-    count = min(max(1, round(share * rows)), rows - 1)
-    held, kept = np.split(order, [count])
-    return np.sort(kept), np.sort(held)

@@ -7,7 +7,7 @@ from nunn.extras import needs_extra
 from nunn.models.matrix import MlpMatrixNN
 from nunn.runs.fair_outputs import FairOutputs
 from nunn.runs.member import Member
-from nunn.runs.progress import RunBar
+from nunn.runs.progress import RunProgress
 from nunn.runs.run import Trainer
 from nunn.training.history import History
 
@@ -24,21 +24,25 @@ def worker_count(members: int, cores: int) -> int:
 
 
 def _train(
-    trainer: Trainer, member: Member, bar: RunBar
+    trainer: Trainer, member: Member, progress: RunProgress
 ) -> tuple[History, MlpMatrixNN, FairOutputs | None]:
-    history = trainer(member, [partial(bar.after_epoch, member.name, member.arguments.epochs)])
-    bar.advance(member.name, 1)
+    advance = partial(progress.after_epoch, member.name, member.arguments.epochs)
+    history = trainer(member, [advance])
+    if member.name in trainer.finished:
+        progress.after_member(member.name)
     return history, member.net, member.fair
 
 
-def train_round(trainer: Trainer, members: Sequence[Member], n_jobs: int, bar: RunBar) -> None:
+def train_round(
+    trainer: Trainer, members: Sequence[Member], n_jobs: int, progress: RunProgress
+) -> None:
     """In threads, unless joblib's configuration says otherwise."""
     with needs_extra("tables"):
         import joblib
     waiting = [member for member in members if member.name not in trainer.finished]
     if n_jobs == -1:
         n_jobs = worker_count(len(waiting), joblib.cpu_count())
-    calls = (joblib.delayed(_train)(trainer, member, bar) for member in waiting)
+    calls = (joblib.delayed(_train)(trainer, member, progress) for member in waiting)
     trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)(calls)
     for member, (history, net, fair) in zip(waiting, trained, strict=True):
         member.net, member.fair = net, fair  # copies, if another process trained it

@@ -3,27 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from nunn.errors import ConfigError
 from nunn.limits import MAX_MODEL_FILE_BYTES
 from nunn.models.definition import Definition
 from nunn.models.model import Callback
-from nunn.models.outcome import Outcome
 from nunn.models.saved_network import file_bytes
-from nunn.reports.diagnosis import Diagnosis, diagnose
 from nunn.runs.checkpoints import Checkpoints, Saved
 from nunn.runs.member import Member
+from nunn.runs.progress import RunProgress
+from nunn.runs.review import Review
 from nunn.training.history import History
 
 ModelType = TypeVar("ModelType")
 
 
-class Scored(NamedTuple):
-    """Each target's outcome, on the rows that `rows` names in words."""
-
-    rows: str
-    outcomes: list[Outcome]
+Watcher = Callable[[Member, History], object]
 
 
 @dataclass
@@ -31,8 +28,8 @@ class Supervision:
     """How a run is watched and saved as it goes. By default it is not."""
 
     checkpoints: Checkpoints | None = None
-    watchers: Sequence[Callback] = ()  # of the first member's epochs
-    on_finish: Callable[[Member, History], object] | None = None
+    watchers: Sequence[Watcher] = ()  # called after each epoch of each member
+    on_finish: Watcher | None = None
     progress: bool | None = False  # one bar for the whole run; None shows it on a terminal
 
 
@@ -41,7 +38,6 @@ class Trainer:
     """Trains a member in whichever thread or process calls it. It holds none of the data."""
 
     supervision: Supervision
-    first_name: str
     is_one_of_many: bool
     earlier: dict[str, History] = field(default_factory=dict)  # of members that were restored
     finished: dict[str, History] = field(default_factory=dict)
@@ -56,8 +52,7 @@ class Trainer:
         callbacks: list[Callback] = [lambda net, history: self.is_stopping, *watchers]
         if checkpoints:
             callbacks.append(checkpoints.saver(member))
-        if member.name == self.first_name:
-            callbacks += self.supervision.watchers
+        callbacks += [partial(_tell, each, member) for each in self.supervision.watchers]
         history = member.fit(callbacks, self.earlier.get(member.name), progress)
         if history.stopped_by != "callback":
             self.finished[member.name] = history
@@ -69,8 +64,12 @@ class Trainer:
         return history
 
 
+def _tell(watcher: Watcher, member: Member, _: object, history: History) -> None:
+    watcher(member, history)
+
+
 class Run(ABC, Generic[ModelType]):
-    """Where a model has several networks, the first stands for them in curves and findings."""
+    """The CLI, `fit_table` and the estimators all build one."""
 
     model: ModelType
     members: list[Member]  # before training, those that it starts with; then, those that it kept
@@ -78,6 +77,7 @@ class Run(ABC, Generic[ModelType]):
 
     def __init__(self) -> None:
         self.remarks: list[str] = []  # what a user should know of the data
+        self.progress = RunProgress()
         self._saved: dict[str, Saved] = {}
 
     def resume(self, checkpoints: Checkpoints) -> None:
@@ -86,11 +86,7 @@ class Run(ABC, Generic[ModelType]):
 
     def train(self, supervision: Supervision | None = None) -> None:
         """Train every member. After Ctrl-C, `model` is what was learned so far."""
-        trainer = Trainer(
-            supervision or Supervision(),
-            first_name=self.members[0].name,
-            is_one_of_many=len(self.members) > 1,
-        )
+        trainer = Trainer(supervision or Supervision(), is_one_of_many=len(self.members) > 1)
         try:
             self.histories = self._train_members(trainer)
         finally:
@@ -115,29 +111,27 @@ class Run(ABC, Generic[ModelType]):
         """Of the data, so that a checkpoint is not resumed on other rows."""
 
     @abstractmethod
-    def scored(self, *, for_report: bool) -> Scored:
-        """The fairest outcomes that it has. There may be none unless `for_report`."""
+    def reviews(self) -> list[Review]:
+        """Of each target, once it is trained."""
 
     @abstractmethod
     def predict_some(self, model: ModelType) -> bytes:
         """A model's outputs for a few of the rows."""
 
-    def diagnosis(self) -> Diagnosis:
-        """The reading of the first member's training."""
-        x, y, _ = self.members[0].training()
-        return diagnose(self.members[0].net, self.histories[0], x, y)
+    def importances(self) -> dict[str, dict[str, float]]:
+        """For each target, the loss that each column adds when it is shuffled."""
+        return {}
 
     def summary(self) -> dict[str, Any]:
         """How the first member was trained, for the model's notes."""
         first, history = self.members[0], self.histories[0]
-        kept_epoch = history.best_epoch or len(history.loss)
         return {
             "rows": len(first.training().y),
             "epochs": first.arguments.epochs,
             "batch_size": first.arguments.batch_size,
             "schedule": first.arguments.schedule,
             "stopped_by": history.stopped_by,
-            "final_loss": history.loss[kept_epoch - 1],
+            "final_loss": history.loss[history.kept_epoch - 1],
         }
 
 

@@ -1,5 +1,6 @@
 """Decides a table's schema from its training rows, and reads those rows by it."""
 
+import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,13 +9,13 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.examples.labels import Label
-from nunn.tables import scaling
+from nunn.tables import identifiers, scaling
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features
 from nunn.tables.kinds import decide_input
 from nunn.tables.remedies import column_setting
-from nunn.tables.schema import Schema, refuse_huge
+from nunn.tables.schema import Schema, SchemaReader, refuse_huge
 from nunn.tables.table import Table
 from nunn.tables.target_values import fit_value, refuse_code_for_gaps, without_wild_values
 from nunn.tables.targets import Target
@@ -28,6 +29,7 @@ class Told(NamedTuple):
 
     tasks: Mapping[str, str | None]  # of each target
     kinds: Mapping[str, str]
+    group: str | None = None  # the column that groups the rows
     classes: list[Label] | None = None  # of the one target
     is_sample: bool = False  # whether more rows will follow, as in `partial_fit`
     keep_constants: bool = False
@@ -40,13 +42,14 @@ class Examples(NamedTuple):
     features: Features
     targets: Array  # [rows, targets]: values or class numbers, with NaN where a row has none
     weights: Array | None
+    rows: Array  # each one's place in the table
     unlabelled: dict[str, int]  # the number of rows with a gap in each target
 
 
 def infer(table: Table, told: Told, weights: Array | None) -> Examples:
     """First each column's kind, from its cells. Then its encoding, from its values."""
     names = [name for name in table.columns if name not in told.tasks]
-    decided = {name: decide_input(table, name, told.kinds.get(name)) for name in names}
+    decided = {name: _input_variable(table, name, told) for name in names}
     left_out = {name: each for name, each in decided.items() if isinstance(each, str)}
     inputs = [each for each in decided.values() if isinstance(each, Variable)]
     targets = [_target_variable(table, name, told) for name in told.tasks]
@@ -75,7 +78,31 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
         ],
     )
     used_weights = None if weights is None else weights[is_used]
-    return Examples(schema, features, actual[is_used], used_weights, unlabelled)
+    rows = np.flatnonzero(is_used)
+    return Examples(schema, features, actual[is_used], used_weights, rows, unlabelled)
+
+
+def obey(table: Table, schema: Schema, weights: Array | None) -> Examples:
+    """More rows for a model that has its schema already."""
+    reader = SchemaReader(schema, labelled=True)
+    features, actual = reader.read(table)
+    unlabelled = {}
+    told = Told({}, {})
+    for target, values in zip(schema.targets, actual.T, strict=True):
+        target.refuse_unlearnable(table, values)
+        unlabelled[target.name] = int(np.isnan(values).sum())
+        values[:] = _values_to_learn(table, target, values, weights, told)
+    # A floor only says that training has seen nothing below it.
+    targets = [
+        target.model_copy(update={"floor": None} if (values < 0).any() else {})
+        for target, values in zip(schema.targets, actual.T, strict=True)
+    ]
+    schema = schema.model_copy(update={"targets": targets})
+    for note in reader.notes(["unseen"]):
+        warnings.warn(note, stacklevel=6)
+    rows = np.flatnonzero(~np.isnan(actual).all(axis=1))
+    used_weights = None if weights is None else weights[rows]
+    return Examples(schema, features.take(rows), actual[rows], used_weights, rows, unlabelled)
 
 
 def _read(table: Table, variables: list[Variable]) -> list[tuple[Variable, Array]]:
@@ -85,6 +112,12 @@ def _read(table: Table, variables: list[Variable]) -> list[tuple[Variable, Array
     for variable, values in columns:
         refuse_huge(table, variable, values)
     return [(reader.settled(variable), values) for variable, values in columns]
+
+
+def _input_variable(table: Table, name: str, told: Told) -> Variable | str:
+    if name == told.group and name not in told.kinds:
+        return identifiers.GROUP
+    return decide_input(table, name, told.kinds.get(name))
 
 
 def _target_variable(table: Table, name: str, told: Told) -> Variable:
@@ -150,8 +183,9 @@ def _fit_inputs(
 
 def _fit_input(variable: Variable, values: Array, column_count: int, told: Told) -> Column | str:
     is_told = variable.name in told.kinds
-    if not is_told and scaling.is_named_identifier(variable, values):
-        return "an identifier"
+    rules = identifiers.is_named_identifier, identifiers.is_repeated_identifier
+    if not is_told and any(rule(variable, values) for rule in rules):
+        return identifiers.IDENTIFIER
     if variable.kind == "category":
         return scaling.fit_category(variable, values, is_told=is_told)
     return scaling.fit_quantity(variable, values, column_count, keep_constant=told.keep_constants)
@@ -166,7 +200,7 @@ def _counters(table: Table, inputs: list[tuple[Column, Array]], told: Told) -> l
         column.name
         for column, values in inputs
         if column.name not in told.kinds
-        and scaling.is_counter(column, values, is_first=column.name == first)
+        and identifiers.is_counter(column, values, is_first=column.name == first)
     ]
     return counters if len(counters) < len(inputs) else []
 

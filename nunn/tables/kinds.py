@@ -14,6 +14,7 @@ from nunn.errors import ConfigError, DataError
 from nunn.limits import MAX_CATEGORIES
 from nunn.settings import suggest
 from nunn.tables.cells import Cells
+from nunn.tables.identifiers import RARELY_REPEATS
 from nunn.tables.remedies import column_setting
 from nunn.tables.sources.values import is_single
 from nunn.tables.table import Table
@@ -198,5 +199,5 @@ def _why_no_category(counts: Counter[str]) -> str | None:
     if words >= 4 * len(counts) and rare > len(counts) / 2:
         return "free text"
     if len(counts) > max(20, counts.total() / 2):
-        return "an identifier, or text that rarely repeats"
+        return RARELY_REPEATS
     return None

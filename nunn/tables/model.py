@@ -1,7 +1,8 @@
 """A model that takes a raw table: its schema, and a blend of networks for each target."""
 
 import warnings
-from typing import Annotated, Any, Literal, Self, get_args
+from numbers import Real
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from pydantic import Field
@@ -15,18 +16,30 @@ from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.outcome import Outcome
 from nunn.models.saved_network import from_document, to_document
+from nunn.models.scores import Scores
 from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
+from nunn.reports.findings import Finding
 from nunn.settings import Settings, checks_keywords
 from nunn.tables.blend import Blend, by_target
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features, blocks, map_blocks
+from nunn.tables.giveaways import giveaways
+from nunn.tables.importances import added_losses, ranked
+from nunn.tables.record import Record
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.sources.objects import as_rows
 from nunn.tables.targets import Target
 
 Progress = Literal["untrained", "partly trained"]
+
+
+class Explanation(NamedTuple):
+    """Of one target."""
+
+    importances: dict[str, float]  # by column, the most important first
+    findings: list[Finding]
 
 
 class _SavedBlend(Settings):
@@ -40,6 +53,7 @@ class _Saved(Settings):
     networks: list[list[Document]]
     blends: list[_SavedBlend] | None = None
     notes: Document
+    record: Record = Field(default_factory=Record)
     unfinished: dict[str, Progress] = Field(default_factory=dict)
 
     def all_blends(self) -> list[_SavedBlend]:
@@ -58,6 +72,7 @@ class TableModel:
         self.schema = schema
         self.blends = blends
         self.notes: Document = {}
+        self.record = Record()
         self.unfinished: dict[str, Progress] = {}
         """The targets whose training Ctrl-C cut short."""
 
@@ -86,12 +101,44 @@ class TableModel:
         """Those of each blend."""
         return [blend.networks for blend in self.blends]
 
+    @property
+    def scores(self) -> dict[str, Scores]:
+        """Each target's, as `evaluate` gives them, on rows that training held out."""
+        return {name: each.scores for name, each in self.record.held_out.items()}
+
+    @property
+    def latest_scores(self) -> dict[str, Scores]:
+        """With a date column and no `time`, those of the latest rows, learned from earlier ones."""
+        return {name: each.scores for name, each in self.record.latest.items()}
+
     @checks_keywords
     def predict(self, data: Any) -> Array:
         """[rows, outputs]: for each target, its value or the probability of each class."""
         features, _, is_row = self._read(data, labelled=False)
-        outputs = np.hstack(self._outputs(features))
+        outputs = np.hstack(self.outputs(features))
         return outputs.reshape(-1) if is_row else outputs
+
+    @checks_keywords
+    def predict_interval(self, data: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """Low and high, each [rows, targets that are values]. That share of new rows is within."""
+        features, _, is_row = self._read(data, labelled=False)
+        by_name = self.intervals(features, self.outcomes(features), level)
+        low, high = np.stack(list(by_name.values()), axis=-1)
+        return (low[0], high[0]) if is_row else (low, high)
+
+    def intervals(
+        self, features: Features, outcomes: list[Outcome], level: float
+    ) -> dict[str, Array]:
+        """[low and high, rows], by the name of each target that is a value."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ConfigError(f"level must be between 0 and 1, as 0.9 is, not {level!r:.60}")
+        if all(target.classes for target in self.targets):
+            raise ConfigError("an interval is for a value: for classes, use their probabilities")
+        return {
+            target.name: self.record.interval(self.schema, target, features, each.predicted, level)
+            for target, each in zip(self.targets, outcomes, strict=True)
+            if not target.classes
+        }
 
     @checks_keywords
     def classify(self, data: Any) -> Any:
@@ -104,24 +151,59 @@ class TableModel:
         return as_labels(self.targets[0].classes)[self.predict(data).argmax(axis=-1)]
 
     @checks_keywords
-    def evaluate(self, data: Any) -> dict[str, dict[str, Any]]:
+    def evaluate(self, data: Any) -> dict[str, Scores]:
         """Each target's scores, on the rows that have it."""
         features, actual, _ = self._read(data, labelled=True)
-        return {outcome.name: outcome.scores() for outcome in self.outcomes(features, actual)}
+        return {outcome.name: outcome.scores for outcome in self.outcomes(features, actual)}
+
+    @checks_keywords
+    def importances(self, data: Any) -> dict[str, dict[str, float]]:
+        """For each target, the RMSE or log loss that each column adds when it is shuffled.
+
+        It warns of a column that alone gives a target away.
+        """
+        features, actual, _ = self._read(data, labelled=True)
+        explanations = self.explain(features, actual)
+        for finding in (each for own in explanations.values() for each in own.findings):
+            warnings.warn(str(finding), stacklevel=3)
+        return {name: own.importances for name, own in explanations.items()}
+
+    def explain(self, features: Features, actual: Array) -> dict[str, Explanation]:
+        """Of each target, on rows that have the targets: `actual` is [rows, targets]."""
+        self._refuse_empty(actual)
+        if len(actual) < 2:
+            raise DataError("one row cannot be shuffled: give more, and best a few hundred")
+        losses: dict[int, Array] = {}
+        for blend in self.blends:
+            own = added_losses(self.schema, blend, features, actual)
+            losses |= dict(zip(blend.targets, own, strict=True))
+        return {
+            target.name: Explanation(
+                ranked(self.schema, losses[k]), list(giveaways(target, features, actual[:, k]))
+            )
+            for k, target in enumerate(self.targets)
+        }
+
+    def outputs(self, features: Features) -> list[Array]:
+        """Of each target, [rows, its width]."""
+        by_block = map_blocks(features, lambda x: [blend.outputs(x) for blend in self.blends])
+        by_blend = map(np.concatenate, zip(*by_block, strict=True))
+        outputs = {}
+        for blend, mean in zip(self.blends, by_blend, strict=True):
+            for number, own in by_target(blend.targets, mean).items():
+                outputs[number] = self.targets[number].outputs(own, features)
+        return [outputs[number] for number in sorted(outputs)]
 
     def outcomes(self, features: Features, actual: Array | None = None) -> list[Outcome]:
         """Each target's predictions. With `actual`, [rows, targets], only where it has a value."""
-        outcomes = []
-        for k, outputs in enumerate(self._outputs(features)):
-            target = self.targets[k]
-            if actual is None:
-                outcomes.append(target.outcome(outputs, None))
-                continue
-            is_known = ~np.isnan(actual[:, k])
-            if not is_known.any():
-                raise DataError(f"column '{target.name}' is empty, so nothing can be scored")
-            outcomes.append(target.outcome(outputs[is_known], actual[is_known, k]))
-        return outcomes
+        pairs = zip(self.targets, self.outputs(features), strict=True)
+        if actual is None:
+            return [target.outcome(outputs, None) for target, outputs in pairs]
+        self._refuse_empty(actual)
+        return [
+            target.outcome(outputs, values)
+            for (target, outputs), values in zip(pairs, actual.T, strict=True)
+        ]
 
     @checks_keywords
     def jacobian(self, data: Any) -> Array:
@@ -162,6 +244,8 @@ class TableModel:
     def save(self, place: model_file.Place) -> None:
         """Write a model file to a path, atomically, or to an open stream."""
         body = {"schema": self.schema.model_dump(), "notes": model_file.checked_notes(self.notes)}
+        if self.record != Record():
+            body["record"] = self.record.model_dump()
         if self.unfinished:
             body["unfinished"] = self.unfinished
         networks = [[to_document(net.snapshot()) for net in nets] for nets in self.networks]
@@ -185,6 +269,7 @@ class TableModel:
         _refuse_mismatch(schema, blends)
         model = cls(schema, blends)
         model.notes = saved.notes
+        model.record = saved.record
         model.unfinished = saved.unfinished
         return model
 
@@ -197,7 +282,8 @@ class TableModel:
 
     def __repr__(self) -> str:
         targets = ", ".join(f"{target.name} ({target.describe()})" for target in self.targets)
-        return f"<TableModel of {targets} from {len(self.columns)} columns>"
+        columns = f"{len(self.columns)} column{'' if len(self.columns) == 1 else 's'}"
+        return f"<TableModel of {targets} from {columns}>"
 
     def _repr_svg_(self) -> str:
         return network_svg(self.sketch())
@@ -213,15 +299,10 @@ class TableModel:
         self.warn_if_unfinished()
         return features, actual, is_row
 
-    def _outputs(self, features: Features) -> list[Array]:
-        """Of each target."""
-        by_block = map_blocks(features, lambda x: [blend.outputs(x) for blend in self.blends])
-        by_blend = map(np.concatenate, zip(*by_block, strict=True))
-        outputs = {}
-        for blend, mean in zip(self.blends, by_blend, strict=True):
-            for number, own in by_target(blend.targets, mean).items():
-                outputs[number] = self.targets[number].outputs(own, features)
-        return [outputs[number] for number in sorted(outputs)]
+    def _refuse_empty(self, actual: Array) -> None:
+        for target, values in zip(self.targets, actual.T, strict=True):
+            if np.isnan(values).all():
+                raise DataError(f"column '{target.name}' is empty, so nothing can be scored")
 
     def _jacobian(self, features: Features) -> Array:
         x = features[:]

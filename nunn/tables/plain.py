@@ -1,5 +1,7 @@
 """A network with no preprocessing, on a table of numbers whose columns are taken in order."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nunn.backend import Array
@@ -21,10 +23,13 @@ class PlainReader:
     """Reads one source for a network. It has the inputs, and then a column of labels or one for
     each output. Labels may also come first, under a name that says so."""
 
-    def __init__(self, model: Model, first: Table, *, labelled: bool) -> None:
+    def __init__(
+        self, model: Model, first: Table, *, labelled: bool, kept: Sequence[str] = ()
+    ) -> None:
+        """The `kept` columns are only there to be copied."""
         self.model = model
         self.labelled = labelled
-        inputs, self.targets = _split_names(model, first, labelled=labelled)
+        inputs, self.targets = _split_names(model, first, kept, labelled=labelled)
         self.has_labels = model.is_classifier and len(self.targets) == 1
         variables = list(map(_number, inputs))
         if labelled and self.has_labels:
@@ -73,17 +78,21 @@ def _outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outc
     ]
 
 
-def _split_names(model: Model, table: Table, *, labelled: bool) -> tuple[list[str], list[str]]:
+def _split_names(
+    model: Model, table: Table, kept: Sequence[str], *, labelled: bool
+) -> tuple[list[str], list[str]]:
     """The inputs' names, and the targets'."""
-    names = [name for name in table.columns if not table.is_index(name)]
+    aside = set(map(table.find, kept))
+    names = [name for name in table.columns if not (table.is_index(name) or name in aside)]
     allowed = {model.sizes[-1]}
     if model.is_classifier:
         allowed.add(1)
     if not labelled:
         allowed.add(0)
     if len(names) - model.inputs not in allowed:
+        columns = f"{len(names)} columns{' that are not kept' if kept else ''}"
         raise DataError(
-            f"{table.file} has {len(names)} columns, and this model has no column names: give its "
+            f"{table.file} has {columns}, and this model has no column names: give its "
             f"{model.inputs} inputs in order, followed by its targets if they are to be scored"
         )
     if len(names) == model.inputs + 1:

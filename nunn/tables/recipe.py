@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field, field_validator
 
-from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.formulas import Optimizer
 from nunn.formulas.activations import Relu, Sigmoid, Softmax
@@ -28,16 +27,18 @@ LEAST_EPOCHS = 3
 PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cosine's late gains.
 LEAST_PATIENCE = 4
 LARGE_TABLE = 20_000  # rows, from which batches are larger
-LEAST_FOLD_ROWS = 4
 MOST_RANK_VALUES = 384  # of all the numbers' embeddings together
 GATE_GAIN = 4.0  # so that gates learn faster than weights
 
 
 class TableRecipe(Recipe, CellOptions):
-    """`task` is one for all targets, or one for each. `columns` overrides their kinds."""
+    """`task` is one for all targets, or one for each. `columns` overrides their kinds. `group` and
+    `time` name the columns that say how rows are related."""
 
     task: str | dict[str, str] | None = None
     columns: dict[str, str] = Field(default_factory=dict)
+    group: str | None = None
+    time: str | None = None
     effort: int | None = Field(default=None, ge=0, le=MOST_EFFORT)
     folds: int = Field(default=5, ge=1, le=100)
     n_jobs: int = -1
@@ -103,16 +104,6 @@ class TableRecipe(Recipe, CellOptions):
             rank_size=min(candidate.rank_size, affordable),
             gate_gain=GATE_GAIN if is_adam else 1,
         )
-
-    def held_out_rows(self, y: Array, *, stratified: bool) -> list[Array]:
-        """For each fold, whether it holds out each row. Classes are spread evenly over them."""
-        order = np.random.default_rng(self.seed).permutation(len(y))
-        if stratified:
-            order = order[np.argsort(y[order], kind="stable")]
-        fold_of = np.empty(len(y), int)
-        fold_of[order] = np.arange(len(y)) % self.folds
-        can_spare = self.folds > 1 and len(y) >= LEAST_FOLD_ROWS * self.folds
-        return [(fold_of == fold) & can_spare for fold in range(self.folds)]
 
     def fit_arguments_for(
         self, candidate: Candidate, rows: int, *, validates: bool

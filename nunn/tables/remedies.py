@@ -51,7 +51,7 @@ def _as_flag(key: str, value: Any) -> str:
         case "columns":
             [(name, kind)] = value.items()
             return f"--column {shlex.quote(f'{name}={kind}')}"
-    return f"--{key} {shlex.quote(value)}"
+    return f"--{key} {shlex.quote(str(value))}"
 
 
 def _as_toml(value: Any) -> str:

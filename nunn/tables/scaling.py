@@ -1,6 +1,5 @@
 """Fits an input's encoding to its training values, or finds the reason to leave it out."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -17,50 +16,6 @@ LIMIT = 10.0  # of a squashed value: high, so that a long tail keeps its slope
 NORMAL_IQR = 1.35  # in standard deviations
 MOST_SPREADS = 30  # a value further out counts as this far, so that one slip cannot set the scale
 DATE_PERIODS = (365.2425, 7.0, 1.0)
-LEAST_IDENTIFIERS = 20
-
-_IDENTIFIER = re.compile(
-    r"(?i:^(id|phone|index|idx|key|row|rowid|rownames|#|unnamed: \d+)$|[\s_.-]id$|^id[\s_.-]"
-    r"|^(customer|client|user|patient|order|item|product|employee|student)id$"
-    r"|^(sample|row|record|serial|case|customer|account|order|phone)[\s_.-]?(number|num|no\.?)$)"
-    r"|[a-z]I[dD]$"
-)
-_NUMBERING = re.compile(r"(^|[\s_.-]|^s[lr]?)(no|nr|num|number)\.?$|^(obs|serial|case)$", re.I)
-_AXIS = re.compile(
-    r"(?i:(^|[\s_.-])(t|time|step|period|trend|epoch|age|yr|date"
-    r"|(year|season|quarter|month|week|day|hour|minute|second)s?)($|[\s_.(-]))"
-    r"|^[a-hj-mo-z]$"  # a symbol, as in a formula
-)
-
-
-def is_named_identifier(variable: Variable, values: Array) -> bool:
-    """Whole numbers that rarely repeat, under a name such as `id`, or never, under `S.No`."""
-    name = variable.name
-    is_numbering = _NUMBERING.search(name) and not _AXIS.search(name)
-    if variable.kind != "number" or not (_IDENTIFIER.search(name) or is_numbering):
-        return False
-    present = values[~np.isnan(values)]
-    distinct = np.unique(present)
-    is_many = len(distinct) > max(LEAST_IDENTIFIERS, len(values) / 4)
-    is_each_once = len(distinct) >= max(LEAST_IDENTIFIERS / 2, 0.95 * len(present))
-    is_identifier = is_each_once or (is_many and _IDENTIFIER.search(name))
-    return bool(is_identifier and (distinct % 1 == 0).all())
-
-
-def is_counter(variable: Variable, values: Array, *, is_first: bool) -> bool:
-    """Whether it numbers the rows from the start, even if some were left out.
-
-    A measurement would repeat, and only a count of days, years and the like is also a quantity.
-    Out of order it may be a rank, unless it is the first column.
-    """
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", variable.name)
-    present = values[~np.isnan(values)]
-    if variable.kind != "number" or len(present) < LEAST_IDENTIFIERS or _AXIS.search(words):
-        return False
-    if (present % 1).any() or not 0 <= present.min() <= 10 or present.max() > 4 * len(present):
-        return False
-    steps = np.diff(np.sort(present) if is_first else present)
-    return bool(max((steps > 0).mean(), (steps < 0).mean()) > 0.97)
 
 
 def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column | str:

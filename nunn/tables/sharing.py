@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 
-import numpy as np
-
 from nunn.backend import Array
 from nunn.runs.member import Member
+from nunn.tables.blend import Blend
 from nunn.tables.contest import Contest
-from nunn.tables.folds import Folds
-from nunn.tables.inference import Examples
-from nunn.tables.recipe import TableRecipe
+from nunn.tables.entrants import new_entrants, saved_entrants
+from nunn.tables.material import Material
 
 # A target keeps its own networks if sharing adds this share to its loss, beyond doubt.
 TOLERATED_RISE, STANDARD_ERRORS = 0.05, 2
@@ -20,11 +18,14 @@ MANY_TARGETS = 8  # if more have networks of their own, the default effort for t
 class Sharing:
     """`contests` starts with one for each target. After a trial, `decide` may merge some."""
 
-    def __init__(self, examples: Examples, recipe: TableRecipe) -> None:
-        self._examples = examples
-        self._recipe = recipe
-        self._x = examples.features.ready()
-        numbers = range(len(examples.schema.targets))
+    def __init__(self, material: Material) -> None:
+        self._material = material
+        self._recipe = material.recipe
+        self._trials: list[Contest] = []
+        if material.start:  # which has decided all this before
+            self.contests = [self._saved_contest(blend) for blend in material.start.blends]
+            return
+        numbers = range(len(material.schema.targets))
         self.contests = [self._new_contest([number]) for number in numbers]
         self._trials = [self._new_contest(group) for group in self._groups_that_may_share()]
         if not self._trials:
@@ -53,19 +54,21 @@ class Sharing:
 
     def _new_contest(self, numbers: list[int]) -> Contest:
         """For targets that are known on the same rows."""
-        schema, features, actual, weights, _ = self._examples
-        is_known = ~np.isnan(actual[:, numbers[0]])
-        y = schema.for_networks(numbers, actual[is_known], features.take(is_known))
-        held = self._recipe.held_out_rows(y, stratified=bool(schema.targets[numbers[0]].classes))
-        folds = Folds(self._x, is_known, y, None if weights is None else weights[is_known], held)
-        return Contest(schema, numbers, folds, self._recipe)
+        schema = self._material.schema
+        folds = self._material.folds(numbers, self._recipe.folds)
+        return Contest(schema, numbers, folds, new_entrants(schema, numbers, folds, self._recipe))
+
+    def _saved_contest(self, blend: Blend) -> Contest:
+        entrants = saved_entrants(blend, self._recipe)
+        folds = self._material.folds(blend.targets, len(entrants[0].networks))
+        return Contest(self._material.schema, blend.targets, folds, entrants)
 
     def _groups_that_may_share(self) -> list[list[int]]:
         layers = self._recipe.layers
         if layers and layers[-1].size:  # then the user has said how many outputs a network has
             return []
         by_rows: dict[bytes, list[int]] = defaultdict(list)
-        for number, target in enumerate(self._examples.schema.targets):
+        for number, target in enumerate(self._material.schema.targets):
             folds = self.contests[number].folds
             if folds.holds_rows_out and not target.classes:
                 by_rows[folds.is_known.tobytes()].append(number)

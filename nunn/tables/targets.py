@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from nunn.backend import Array
+from nunn.errors import DataError
 from nunn.examples.labels import Label
 from nunn.formulas import Formula, Value, exp, maximum, minimum, trace
 from nunn.formulas.derivative import derivative
@@ -13,6 +14,8 @@ from nunn.models.outcome import Outcome
 from nunn.models.scores import as_probabilities
 from nunn.network.algebra import HOST
 from nunn.tables.features import Features
+from nunn.tables.table import Table
+from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.variable import Variable
 
 _UNITS = {"duration": "seconds", "time": "seconds since midnight", "date": "days since 1970"}
@@ -55,6 +58,20 @@ class Target(Variable):
         modelled = np.log(values) if self.log else values
         return np.asarray((modelled - self._baseline(features)) / self.scale)
 
+    def refuse_unlearnable(self, table: Table, values: Array) -> None:
+        """For more training: no output could ever give such a value or class."""
+        if self.classes:
+            is_beyond, limit = values == UNSEEN, "has no such class"
+        elif self.log:
+            is_beyond, limit = values <= 0, "saw only positive values, and learned their logarithm"
+        else:
+            return
+        if is_beyond.any():
+            raise DataError(
+                f"{table.cell(self.name, int(is_beyond.argmax()))}, but the model {limit}: leave "
+                "out those rows, or train a new model on all the rows"
+            )
+
     def decoding(self) -> Formula:
         """(the networks' mean, the baseline) -> the value. Prediction and exports both use it."""
         return trace(self._decode, 2)
@@ -65,6 +82,11 @@ class Target(Variable):
             return as_probabilities(mean)
         [value] = HOST.map(self.decoding(), mean, self._baseline(features)[:, None])
         return value.copy()
+
+    def bounded(self, values: Array) -> Array:
+        """With none below the least that it can predict."""
+        least = 0.0 if self.log else self.floor
+        return values if least is None else np.maximum(values, least)
 
     def slopes(self, by_column: Array, mean: Array, features: Features) -> Array:
         """∂output/∂column, from that of the networks' mean: [rows, width, columns]."""
@@ -80,7 +102,9 @@ class Target(Variable):
         return np.asarray(by_mean * by_column[:, 0] + by_baseline * trend)[:, None]
 
     def outcome(self, outputs: Array, actual: Array | None) -> Outcome:
-        """Outputs beside the target's values, if there are any."""
+        """Outputs beside the target's values, if they are given, on the rows that have one."""
+        if actual is not None and (is_gap := np.isnan(actual)).any():
+            outputs, actual = outputs[~is_gap], actual[~is_gap]
         if not self.classes:
             return Outcome(self.name, outputs[:, 0], actual)
         numbers = None if actual is None else actual.astype(np.int64)

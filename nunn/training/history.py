@@ -22,6 +22,11 @@ class History:
     stopped_by: Ending | None = None  # None while it runs
     best_epoch: int | None = None  # whose weights early stopping restores, counted from 1
 
+    @property
+    def kept_epoch(self) -> int:
+        """The one whose weights the model is left with."""
+        return self.best_epoch or len(self.loss)
+
     def curves(self) -> dict[str, list[float]]:
         """Copies of both curves, by name."""
         return {"training": self.loss[:], "validation": self.validation_loss[:]}

@@ -41,6 +41,7 @@ class Cosine(Schedule):
 
     epochs: int | None = Field(default=None, ge=1)
     warmup: float = Field(default=0.0, ge=0, lt=1)  # the share spent first rising from zero
+    peak: float = Field(default=1.0, gt=0)  # as a share of the optimizer's rate
 
     def factors(self, position: Array, step: float, run: range) -> Array:
         if self.epochs and run.stop > self.epochs:
@@ -52,7 +53,7 @@ class Cosine(Schedule):
         done = (position - start) / length
         falling = (1 + np.cos(np.pi * np.maximum(done - self.warmup, 0) / (1 - self.warmup))) / 2
         rising = (done + step / length) / self.warmup if self.warmup else 1
-        return np.asarray(np.minimum(falling, rising))
+        return np.asarray(self.peak * np.minimum(falling, rising))
 
 
 def resolve_schedule(choice: object) -> Schedule:

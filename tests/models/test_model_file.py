@@ -149,6 +149,13 @@ def test_a_file_of_each_format_version_opens_whole(file):
         assert after == before | {"version": 2}
 
 
+def test_a_saved_record_gives_its_scores_and_intervals():
+    model = nunn.load(SAVED / "v2-record.json")
+    low, high = model.predict_interval(EXPECTED["v2-record.json"][0], 0.5)
+    np.testing.assert_allclose([*low, *high], [[-0.5576], [8.8693], [9.1394], [9.8511]], atol=1e-4)
+    assert (model.scores["y"]["rows"], model.latest_scores["y"]["rows"]) == (30, 6)
+
+
 def test_a_format_1_network_of_images_becomes_an_image_model():
     net = network([6, 3])
     net.notes["image_shape"] = [2, 3]

@@ -36,7 +36,7 @@ def test_its_outputs_worked_by_hand(backend):
 
 @pytest.mark.parametrize("rank_size", [0, 2])
 def test_gradients_match_differences(backend, rank_size):
-    net = network(backend, Embedding(**dict(STAGE) | {"rank_size": rank_size}))
+    net = network(backend, Embedding(**STAGE.model_dump() | {"rank_size": rank_size}))
     assert all(layer.relative < 1e-6 for layer in nunn.check_gradients(net, X, Y))
 
 

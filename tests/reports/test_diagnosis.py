@@ -44,6 +44,41 @@ def test_the_shapes_of_a_curve():
     ]
 
 
+def verdict(loss, validation=(), **ending):
+    history = nunn.History(list(loss), list(validation), [0] * len(loss), **ending)
+    return nunn.diagnose(network(), history, X, Y).verdict
+
+
+def test_a_small_loss_that_still_halves_is_still_improving():
+    assert verdict(0.5 ** np.arange(40)).kind == "still improving"
+    assert verdict(1e-4 * 0.5 ** np.linspace(0, 4, 400)).kind == "still improving"
+    assert verdict(1e-6 + 0.5 ** np.arange(60)).kind == "converged"
+
+
+def test_a_restored_epoch_is_read_from_the_curves():
+    falling = np.geomspace(1, 0.01, 20)
+    stop = {"stopped_by": "patience", "best_epoch": 10}
+    turning = 0.3 + np.abs(np.arange(20) - 9) / 20
+    assert verdict(falling, turning, **stop).kind == "stopped before overfitting"
+    assert verdict(falling, turning + 0.8, **stop).kind == "no better than a constant"
+    assert verdict(np.maximum(falling, 0.2), np.maximum(falling, 0.2), **stop).kind == "converged"
+    stop["best_epoch"] = 19
+    assert verdict(falling, [*falling[:19], 0.02], **stop).advice == "Raise the patience"
+
+
+def test_a_loss_that_only_reaches_the_mean_has_not_converged():
+    labels = np.random.default_rng(0).random(400) < 0.28
+    net = network([5, 1], output="sigmoid", loss="cross_entropy", optimizer="sgd:learning_rate=0.1")
+    assert reading(net, y=labels, epochs=30) == ["no better than a constant"]
+
+
+@pytest.mark.filterwarnings("ignore:y runs from")
+@pytest.mark.parametrize(("output", "shift"), [("sigmoid", 20), ("tanh", 3), ("relu", -20)])
+def test_targets_that_the_output_cannot_reach(output, shift):
+    kinds = reading(network([5, 32, 1], output=output), y=X[:, 0] + shift)
+    assert kinds[0] == "targets beyond the output's range"
+
+
 def test_problems_inside():
     slow = {"optimizer": "sgd:learning_rate=1e-9"}
     assert "badly scaled inputs" in reading(network(), X * [1, 1, 1e4, 1, 1])

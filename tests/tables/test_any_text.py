@@ -155,7 +155,7 @@ def test_blocks_and_threads_do_not_change_a_prediction(model, monkeypatch):
 
 def test_predict_takes_the_same_memory_for_ten_times_the_rows(model, monkeypatch):
     monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1 << 15)
-    monkeypatch.setattr("nunn.cli.scoring.SPOOL_BYTES", 1 << 15)
+    monkeypatch.setattr("nunn.cli.predict.SPOOL_BYTES", 1 << 15)
     model.save("m.json")
     peaks = []
     for copies in (100, 1000):

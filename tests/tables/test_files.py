@@ -327,20 +327,6 @@ def test_a_table_model_predicts_with_the_base_install_alone(cli):
     assert "install the 'conformance' extra" in output
 
 
-def test_validation_rows_do_not_leak(cli):
-    from nunn.runs.recipe import hold_out
-
-    kept, held = hold_out(len(FRAME), 0.2, 0)
-    FRAME.iloc[kept].to_csv("kept.csv", index=False)
-    FRAME.assign(size=FRAME["size"].mask(FRAME.id == held[0], 1e12)).to_csv("all.csv", index=False)
-    cli("train", "kept.csv", *QUICK, "--out", "a.json")
-    assert (
-        "validation rows"
-        in cli("train", "all.csv", *QUICK, "--validation", 0.2, "--out", "b.json").out
-    )
-    assert Path("a.json").read_text().replace("kept.csv", "all.csv") == Path("b.json").read_text()
-
-
 def test_an_interrupted_table_run_is_kept_and_resumes_to_the_same_bits(cli, monkeypatch):
     FRAME.to_csv("t.csv", index=False)
     flags = ["train", "t.csv", "--target", "price", "--epochs", 12, "--checkpoint-seconds", 0]

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from support import PATHS, need_backend, table_of_shops
+from support import PATHS, need_backend, table_of_shops, table_run
 
 import nunn
 from nunn.estimators import NunnRegressor
@@ -19,9 +19,6 @@ from nunn.runs.rounds import worker_count
 from nunn.runs.run import Supervision
 from nunn.tables.contest import Contest
 from nunn.tables.portfolio import PORTFOLIO
-from nunn.tables.recipe import TableRecipe
-from nunn.tables.run import TableRun
-from nunn.tables.sources.objects import as_table
 from nunn.tables.weighing import Answers, Judge
 
 SHOPS = pd.DataFrame(table_of_shops(300))
@@ -30,7 +27,7 @@ INPUTS = ["x", "z", "shop"]
 
 def trained(data, targets, **settings):
     """The run, and the history of every network that it trained, by name."""
-    run, histories = TableRun(as_table(data), targets, TableRecipe(**settings)), {}
+    run, histories = table_run(data, targets, **settings), {}
     run.train(Supervision(on_finish=lambda member, own: histories.update({member.name: own})))
     return run, histories
 
@@ -91,19 +88,17 @@ def test_a_candidate_that_adds_nothing_is_dropped_after_a_fold_and_not_saved():
 def test_noise_stops_early_and_its_score_is_not_flattered_by_the_weights(monkeypatch):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(200, 6))).add_prefix("x")
-    run, histories = trained(table, ["x0"])
-    assert {history.stopped_by for history in histories.values()} == {"patience"}
-
     voters = []
     votes = Judge.votes
     monkeypatch.setattr(
         Judge, "votes", lambda self, rows: voters.append(rows.y) or votes(self, rows)
     )
-    [outcome] = run.scored(for_report=False).outcomes
-    assert outcome.scores()["r2"] < 0.05
-    # Each row has a vote on the weights of every fold but its own.
+    run, histories = trained(table, ["x0"])
+    assert {history.stopped_by for history in histories.values()} == {"patience"}
+    assert run.model.scores["x0"]["r2"] < 0.05
+    # Each row has a vote on the model's weights, and on those of every fold but its own.
     _, counts = np.unique(np.concatenate(voters), return_counts=True)
-    assert (len(voters), counts.tolist()) == (5, [4] * 200)
+    assert (len(voters), counts.tolist()) == (6, [5] * 200)
 
 
 def test_the_best_epoch_finds_no_pattern_in_a_few_rows_of_noise():
@@ -111,7 +106,7 @@ def test_the_best_epoch_finds_no_pattern_in_a_few_rows_of_noise():
     for seed in range(6):
         table = pd.DataFrame(np.random.default_rng(seed).normal(size=(50, 10))).add_prefix("x")
         run, _ = trained(table, ["x0"], effort=0)
-        scores.append(run.scored(for_report=False).outcomes[0].scores()["r2"])
+        scores.append(run.model.scores["x0"]["r2"])
     assert np.mean(scores) < 0.02
 
 
@@ -245,8 +240,7 @@ def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, 
 def test_ctrl_c_keeps_a_finished_network_rather_than_one_that_has_just_started():
     x = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
     table = {"a": x[:, 0], "b": x[:, 1], "y": np.sin(3 * x[:, 0]) * x[:, 1]}
-    recipe = TableRecipe(effort=1, epochs=20, folds=2, n_jobs=1)
-    run = TableRun(as_table(table), ["y"], recipe)
+    run = table_run(table, ["y"], effort=1, epochs=20, folds=2, n_jobs=1)
     [quick] = [member for member in run.members if "quick" in member.name]
     quick.arguments = quick.arguments._replace(epochs=1)
 
@@ -274,7 +268,7 @@ def test_ctrl_c_while_the_weights_are_chosen_leaves_a_whole_model(monkeypatch):
         return winners(contest)
 
     monkeypatch.setattr(Contest, "winners", interrupt_the_second)
-    run = TableRun(as_table(table), ["low", "grade"], TableRecipe(**settings))
+    run = table_run(table, ["low", "grade"], **settings)
     with pytest.raises(KeyboardInterrupt):
         run.train()
     reloaded = nunn.load(io.StringIO(saved(run.model)))

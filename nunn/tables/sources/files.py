@@ -62,9 +62,9 @@ def read_table(
     return read_whole(as_path(path), FileOptions(**given))
 
 
-def read_whole(path: Path, options: FileOptions) -> Table:
+def read_whole(path: Path, options: FileOptions, expected: Expected | None = None) -> Table:
     """All the rows."""
-    return Table.joined(list(_named_blocks(path, options, Expected(), WHOLE_BLOCK)))
+    return Table.joined(list(_named_blocks(path, options, expected or Expected(), WHOLE_BLOCK)))
 
 
 def read_blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Table]:

@@ -1,7 +1,7 @@
 const byId = (id) => document.getElementById(id);
 const canvas = byId("pad");
 const pen = Object.assign(canvas.getContext("2d"), { lineWidth: 20, lineCap: "round" });
-let last = null;
+let stroke = null; // the pointer that is drawing, and where it last was
 let busy = false;
 let stale = false;
 
@@ -33,24 +33,43 @@ async function read() {
   busy = false;
 }
 
-function drawTo(event) {
+function pointOf(event) {
   const scale = canvas.width / canvas.clientWidth;
-  const point = [event.offsetX * scale, event.offsetY * scale];
+  return [event.offsetX * scale, event.offsetY * scale];
+}
+
+function begin(event) {
+  // Without this the browser may start to drag a selection, which cancels the stroke.
+  event.preventDefault();
+  if (stroke || event.button !== 0) return;
+  stroke = { pointer: event.pointerId, point: pointOf(event) };
+  canvas.setPointerCapture(event.pointerId);
   pen.beginPath();
-  pen.moveTo(...(last ?? point));
-  pen.lineTo(...point);
-  pen.stroke();
-  last = point;
+  pen.arc(...stroke.point, pen.lineWidth / 2, 0, 2 * Math.PI);
+  pen.fill();
   read();
 }
 
-canvas.onpointerdown = (event) => {
-  canvas.setPointerCapture(event.pointerId);
-  drawTo(event);
-};
-canvas.onpointermove = (event) => last && drawTo(event);
-canvas.onpointerup = canvas.onpointercancel = () => (last = null);
+function extend(event) {
+  if (event.pointerId !== stroke?.pointer) return;
+  pen.beginPath();
+  pen.moveTo(...stroke.point);
+  stroke.point = pointOf(event);
+  pen.lineTo(...stroke.point);
+  pen.stroke();
+  read();
+}
+
+function end(event) {
+  if (event.pointerId === stroke?.pointer) stroke = null;
+}
+
+canvas.onpointerdown = begin;
+canvas.onpointermove = extend;
+canvas.onpointerup = canvas.onpointercancel = end;
+document.ondragstart = (event) => event.preventDefault();
 byId("clear").onclick = () => {
+  stroke = null;
   pen.clearRect(0, 0, canvas.width, canvas.height);
   read();
 };

@@ -1,0 +1,36 @@
+"""What `nunn train` says and writes of a run that has ended."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nunn.cli.terminal import say
+from nunn.files import replacing
+from nunn.pages.report import Heading, report_page
+from nunn.reports.score_text import score_lines
+from nunn.runs.review import Review
+from nunn.runs.run import Run
+
+
+def say_reviews(reviews: Sequence[Review]) -> None:
+    """Each target's scores, and then its diagnosis."""
+    for review in reviews:
+        for scored in review.scored:
+            first, *others = score_lines(scored.outcome)
+            say(f"{review.target}, on {scored.rows}: {first}.")
+            for line in others:
+                say(f"  {line}.")
+        say(str(review.diagnosis))
+
+
+def write_report(
+    file: Path, run: Run[Any], reviews: Sequence[Review], names: tuple[str, str], seconds: float
+) -> None:
+    """`names` are those of the model's file and of the data."""
+    trained = f"{len(run.histories[0].loss):,} epochs"
+    if len(run.members) > 1:
+        trained = f"{len(run.members):,} networks"
+    heading = Heading(*names, f"{trained} in {seconds:.1f} s")
+    html = report_page(heading, reviews, run.importances())
+    with replacing(file) as stream:
+        stream.write(html.encode(errors="replace"))

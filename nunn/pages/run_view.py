@@ -1,0 +1,66 @@
+"""The live view of a whole run, which may train many networks side by side."""
+
+import threading
+from typing import Any
+
+from nunn.drawing.numbers import in_digits
+from nunn.markup import render
+from nunn.pages.live import Followed, LiveView
+from nunn.runs.member import Member
+from nunn.runs.run import Run
+from nunn.training.history import History
+
+MOST_LISTED = 40
+
+
+class RunView(LiveView):
+    """It follows one network to its end, and then the next that is still training."""
+
+    def __init__(self, run: Run[Any], data: str, *, port: int, open_browser: bool) -> None:
+        self._run = run
+        self._histories: dict[Member, History] = {}
+        self._member = run.members[0]
+        self._turn = threading.Lock()
+        targets = ", ".join(dict.fromkeys(member.labels.target for member in run.members))
+        x = self._member.training().x
+        super().__init__(x, title=f"{data}: {targets:.100}", port=port, open_browser=open_browser)
+
+    def after_epoch(self, member: Member, history: History) -> None:
+        """A watcher of the run."""
+        with self._turn:
+            self._histories = self._histories | {member: history}  # a page may be reading it
+            if member is self._member or not self._followed or self._followed.history.stopped_by:
+                self._follow_member(member, history)
+
+    def close(self) -> None:
+        """The page is left with the network that has the most weight."""
+        self._follow_member(self._run.members[0], self._run.histories[0])
+        super().close()
+
+    def _follow_member(self, member: Member, history: History) -> None:
+        self._member = member
+        self._follow(Followed(member.net, history, member.labels))
+
+    def _progress(self, followed: Followed) -> str:
+        loss, member, progress = followed.history.loss, self._member, self._run.progress
+        own = f"epoch {len(loss):,} of {member.arguments.epochs:,} · cost {in_digits(loss[-1])}"
+        if len(progress.names) <= 1:
+            return own
+        networks = f"{len(progress.finished)} of {len(progress.names)} networks"
+        return f"{progress.share:.0%} · {networks} · {member.name}, {own}"
+
+    def _overview(self) -> str:
+        if len(self._run.progress.names) <= 1:
+            return ""
+        latest = list(self._histories.items())[-MOST_LISTED:]
+        rows = [
+            (
+                member.name,
+                member.labels.target,
+                f"{len(history.loss):,} of {member.arguments.epochs:,}",
+                in_digits(min(history.validation_loss or history.loss), 3),
+                history.stopped_by is not None,
+            )
+            for member, history in reversed(latest)
+        ]
+        return render("networks.html", rows=rows)

@@ -1,0 +1,75 @@
+"""What the scores on held-out rows show."""
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.models.outcome import Outcome
+from nunn.models.scores import class_counts
+from nunn.reports.findings import NO_BETTER, Finding
+from nunn.reports.score_text import TITLES, constant_answer, shown
+
+STANDARD_ERRORS = 2.5  # a gain of fewer could be chance
+CLEAR_GAIN = 0.2  # as a share of the baseline's loss: enough, however few the rows
+CLEAR_DRIFT = 1.3  # times the loss on shuffled rows
+
+
+def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | None:
+    """A finding if a constant answer does as well. Class weights give up accuracy on purpose."""
+    evidence = _comparison(outcome, "accuracy" if outcome.classes else "rmse")
+    if not _has_skill(outcome):
+        advice = "Check that the inputs bear on the target, or add rows"
+        return Finding(NO_BETTER, f"{evidence}, and any gain could be chance", advice)
+    if not outcome.classes or is_weighted:
+        return None
+    hits, baseline_hits = (each.predicted == each.truth for each in (outcome, outcome.baseline))
+    if _is_clear_gain(~hits, ~baseline_hits):
+        return None
+    evidence += f", yet its probabilities rank the rows, with {_measure(outcome, 'auc')}"
+    advice = "Use the probabilities, or set class weights, so that rare classes are predicted"
+    return Finding("no more accurate than a constant", evidence, advice)
+
+
+def against_the_latest(shuffled: Outcome, latest: Outcome, advice: str) -> Finding | None:
+    """A finding if rows from after the training rows are clearly harder than shuffled ones."""
+    losses = latest.row_losses()
+    is_beyond_chance = _is_above_zero(losses - shuffled.row_losses().mean())
+    if not (is_beyond_chance and latest.loss() > CLEAR_DRIFT * shuffled.loss()):
+        return None
+    key = "log_loss" if latest.classes else "rmse"
+    evidence = f"they have {_measure(latest, key)}, and shuffled rows {_measure(shuffled, key)}"
+    return Finding("worse on the latest rows", evidence, advice)
+
+
+def _measure(outcome: Outcome, key: str) -> str:
+    return f"{TITLES[key]} {shown(key, outcome.scores[key])}"
+
+
+def _comparison(outcome: Outcome, key: str) -> str:
+    return (
+        f"the model has {_measure(outcome, key)}, and {constant_answer(outcome)} gives "
+        f"{shown(key, outcome.scores['baseline'][key])}"
+    )
+
+
+def _has_skill(outcome: Outcome) -> bool:
+    if _is_clear_gain(outcome.row_losses(), outcome.baseline.row_losses()):
+        return True
+    if not outcome.classes or (auc := outcome.scores["auc"]) is None:
+        return False
+    # Class weights spoil the log loss, but not the ranking.
+    counts = class_counts(outcome.truth, len(outcome.classes))
+    counts = counts[counts > 0]
+    variances = 1 / (12 * counts) + 1 / (12 * (len(outcome.truth) - counts))  # of a random AUC
+    # The classes' AUCs are tied to each other, so that two classes have only one.
+    standard_error = (variances.mean() / max(1, len(counts) - 1)) ** 0.5
+    return bool(auc - 0.5 > STANDARD_ERRORS * standard_error)
+
+
+def _is_clear_gain(losses: Array, baseline_losses: Array) -> bool:
+    gains = np.subtract(baseline_losses, losses, dtype=float)
+    return bool(gains.mean() > CLEAR_GAIN * baseline_losses.mean()) or _is_above_zero(gains)
+
+
+def _is_above_zero(values: Array) -> bool:
+    """Whether their mean is, beyond chance."""
+    return bool(values.mean() > STANDARD_ERRORS * values.std() / len(values) ** 0.5)

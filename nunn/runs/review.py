@@ -1,0 +1,76 @@
+"""What a run has to say of one target."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from nunn.models.outcome import Outcome
+from nunn.reports.curve_findings import FLAT, IMPROVING, NOISY, TOO_SHORT
+from nunn.reports.diagnosis import OUT_OF_REACH, Examination
+from nunn.reports.findings import NO_BETTER, Diagnosis, Finding
+from nunn.reports.score_findings import against_the_baseline
+from nunn.runs.member import Member
+from nunn.training.history import History
+from nunn.training.schedules import Cosine, resolve_schedule
+
+_EXPLAINS_A_POOR_SCORE = {OUT_OF_REACH, TOO_SHORT, NOISY, FLAT, IMPROVING}
+
+
+class Scored(NamedTuple):
+    """A target's outcome on some rows."""
+
+    rows: str  # which they are, in words
+    outcome: Outcome
+    row_name: Callable[[int], str]  # how a user finds one of them, from its place in the outcome
+
+
+class Review(NamedTuple):
+    """`member` is the network whose curves are typical of the target's."""
+
+    scored: list[Scored]  # the fairest comes first
+    diagnosis: Diagnosis
+    member: Member
+    history: History
+    blend: str = ""  # each candidate's share, if there was a choice
+
+    @property
+    def target(self) -> str:
+        """Its name."""
+        return self.scored[0].outcome.name
+
+
+def review(
+    scored: list[Scored],
+    histories: Mapping[Member, History],
+    more: Iterable[Finding] = (),
+    blend: str = "",
+) -> Review:
+    """The scores say whether anything was learned, and most of the curves how training ended."""
+    first = next(iter(histories))
+    training = first.training()
+    examination = Examination(first.net, *training)
+    shortfall = against_the_baseline(scored[0].outcome, is_weighted=training.weights is not None)
+    # A curve near its yardstick is no fault where the scores show a gain, as over a trend.
+    settled = {NO_BETTER} if shortfall and shortfall.kind == NO_BETTER else {NO_BETTER, FLAT}
+    is_annealed = isinstance(resolve_schedule(first.arguments.schedule), Cosine)
+    readings = {}
+    for member, history in histories.items():
+        verdicts = examination.verdicts(history, is_annealed=is_annealed)
+        readings[member] = next(each for each in verdicts if each.kind not in settled)
+    member, reading = _commonest(readings)
+    findings = [shortfall] if shortfall else []
+    if not shortfall or reading.kind in _EXPLAINS_A_POOR_SCORE:
+        findings.append(reading)
+    findings += [*more, *examination.problems]
+    verdict, *problems = findings
+    return Review(scored, Diagnosis(verdict, problems), member, histories[member], blend)
+
+
+def _commonest(readings: Mapping[Member, Finding]) -> tuple[Member, Finding]:
+    """The first member that has the commonest reading, and that reading."""
+    [(kind, count)] = Counter(each.kind for each in readings.values()).most_common(1)
+    member, reading = next(pair for pair in readings.items() if pair[1].kind == kind)
+    if len(readings) == 1:
+        return member, reading
+    evidence = f"{count} of {len(readings)} networks. In {member.name}, {reading.evidence}"
+    return member, reading._replace(evidence=evidence)

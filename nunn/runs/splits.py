@@ -1,0 +1,121 @@
+"""Splits rows so that those that are held out are as new as a user's next rows will be."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+
+# Where the same groups run through all the times, this share of the earlier rows is given up, so
+# that the later rows of their groups are new.
+MOST_GIVEN_UP = 1 / 3
+
+
+class Cut(NamedTuple):
+    """Masks of the rows to learn from and of those to hold out. A row may be in neither."""
+
+    learned: Array
+    held: Array
+
+    @classmethod
+    def holding(cls, held: Array) -> "Cut":
+        """With all the other rows to learn from."""
+        return cls(~held, held)
+
+    def within(self, rows: Array) -> "Cut":
+        """A cut of the rows that a mask picks, as one of all the rows."""
+        learned, held = np.zeros((2, len(rows)), bool)
+        learned[rows] = self.learned
+        held[rows] = self.held
+        return Cut(learned, held)
+
+
+def numbered(keys: Array) -> Array:
+    """A number for each row, from 0 and in the keys' order. Equal keys get the same."""
+    return np.unique(keys, return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Relations:
+    """How rows are related. `classes`, wherever it is taken, has a class number for each row."""
+
+    groups: Array  # as `numbered` gives them. No cut has a group on both sides.
+    times: Array | None = None
+
+    @property
+    def group_count(self) -> int:
+        return int(self.groups.max(initial=-1)) + 1
+
+    def take(self, rows: Array) -> "Relations":
+        """Those of some of the rows."""
+        times = None if self.times is None else self.times[rows]
+        return Relations(numbered(self.groups[rows]), times)
+
+    def folds(self, count: int, classes: Array | None, seed: int) -> list[Cut] | None:
+        """Stretches of time, the latest first, or else a random deal. None for too few groups."""
+        if self.times is not None:
+            return self._stretches(self.times, count)
+        if self.group_count < count:
+            return None
+        order, _ = self._dealing_order(classes, seed)
+        fold_of = np.empty(self.group_count, int)
+        fold_of[order] = np.arange(self.group_count) % count
+        return [Cut.holding(fold_of[self.groups] == fold) for fold in range(count)]
+
+    def hold_out(self, share: float, classes: Array | None, seed: int) -> Cut:
+        """The latest rows, or else random ones. A class always keeps a group to learn from."""
+        if self.times is not None:
+            return self.latest(share)
+        order, class_of = self._dealing_order(classes, seed)
+        spare = order[1:][np.diff(class_of[order]) == 0]
+        count = min(max(1, round(share * self.group_count)), len(spare))
+        is_held = np.zeros(self.group_count, bool)
+        is_held[spare[(2 * np.arange(count) + 1) * len(spare) // (2 * max(count, 1))]] = True
+        return Cut.holding(is_held[self.groups])
+
+    def latest(self, share: float) -> Cut:
+        """About that share of the rows, all later than those to learn from, which keep two times
+        at least. A row whose time is NaN is in neither part."""
+        assert self.times is not None
+        moments, counts = np.unique(self.times[~np.isnan(self.times)], return_counts=True)
+        if len(moments) < 3:
+            return Cut.holding(np.zeros(len(self.times), bool))
+        share_from = counts[::-1].cumsum()[::-1] / counts.sum()
+        start = moments[2:][np.abs(share_from[2:] - share).argmin()]
+        return self._apart(Cut(self.times < start, self.times >= start))
+
+    def _dealing_order(self, classes: Array | None, seed: int) -> tuple[Array, Array]:
+        """The groups by class and then by size, and else at random; and each group's class, which
+        is its rarest. Dealing in that order spreads both evenly."""
+        class_of = np.zeros(self.group_count, int)
+        if classes is not None:
+            rarest_last = np.argsort(-np.bincount(classes)[classes], kind="stable")
+            class_of[self.groups[rarest_last]] = classes[rarest_last]
+        sizes = np.bincount(self.groups)
+        order = np.random.default_rng(seed).permutation(self.group_count)
+        return order[np.lexsort([-sizes[order], class_of[order]])], class_of
+
+    def _stretches(self, times: Array, count: int) -> list[Cut] | None:
+        """No stretch ends within a group or, without groups, among equal times. With too few of
+        those, some folds hold out the same stretch."""
+        units = self.groups if self.group_count < len(times) else numbered(times)
+        sizes = np.bincount(units)
+        if len(sizes) < 2:
+            return None
+        order = np.argsort(-np.bincount(units, times) / sizes, kind="stable")
+        middles = sizes[order].cumsum() - sizes[order] / 2
+        stretch_of = np.empty(len(sizes), int)
+        stretch_of[order] = numbered(middles * count // len(times))
+        stretches = stretch_of.max() + 1
+        return [Cut.holding(stretch_of[units] == fold % stretches) for fold in range(count)]
+
+    def _apart(self, cut: Cut) -> Cut:
+        """With no group on both sides. The groups that cost the fewest rows to learn from are
+        held out, and the others' held rows are dropped."""
+        costs, gains = (np.bincount(self.groups, side, self.group_count) for side in cut)
+        candidates = np.flatnonzero(gains)
+        order = candidates[np.argsort(costs[candidates] / gains[candidates], kind="stable")]
+        affordable = np.count_nonzero(costs[order].cumsum() <= MOST_GIVEN_UP * costs.sum())
+        is_held = np.isin(self.groups, order[: max(1, affordable)])
+        return Cut(cut.learned & ~is_held, cut.held & is_held)

@@ -1,0 +1,118 @@
+"""Where a contest's networks come from: a candidate of the portfolio, or a saved blend."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from nunn.formulas.activations import Softmax
+from nunn.formulas.losses import CrossEntropy
+from nunn.models.definition import Definition
+from nunn.models.matrix import MlpMatrixNN
+from nunn.plugins.selection import SideBySide
+from nunn.runs.member import FitArguments, Split
+from nunn.tables.blend import Blend
+from nunn.tables.folds import EARLY, Folds
+from nunn.tables.portfolio import QUICK, Candidate
+from nunn.tables.recipe import TableRecipe
+from nunn.tables.schema import Schema
+
+LEAST_CLASS_SHARE = 1e-3  # in a network's first answer
+EARLY_SEED = 99
+# A saved network goes on at this share of its rate, and at less on fewer rows than so many. At
+# more, a few dozen rows would make it a fifth worse.
+GOING_ON_PEAK, ROWS_FOR_THE_PEAK = 0.1, 400
+
+
+@dataclass(frozen=True)
+class Entrant(ABC):
+    """One kind of network, of which each fold gets its own."""
+
+    name: str
+    definition: Definition
+    recipe: TableRecipe
+    geometric: bool  # whether its probabilities are averaged as logarithms
+    votes: float | None  # in the blend, if they are settled already
+
+    @abstractmethod
+    def network(self, fold: int, training: Split) -> MlpMatrixNN:
+        """One to train. It runs on one thread, which also gives the same bits on any worker."""
+
+    @abstractmethod
+    def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
+        """For so many training rows."""
+
+
+@dataclass(frozen=True)
+class NewEntrant(Entrant):
+    """Its networks start by answering the mean."""
+
+    candidate: Candidate
+    number: int  # of the candidate
+
+    def network(self, fold: int, training: Split) -> MlpMatrixNN:
+        recipe = self.recipe
+        seed = 10_000 * recipe.seed + 100 * self.number + (EARLY_SEED if fold == EARLY else fold)
+        arguments = recipe.arguments(self.definition)
+        arguments |= {"seed": seed, "backend": SideBySide(recipe.backend)}
+        net = MlpMatrixNN(**arguments)
+        if recipe.weight_range is None:
+            *earlier, (last, bias) = net.get_weights()
+            if self.geometric:
+                counts = np.bincount(training.y, training.weights, len(bias))
+                log_shares = np.log(counts / counts.sum() + LEAST_CLASS_SHARE)
+                bias = log_shares - log_shares.mean()
+            net.set_weights([*earlier, (0 * last, bias)])
+        return net
+
+    def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
+        return self.recipe.fit_arguments_for(self.candidate, rows, validates=validates)
+
+
+@dataclass(frozen=True)
+class SavedEntrant(Entrant):
+    """Its networks go on from saved ones."""
+
+    networks: list[MlpMatrixNN]  # one for each fold
+
+    def network(self, fold: int, training: Split) -> MlpMatrixNN:
+        return self.recipe.copy_to_go_on(self.networks[fold], SideBySide(self.recipe.backend))
+
+    def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
+        arguments = self.recipe.fit_arguments_for(QUICK, rows, validates=validates)
+        peak = GOING_ON_PEAK * min(1, rows / ROWS_FOR_THE_PEAK)
+        return arguments._replace(schedule=self.recipe.schedule_to_go_on(peak))
+
+
+def new_entrants(
+    schema: Schema, numbers: list[int], folds: Folds, recipe: TableRecipe
+) -> list[NewEntrant]:
+    """For the targets with these numbers. The first is the quick one."""
+    targets = [schema.targets[number] for number in numbers]
+    entrants = []
+    for number, usual in enumerate(recipe.candidates(can_compare=folds.holds_rows_out)):
+        candidate = usual.for_rows(len(folds.y)).shared_by(len(targets))
+        definition = recipe.definition_for(candidate, schema.encoder, targets)
+        is_softmax = isinstance(definition.layers[-1].activation, Softmax)
+        geometric = is_softmax and isinstance(definition.loss, CrossEntropy)
+        entrants.append(
+            NewEntrant(candidate.name, definition, recipe, geometric, None, candidate, number)
+        )
+    return entrants
+
+
+def saved_entrants(blend: Blend, recipe: TableRecipe) -> list[SavedEntrant]:
+    """A blend lists each candidate's networks together, and they differ only in their seeds."""
+    pairs = zip(blend.networks, blend.weights, strict=True)
+    alike = groupby(pairs, lambda pair: (pair[0].definition.changed(seed=0), pair[1]))
+    folds = math.gcd(*(len(list(run)) for _, run in alike))
+    entrants = []
+    for number, start in enumerate(range(0, len(blend.networks), folds), 1):
+        networks = blend.networks[start : start + folds]
+        definition, votes = networks[0].definition, blend.weights[start]
+        entrants.append(
+            SavedEntrant(f"saved{number}", definition, recipe, blend.geometric, votes, networks)
+        )
+    return entrants

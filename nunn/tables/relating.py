@@ -1,0 +1,146 @@
+"""Finds how a table's rows are related: as the user says, and as its columns show."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.runs.splits import Relations, numbered
+from nunn.tables.cells import Cells
+from nunn.tables.copies import copies
+from nunn.tables.identifiers import GROUP, IDENTIFIER, RARELY_REPEATS
+from nunn.tables.inference import Examples
+from nunn.tables.kinds import decide_input, guess_kind
+from nunn.tables.remedies import column_setting
+from nunn.tables.schema import Schema
+from nunn.tables.table import Table
+from nunn.tables.writing.levels import count_levels, read_levels
+from nunn.tables.writing.reader import CellReader
+from nunn.tables.writing.variable import Variable
+
+LEAST_TIMES = 3
+PLACEHOLDER_SHARE = 0.2  # an identifier that fills more of the rows stands for "unknown"
+LARGEST_GROUP = 0.25  # as a share of the rows, of those that nunn forms unasked
+
+_DATE_NAME = re.compile(r"(^|[\s_.-])(date|datetime|timestamp)($|[\s_.-])", re.I)
+_BIRTH = re.compile(r"birth|born|dob", re.I)
+
+
+class Stated(NamedTuple):
+    """What the user says of each row of a table."""
+
+    groups: Array | None = None
+    times: Array | None = None
+
+    def take(self, rows: Array) -> "Stated":
+        """Of some of the rows."""
+        return Stated(*(None if each is None else each[rows] for each in self))
+
+
+def read_groups(table: Table, name: str) -> Array:
+    """A number for each row, the same where a column's cells are."""
+    groups = _level_numbers(table[name], table.gaps)
+    _refuse_gaps(table, name, groups, "group")
+    return groups
+
+
+def read_times(table: Table, name: str, told: str | None) -> Array:
+    """A number for each row, which grows with time. `told` is the column's kind, if it is set."""
+    kind = guess_kind(table[name], table.gaps) if told in (None, "ignore", "category") else told
+    variable = decide_input(table, name, kind)
+    if not isinstance(variable, Variable) or kind in ("category", "boolean"):
+        raise DataError(
+            f"{table.cell(name, 0)}, but a time column needs dates or numbers: choose another, or "
+            f"give its format, as in {column_setting(name, '%Y-%m')}"
+        )
+    times = CellReader([variable]).read(table)[:, 0]
+    _refuse_gaps(table, name, times, "time")
+    if (count := len(np.unique(times))) < LEAST_TIMES:
+        raise DataError(
+            f"the time column '{name}' has {count} of the {LEAST_TIMES} different values that it "
+            "takes to learn, to stop and to score on separate ones: choose a finer column"
+        )
+    return times
+
+
+def _level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
+    """NaN is a gap."""
+    cells = cells.distinct()
+    counts, spellings = count_levels(cells, gaps, join=cells.origin != "category")
+    return np.asarray(read_levels(cells, list(counts), spellings, gaps)[cells.places])
+
+
+def _refuse_gaps(table: Table, name: str, values: Array, role: str) -> None:
+    if (is_gap := np.isnan(values)).any():
+        raise DataError(
+            f"{table.cell(name, int(is_gap.argmax()))}, but each row needs a {role}, and "
+            f"{is_gap.sum():,} of {len(table):,} have a gap there: fill them, or drop those rows"
+        )
+
+
+def identifier_columns(table: Table, schema: Schema) -> list[str]:
+    """Those that were left out because they name something."""
+    reasons = GROUP, IDENTIFIER, RARELY_REPEATS
+    return [
+        name for name, why in schema.left_out.items() if why in reasons and name in table.columns
+    ]
+
+
+def relate(table: Table, examples: Examples, stated: Stated) -> tuple[Relations, list[str]]:
+    """The examples' relations and, in words, the ties that nunn found unasked."""
+    groups, times = stated.take(examples.rows)
+    if groups is not None:
+        return Relations(numbered(groups), times), []
+    groups = np.arange(len(examples.rows))
+    ties = []
+    for tie, own in _ties(table, examples):
+        joined = _joined(groups, own)
+        sizes = np.bincount(joined)
+        if len(sizes) <= groups.max() and sizes.max() <= LARGEST_GROUP * len(groups):
+            groups = joined
+            ties.append(tie)
+    return Relations(groups, times), ties
+
+
+def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
+    """Each way in which rows belong together: its name, and a number for each row."""
+    for name in identifier_columns(table, examples.schema):
+        cells = table[name].distinct()
+        if len(cells.values) < len(cells):
+            numbers = _level_numbers(cells, table.gaps)[examples.rows]
+            yield f"rows with the same {name}", _without_placeholders(numbers)
+    if (groups := copies(examples.features.values, examples.targets)) is not None:
+        yield "copies of a row", groups
+
+
+def _without_placeholders(numbers: Array) -> Array:
+    """A row with a gap, or with a value such as 0 for "unknown", is tied to no other."""
+    groups = numbered(numbers)
+    is_alone = np.isnan(numbers) | (np.bincount(groups)[groups] > PLACEHOLDER_SHARE * len(groups))
+    return numbered(np.where(is_alone, -1 - np.arange(len(groups)), groups))
+
+
+def _joined(*partitions: Array) -> Array:
+    """The smallest groups that cut through none of the given ones."""
+    roots = np.arange(len(partitions[0]))  # for each row, the first one known to be in its group
+    partners = [np.unique(each, return_index=True)[1][each] for each in partitions]
+    while any((roots != roots[each]).any() for each in partners):
+        for each in partners:
+            own, other = roots.copy(), roots[each]
+            np.minimum.at(roots, np.maximum(own, other), np.minimum(own, other))
+            while (roots != roots[roots]).any():
+                roots = roots[roots]
+    return numbered(roots)
+
+
+def date_column(schema: Schema) -> int | None:
+    """The place of the input that most likely says when a row came about, if there is one."""
+    found = [
+        (bool(_BIRTH.search(column.name)), column.kind != "date", column.has_gaps, place)
+        for place, column in enumerate(schema.columns)
+        if column.kind == "date" or (column.kind == "number" and _DATE_NAME.search(column.name))
+    ]
+    return min(found)[-1] if found else None

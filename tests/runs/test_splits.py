@@ -1,0 +1,77 @@
+"""Splits keep groups whole and time in order, on any layout of rows."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nunn.runs.splits import Relations, numbered
+
+
+@st.composite
+def layouts(draw):
+    """Groups of uneven sizes, times with ties, and classes of which some are rare."""
+    random = np.random.default_rng(draw(st.integers(0, 10**6)))
+    rows = draw(st.integers(6, 300))
+    groups = numbered(np.floor(draw(st.integers(2, 600)) * random.random(rows) ** 2))
+    times = random.integers(draw(st.integers(3, 50)), size=rows) + draw(st.booleans()) * groups
+    return groups, times.astype(float), numbered(random.geometric(0.6, rows))
+
+
+def assert_apart(cut, groups):
+    assert not set(groups[cut.learned]) & set(groups[cut.held])
+
+
+@given(layouts(), st.integers(2, 6), st.booleans())
+def test_folds_hold_out_every_row_and_split_no_group(layout, count, by_time):
+    groups, times, classes = layout
+    cuts = Relations(groups, times if by_time else None).folds(count, classes, seed=0)
+    if cuts is None:
+        assert groups.max() + 1 < count
+        return
+    assert len(cuts) == count
+    assert np.any([cut.held for cut in cuts], axis=0).all()
+    for cut in cuts:
+        assert cut.held.any() and cut.learned.any()
+        assert_apart(cut, groups)
+
+
+@given(layouts(), st.floats(0.01, 0.9))
+def test_held_out_rows_leave_each_class_a_row_to_learn_from(layout, share):
+    groups, _, classes = layout
+    assert_apart(Relations(groups).hold_out(share, classes, seed=0), groups)
+    cut = Relations(np.arange(len(classes))).hold_out(share, classes, seed=0)
+    assert set(classes[cut.learned]) == set(classes)
+    spare = len(classes) - len(set(classes))
+    assert cut.held.sum() == min(max(1, round(share * len(classes))), spare)
+
+
+@given(layouts(), st.floats(0.05, 0.5))
+def test_the_latest_rows_are_later_and_of_other_groups(layout, share):
+    groups, times, _ = layout
+    cut = Relations(groups, times).latest(share)
+    assert_apart(cut, groups)
+    assert times[cut.learned].max(initial=-1) < times[cut.held].min(initial=np.inf)
+
+
+def test_folds_in_time_are_stretches_that_end_between_days():
+    days = np.random.default_rng(0).permutation(np.arange(200) // 4).astype(float)
+    cuts = Relations(np.arange(200), days).folds(5, None, seed=0)
+    assert [sorted(set(days[cut.held])) for cut in cuts] == [
+        list(range(start, start + 10)) for start in (40, 30, 20, 10, 0)
+    ]
+
+
+@pytest.mark.parametrize(("is_panel", "learned", "held"), [(True, 480, 60), (False, 720, 180)])
+def test_groups_cost_rows_only_where_they_run_through_time(is_panel, learned, held):
+    groups = np.arange(900) // 10
+    times = np.arange(900.0) % 10 if is_panel else np.arange(900.0)
+    cut = Relations(groups, times).latest(0.2)
+    assert (cut.learned.sum(), cut.held.sum()) == (learned, held)
+
+
+def test_a_rare_class_is_spread_over_the_folds_of_groups():
+    groups = np.arange(500) // 5
+    classes = np.isin(np.arange(500), [3, 52, 104, 258, 491]).astype(int)
+    cuts = Relations(groups).folds(5, classes, seed=0)
+    assert [classes[cut.held].sum() for cut in cuts] == [1] * 5
