@@ -22,6 +22,7 @@ class Moment(NamedTuple):
     """Copies of what training had reached."""
 
     network: Network
+    name: str
     labels: Labels
     curves: Curves
     epoch: int  # that the weights are of
@@ -36,6 +37,7 @@ def draw_frame(moment: Moment, x: Array, turn: int) -> Markup:
     activations += [visit.output[0] for visit in network.layer_visits(row)]
     return render(
         "frame.html",
+        name=moment.name,
         epoch=moment.epoch,
         network=network_svg(sketch(network, labels.inputs, labels.outputs), activations),
         cost=curves_chart(moment.curves, moment.epoch),

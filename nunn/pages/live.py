@@ -14,7 +14,6 @@ from nunn.examples.arrays import to_host
 from nunn.images.model import ImageModel
 from nunn.markup import render
 from nunn.models.model import Model
-from nunn.network.network import Network
 from nunn.pages.frames import Moment, draw_frame
 from nunn.pages.server import PageServer
 from nunn.runs.member import Labels
@@ -33,6 +32,7 @@ class Followed(NamedTuple):
     model: Model
     history: History
     labels: Labels
+    name: str = ""  # among several
 
 
 class LiveView:
@@ -84,23 +84,33 @@ class LiveView:
             rows, _ = followed.model.read_inputs(self._x)
             self._x = to_host(rows[:EXAMPLES])
         self._followed = followed
-        if (started := time.monotonic()) >= self._due:
-            self._keep(followed, followed.model.network(), len(followed.history.loss))
-            cost = time.monotonic() - started + self._drawing_seconds
-            self._due = started + max(SHORTEST_GAP, cost / TIME_SHARE)
+        if time.monotonic() >= self._due:
+            self._copy(followed, len(followed.history.loss))
         self._is_stale = True  # even after a copy, since `fit` may yet restore its best epoch
-
-    def _keep(self, followed: Followed, network: Network, epoch: int) -> None:
-        model, history, labels = followed
-        shape = model.image_shape if isinstance(model, ImageModel) else ()
-        self._moment = Moment(network, labels, history.curves(), epoch, shape)
 
     def _catch_up(self) -> None:
         """Once `fit` has returned, no callback will bring its last weights."""
         followed = self._followed
-        if self._is_stale and followed and (network := followed.model.network_if_idle()):
+        is_due = self._ending or time.monotonic() >= self._due
+        if (
+            followed
+            and self._is_stale
+            and is_due
+            and self._copy(followed, followed.history.kept_epoch)
+        ):
             self._is_stale = self._followed is not followed
-            self._keep(followed, network, followed.history.kept_epoch)
+
+    def _copy(self, followed: Followed, epoch: int) -> bool:
+        """Whether it could, which it cannot while another thread trains the model."""
+        started = time.monotonic()
+        model, history, labels, name = followed
+        if (network := model.network_if_idle()) is None:
+            return False
+        shape = model.image_shape if isinstance(model, ImageModel) else ()
+        self._moment = Moment(network, name, labels, history.curves(), epoch, shape)
+        cost = time.monotonic() - started + self._drawing_seconds
+        self._due = started + max(SHORTEST_GAP, cost / TIME_SHARE)
+        return True
 
     def _progress(self, followed: Followed) -> str:
         """How far training is, in words."""

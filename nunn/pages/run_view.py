@@ -37,20 +37,25 @@ class RunView(LiveView):
         self._follow_member(self._run.members[0], self._run.histories[0])
         super().close()
 
+    @property
+    def _has_several(self) -> bool:
+        return len(self._run.progress.names) > 1
+
     def _follow_member(self, member: Member, history: History) -> None:
         self._member = member
-        self._follow(Followed(member.net, history, member.labels))
+        name = member.name if self._has_several else ""
+        self._follow(Followed(member.net, history, member.labels, name))
 
     def _progress(self, followed: Followed) -> str:
         loss, member, progress = followed.history.loss, self._member, self._run.progress
         own = f"epoch {len(loss):,} of {member.arguments.epochs:,} · cost {in_digits(loss[-1])}"
-        if len(progress.names) <= 1:
+        if not self._has_several:
             return own
         networks = f"{len(progress.finished)} of {len(progress.names)} networks"
         return f"{progress.share:.0%} · {networks} · {member.name}, {own}"
 
     def _overview(self) -> str:
-        if len(self._run.progress.names) <= 1:
+        if not self._has_several:
             return ""
         latest = list(self._histories.items())[-MOST_LISTED:]
         rows = [
