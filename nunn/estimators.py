@@ -190,7 +190,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
         for target, values in zip(model.targets, actual.T, strict=True):
             target.refuse_unlearnable(table, values)
-        model.record = Record()  # its scores and errors are those of other weights
+        model.record = Record(
+            past=model.record.past
+        )  # its scores and errors are those of other weights
         for blend in model.blends:
             is_known = np.asarray(~np.isnan(actual[:, blend.targets]).any(axis=1))
             if is_known.any():

@@ -18,9 +18,8 @@ from nunn.tables.recipe import TableRecipe
 from nunn.tables.sources.files import FileOptions, parquet_files
 
 MNIST = "mnist"
-TABLE_KEYS = {"target", *TableRecipe.model_fields, *FileOptions.model_fields} - {
-    *Recipe.model_fields
-}
+_ALL_TABLE_KEYS = {"target", *TableRecipe.model_fields, *FileOptions.model_fields}
+TABLE_KEYS = _ALL_TABLE_KEYS - Recipe.model_fields.keys()  # that do not apply to images
 
 
 class TrainConfig(TableRecipe, ImageRecipe, FileOptions):
@@ -38,6 +37,16 @@ class TrainConfig(TableRecipe, ImageRecipe, FileOptions):
         if isinstance(validation, float) and not 0 <= validation < 1:
             raise ValueError(f"give a share from 0 to below 1, or a file, not {validation:g}")
         return validation
+
+    def located_validation(self) -> float | Path | None:
+        """A share, or where the data is."""
+        if not isinstance(self.validation, str):
+            return self.validation
+        if self.validation != MNIST and not Path(self.validation).exists():
+            raise MissingFileError(
+                f"the validation {self.validation} is neither a share, such as 0.2, nor a file"
+            )
+        return locate(self.validation)
 
 
 def locate(data: str) -> Path:
@@ -91,6 +100,10 @@ def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
     if weights := given.get("class_weight"):
         pairs = (weight.rpartition("=")[::2] for weight in weights)
         given["class_weight"] = dict(pairs) if all("=" in w for w in weights) else " ".join(weights)
+    for key in given.keys() & {"group", "time"}:
+        given[key], *others = given[key]
+        if others:
+            raise ConfigError(f"--{key} takes one column: make one of several, or choose one")
     with suppress(KeyError, ValueError):
         given["validation"] = float(given["validation"])
     values |= given

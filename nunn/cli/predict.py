@@ -32,7 +32,7 @@ from nunn.tables.writing.levels import level_text
 BLOCK_OUTPUTS = 100_000  # numbers that are turned into text at a time
 SPOOL_BYTES = 1 << 20
 
-Column = tuple[str, Iterable[Any]]  # of the result: its name and its cells
+Written = tuple[str, Iterable[Any]]  # a column of the result: its name and its cells
 
 
 class Request(NamedTuple):
@@ -44,7 +44,7 @@ class Request(NamedTuple):
     level: float | None  # of an interval
 
 
-def _table_blocks(model: TableModel, request: Request) -> Iterator[list[Column]]:
+def _table_blocks(model: TableModel, request: Request) -> Iterator[list[Written]]:
     reader = SchemaReader(model.schema, labelled=False)
     outputs = sum(target.width for target in model.targets)
     for block in table_blocks(request.path, request.options, model.schema.expected()):
@@ -59,7 +59,7 @@ def _table_blocks(model: TableModel, request: Request) -> Iterator[list[Column]]
         note(remark)
 
 
-def _plain_blocks(model: Model, request: Request) -> Iterator[list[Column]]:
+def _plain_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
     if request.level:
         raise ConfigError("--interval needs a model that was trained on a table: leave it out")
     if not is_table(model, request.path):
@@ -81,7 +81,7 @@ def _parts(rows: int, outputs: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def _kept(table: Table, names: Sequence[str], rows: slice) -> list[Column]:
+def _kept(table: Table, names: Sequence[str], rows: slice) -> list[Written]:
     return [(table.find(name), _as_written(table[name].take(rows))) for name in names]
 
 
@@ -91,8 +91,8 @@ def _as_written(cells: Cells) -> Iterable[object]:
     return map(texts.__getitem__, cells.places.tolist())
 
 
-def _predicted(outcomes: list[Outcome], intervals: Mapping[str, Array]) -> list[Column]:
-    found: list[Column] = []
+def _predicted(outcomes: list[Outcome], intervals: Mapping[str, Array]) -> list[Written]:
+    found: list[Written] = []
     for outcome in outcomes:
         suffix = f"_{outcome.name}" if len(outcomes) > 1 else ""
         values = outcome.predicted.tolist()

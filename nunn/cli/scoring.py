@@ -1,6 +1,6 @@
 """`nunn evaluate` and `nunn explain`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ def _say_by_target(results: Mapping[str, Any], *, as_json: bool) -> None:
     """Texts, or data for JSON. A lone target needs no name."""
     if len(results) == 1:
         [only] = results.values()
-        say_json(only) if as_json else say(only)
+        show: Callable[[Any], None] = say_json if as_json else say
+        show(only)
     elif as_json:
         say_json({"targets": results})
     else:

@@ -157,8 +157,15 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
 @click.option("--batch-size", type=click.IntRange(1), help="Rows in each update.")
 @click.option("--optimizer", metavar="NAME", help="As in adam, or sgd:learning_rate=0.1.")
 @click.option("--loss", metavar="NAME", help="As in mse, or huber:delta=2.")
-@click.option("--group", metavar="COLUMN", help="Rows that share it stay together in every split.")
-@click.option("--time", metavar="COLUMN", help="Split by it, and score on the latest rows.")
+@click.option(
+    "--group",
+    metavar="COLUMN",
+    multiple=True,
+    help="Rows that share it stay together in every split.",
+)
+@click.option(
+    "--time", metavar="COLUMN", multiple=True, help="Split by it, and score on the latest rows."
+)
 @click.option("--validation", metavar="SHARE|FILE", help="Rows to hold out, and to score on.")
 @click.option(
     "--folds", type=click.IntRange(1), help="How many parts a table is cut into.  [default: 5]"
@@ -202,9 +209,7 @@ def train(
     out = Path(config.out)
     check_writable(out)
     data = locate(config.data)
-    validation = (
-        locate(config.validation) if isinstance(config.validation, str) else config.validation
-    )
+    validation = config.located_validation()
     inputs = [Path(source), *data_files(data)]
     if isinstance(validation, Path):
         inputs += data_files(validation)
@@ -240,4 +245,4 @@ def train(
     if csv:
         reviews[0].history.save_csv(csv)
     if report:
-        write_report(report, run, reviews, (out.name, Path(config.data).name), seconds)
+        write_report(report, run, reviews, out.name, Path(config.data).name, seconds)

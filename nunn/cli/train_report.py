@@ -17,20 +17,21 @@ def say_reviews(reviews: Sequence[Review]) -> None:
     for review in reviews:
         for scored in review.scored:
             first, *others = score_lines(scored.outcome)
-            say(f"{review.target}, on {scored.rows}: {first}.")
+            count = len(scored.outcome.truth)
+            say(f"{review.target}, on {scored.rows}: {first} ({count:,} scored).")
             for line in others:
                 say(f"  {line}.")
         say(str(review.diagnosis))
 
 
 def write_report(
-    file: Path, run: Run[Any], reviews: Sequence[Review], names: tuple[str, str], seconds: float
+    file: Path, run: Run[Any], reviews: Sequence[Review], model: str, data: str, seconds: float
 ) -> None:
-    """`names` are those of the model's file and of the data."""
+    """`model` and `data` are the names of their files."""
     trained = f"{len(run.histories[0].loss):,} epochs"
     if len(run.members) > 1:
         trained = f"{len(run.members):,} networks"
-    heading = Heading(*names, f"{trained} in {seconds:.1f} s")
+    heading = Heading(model, data, f"{trained} in {seconds:.1f} s")
     html = report_page(heading, reviews, run.importances())
     with replacing(file) as stream:
         stream.write(html.encode(errors="replace"))

@@ -16,6 +16,7 @@ from nunn.images.pixels import Pixels
 from nunn.limits import MAX_CATEGORIES
 from nunn.models.layers import Layer
 from nunn.runs.member import FitArguments, Labels, Member, Split
+from nunn.runs.past import Past
 from nunn.runs.recipe import FIXED_KEYS, Recipe
 from nunn.runs.review import Review, Scored, review
 from nunn.runs.run import Run, Trainer, refuse_oversized
@@ -63,20 +64,32 @@ class ImageRecipe(Recipe):
         )
 
 
-class _Exam(NamedTuple):
-    """Images to score the model on."""
+class _Unlearned(NamedTuple):
+    """Images that are only there to be scored."""
 
     name: str
     images: Images
     numbers: Array  # in their file
 
     @classmethod
-    def of_all(cls, name: str, images: Images) -> "_Exam":
+    def of_all(cls, name: str, images: Images) -> "_Unlearned":
         return cls(name, images, np.arange(len(images.labels)))
 
     def scored(self, model: ImageModel) -> Scored:
         outcome = image_outcome(model, *self.images)
         return Scored(self.name, outcome, lambda place: f"image {self.numbers[place]}")
+
+
+def _hashes(images: Images) -> Array:
+    """Of their pixels, as `Past` takes them."""
+    checksums = np.array([zlib.crc32(image.data) for image in images.pixels], np.uint64)
+    return checksums << np.uint64(32)
+
+
+def _past_of(model: ImageModel | None) -> Past:
+    """It is among the notes, which a user may have changed."""
+    noted = model.notes.get("past") if model else None
+    return Past(**noted) if isinstance(noted, dict) else Past()
 
 
 class ImageRun(Run[ImageModel]):
@@ -92,7 +105,8 @@ class ImageRun(Run[ImageModel]):
         """`validation` is a share of the images, or another folder. `start` is to go on from."""
         super().__init__()
         self.folder = folder
-        self.recipe = recipe
+        past = _past_of(start)
+        self.recipe = recipe = recipe.following(past)
         self.images = read_images(folder, "train")
         self.model = self._copy_of(start) if start else self._new_model()
         self._start_bytes = start.network().parameters.tobytes() if start else b""
@@ -101,7 +115,14 @@ class ImageRun(Run[ImageModel]):
         self._test = self._read_test_pair()
         if validation is None and (recipe.patience or not self._test):
             validation = USUAL_VALIDATION
-        self._held_out = self._set_aside(validation) if validation else None
+        hashes = _hashes(self.images)
+        self.model.notes["past"] = past.after(hashes, recipe).model_dump()
+        self._held_out = None
+        if isinstance(validation, Path):
+            self._check(images := read_images(validation, "test"))
+            self._held_out = _Unlearned.of_all("the validation images", images)
+        elif validation:
+            self._held_out = self._set_aside(validation, hashes, ~past.old_rows(hashes))
 
         arguments = recipe.fit_arguments(len(self.images.labels))
         if start:
@@ -123,7 +144,7 @@ class ImageRun(Run[ImageModel]):
                 "leave out those images, or train a new model with them"
             )
 
-    def _read_test_pair(self) -> _Exam | None:
+    def _read_test_pair(self) -> _Unlearned | None:
         if not has_test_pair(self.folder):
             return None
         try:
@@ -131,22 +152,23 @@ class ImageRun(Run[ImageModel]):
         except NunnError as error:
             self.remarks.append(f"The test pair will not be scored, since {error}")
             return None
-        return _Exam.of_all("the test images", images)
+        return _Unlearned.of_all("the test images", images)
 
-    def _set_aside(self, validation: float | Path) -> _Exam | None:
-        """Copies of an image stay on one side."""
-        if isinstance(validation, Path):
-            self._check(images := read_images(validation, "test"))
-            return _Exam.of_all("the validation images", images)
-        pixels, labels = self.images
-        checksums = np.array([zlib.crc32(image.data) for image in pixels])
-        cut = Relations(numbered(checksums)).hold_out(
-            validation, numbered(labels), self.recipe.seed
-        )
-        if not cut.held.any():
+    def _set_aside(self, share: float, hashes: Array, is_new: Array) -> _Unlearned | None:
+        """A share of the new images. Copies of an image stay on one side."""
+        if not is_new.all():
+            self.remarks.append(
+                f"{(~is_new).sum():,} of the {len(is_new):,} images were in the model's earlier "
+                "training, so none of those is held out"
+            )
+        relations = Relations(numbered(hashes[is_new]))
+        cut = relations.hold_out(share, numbered(self.images.labels[is_new]), self.recipe.seed)
+        numbers = np.flatnonzero(is_new)[cut.held]
+        if len(numbers) == 0:
             return None
-        self.images, held = map(self.images.take, cut)
-        return _Exam("the validation images", held, np.flatnonzero(cut.held))
+        held = self.images.take(numbers)
+        self.images = self.images.take(np.delete(np.arange(len(is_new)), numbers))
+        return _Unlearned("the validation images", held, numbers)
 
     def _new_model(self) -> ImageModel:
         pixels, labels = self.images
@@ -187,12 +209,14 @@ class ImageRun(Run[ImageModel]):
 
     def fingerprint(self) -> int:
         checksum = zlib.crc32(self.images.labels.data, zlib.crc32(self._start_bytes))
+        if self._held_out:
+            checksum = zlib.crc32(_hashes(self._held_out.images).data, checksum)
         return zlib.crc32(self.images.pixels.data, checksum)
 
     def reviews(self) -> list[Review]:
-        exams = [exam for exam in (self._held_out, self._test) if exam]
-        exams = exams or [_Exam.of_all("the training images", self.images)]
-        scored = [exam.scored(self.model) for exam in exams]
+        sets = [each for each in (self._held_out, self._test) if each]
+        sets = sets or [_Unlearned.of_all("the training images", self.images)]
+        scored = [each.scored(self.model) for each in sets]
         return [review(scored, dict(zip(self.members, self.histories, strict=True)))]
 
     def predict_some(self, model: ImageModel) -> bytes:

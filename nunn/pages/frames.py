@@ -24,14 +24,15 @@ class Moment(NamedTuple):
     network: Network
     name: str
     labels: Labels
+    x: Array
     curves: Curves
     epoch: int  # that the weights are of
     image_shape: tuple[int, ...]
 
 
-def draw_frame(moment: Moment, x: Array, turn: int) -> Markup:
-    """The rows of `x` take turns to shade the neurons."""
-    network, labels = moment.network, moment.labels
+def draw_frame(moment: Moment, turn: int) -> Markup:
+    """Its rows of inputs take turns to shade the neurons."""
+    network, labels, x = moment.network, moment.labels, moment.x
     row = x[turn % len(x)][None]
     activations = [network.first_layer_inputs(row)[0]]
     activations += [visit.output[0] for visit in network.layer_visits(row)]

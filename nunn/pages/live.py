@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from nunn.backend import Array
 from nunn.drawing.numbers import in_digits
 from nunn.errors import ConfigError, DivergenceError
 from nunn.examples.arrays import to_host
@@ -32,7 +33,14 @@ class Followed(NamedTuple):
     model: Model
     history: History
     labels: Labels
+    x: Array  # a few rows of its inputs
     name: str = ""  # among several
+
+
+def first_rows(model: Model, x: Any) -> Array:
+    """As many of a model's inputs as the page shows."""
+    rows, _ = model.read_inputs(x)
+    return to_host(rows[:EXAMPLES])
 
 
 class LiveView:
@@ -74,15 +82,13 @@ class LiveView:
                 self._changed.wait_for(lambda: self._pages, 5)
 
     def __call__(self, model: Model, history: History) -> None:
-        self._follow(Followed(model, history, Labels("", None, model.classes)))
+        x = self._followed.x if self._followed else first_rows(model, self._x)
+        self._follow(Followed(model, history, Labels("", None, model.classes), x))
         if self._pause:
             time.sleep(self._pause)
 
     def _follow(self, followed: Followed) -> None:
         """In the thread that trains it, after an epoch."""
-        if self._followed is None:
-            rows, _ = followed.model.read_inputs(self._x)
-            self._x = to_host(rows[:EXAMPLES])
         self._followed = followed
         if time.monotonic() >= self._due:
             self._copy(followed, len(followed.history.loss))
@@ -103,11 +109,11 @@ class LiveView:
     def _copy(self, followed: Followed, epoch: int) -> bool:
         """Whether it could, which it cannot while another thread trains the model."""
         started = time.monotonic()
-        model, history, labels, name = followed
+        model, history, labels, x, name = followed
         if (network := model.network_if_idle()) is None:
             return False
         shape = model.image_shape if isinstance(model, ImageModel) else ()
-        self._moment = Moment(network, name, labels, history.curves(), epoch, shape)
+        self._moment = Moment(network, name, labels, x, history.curves(), epoch, shape)
         cost = time.monotonic() - started + self._drawing_seconds
         self._due = started + max(SHORTEST_GAP, cost / TIME_SHARE)
         return True
@@ -126,7 +132,7 @@ class LiveView:
         status = self._progress(self._followed) if self._followed else "no epoch has ended"
         if (moment := self._moment) and self._drawn[0] is not moment:
             started = time.thread_time()
-            self._drawn = moment, draw_frame(moment, self._x, int(time.monotonic()))
+            self._drawn = moment, draw_frame(moment, int(time.monotonic()))
             self._drawing_seconds = time.thread_time() - started
         return {
             "status": f"{self._ending} · {status}" if self._ending else status,

@@ -118,7 +118,7 @@ def _calibration(outcome: Outcome) -> Markup:
     bands = _bands(given)
     xs, ys = (np.array([each[band].mean() for band in bands]) for each in (given, came_true))
     lines = [Line(xs, ys, "validation"), Line(xs, ys, "validation marks")]
-    return _beside_the_diagonal(f"probability of {what}", "share that came true", lines)
+    return _beside_the_diagonal(f"probability of {what}", "share that came true", lines, least=0)
 
 
 def _bands(values: Array) -> list[Array]:
@@ -138,9 +138,11 @@ def _scatter(outcome: Outcome) -> Markup:
     return _beside_the_diagonal("actual", "predicted", [dots])
 
 
-def _beside_the_diagonal(x_title: str, y_title: str, lines: list[Line]) -> Markup:
+def _beside_the_diagonal(
+    x_title: str, y_title: str, lines: list[Line], least: float = np.inf
+) -> Markup:
     both = np.concatenate([lines[0].xs, lines[0].ys])
-    axis = linear_axis(both.min(), both.max())
+    axis = linear_axis(both.min(initial=least), both.max())
     ends = np.array([axis.ticks[0], axis.ticks[-1]])
     return chart((x_title, axis), (y_title, axis), [Line(ends, ends, "guide"), *lines])
 

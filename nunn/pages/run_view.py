@@ -5,7 +5,7 @@ from typing import Any
 
 from nunn.drawing.numbers import in_digits
 from nunn.markup import render
-from nunn.pages.live import Followed, LiveView
+from nunn.pages.live import Followed, LiveView, first_rows
 from nunn.runs.member import Member
 from nunn.runs.run import Run
 from nunn.training.history import History
@@ -22,8 +22,9 @@ class RunView(LiveView):
         self._member = run.members[0]
         self._turn = threading.Lock()
         targets = ", ".join(dict.fromkeys(member.labels.target for member in run.members))
-        x = self._member.training().x
-        super().__init__(x, title=f"{data}: {targets:.100}", port=port, open_browser=open_browser)
+        super().__init__(
+            None, title=f"{data}: {targets:.100}", port=port, open_browser=open_browser
+        )
 
     def after_epoch(self, member: Member, history: History) -> None:
         """A watcher of the run."""
@@ -42,9 +43,13 @@ class RunView(LiveView):
         return len(self._run.progress.names) > 1
 
     def _follow_member(self, member: Member, history: History) -> None:
+        if self._followed and member is self._member:
+            x = self._followed.x
+        else:
+            x = first_rows(member.net, member.training().x)
         self._member = member
         name = member.name if self._has_several else ""
-        self._follow(Followed(member.net, history, member.labels, name))
+        self._follow(Followed(member.net, history, member.labels, x, name))
 
     def _progress(self, followed: Followed) -> str:
         loss, member, progress = followed.history.loss, self._member, self._run.progress

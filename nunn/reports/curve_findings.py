@@ -133,5 +133,5 @@ def _stopped_early(history: History, _: float) -> Finding | None:
     is_early = history.stopped_by == "patience" or kept <= _last_quarter_start(history)
     if not (is_early and loss[-1] < (1 - CLEAR_CHANGE) * loss[kept - 1]):
         return None
-    advice = f"Epoch {kept} is kept. More rows would help, and more epochs would not"
+    advice = f"Epoch {kept} is kept, so more epochs would not help"
     return Finding("stopped before overfitting", _since_the_best(history), advice)

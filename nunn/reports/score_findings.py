@@ -8,6 +8,8 @@ from nunn.models.scores import class_counts
 from nunn.reports.findings import NO_BETTER, Finding
 from nunn.reports.score_text import TITLES, constant_answer, shown
 
+LEAST_ROWS = 10
+LEAST_AUC = 0.52  # however many the rows, since the choice of an epoch alone can give less
 STANDARD_ERRORS = 2.5  # a gain of fewer could be chance
 CLEAR_GAIN = 0.2  # as a share of the baseline's loss: enough, however few the rows
 CLEAR_DRIFT = 1.3  # times the loss on shuffled rows
@@ -15,10 +17,16 @@ CLEAR_DRIFT = 1.3  # times the loss on shuffled rows
 
 def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | None:
     """A finding if a constant answer does as well. Class weights give up accuracy on purpose."""
+    rows = len(outcome.truth)
+    if rows < LEAST_ROWS or np.ptp(outcome.truth) == 0:
+        evidence = f"{rows:,} were scored, with {len(np.unique(outcome.truth))} different targets"
+        return Finding("too few rows to judge", evidence, "Score more rows")
     evidence = _comparison(outcome, "accuracy" if outcome.classes else "rmse")
     if not _has_skill(outcome):
-        advice = "Check that the inputs bear on the target, or add rows"
-        return Finding(NO_BETTER, f"{evidence}, and any gain could be chance", advice)
+        if outcome.loss() < outcome.baseline.loss():
+            evidence += ", and any gain could be chance"
+        advice = "Check that the inputs bear on the target, and that these rows are like the others"
+        return Finding(NO_BETTER, evidence, advice)
     if not outcome.classes or is_weighted:
         return None
     hits, baseline_hits = (each.predicted == each.truth for each in (outcome, outcome.baseline))
@@ -33,6 +41,8 @@ def against_the_latest(shuffled: Outcome, latest: Outcome, advice: str) -> Findi
     """A finding if rows from after the training rows are clearly harder than shuffled ones."""
     losses = latest.row_losses()
     is_beyond_chance = _is_above_zero(losses - shuffled.row_losses().mean())
+    if len(losses) < LEAST_ROWS or len(shuffled.truth) < LEAST_ROWS:
+        return None
     if not (is_beyond_chance and latest.loss() > CLEAR_DRIFT * shuffled.loss()):
         return None
     key = "log_loss" if latest.classes else "rmse"
@@ -62,7 +72,7 @@ def _has_skill(outcome: Outcome) -> bool:
     variances = 1 / (12 * counts) + 1 / (12 * (len(outcome.truth) - counts))  # of a random AUC
     # The classes' AUCs are tied to each other, so that two classes have only one.
     standard_error = (variances.mean() / max(1, len(counts) - 1)) ** 0.5
-    return bool(auc - 0.5 > STANDARD_ERRORS * standard_error)
+    return bool(auc > max(LEAST_AUC, 0.5 + STANDARD_ERRORS * standard_error))
 
 
 def _is_clear_gain(losses: Array, baseline_losses: Array) -> bool:

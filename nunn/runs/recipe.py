@@ -1,10 +1,11 @@
 """The choices that a user may make about a training run. What is None is left to the data."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, Literal, TypeVar
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import Field, field_validator
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
@@ -15,6 +16,7 @@ from nunn.models.layers import DropoutRate, Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.registry import resolve
 from nunn.plugins.selection import BackendChoice
+from nunn.runs.past import KEPT_SETTINGS, Past
 from nunn.settings import Settings, suggest
 from nunn.training.numerical import GradientMethod
 from nunn.training.schedules import resolve_schedule
@@ -29,6 +31,13 @@ def _label_key(label: object) -> str:
     """1 and 1.0 are one label, and so are True and a config file's true."""
     text = str(label).removesuffix(".0")
     return text.capitalize() if text.lower() in ("true", "false") else text
+
+
+def _as_weight(label: object, weight: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 1e-9 <= float(weight) <= 1e9:
+            return float(weight)
+    raise ValueError(f"'{label}' needs a number greater than 0, such as 2.5, not {weight!r:.60}")
 
 
 class LayerChoice(Settings):
@@ -62,17 +71,17 @@ class Recipe(Safeguards):
     shuffle: bool = True
     patience: int | None = Field(default=None, ge=1)
     target_loss: float | None = None
-    class_weight: dict[str, PositiveFloat] | Literal["balanced"] | None = None
+    class_weight: Any = None  # "balanced", or a weight by the text of each label
 
-    @field_validator("class_weight", mode="before")
+    @field_validator("class_weight")
     @classmethod
-    def _take_labels(cls, choice: object) -> object:
+    def _take_weights(cls, choice: object) -> object:
         """A config file and a flag can only give a label as text."""
-        if isinstance(choice, str) and choice != "balanced":
-            raise ValueError(f"give 'balanced', or a weight for each label, not {choice!r:.60}")
-        if not isinstance(choice, dict):
+        if isinstance(choice, dict):
+            return {_label_key(label): _as_weight(label, each) for label, each in choice.items()}
+        if choice is None or (isinstance(choice, str) and choice == "balanced"):
             return choice
-        return {_label_key(label): weight for label, weight in choice.items()}
+        raise ValueError(f"give 'balanced', or a weight for each label, not {choice!r:.60}")
 
     @field_validator("layers", mode="before")
     @classmethod
@@ -124,6 +133,13 @@ class Recipe(Safeguards):
         given = {key for key in keys & self.model_fields_set if getattr(self, key) is not None}
         if given:
             raise ConfigError(f"'{min(given)}' does not apply to {kind}: leave it out")
+
+    def following(self, past: Past) -> Self:
+        """With the settings of a model's earlier training, where it has none of its own."""
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        unset = [key for key in KEPT_SETTINGS if getattr(self, key, True) is None]
+        kept = {key: past.settings[key] for key in unset if key in past.settings}
+        return type(self)(**own | kept) if kept else self
 
     def check_class_weight(self, labels: Collection[Label]) -> None:
         """Against the labels of all the targets."""

@@ -40,6 +40,8 @@ def train_round(
     with needs_extra("tables"):
         import joblib
     waiting = [member for member in members if member.name not in trainer.finished]
+    # The longest come first, so that no core is left alone with one at the end.
+    waiting.sort(key=lambda member: -member.net.parameter_count * member.arguments.epochs)
     if n_jobs == -1:
         n_jobs = worker_count(len(waiting), joblib.cpu_count())
     calls = (joblib.delayed(_train)(trainer, member, progress) for member in waiting)

@@ -23,17 +23,23 @@ class Cut(NamedTuple):
         """With all the other rows to learn from."""
         return cls(~held, held)
 
-    def within(self, rows: Array) -> "Cut":
-        """A cut of the rows that a mask picks, as one of all the rows."""
-        learned, held = np.zeros((2, len(rows)), bool)
-        learned[rows] = self.learned
-        held[rows] = self.held
-        return Cut(learned, held)
-
 
 def numbered(keys: Array) -> Array:
     """A number for each row, from 0 and in the keys' order. Equal keys get the same."""
     return np.unique(keys, return_inverse=True)[1]
+
+
+def joined(*partitions: Array) -> Array:
+    """The smallest groups that cut through none of the given ones."""
+    roots = np.arange(len(partitions[0]))  # for each row, the first one known to be in its group
+    partners = [np.unique(each, return_index=True)[1][each] for each in partitions]
+    while any((roots != roots[each]).any() for each in partners):
+        for each in partners:
+            own, other = roots.copy(), roots[each]
+            np.minimum.at(roots, np.maximum(own, other), np.minimum(own, other))
+            while (roots != roots[roots]).any():
+                roots = roots[roots]
+    return numbered(roots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +75,9 @@ class Relations:
             return self.latest(share)
         order, class_of = self._dealing_order(classes, seed)
         spare = order[1:][np.diff(class_of[order]) == 0]
-        count = min(max(1, round(share * self.group_count)), len(spare))
-        is_held = np.zeros(self.group_count, bool)
-        is_held[spare[(2 * np.arange(count) + 1) * len(spare) // (2 * max(count, 1))]] = True
-        return Cut.holding(is_held[self.groups])
+        spare_rows = np.bincount(self.groups)[spare].sum()
+        count = round(share * len(self.groups) * len(spare) / max(1, spare_rows))
+        return Cut.holding(np.isin(self.groups, _evenly_spaced(spare, max(1, count))))
 
     def latest(self, share: float) -> Cut:
         """About that share of the rows, all later than those to learn from, which keep two times
@@ -97,9 +102,13 @@ class Relations:
         return order[np.lexsort([-sizes[order], class_of[order]])], class_of
 
     def _stretches(self, times: Array, count: int) -> list[Cut] | None:
-        """No stretch ends within a group or, without groups, among equal times. With too few of
-        those, some folds hold out the same stretch."""
-        units = self.groups if self.group_count < len(times) else numbered(times)
+        """No stretch ends within a group, nor among equal times unless the groups tie too many of
+        those together. With too few times, some folds hold out the same stretch."""
+        moments = numbered(times)
+        units = joined(self.groups, moments)
+        largest = min(len(times) - 1, 2 * max(len(times) / count, np.bincount(moments).max()))
+        if np.bincount(units).max() > largest:
+            units = self.groups
         sizes = np.bincount(units)
         if len(sizes) < 2:
             return None
@@ -119,3 +128,10 @@ class Relations:
         affordable = np.count_nonzero(costs[order].cumsum() <= MOST_GIVEN_UP * costs.sum())
         is_held = np.isin(self.groups, order[: max(1, affordable)])
         return Cut(cut.learned & ~is_held, cut.held & is_held)
+
+
+def _evenly_spaced(items: Array, count: int) -> Array:
+    """The middle one of each of so many equal parts, or all if there are no more."""
+    count = min(count, len(items))
+    middles = (np.arange(count) + 0.5) * len(items) / max(1, count)
+    return np.asarray(items[middles.astype(int)])

@@ -1,7 +1,6 @@
 """How a trained table model does on rows that its networks did not learn from."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,30 +12,37 @@ from nunn.runs.member import Member
 from nunn.runs.review import Review, Scored, review
 from nunn.tables.blend import Blend, by_target
 from nunn.tables.contest import Contest
+from nunn.tables.forecast import Forecast
 from nunn.tables.giveaways import giveaways
 from nunn.tables.importances import LEAST_ROWS, added_losses, ranked
-from nunn.tables.material import Labelled, Material
+from nunn.tables.labelled import Labelled
+from nunn.tables.material import Material
 from nunn.tables.model import TableModel
 from nunn.tables.record import Measured, Record
 from nunn.tables.remedies import setting
-from nunn.tables.table import Table
 from nunn.tables.target_values import TREND_FIT
 from nunn.training.history import History
 
 
-class _Exams(NamedTuple):
-    """One target's outcomes."""
+class _Results(NamedTuple):
+    """Of one target."""
 
     fairest: Scored
     is_held_out: bool
-    latest: Scored | None  # beside an outcome on shuffled rows
+    latest: Scored | None  # beside a result on shuffled rows
 
 
 class Assessment:
     """Each target is scored on the validation rows; or else, with `time`, on the latest rows; or
     else on each fold's held-out rows."""
 
-    def __init__(self, model: TableModel, material: Material, contests: list[Contest]) -> None:
+    def __init__(
+        self,
+        model: TableModel,
+        material: Material,
+        contests: list[Contest],
+        forecasts: Mapping[Contest, Forecast],
+    ) -> None:
         self._model = model
         self._material = material
         self._contests = contests
@@ -44,23 +50,31 @@ class Assessment:
         self._validation_outputs = []
         if material.validation:
             self._validation_outputs = model.outputs(material.validation.features)
-        self._latest = {k: each for one in contests for k, each in self._score_the_latest(one)}
-        self._exams = [self._examine(number) for number in range(len(model.targets))]
+        self._date: str | None = None  # the column that says which rows are the latest
+        self._latest: dict[int, Scored | None] = {}
+        for forecast in forecasts.values():
+            self._date = forecast.line.column
+            words = f"the latest rows by {self._date}"
+            for number, outputs in forecast.outputs().items():
+                rows = material.training, forecast.places
+                self._latest[number] = self._scored(words, number, *rows, outputs)
+        self._results = [self._results_of(number) for number in range(len(model.targets))]
 
     def record(self) -> Record:
         """For the model to keep."""
         held_out, latest = {}, {}
-        for target, exams in zip(self._model.targets, self._exams, strict=True):
-            if exams.is_held_out:
-                held_out[target.name] = Measured.of(target, exams.fairest)
-            if exams.latest:
-                latest[target.name] = Measured.of(target, exams.latest)
-        return Record(held_out=held_out, latest=latest, tables=self._model.record.tables)
+        for target, results in zip(self._model.targets, self._results, strict=True):
+            if results.is_held_out:
+                held_out[target.name] = Measured.of(target, results.fairest)
+            if results.latest:
+                latest[target.name] = Measured.of(target, results.latest)
+        date = self._date if latest else None
+        return Record(held_out=held_out, latest=latest, date=date, past=self._material.past)
 
     def reviews(self, histories: Mapping[Member, History]) -> list[Review]:
         """Of each target."""
         reviews = []
-        for number, (fairest, _, latest) in enumerate(self._exams):
+        for number, (fairest, _, latest) in enumerate(self._results):
             contest = self._contest_of[number]
             own = {member: histories[member] for member in contest.winners()}
             scored = [fairest, latest] if latest else [fairest]
@@ -72,12 +86,11 @@ class Assessment:
         schema = self._model.schema
         found = {}
         for contest, blend in zip(self._contests, self._model.blends, strict=True):
-            parts = [
-                (added_losses(schema, own, rows.features.take(places), rows.targets[places]), size)
-                for own, rows, places in self._unseen_rows(contest, blend)
-                if (size := len(places))
-            ]
-            losses, sizes = zip(*parts, strict=True)
+            losses, sizes = [], []
+            for own, rows, places in self._unseen_rows(contest, blend):
+                features, actual = rows.features.take(places), rows.targets[places]
+                losses.append(added_losses(schema, own, features, actual))
+                sizes.append(len(places))
             for number, own in zip(blend.targets, np.average(losses, 0, sizes), strict=True):
                 found[schema.targets[number].name] = ranked(schema, own)
         return found
@@ -98,15 +111,15 @@ class Assessment:
                     yield own, training, folds.places(is_held)
                 count += is_held.sum()
 
-    def _examine(self, number: int) -> _Exams:
+    def _results_of(self, number: int) -> _Results:
         latest = self._latest.get(number)
         if validation := self._material.validation:
             places = np.arange(len(validation.targets))
             outputs = self._validation_outputs[number]
             if scored := self._scored("the validation rows", number, validation, places, outputs):
-                return _Exams(scored, True, latest)
-        if latest and self._material.is_by_time:
-            return _Exams(latest, True, None)
+                return _Results(scored, True, latest)
+        if latest and self._material.recipe.time:
+            return _Results(latest, True, None)
         contest, training = self._contest_of[number], self._material.training
         places = contest.folds.places(slice(None))
         mean = by_target(contest.targets, contest.held_out_outputs)[number]
@@ -115,45 +128,32 @@ class Assessment:
         words = "each fold's held-out rows"
         scored = self._scored(words, number, training, places, outputs)
         if scored and contest.folds.holds_rows_out:
-            return _Exams(scored, True, latest)
+            return _Results(scored, True, latest)
         everything = training._replace(is_new=np.ones(len(training.targets), bool))
         scored = self._scored("the training rows", number, everything, places, outputs)
         assert scored
-        return _Exams(scored, False, None)
-
-    def _score_the_latest(self, contest: Contest) -> Iterator[tuple[int, Scored]]:
-        """For each of its targets, by networks that saw only earlier rows."""
-        if not (forecast := contest.folds.forecast):
-            return
-        training = self._material.training
-        places = contest.folds.places(forecast.is_latest)
-        features = training.features.take(places)
-        means = contest.outputs(contest.early_blend(), forecast.is_latest)
-        words = f"the latest rows by {self._material.time_name}"
-        for number, mean in by_target(contest.targets, means).items():
-            outputs = self._model.targets[number].outputs(mean, features)
-            if scored := self._scored(words, number, training, places, outputs):
-                yield number, scored
+        return _Results(scored, False, None)
 
     def _scored(
         self, words: str, number: int, rows: Labelled, places: Array, outputs: Array
     ) -> Scored | None:
         """From the outputs for some places among `rows`. None if no row is left to score."""
         actual = rows.targets[places, number]
-        counts = ~np.isnan(actual) & rows.is_new[places]
-        if not counts.any():
+        is_scored = ~np.isnan(actual) & rows.is_new[places]
+        if not is_scored.any():
             return None
-        outcome = self._model.targets[number].outcome(outputs[counts], actual[counts])
-        return Scored(words, outcome, partial(_row_name, rows.names, places[counts]))
+        outcome = self._model.targets[number].outcome(outputs[is_scored], actual[is_scored])
+        scored_places = places[is_scored]
+        return Scored(words, outcome, lambda place: rows.row_name(int(scored_places[place])))
 
     def _findings(self, number: int) -> Iterator[Finding]:
         target, training = self._model.targets[number], self._material.training
         yield from giveaways(target, training.features, training.targets[:, number])
-        fairest, _, latest = self._exams[number]
+        fairest, _, latest = self._results[number]
         if latest:
             advice = (
                 "Expect that of rows from a later time, and choose settings with "
-                f"{setting('time', self._material.time_name)}"
+                f"{setting('time', self._date)}"
             )
             if finding := against_the_latest(fairest.outcome, latest.outcome, advice):
                 yield finding
@@ -161,10 +161,3 @@ class Assessment:
             evidence = f"it explains over {TREND_FIT:.0%} of {target.name}"
             advice = "The networks learn only what it misses"
             yield Finding("nearly a straight line", evidence, advice)
-
-
-def _row_name(names: Table, places: Array, place: int) -> str:
-    row = int(places[place])
-    cells = [(name, names[name][row]) for name in names.columns]
-    identifiers = [f"{name} {value}" for name, value in cells if value not in (None, "")]
-    return ", ".join([names.place.format(names.lines[row]), *identifiers])

@@ -14,12 +14,13 @@ from nunn.runs.splits import numbered
 from nunn.tables.blend import Blend, term
 from nunn.tables.entrants import Entrant
 from nunn.tables.features import map_blocks
-from nunn.tables.folds import EARLY, Folds
+from nunn.tables.folds import Folds
 from nunn.tables.schema import Schema
 from nunn.tables.weighing import Answers, Judge
 
-# In a fold. With more groups, luck has little say in which epoch is best.
-MOST_FAIR_GROUPS, MOST_FAIR_ROWS = 400, 20_000
+# With more groups in a fold, the luck of the best epoch hardly shows in a loss. It does in an AUC.
+MOST_FAIR_GROUPS = 400
+MOST_FAIR_OUTPUTS = 40_000
 
 Votes = dict[int, float]  # by entrant, of those that have any
 
@@ -35,10 +36,10 @@ class Contest:
     ) -> None:
         self.targets = targets
         self.folds = folds
-        self._entrants = entrants
+        self.entrants = entrants
         own = [schema.targets[number] for number in targets]
         names = [target.name for target in own]
-        self._labels = Labels(", ".join(names), schema.encoder.names, own[0].classes or names)
+        self.labels = Labels(", ".join(names), schema.encoder.names, own[0].classes or names)
         first = entrants[0]
         loss = trace(first.definition.loss.value, 2)
         self._judge = Judge(loss, bool(own[0].classes), first.geometric)
@@ -49,11 +50,11 @@ class Contest:
     @property
     def has_choice(self) -> bool:
         """Whether it has weighed, or will weigh, several entrants."""
-        return len(self._entrants) > 1 and self._entrants[0].votes is None
+        return len(self.entrants) > 1 and self.entrants[0].votes is None
 
     def definitions(self) -> list[Definition]:
         """Of every network that the blend could still have."""
-        return [self._entrants[k].definition for k in self._running for _ in self.folds.numbers]
+        return [self.entrants[k].definition for k in self._running for _ in self.folds.numbers]
 
     def quick_members(self, folds: Iterable[int]) -> list[Member]:
         """The first entrant's members, on some folds."""
@@ -61,17 +62,17 @@ class Contest:
 
     def screening_members(self) -> list[Member]:
         """The members to train before `screen`. With no choice, there is no need to wait."""
-        if not self.has_choice:
-            return self.all_members()
-        return _longest_first(self._members_of(self._running, self.folds.screening))
+        folds = self.folds.screening if self.has_choice else self.folds.numbers
+        return self._members_of(self._running, folds)
 
     def all_members(self) -> list[Member]:
         """The members to train after `screen`, and before `winners`."""
-        members = self._members_of(self._running, self.folds.numbers)
-        if self.folds.forecast:
-            is_settled = self.folds.screening == self.folds.numbers
-            members += self._members_of(self._final_votes if is_settled else self._running, [EARLY])
-        return _longest_first(members)
+        return self._members_of(self._running, self.folds.numbers)
+
+    def likely_winners(self) -> list[int]:
+        """After `screen`, the entrants that may be kept."""
+        is_settled = self.folds.screening == self.folds.numbers
+        return list(self.final_votes if is_settled else self._running)
 
     def is_trained(self, finished: Set[str]) -> bool:
         """Whether every running entrant has finished every fold. `finished` has their names."""
@@ -84,13 +85,9 @@ class Contest:
         Those that have hardly started would only blur those that have finished. Saved networks
         are all of use, however far they have come.
         """
-        if self._entrants[0].votes is not None:
+        if self.entrants[0].votes is not None:
             return self.winners()
-        started = {
-            (number, fold): each
-            for (number, fold), each in self._members.items()
-            if fold != EARLY and each.net.snapshot().steps
-        }
+        started = {key: each for key, each in self._members.items() if each.net.snapshot().steps}
         entrants = [number for number in self._running if (number, 0) in started] or [0]
         best = entrants[0]
         if len(entrants) > 1:
@@ -105,7 +102,7 @@ class Contest:
 
     def keep_quick_only(self) -> None:
         """Drop every other entrant, untried."""
-        self._entrants = self._entrants[:1]
+        self.entrants = self.entrants[:1]
         self._running = [0]
 
     def screen(self) -> None:
@@ -116,12 +113,12 @@ class Contest:
 
     def winners(self) -> dict[Member, float]:
         """The members that are kept, with their votes. Those with the most come first."""
-        return self._voted(self._final_votes, self.folds.numbers)
+        return self._voted(self.final_votes, self.folds.numbers)
 
     def describe_winners(self) -> str:
         """Each entrant's share of the blend, if there was a choice."""
-        total = sum(self._final_votes.values())
-        shares = (f"{self._entrants[k].name} {n / total:.0%}" for k, n in self._final_votes.items())
+        total = sum(self.final_votes.values())
+        shares = (f"{self.entrants[k].name} {n / total:.0%}" for k, n in self.final_votes.items())
         return ", ".join(shares) if self.has_choice else ""
 
     def blend(self, votes: dict[Member, float]) -> Blend:
@@ -132,11 +129,13 @@ class Contest:
     def fold_blends(self) -> Iterator[tuple[Array, Blend]]:
         """For each fold, a mask of the rows that it holds out, and the blend of its winners."""
         for fold, cut in enumerate(self.folds.cuts):
-            yield cut.held, self.blend(self._voted(self._final_votes, [fold]))
+            yield cut.held, self.blend(self._voted(self.final_votes, [fold]))
 
-    def early_blend(self) -> Blend:
-        """Of the winners' networks that never saw the latest rows."""
-        return self.blend(self._voted(self._final_votes, [EARLY]))
+    def member_name(self, entrant: int, fold: str) -> str:
+        """It starts with the first target's number, and how many more there are."""
+        first, *others = self.targets
+        targets = f"{first + 1}+{len(others)}" if others else str(first + 1)
+        return f"{targets}-{self.entrants[entrant].name}-{fold}"
 
     @cached_property
     def held_out_outputs(self) -> Array:
@@ -145,32 +144,33 @@ class Contest:
         Weights that were chosen on a row would flatter it, so each fold has those of the others.
         """
         if not self.folds.holds_rows_out:
-            return self.outputs(self.blend(self.winners()), slice(None))
+            return self._outputs(self.blend(self.winners()), slice(None))
         outputs = np.empty((len(self.folds.y), self._width))
         for fold, cut in enumerate(self.folds.cuts):
             others = [other for other in self.folds.numbers if other != fold]
             members = self._voted(self._votes(others), [fold])
             blend = self.blend(members)
             fair = [member.fair.outputs for member in members if member.fair]
-            outputs[cut.held] = blend.mix(fair) if fair else self.outputs(blend, cut.held)
+            outputs[cut.held] = blend.mix(fair) if fair else self._outputs(blend, cut.held)
         return outputs
 
-    def outputs(self, blend: Blend, rows: Array | slice) -> Array:
-        """A blend's, for some of the folds' rows."""
-        return np.concatenate(map_blocks(self.folds.split(rows).x, blend.outputs))
-
     @cached_property
-    def _final_votes(self) -> Votes:
+    def final_votes(self) -> Votes:
+        """Once all the folds are trained. The most come first."""
         return dict(sorted(self._votes(self.folds.numbers).items(), key=lambda pair: -pair[1]))
 
     @cached_property
     def _final_answers(self) -> list[Answers]:
         return [self._answers(self._running, fold) for fold in self.folds.numbers]
 
+    def _outputs(self, blend: Blend, rows: Array | slice) -> Array:
+        """A blend's, for some of the folds' rows."""
+        return np.concatenate(map_blocks(self.folds.split(rows).x, blend.outputs))
+
     def _votes(self, folds: Iterable[int]) -> Votes:
         """As the held-out rows of some folds give them, once all are trained."""
         if not self.has_choice or len(self._running) == 1:
-            return {number: self._entrants[number].votes or 1 for number in self._running}
+            return {number: self.entrants[number].votes or 1 for number in self._running}
         return self._weigh([self._final_answers[fold] for fold in folds])
 
     def _weigh(self, by_fold: list[Answers]) -> Votes:
@@ -199,34 +199,25 @@ class Contest:
     def _member(self, number: int, fold: int) -> Member:
         """It is made when it is first needed."""
         if (number, fold) not in self._members:
-            folds, entrant = self.folds, self._entrants[number]
-            # The early one has fewer rows, but must not get smaller batches, which take longer.
-            rows = int(folds.cuts[0 if fold == EARLY else fold].learned.sum())
+            folds, entrant = self.folds, self.entrants[number]
+            training = folds.training(fold)
             self._members[number, fold] = Member(
-                f"{self._name()}-{entrant.name}-{'early' if fold == EARLY else fold + 1}",
-                self._labels,
-                entrant.network(fold, folds.training(fold)),
-                entrant.fit_arguments(rows, validates=folds.holds_rows_out),
+                self.member_name(number, str(fold + 1)),
+                self.labels,
+                entrant.network(fold, training),
+                entrant.fit_arguments(len(training.y), validates=folds.holds_rows_out),
                 partial(folds.training, fold),
                 partial(folds.validation, fold) if folds.holds_rows_out else None,
-                None if fold == EARLY else self._new_fair_outputs(fold),
+                self._new_fair_outputs(fold),
             )
         return self._members[number, fold]
 
     def _new_fair_outputs(self, fold: int) -> FairOutputs | None:
         groups = self.folds.relations.groups[self.folds.cuts[fold].held]
-        if not 0 < len(groups) <= MOST_FAIR_ROWS or len(np.unique(groups)) > MOST_FAIR_GROUPS:
+        is_needed = self._judge.has_classes or len(np.unique(groups)) <= MOST_FAIR_GROUPS
+        is_affordable = len(groups) <= max(MOST_FAIR_GROUPS, MOST_FAIR_OUTPUTS // self._width)
+        if not (len(groups) and is_needed and is_affordable):
             return None
         y, weights = self._for_judge(self.folds.validation(fold))
         row_losses = partial(self._judge.row_losses, y=y, weights=weights)
         return FairOutputs(numbered(groups), self._width, row_losses)
-
-    def _name(self) -> str:
-        """The first target's number, and how many more there are."""
-        first, *others = self.targets
-        return f"{first + 1}+{len(others)}" if others else str(first + 1)
-
-
-def _longest_first(members: list[Member]) -> list[Member]:
-    """So that no core is left alone with a long one at the end."""
-    return sorted(members, key=lambda each: -each.net.parameter_count * each.arguments.epochs)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -14,13 +14,12 @@ from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import SideBySide
 from nunn.runs.member import FitArguments, Split
 from nunn.tables.blend import Blend
-from nunn.tables.folds import EARLY, Folds
+from nunn.tables.folds import Folds
 from nunn.tables.portfolio import QUICK, Candidate
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.schema import Schema
 
 LEAST_CLASS_SHARE = 1e-3  # in a network's first answer
-EARLY_SEED = 99
 # A saved network goes on at this share of its rate, and at less on fewer rows than so many. At
 # more, a few dozen rows would make it a fifth worse.
 GOING_ON_PEAK, ROWS_FOR_THE_PEAK = 0.1, 400
@@ -44,6 +43,10 @@ class Entrant(ABC):
     def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
         """For so many training rows."""
 
+    def for_schema(self, schema: Schema, numbers: list[int]) -> "Entrant":
+        """For the same columns and the targets with these numbers, perhaps scaled otherwise."""
+        return self
+
 
 @dataclass(frozen=True)
 class NewEntrant(Entrant):
@@ -54,7 +57,7 @@ class NewEntrant(Entrant):
 
     def network(self, fold: int, training: Split) -> MlpMatrixNN:
         recipe = self.recipe
-        seed = 10_000 * recipe.seed + 100 * self.number + (EARLY_SEED if fold == EARLY else fold)
+        seed = 10_000 * recipe.seed + 100 * self.number + fold
         arguments = recipe.arguments(self.definition)
         arguments |= {"seed": seed, "backend": SideBySide(recipe.backend)}
         net = MlpMatrixNN(**arguments)
@@ -69,6 +72,11 @@ class NewEntrant(Entrant):
 
     def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
         return self.recipe.fit_arguments_for(self.candidate, rows, validates=validates)
+
+    def for_schema(self, schema: Schema, numbers: list[int]) -> Entrant:
+        targets = [schema.targets[number] for number in numbers]
+        definition = self.recipe.definition_for(self.candidate, schema.encoder, targets)
+        return replace(self, definition=definition)
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,27 @@
 """The rows of some targets, cut into folds."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
+from nunn.errors import DataError
 from nunn.examples.arrays import LazyRows
 from nunn.runs.member import Split
 from nunn.runs.splits import Cut, Relations
+from nunn.tables.blend import Blend, by_target
 from nunn.tables.features import ChosenRows
+from nunn.tables.inference import Examples
+from nunn.tables.recipe import TableRecipe
+from nunn.tables.target_values import with_true_mean
+from nunn.tables.targets import Target
 
 LEAST_FOLD_ROWS = 4
 LEAST_SCREENING_ROWS = 500  # on fewer, luck would decide which candidates go on
 # Of a fold's held-out rows, only so many are used to compare networks.
 MOST_COMPARED_ROWS, MOST_COMPARED_PROBABILITIES = 5000, 200_000
-LATEST_SHARE = 0.2
-EARLY = -1  # stands for a fold's number
-
-
-class Forecast(NamedTuple):
-    """One more fold, `EARLY`, of the earlier rows alone. Its networks predict the latest rows."""
-
-    early: Cut
-    is_latest: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,45 +34,15 @@ class Folds:
     weights: Array | None
     relations: Relations
     cuts: list[Cut]  # of each fold
-    forecast: Forecast | None = None
-
-    @classmethod
-    def cut(
-        cls,
-        x: Array | LazyRows,
-        is_known: Array,
-        y: Array,
-        weights: Array | None,
-        relations: Relations,
-        count: int,
-        seed: int,
-    ) -> "Folds":
-        """One fold holds no rows out, and nor do several of a very small table."""
-        can_spare = count > 1 and len(y) >= LEAST_FOLD_ROWS * count
-        cuts = relations.folds(count, _classes(y), seed) if can_spare else None
-        nothing = Cut.holding(np.zeros(len(y), bool))
-        return cls(x, is_known, y, weights, relations, cuts or [nothing] * count)
-
-    def with_forecast(self, times: Array, seed: int) -> "Folds":
-        """Unless there are too few rows on either side."""
-        earlier, is_latest = replace(self.relations, times=times).latest(LATEST_SHARE)
-        relations = self.relations.take(earlier)
-        count = min(len(self.cuts), relations.group_count)
-        if not self.holds_rows_out or count < 2 or not is_latest.any():
-            return self
-        cuts = relations.folds(count, _classes(self.y[earlier]), seed)
-        if cuts is None:
-            return self
-        # Not the first, which may hold out the rows that lie next to the latest.
-        return replace(self, forecast=Forecast(cuts[1].within(earlier), is_latest))
 
     @property
     def holds_rows_out(self) -> bool:
+        """One fold does not, and nor do several of a very small table."""
         return bool(self.cuts[0].held.any())
 
     @property
     def numbers(self) -> range:
-        """Of all the folds but `EARLY`."""
+        """Of all the folds."""
         return range(len(self.cuts))
 
     @property
@@ -87,11 +54,11 @@ class Folds:
 
     def training(self, fold: int) -> Split:
         """The rows that a fold's networks learn from."""
-        return self.split(self._cut(fold).learned)
+        return self.split(self.cuts[fold].learned)
 
     def validation(self, fold: int) -> Split:
         """The rows that a fold holds out."""
-        return self.split(self._cut(fold).held)
+        return self.split(self.cuts[fold].held)
 
     def compared(self, fold: int, classes: int) -> Split:
         """Enough of a fold's held-out rows to compare networks on, evenly spread."""
@@ -108,9 +75,48 @@ class Folds:
         """Where some of its rows are in `x`."""
         return np.flatnonzero(self.is_known)[rows]
 
-    def _cut(self, fold: int) -> Cut:
-        return self.forecast.early if self.forecast and fold == EARLY else self.cuts[fold]
 
+class Stock(NamedTuple):
+    """The training rows, from which any targets' folds are cut."""
 
-def _classes(y: Array) -> Array | None:
-    return y if y.ndim == 1 else None
+    examples: Examples
+    x: Array | LazyRows  # their features, which all the folds share
+    relations: Relations
+    recipe: TableRecipe
+
+    def folds(self, numbers: list[int], count: int, among: Array | bool = True) -> Folds:
+        """On the rows that have all of those targets, and that the mask `among` picks."""
+        examples, schema = self.examples, self.examples.schema
+        is_known = np.asarray(~np.isnan(examples.targets[:, numbers]).any(axis=1) & among)
+        if not is_known.any():
+            names = [schema.targets[number].name for number in numbers]
+            raise DataError(f"no row has all of {names!r:.200}, which share networks: fill them")
+        features = examples.features.take(is_known)
+        y = schema.for_networks(numbers, examples.targets[is_known], features)
+        weights = None if examples.weights is None else examples.weights[is_known]
+        classes = schema.targets[numbers[0]].classes
+        if classes and (by_class := self.recipe.row_weights(classes, y)) is not None:
+            weights = by_class if weights is None else weights * by_class
+
+        relations = self.relations.take(is_known)
+        cuts = None
+        if count > 1 and len(y) >= LEAST_FOLD_ROWS * count:
+            cuts = relations.folds(count, y if classes else None, self.recipe.seed)
+        nothing = Cut.holding(np.zeros(len(y), bool))
+        return Folds(self.x, is_known, y, weights, relations, cuts or [nothing] * count)
+
+    def with_true_means(
+        self, blend: Blend, folds: Folds, rows: Array | slice, means: Array
+    ) -> dict[int, Target]:
+        """A blend's targets, from its `means` for some held-out rows of the folds.
+
+        Squared error asks for a mean. Other losses ask for what a logarithm leaves alone.
+        """
+        targets = {number: self.examples.schema.targets[number] for number in blend.targets}
+        places, weights = folds.places(rows), folds.split(rows).weights
+        for number, mean in by_target(blend.targets, means).items():
+            if targets[number].log and blend.networks[0].loss.name == "mse":
+                predicted = targets[number].outputs(mean, self.examples.features.take(places))
+                actual = self.examples.targets[places, number]
+                targets[number] = with_true_mean(targets[number], predicted[:, 0], actual, weights)
+        return targets

@@ -8,7 +8,7 @@ from nunn.backend import Array
 from nunn.limits import MAX_CATEGORIES
 from nunn.tables.writing.variable import Variable
 
-LEAST_IDENTIFIERS, LEAST_PEOPLE = 20, 10
+LEAST_IDENTIFIERS, LEAST_REPEATED, LEAST_PEOPLE = 20, 15, 10
 MOST_ROWS_AN_IDENTIFIER = 50  # with more, its values are likely to come again, as a category's do
 
 # The reasons for leaving out a column whose equal values mean related rows.
@@ -17,7 +17,8 @@ RARELY_REPEATS = "an identifier, or text that rarely repeats"
 GROUP = "it groups the rows"
 
 _PEOPLE = "cust|customer|client|user|patient|subject|participant|respondent|employee|student|person"
-_PERSON = re.compile(rf"({_PEOPLE})[\s_.-]?(id|name|code|key|number|num|nr|no\.?)?", re.I)
+_PERSON_ID = re.compile(rf"({_PEOPLE})[\s_.-]?(id|name|code|key|number|num|nr|no\.?)", re.I)
+_PERSON = re.compile("customer|client|patient|subject|participant|respondent", re.I)
 _ID = re.compile(
     r"(?i:^(id|uid|uuid|guid)$|[\s_.-](id|uid|uuid|guid)$|^id[\s_.-]"
     rf"|^({_PEOPLE}|order|item|product)id$"
@@ -54,21 +55,33 @@ def is_named_identifier(variable: Variable, values: Array) -> bool:
     return bool(is_identifier and (distinct % 1 == 0).all())
 
 
-def is_repeated_identifier(variable: Variable, values: Array) -> bool:
-    """Codes or whole numbers for many people or things, each of which has several rows."""
+def is_repeated_identifier(variable: Variable, values: Array, *, has_groups: bool) -> bool:
+    """Codes or whole numbers for many people or things, each of which has several rows.
+
+    If the table `has_groups` already, new rows may well share its things.
+    """
     name = variable.name
-    is_person = _PERSON.fullmatch(name)
-    is_thing = _ID.search(name) and not _SHARED.search(name)
-    if variable.kind not in ("number", "category") or not (is_person or is_thing):
+    is_thing = _ID.search(name) and not (has_groups or _SHARED.search(name) or is_axis(name))
+    if variable.kind not in ("number", "category") or not (is_thing or names_people(name)):
         return False
     present = values[~np.isnan(values)]
     distinct = np.unique(present)
     if (distinct % 1).any():
         return False
-    if is_person:
+    if _PERSON_ID.fullmatch(name):
         return len(distinct) >= LEAST_PEOPLE
-    are_many = len(distinct) > max(LEAST_IDENTIFIERS, len(present) / MOST_ROWS_AN_IDENTIFIER)
+    are_many = len(distinct) > max(LEAST_REPEATED, len(present) / MOST_ROWS_AN_IDENTIFIER)
     return are_many or len(variable.levels) == MAX_CATEGORIES
+
+
+def names_people(name: str) -> bool:
+    """Whether a column's name says that each value is a person."""
+    return bool(_PERSON_ID.fullmatch(name) or _PERSON.fullmatch(name))
+
+
+def is_axis(name: str) -> bool:
+    """Whether a column's name says that it counts days, years or the like."""
+    return bool(_AXIS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
 def is_counter(variable: Variable, values: Array, *, is_first: bool) -> bool:
@@ -77,9 +90,8 @@ def is_counter(variable: Variable, values: Array, *, is_first: bool) -> bool:
     A measurement would repeat, and only a count of days, years and the like is also a quantity.
     Out of order it may be a rank, unless it is the first column.
     """
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", variable.name)
     present = values[~np.isnan(values)]
-    if variable.kind != "number" or len(present) < LEAST_IDENTIFIERS or _AXIS.search(words):
+    if variable.kind != "number" or len(present) < LEAST_IDENTIFIERS or is_axis(variable.name):
         return False
     if (present % 1).any() or not 0 <= present.min() <= 10 or present.max() > 4 * len(present):
         return False

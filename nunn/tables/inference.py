@@ -13,6 +13,7 @@ from nunn.tables import identifiers, scaling
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features
+from nunn.tables.identifiers import names_people
 from nunn.tables.kinds import decide_input
 from nunn.tables.remedies import column_setting
 from nunn.tables.schema import Schema, SchemaReader, refuse_huge
@@ -97,12 +98,32 @@ def obey(table: Table, schema: Schema, weights: Array | None) -> Examples:
         target.model_copy(update={"floor": None} if (values < 0).any() else {})
         for target, values in zip(schema.targets, actual.T, strict=True)
     ]
-    schema = schema.model_copy(update={"targets": targets})
+    schema = schema.changed(targets=targets)
     for note in reader.notes(["unseen"]):
         warnings.warn(note, stacklevel=6)
     rows = np.flatnonzero(~np.isnan(actual).all(axis=1))
     used_weights = None if weights is None else weights[rows]
     return Examples(schema, features.take(rows), actual[rows], used_weights, rows, unlabelled)
+
+
+def refit(examples: Examples, rows: Array) -> Examples:
+    """With the same columns and levels, but scaled as if only some of the rows were known."""
+    schema, values = examples.schema, examples.features.values
+    columns = []
+    for column, own in zip(schema.columns, values.T, strict=True):
+        fitted: Column | str = column
+        if column.kind != "category":
+            count = len(schema.order)
+            fitted = scaling.fit_quantity(column.bare(), own[rows], count, keep_constant=True)
+        columns.append(column if isinstance(fitted, str) else fitted)
+    features = Features(Encoder(columns), values)
+    targets = list(schema.targets)
+    for number, own in enumerate(examples.targets[rows].T):
+        if not np.isnan(own).all():
+            variable = targets[number].bare()
+            targets[number] = _fit_target(variable, features.take(rows), own, Told({}, {}))
+    refitted = schema.changed(columns=columns, targets=targets)
+    return examples._replace(schema=refitted, features=features)
 
 
 def _read(table: Table, variables: list[Variable]) -> list[tuple[Variable, Array]]:
@@ -160,8 +181,11 @@ def _fit_inputs(
 ) -> Features:
     """The inputs that are worth keeping, on the rows that are used. The others join `left_out`."""
     kept: list[tuple[Column, Array]] = []
+    named = _identifiers(candidates, is_used, told)
     for variable, values in candidates:
-        column = _fit_input(variable, values[is_used], len(table.columns), told)
+        column: Column | str = identifiers.IDENTIFIER
+        if variable.name not in named:
+            column = _fit_input(variable, values[is_used], len(table.columns), told)
         if isinstance(column, str):
             left_out[variable.name] = column
             continue
@@ -181,11 +205,24 @@ def _fit_inputs(
     return Features(Encoder(columns), np.column_stack(kept_values))
 
 
+def _identifiers(candidates: list[tuple[Variable, Array]], is_used: Array, told: Told) -> set[str]:
+    """People come first, since where they group the rows, other things need not."""
+    found = set()
+    has_groups = told.group is not None
+    for variable, values in sorted(candidates, key=lambda pair: not names_people(pair[0].name)):
+        if variable.name in told.kinds:
+            continue
+        used = values[is_used]
+        is_repeated = identifiers.is_repeated_identifier(variable, used, has_groups=has_groups)
+        if is_repeated or identifiers.is_named_identifier(variable, used):
+            found.add(variable.name)
+        repeats = is_repeated and len(np.unique(used)) < len(used) / 2
+        has_groups |= repeats and names_people(variable.name)
+    return found
+
+
 def _fit_input(variable: Variable, values: Array, column_count: int, told: Told) -> Column | str:
     is_told = variable.name in told.kinds
-    rules = identifiers.is_named_identifier, identifiers.is_repeated_identifier
-    if not is_told and any(rule(variable, values) for rule in rules):
-        return identifiers.IDENTIFIER
     if variable.kind == "category":
         return scaling.fit_category(variable, values, is_told=is_told)
     return scaling.fit_quantity(variable, values, column_count, keep_constant=told.keep_constants)

@@ -22,9 +22,7 @@ class Errors(Settings):
 
     knots: list[float] = Field(min_length=1)  # the median prediction in each band of rows
     sizes: list[PositiveFloat]  # the mean size of each band's errors
-    quantiles: list[float] = Field(
-        min_length=1
-    )  # of the multiples: n of them cut n + 1 equal parts
+    quantiles: list[float] = Field(min_length=1)  # of the multiples: n cut n + 1 equal parts
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -2,25 +2,24 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
+from nunn.runs.past import Past
 from nunn.runs.recipe import FIXED_KEYS
-from nunn.runs.splits import numbered
-from nunn.tables.copies import Trace, row_hashes, traced_rows
-from nunn.tables.features import Features
-from nunn.tables.folds import Folds
+from nunn.tables.copies import row_hashes
+from nunn.tables.folds import Folds, Stock
 from nunn.tables.inference import Examples, Told, infer, obey
+from nunn.tables.labelled import Labelled, row_names
+from nunn.tables.matching import matched
 from nunn.tables.model import TableModel
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.relating import (
     Stated,
-    date_column,
-    identifier_columns,
+    likely_group,
     read_groups,
     read_times,
     relate,
@@ -28,6 +27,7 @@ from nunn.tables.relating import (
 from nunn.tables.remedies import setting
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.table import Table, name_key
+from nunn.tables.validation import validation_cut, warn_of_overlap
 
 ROWS_TO_COMPARE = 256
 # The settings that a saved table model has fixed, beyond those of any model.
@@ -44,179 +44,140 @@ class Given(NamedTuple):
     told: Mapping[str, Any] = {}  # more fields of `Told`
 
 
-class Labelled(NamedTuple):
-    """Rows that a model can be scored on."""
-
-    features: Features
-    targets: Array  # [rows, targets], with NaN where a row has none
-    names: Table  # of just their places in the source, and any identifier
-    is_new: Array  # False for a row that the model had learned from before this run
-
-
 class Material:
     """`validation` rows have no say in anything, the schema included."""
+
+    stock: Stock
+    training: Labelled
 
     def __init__(
         self, table: Table, targets: Sequence[str], recipe: TableRecipe, given: Given
     ) -> None:
-        self.recipe = recipe
         self.start = given.start
         self.remarks: list[str] = []
-        table = table.told(recipe)
+        past = Past()
         if self.start:
-            table = self._matched(table, targets, self.start.schema)
+            recipe.refuse(FIXED_KEYS | FIXED_TABLE_KEYS, "a model that is trained already")
+            past = self.start.record.past
+            table = matched(table, targets, self.start.schema)
+        self.recipe = recipe = recipe.following(past)
+        table = table.told(recipe)
         self._told = _told(table, targets, recipe, given)
         self._stated = _stated(table, recipe, self._told, given)
 
-        validation, weights = given.validation, given.weights
-        kept, held = np.arange(len(table)), None
-        if validation and not isinstance(validation, Table):
-            kept, held = self._set_aside(table, weights, validation)
-        training = table if held is None else table.take(kept)
-        self._examples = self._read(training, None if weights is None else weights[kept])
-        self.schema, features, actual, _, rows, _ = self._examples
-        recipe.check_class_weight([k for each in self.schema.targets for k in each.classes or []])
-        self.relations, ties = relate(training, self._examples, self._stated.take(kept))
-        self._remark_on(training, ties)
-
-        self.traces, is_new = self._trace(table)
-        names = _names(training, self.schema).take(rows)
-        self.training = Labelled(features, actual, names, is_new[kept][rows])
+        is_new = self._new_rows(table, past)
+        kept, held = self._divide(table, given, is_new)
+        training = table.take(kept) if len(held) else table
+        self._prepare(training, kept, given.weights, is_new)
         self.some_rows = training.take(slice(ROWS_TO_COMPARE))
+        self.past = past.after(self._hashes(table), recipe)
+
         self.validation = None
-        if held is not None:
-            self.validation = self._read_validation(table.take(held), is_new[held])
-        elif isinstance(validation, Table):
-            is_new = np.ones(len(validation), bool)
-            self.validation = self._read_validation(validation.told(recipe), is_new)
-        self._x = features.ready()
+        if isinstance(given.validation, Table):
+            second = self.schema.named(given.validation.told(recipe))
+            self.validation = self._read_validation(second)
+            warn_of_overlap(self.training, self.validation, past)
+        elif len(held):
+            self.validation = self._read_validation(table.take(held))
 
     @property
-    def is_by_time(self) -> bool:
-        """Whether the user has said that the rows have an order in time."""
-        return self._stated.times is not None
-
-    @property
-    def time_name(self) -> str:
-        """Of the column that says which rows are the latest."""
-        return self.recipe.time or self.schema.columns[date_column(self.schema) or 0].name
+    def schema(self) -> Schema:
+        return self.stock.examples.schema
 
     def folds(self, numbers: list[int], count: int) -> Folds:
-        """For some targets, on the rows that have them all."""
-        schema, features, actual, weights, *_ = self._examples
-        is_known = np.asarray(~np.isnan(actual[:, numbers]).any(axis=1))
-        if not is_known.any():
-            names = [schema.targets[number].name for number in numbers]
-            raise DataError(f"no row has all of {names!r:.200}, which share networks: fill them")
-        y = schema.for_networks(numbers, actual[is_known], features.take(is_known))
-        weights = None if weights is None else weights[is_known]
-        classes = schema.targets[numbers[0]].classes
-        if classes and (by_class := self.recipe.row_weights(classes, y)) is not None:
-            weights = by_class if weights is None else weights * by_class
-        relations = self.relations.take(is_known)
-        folds = Folds.cut(self._x, is_known, y, weights, relations, count, self.recipe.seed)
-        times = self._times_to_forecast()
-        return folds if times is None else folds.with_forecast(times[is_known], self.recipe.seed)
-
-    def refuse_few_groups(self, folds: int) -> None:
-        """If the user has named groups, each fold needs one of its own."""
-        count = self.relations.group_count
-        if self._stated.groups is not None and count < folds:
-            remedy = f", or set {setting('folds', count)}" if count > 1 else ""
+        """For some targets. If the user has named groups, each fold needs one of its own."""
+        folds = self.stock.folds(numbers, count)
+        groups = folds.relations.group_count
+        if self._stated.groups is not None and groups < count:
+            can_set_folds = groups > 1 and not self.start
+            remedy = f", or set {setting('folds', groups)}" if can_set_folds else ""
             raise DataError(
-                f"the training rows have {count} of the {folds} groups that it takes for each "
-                f"fold to hold out one: give finer groups{remedy}"
+                f"the training rows of '{self.schema.targets[numbers[0]].name}' have {groups} of "
+                f"the {count} groups that it takes for each fold to hold out one: give finer "
+                f"groups{remedy}"
             )
-
-    def _times_to_forecast(self) -> Array | None:
-        """With `time`, the validation rows are the latest, or the user's own choice."""
-        if self.is_by_time:
-            return None if self.validation else self.relations.times
-        place = date_column(self.schema)
-        return None if place is None else self._examples.features.values[:, place]
-
-    def _matched(self, table: Table, targets: Sequence[str], schema: Schema) -> Table:
-        """A table to go on with needs the model's inputs and its targets."""
-        self.recipe.refuse(FIXED_KEYS | FIXED_TABLE_KEYS, "a model that is trained already")
-        own = [target.name for target in schema.targets]
-        if set(map(name_key, targets)) != set(map(name_key, own)):
-            raise ConfigError(
-                f"the model predicts {', '.join(own):.200}, and not {', '.join(targets):.200}: "
-                "leave out the target, or train a new model"
-            )
-        table = schema.named(table)
-        needed = [each.name for each in (*schema.columns, *schema.targets)]
-        present = set(map(name_key, table.columns))
-        if missing := [name for name in needed if name_key(name) not in present]:
-            raise DataError(
-                f"{table.file or 'the table'} lacks the model's columns {missing!r:.300}: add or "
-                "rename them, or train a new model"
-            )
-        known = set(map(name_key, [*schema.order, *own]))
-        if unknown := [name for name in table.columns if name_key(name) not in known]:
-            warnings.warn(
-                f"the model keeps its columns, so it does not learn from {unknown!r:.300}",
-                stacklevel=5,
-            )
-        return table
+        return folds
 
     def _read(self, table: Table, weights: Array | None) -> Examples:
         if self.start:
             return obey(table, self.start.schema, weights)
         return infer(table, self._told, weights)
 
-    def _set_aside(self, table: Table, weights: Array | None, share: float) -> tuple[Array, Array]:
-        """The places of the rows to keep, and of those to hold out.
+    def _new_rows(self, table: Table, past: Past) -> Array:
+        """A mask of those that the saved model, if there is one, was not trained on."""
+        if not self.start:
+            return np.ones(len(table), bool)
+        is_old = past.old_rows(_read_hashes(table, self.start.schema))
+        if is_old.any():
+            self.remarks.append(
+                f"{is_old.sum():,} of the {len(table):,} rows were in the model's earlier "
+                "training, so no held-out score counts them"
+            )
+        return np.asarray(~is_old)
 
-        The table is read only to find its classes and relations. The rows that are kept are read
+    def _divide(self, table: Table, given: Given, is_new: Array) -> tuple[Array, Array]:
+        """The places of the rows to keep, and of a share of the new ones to hold out.
+
+        They are read here only for their classes and relations. Those that are kept are read
         again, and raise their warnings then.
         """
+        everything, new = np.arange(len(table)), np.flatnonzero(is_new)
+        share = given.validation
+        if isinstance(share, Table) or not share or len(new) == 0:
+            return everything, everything[:0]
+        candidates = table if is_new.all() else table.take(new)
         with warnings.catch_warnings(action="ignore"):
-            whole = self._read(table, weights)
-        relations, _ = relate(table, whole, self._stated)
-        pairs = zip(whole.schema.targets, whole.targets.T, strict=True)
-        classes = next((numbered(values) for target, values in pairs if target.classes), None)
-        cut = relations.hold_out(share, classes, self.recipe.seed)
-        if not (cut.learned.any() and cut.held.any()):
-            raise DataError(
-                f"{len(whole.rows):,} rows in {relations.group_count:,} groups are too few to "
-                "hold some out: add rows, give finer groups, or leave out validation"
-            )
-        if unused := np.count_nonzero(~cut.learned & ~cut.held):
-            self.remarks.append(
-                f"{unused:,} rows are not used, so that the validation rows are both later and "
-                "of other groups"
-            )
-        return np.setdiff1d(np.arange(len(table)), whole.rows[~cut.learned]), whole.rows[cut.held]
+            examples = self._read(candidates, None if given.weights is None else given.weights[new])
+        relations, _ = relate(candidates, examples, self._stated.take(new))
+        cut = validation_cut(examples, relations, share, self.recipe.seed)
+        places = new[examples.rows]
+        return np.setdiff1d(everything, places[~cut.learned]), places[cut.held]
+
+    def _prepare(self, training: Table, kept: Array, weights: Array | None, is_new: Array) -> None:
+        """`kept` are the training rows' places in the whole table, as the other two are."""
+        examples = self._read(training, None if weights is None else weights[kept])
+        schema = examples.schema
+        self.recipe.check_class_weight([k for each in schema.targets for k in each.classes or []])
+        relations, ties = relate(training, examples, self._stated.take(kept))
+        self.stock = Stock(examples, examples.features.ready(), relations, self.recipe)
+        names = row_names(training, schema).take(examples.rows)
+        own_is_new = is_new[kept[examples.rows]]
+        self.training = Labelled(examples.features, examples.targets, names, own_is_new)
+        self._remark_on(training, ties)
 
     def _remark_on(self, training: Table, ties: list[str]) -> None:
-        for name, count in self._examples.unlabelled.items():
+        examples, groups = self.stock.examples, self.stock.relations.group_count
+        rows = len(examples.rows)
+        for name, count in examples.unlabelled.items():
             if count:
                 self.remarks.append(
                     f"Dropped {count:,} of {len(training):,} rows, which have no {name}"
                 )
         if ties:
             self.remarks.append(
-                f"Every split keeps together {', and '.join(ties)}: "
-                f"{len(self._examples.rows):,} rows make {self.relations.group_count:,} groups"
+                f"Every split keeps together {', and '.join(ties)}: {rows:,} rows make "
+                f"{groups:,} groups"
             )
-
-    def _trace(self, table: Table) -> tuple[list[Trace], Array]:
-        """The tables that the model will have learned from, and which of these rows are new."""
-        features, actual = self._examples.features, self._examples.targets
-        if len(features) < len(table) or np.isnan(actual).any():
-            features, actual = SchemaReader(self.schema, labelled=True).read(table)
-        hashes = row_hashes([*features.values.T, *actual.T])
-        earlier = self.start.record.tables if self.start else []
-        is_old = traced_rows(hashes, earlier)
-        if is_old.any():
+        if groups > rows / 2 and (group := likely_group(examples, self._told.kinds)):
             self.remarks.append(
-                f"The model has learned from {is_old.sum():,} of the {len(table):,} rows before, "
-                "so no held-out score counts them"
+                f"The rows of each {group} lie together, as one subject's do. If new rows will be "
+                f"of other subjects, the score is too good until you set {setting('group', group)}"
             )
-        return list(dict.fromkeys([*earlier, Trace.of(hashes)])), ~is_old
+        if self.start and self.training.is_new.any() and groups < rows / 2:
+            warnings.warn(
+                "the model does not know which groups it has learned from. If some are among "
+                "these, new groups will score worse than these rows do",
+                stacklevel=5,
+            )
 
-    def _read_validation(self, table: Table, is_new: Array) -> Labelled:
+    def _hashes(self, table: Table) -> Array:
+        """Of all its rows, as a later run would find them."""
+        features, targets = self.training.features, self.training.targets
+        if len(features) < len(table) or np.isnan(targets).any():
+            return _read_hashes(table, self.schema)
+        return row_hashes(features.values, targets)
+
+    def _read_validation(self, table: Table) -> Labelled:
         """Now, so that a bad cell is refused before the work."""
         reader = SchemaReader(self.schema, labelled=True)
         features, targets = reader.read(table)
@@ -224,7 +185,7 @@ class Material:
             if np.isnan(values).all():
                 raise DataError(f"no validation row has a {target.name}: give rows that have one")
         self.remarks += [f"Among the validation rows, {n}" for n in reader.notes(["far", "missed"])]
-        return Labelled(features, targets, _names(table, self.schema), is_new)
+        return Labelled(features, targets, row_names(table, self.schema), np.ones(len(table), bool))
 
 
 def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Given) -> Told:
@@ -249,6 +210,6 @@ def _stated(table: Table, recipe: TableRecipe, told: Told, given: Given) -> Stat
     return Stated(groups, read_times(table, name, kind))
 
 
-def _names(table: Table, schema: Schema) -> Table:
-    kept = identifier_columns(table, schema)[:1]
-    return replace(table, columns={name: table[name] for name in kept})
+def _read_hashes(table: Table, schema: Schema) -> Array:
+    features, targets = SchemaReader(schema, labelled=True).read(table)
+    return row_hashes(features.values, targets)

@@ -32,7 +32,7 @@ from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.sources.objects import as_rows
 from nunn.tables.targets import Target
 
-Progress = Literal["untrained", "partly trained"]
+Unfinished = Literal["untrained", "partly trained"]
 
 
 class Explanation(NamedTuple):
@@ -54,7 +54,7 @@ class _Saved(Settings):
     blends: list[_SavedBlend] | None = None
     notes: Document
     record: Record = Field(default_factory=Record)
-    unfinished: dict[str, Progress] = Field(default_factory=dict)
+    unfinished: dict[str, Unfinished] = Field(default_factory=dict)
 
     def all_blends(self) -> list[_SavedBlend]:
         """A file that names none has a plain mean for each target."""
@@ -73,7 +73,7 @@ class TableModel:
         self.blends = blends
         self.notes: Document = {}
         self.record = Record()
-        self.unfinished: dict[str, Progress] = {}
+        self.unfinished: dict[str, Unfinished] = {}
         """The targets whose training Ctrl-C cut short."""
 
     @property
@@ -227,7 +227,7 @@ class TableModel:
     def describe_unfinished(self) -> str:
         """Which targets an interrupted run left untrained, and which partly trained."""
         sentences = []
-        for progress in get_args(Progress):
+        for progress in get_args(Unfinished):
             if names := [name for name, own in self.unfinished.items() if own == progress]:
                 count = f"{len(names)} of {len(self.targets)}"
                 sentences.append(f"Targets {progress} ({count}): {', '.join(names)}.")

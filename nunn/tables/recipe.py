@@ -37,8 +37,8 @@ class TableRecipe(Recipe, CellOptions):
 
     task: str | dict[str, str] | None = None
     columns: dict[str, str] = Field(default_factory=dict)
-    group: str | None = None
-    time: str | None = None
+    group: str | None = Field(default=None, min_length=1)
+    time: str | None = Field(default=None, min_length=1)
     effort: int | None = Field(default=None, ge=0, le=MOST_EFFORT)
     folds: int = Field(default=5, ge=1, le=100)
     n_jobs: int = -1

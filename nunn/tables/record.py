@@ -1,17 +1,17 @@
-"""What a table model remembers of its training: its held-out scores and errors, and its tables."""
+"""What a table model remembers of its training: its held-out scores and errors, and its past."""
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.models.scores import Scores
+from nunn.reports.score_text import TITLES
+from nunn.runs.past import Past
 from nunn.runs.review import Scored
 from nunn.settings import Settings
-from nunn.tables.copies import Trace
 from nunn.tables.features import Features
 from nunn.tables.intervals import Errors
-from nunn.tables.relating import date_column
 from nunn.tables.schema import Schema
 from nunn.tables.targets import Target
 
@@ -22,6 +22,13 @@ class Measured(Settings):
     rows: str  # which they were, in words
     scores: Scores
     errors: Errors | None  # of a value
+
+    @field_validator("scores")
+    @classmethod
+    def _check(cls, scores: Scores) -> Scores:
+        if not all(isinstance(scores.get(key), float | None) for key in TITLES):
+            raise ValueError("a score must be a number")
+        return scores
 
     @classmethod
     def of(cls, target: Target, scored: Scored) -> "Measured":
@@ -37,7 +44,8 @@ class Record(Settings):
 
     held_out: dict[str, Measured] = Field(default_factory=dict)
     latest: dict[str, Measured] = Field(default_factory=dict)
-    tables: list[Trace] = Field(default_factory=list)
+    date: str | None = None  # the input that said which rows were the latest
+    past: Past = Field(default_factory=Past)
 
     def interval(
         self, schema: Schema, target: Target, features: Features, predicted: Array, level: float
@@ -47,12 +55,16 @@ class Record(Settings):
         if usual is None or usual.errors is None:
             raise ConfigError(
                 f"the model has no held-out errors of '{target.name}' to make an interval from: "
-                "train it again, with several folds and 20 rows or more, or with validation rows"
+                "train it with validation rows, or with several folds and 20 or more new rows"
             )
         ends = usual.errors.interval(target, predicted, level)
-        place = date_column(schema)
-        if latest and latest.errors and place is not None:
-            is_later = features.values[:, place] > (schema.columns[place].high or np.inf)
-            if is_later.any():
-                ends[:, is_later] = latest.errors.interval(target, predicted[is_later], level)
+        is_later = self._are_later(schema, features)
+        if latest and latest.errors and is_later.any():
+            ends[:, is_later] = latest.errors.interval(target, predicted[is_later], level)
         return ends
+
+    def _are_later(self, schema: Schema, features: Features) -> Array:
+        for column, values in zip(schema.columns, features.values.T, strict=True):
+            if column.name == self.date and column.high is not None:
+                return np.asarray(values > column.high)
+        return np.zeros(len(features), bool)

@@ -1,6 +1,5 @@
 """Finds how a table's rows are related: as the user says, and as its columns show."""
 
-import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -8,10 +7,17 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.runs.splits import Relations, numbered
+from nunn.runs.splits import Relations, joined, numbered
 from nunn.tables.cells import Cells
 from nunn.tables.copies import copies
-from nunn.tables.identifiers import GROUP, IDENTIFIER, RARELY_REPEATS
+from nunn.tables.identifiers import (
+    GROUP,
+    IDENTIFIER,
+    LEAST_IDENTIFIERS,
+    MOST_ROWS_AN_IDENTIFIER,
+    RARELY_REPEATS,
+    is_axis,
+)
 from nunn.tables.inference import Examples
 from nunn.tables.kinds import decide_input, guess_kind
 from nunn.tables.remedies import column_setting
@@ -22,11 +28,8 @@ from nunn.tables.writing.reader import CellReader
 from nunn.tables.writing.variable import Variable
 
 LEAST_TIMES = 3
-PLACEHOLDER_SHARE = 0.2  # an identifier that fills more of the rows stands for "unknown"
+PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "unknown"
 LARGEST_GROUP = 0.25  # as a share of the rows, of those that nunn forms unasked
-
-_DATE_NAME = re.compile(r"(^|[\s_.-])(date|datetime|timestamp)($|[\s_.-])", re.I)
-_BIRTH = re.compile(r"birth|born|dob", re.I)
 
 
 class Stated(NamedTuple):
@@ -54,7 +57,7 @@ def read_times(table: Table, name: str, told: str | None) -> Array:
     if not isinstance(variable, Variable) or kind in ("category", "boolean"):
         raise DataError(
             f"{table.cell(name, 0)}, but a time column needs dates or numbers: choose another, or "
-            f"give its format, as in {column_setting(name, '%Y-%m')}"
+            f"give its format, as {column_setting(name, '%Y %b')} does for 2024 Jan"
         )
     times = CellReader([variable]).read(table)[:, 0]
     _refuse_gaps(table, name, times, "time")
@@ -97,10 +100,10 @@ def relate(table: Table, examples: Examples, stated: Stated) -> tuple[Relations,
     groups = np.arange(len(examples.rows))
     ties = []
     for tie, own in _ties(table, examples):
-        joined = _joined(groups, own)
-        sizes = np.bincount(joined)
+        merged = joined(groups, _without_placeholders(own))
+        sizes = np.bincount(merged)
         if len(sizes) <= groups.max() and sizes.max() <= LARGEST_GROUP * len(groups):
-            groups = joined
+            groups = merged
             ties.append(tie)
     return Relations(groups, times), ties
 
@@ -111,7 +114,7 @@ def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
         cells = table[name].distinct()
         if len(cells.values) < len(cells):
             numbers = _level_numbers(cells, table.gaps)[examples.rows]
-            yield f"rows with the same {name}", _without_placeholders(numbers)
+            yield f"rows with the same {name}", numbers
     if (groups := copies(examples.features.values, examples.targets)) is not None:
         yield "copies of a row", groups
 
@@ -123,24 +126,14 @@ def _without_placeholders(numbers: Array) -> Array:
     return numbered(np.where(is_alone, -1 - np.arange(len(groups)), groups))
 
 
-def _joined(*partitions: Array) -> Array:
-    """The smallest groups that cut through none of the given ones."""
-    roots = np.arange(len(partitions[0]))  # for each row, the first one known to be in its group
-    partners = [np.unique(each, return_index=True)[1][each] for each in partitions]
-    while any((roots != roots[each]).any() for each in partners):
-        for each in partners:
-            own, other = roots.copy(), roots[each]
-            np.minimum.at(roots, np.maximum(own, other), np.minimum(own, other))
-            while (roots != roots[roots]).any():
-                roots = roots[roots]
-    return numbered(roots)
-
-
-def date_column(schema: Schema) -> int | None:
-    """The place of the input that most likely says when a row came about, if there is one."""
-    found = [
-        (bool(_BIRTH.search(column.name)), column.kind != "date", column.has_gaps, place)
-        for place, column in enumerate(schema.columns)
-        if column.kind == "date" or (column.kind == "number" and _DATE_NAME.search(column.name))
-    ]
-    return min(found)[-1] if found else None
+def likely_group(examples: Examples, told: Collection[str]) -> str | None:
+    """An input with many codes, each of whose few rows are next to each other."""
+    for column, values in zip(examples.schema.columns, examples.features.values.T, strict=True):
+        is_code = column.kind in ("number", "category") and not column.has_gaps
+        if not is_code or column.name in told or is_axis(column.name):
+            continue
+        runs = 1 + np.count_nonzero(np.diff(values))
+        are_few_each = 3 <= len(values) / runs <= MOST_ROWS_AN_IDENTIFIER
+        if are_few_each and LEAST_IDENTIFIERS < runs == len(np.unique(values)):
+            return column.name
+    return None

@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,12 @@ from nunn.runs.review import Review
 from nunn.runs.rounds import train_round
 from nunn.runs.run import Run, Trainer, refuse_oversized
 from nunn.tables.assessment import Assessment
-from nunn.tables.blend import by_target
 from nunn.tables.contest import Contest
+from nunn.tables.forecast import Forecast, timeline
 from nunn.tables.material import Material
-from nunn.tables.model import Progress, TableModel
+from nunn.tables.model import TableModel, Unfinished
 from nunn.tables.record import Record
 from nunn.tables.sharing import Sharing
-from nunn.tables.target_values import with_true_mean
-from nunn.tables.targets import Target
 from nunn.training.history import History
 
 SHARING_TRIAL_SHARE = 0.3  # of the progress bar
@@ -37,11 +35,12 @@ class TableRun(Run[TableModel]):
         self.recipe = recipe = material.recipe
         self.remarks += material.remarks
         self.model = TableModel(material.schema, [])
-        self.model.record = Record(tables=material.traces)
+        self.model.record = Record(past=material.past)
         self._material = material
         self._sharing = Sharing(material)
-        for contest in self._contests:
-            material.refuse_few_groups(len(contest.folds.cuts))
+        if material.start:
+            self.model.notes = dict(material.start.notes)
+        self._forecasts: dict[Contest, Forecast] = {}
         quick = [each.definitions()[: len(each.folds.cuts)] for each in self._contests]
         _refuse_oversized([definition for own in quick for definition in own])
         self.members = self._sharing.trial_members() or self._screening_members()
@@ -71,7 +70,9 @@ class TableRun(Run[TableModel]):
             with self.progress.shown(trainer.supervision.progress):
                 self._train_rounds(trainer)
             self._make_model(trainer.finished.keys())
-            self._assessment = Assessment(self.model, self._material, self._contests)
+            self._assessment = Assessment(
+                self.model, self._material, self._contests, self._forecasts
+            )
         except KeyboardInterrupt:
             trainer.is_stopping = True
             if not self.model.blends:
@@ -98,11 +99,34 @@ class TableRun(Run[TableModel]):
             self._sharing.decide()
         definitions = [each for contest in self._contests for each in contest.definitions()]
         _refuse_oversized(definitions)
+        self._plan_forecasts()
         screening = self._screening_members()
-        train(screening, min(1, len(screening) / len(definitions)))
+        settled = [contest for contest in self._forecasts if not contest.has_choice]
+        train(screening + self._early_members(settled), len(screening) / len(definitions))
         for contest in self._contests:
             contest.screen()
-        train([each for contest in self._contests for each in contest.all_members()], 1)
+        members = [each for contest in self._contests for each in contest.all_members()]
+        train(members + self._early_members(self._forecasts), 1)
+
+    def _plan_forecasts(self) -> None:
+        """Unasked, a lone network gets none, which would double its time."""
+        is_asked = self.recipe.time and not self._material.validation
+        contests = [each for each in self._contests if is_asked or each.folds.holds_rows_out]
+        line = timeline(self._material) if contests else None
+        for contest in contests:
+            if line and (forecast := Forecast.of(line, contest)):
+                self._forecasts[contest] = forecast
+            elif is_asked:
+                warnings.warn(
+                    f"{contest.labels.target:.100} has too few rows, times or groups to be scored "
+                    "on the latest rows",
+                    stacklevel=6,
+                )
+
+    def _early_members(self, contests: Iterable[Contest]) -> list[Member]:
+        """They train beside the others, since a round of their own would leave cores idle."""
+        found = (self._forecasts[each].members(each.likely_winners()) for each in contests)
+        return [member for members in found for member in members]
 
     def _make_model(self, finished: Set[str]) -> None:
         """Of what was learned so far. The model changes only at the end, so that Ctrl-C cannot
@@ -110,11 +134,12 @@ class TableRun(Run[TableModel]):
         members: list[Member] = []
         blends = []
         targets = dict(enumerate(self.model.targets))
-        unfinished: dict[str, Progress] = {}
+        unfinished: dict[str, Unfinished] = {}
         for contest in self._contests:
             if contest.is_trained(finished):
                 votes = contest.winners()
-                targets |= self._corrected_logarithms(contest)
+                own = contest.blend(votes), contest.folds, slice(None), contest.held_out_outputs
+                targets |= self._material.stock.with_true_means(*own)
             else:
                 started = contest.best_so_far(finished)
                 votes = started or dict.fromkeys(contest.quick_members([0]), 1)
@@ -126,21 +151,6 @@ class TableRun(Run[TableModel]):
         self.model.unfinished = unfinished
         self.model.targets[:] = targets.values()
         self.model.blends = blends
-
-    def _corrected_logarithms(self, contest: Contest) -> dict[int, Target]:
-        """Squared error asks for a mean. Other losses ask for what a logarithm leaves alone."""
-        targets, folds = self.model.targets, contest.folds
-        are_logarithms = any(targets[number].log for number in contest.targets)
-        if not are_logarithms or contest.definitions()[0].loss.name != "mse":
-            return {}
-        features = self._material.training.features.take(folds.is_known)
-        corrected = {}
-        for number, mean in by_target(contest.targets, contest.held_out_outputs).items():
-            if (target := targets[number]).log:
-                predicted = target.outputs(mean, features)[:, 0]
-                actual = self._material.training.targets[folds.is_known, number]
-                corrected[number] = with_true_mean(target, predicted, actual, folds.weights)
-        return corrected
 
     def reviews(self) -> list[Review]:
         return self._assessment.reviews(dict(zip(self.members, self.histories, strict=True)))
@@ -164,7 +174,10 @@ class TableRun(Run[TableModel]):
 
     def fingerprint(self) -> int:
         start, training = self._material.start, self._material.training
-        arrays = [training.features.values, training.targets, self._material.relations.groups]
+        relations = self._material.stock.relations
+        arrays = [training.features.values, training.targets, relations.groups]
+        if relations.times is not None:
+            arrays.append(relations.times)
         if start:
             arrays += [net.network().parameters for own in start.networks for net in own]
         checksum = 0

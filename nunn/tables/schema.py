@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -47,6 +47,11 @@ class Schema(Settings):
     def encoder(self) -> Encoder:
         """What turns the columns' values into features."""
         return Encoder(self.columns)
+
+    def changed(self, **changes: Any) -> Self:
+        """A copy with some fields replaced, and an encoder of its own."""
+        fields = {key: getattr(self, key) for key in type(self).model_fields}
+        return type(self)(**fields | changes)
 
     def output_names(self) -> list[Label]:
         """For each target, its name or each of its classes."""

@@ -152,7 +152,7 @@ def test_a_file_of_each_format_version_opens_whole(file):
 def test_a_saved_record_gives_its_scores_and_intervals():
     model = nunn.load(SAVED / "v2-record.json")
     low, high = model.predict_interval(EXPECTED["v2-record.json"][0], 0.5)
-    np.testing.assert_allclose([*low, *high], [[-0.5576], [8.8693], [9.1394], [9.8511]], atol=1e-4)
+    np.testing.assert_allclose([*low, *high], [[-0.5576], [9.4791], [9.1394], [10.2561]], atol=1e-4)
     assert (model.scores["y"]["rows"], model.latest_scores["y"]["rows"]) == (30, 6)
 
 

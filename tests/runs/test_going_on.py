@@ -48,6 +48,32 @@ def test_rows_that_it_has_learned_from_are_not_scored_as_held_out(old):
     second = nunn.fit_table(NEW, from_model=old, epochs=1)
     everything = pd.concat([TEST[:50], NEW, OLD, TEST[50:]])
     assert nunn.fit_table(everything, from_model=second, epochs=1).scores["low"]["rows"] == 700
+    assert (
+        nunn.fit_table(everything, from_model=second, validation=0.1, epochs=1).scores["low"][
+            "rows"
+        ]
+        == 70
+    )
+    with pytest.warns(UserWarning, match="300 validation rows were in an earlier training"):
+        nunn.fit_table(NEW, from_model=old, validation=OLD, epochs=1)
+
+
+def test_it_keeps_its_class_weights_its_time_and_its_notes():
+    table = SHOPS.drop(columns="low").assign(day=np.arange(1600))
+    settings = {"class_weight": {"poor": 30}, "time": "day"}
+    model = nunn.fit_table(table[:800], "grade", epochs=3, **settings)
+    model.notes["owner"] = "sales"
+    later = nunn.fit_table(table[800:], from_model=model, epochs=3)
+    told = nunn.fit_table(table[800:], from_model=model, epochs=3, **settings)
+    other = nunn.fit_table(table[800:], from_model=model, epochs=3, class_weight={"poor": 1})
+    assert later.scores == told.scores != other.scores
+    assert (later.scores["grade"]["rows"], later.notes) == (160, model.notes)
+
+
+def test_it_warns_that_it_may_know_the_groups():
+    model = nunn.fit_table(OLD, "low", group="shop", epochs=1)
+    with pytest.warns(UserWarning, match="which groups it has learned from"):
+        nunn.fit_table(NEW, from_model=model, epochs=1)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +148,8 @@ def test_a_model_of_images_goes_on(images, cli):
     old, new = nunn.load("old.json"), nunn.load("new.json")
     assert (new.classes, new.epochs_trained) == ((3, 7, 200), 45)
     assert new.optimizer == old.optimizer and bits(new) != bits(old)
+    again = cli("train", images, *train, "--epochs", 1, "--validation", 0.2)
+    assert "120 of the 120 images" in again.err and "validation images" not in again.out
 
     for folder, message in [({"labels": (3, 4)}, "label 4"), ({"shape": (9, 6)}, "shape [9, 6]")]:
         shutil.rmtree(other)

@@ -70,6 +70,17 @@ def test_groups_cost_rows_only_where_they_run_through_time(is_panel, learned, he
     assert (cut.learned.sum(), cut.held.sum()) == (learned, held)
 
 
+def test_a_pair_of_copies_splits_no_day():
+    days = np.arange(700.0) // 100
+    for cut in Relations(numbered(np.maximum(np.arange(700), 1)), days).folds(5, None, seed=0):
+        assert not set(days[cut.learned]) & set(days[cut.held])
+
+
+def test_a_share_is_of_the_rows_however_uneven_the_groups():
+    groups = np.maximum(np.arange(1000) // 10 - 49, 0)
+    assert Relations(groups).hold_out(0.2, None, seed=0).held.sum() == 200
+
+
 def test_a_rare_class_is_spread_over_the_folds_of_groups():
     groups = np.arange(500) // 5
     classes = np.isin(np.arange(500), [3, 52, 104, 258, 491]).astype(int)

@@ -129,7 +129,7 @@ def test_the_shapes_of_intervals_and_what_has_none():
             model.predict_interval(SHOPS, level)
     with pytest.raises(nunn.ConfigError, match="use their probabilities"):
         nunn.fit_table(SHOPS, "grade", epochs=1).predict_interval(SHOPS)
-    with pytest.raises(nunn.ConfigError, match="train it again"):
+    with pytest.raises(nunn.ConfigError, match="no held-out errors"):
         nunn.fit_table(SHOPS, "low", epochs=1, folds=1).predict_interval(SHOPS)
 
 
@@ -178,7 +178,10 @@ def test_class_weights_find_a_rare_class(cli):
     np.testing.assert_allclose(nunn.load("model.json").predict(table), by_row.predict(table), 1e-3)
     assert "Did you mean 'bad'" in cli(*train, "--class-weight", "Bad=3", status=1).err
     assert "'balanced'" in cli(*train, "--class-weight", "even", status=1).err
-    assert "greater than 0" in cli(*train, "--class-weight", "bad=-1", status=1).err
+    assert (
+        "'bad' needs a number greater than 0"
+        in cli(*train, "--class-weight", "bad=-1", status=1).err
+    )
 
 
 @pytest.mark.parametrize(("labels", "key"), [([False, True], "true"), ([0.0, 1.0], "1")])

@@ -12,7 +12,7 @@ from support import table_of_shops, table_run
 
 import nunn
 from nunn.estimators import NunnClassifier, NunnRegressor
-from nunn.tables.relating import _joined
+from nunn.runs.splits import joined
 
 SHOPS = pd.DataFrame(table_of_shops(400))[["x", "z", "shop", "low"]]
 QUICK = {"epochs": 40}
@@ -39,11 +39,9 @@ def walk(days=800):
 
 def splits(run):
     """The table's rows that each network of a trained run learned from, and stopped by."""
-    [contest] = run._contests
-    return [
-        [part().x._rows for part in (member.training, member.validation)]
-        for member in contest._members.values()
-    ]
+    makers = [*run._contests, *run._forecasts.values()]
+    members = [member for each in makers for member in each._members.values()]
+    return [[member.training().x._rows, member.validation().x._rows] for member in members]
 
 
 @pytest.mark.parametrize("validation", [None, 0.3])
@@ -100,7 +98,7 @@ def test_a_repeated_identifier_is_no_input_and_its_rows_stay_together(name, writ
 )
 def test_what_new_rows_share_stays_an_input(name, count, columns):
     run = table_run(customers(count, name=name), ["y"], columns=columns)
-    assert (run.model.left_out, run.remarks) == ({}, [])
+    assert (run.model.left_out, run._material.stock.relations.group_count) == ({}, 10 * count)
 
 
 def test_gaps_and_a_placeholder_in_an_identifier_tie_no_rows():
@@ -114,9 +112,9 @@ def test_ties_of_two_kinds_join_into_whole_groups():
     pairs, shifted = np.arange(1000) // 2, (np.arange(1000) + 1) // 2
     shifted[500:] += 1  # which breaks the chain in the middle
     _, shifted = np.unique(shifted, return_inverse=True)
-    joined = _joined(pairs[order], shifted[order])
-    assert (joined == joined[0]).tolist() == ((order < 500) == (order[0] < 500)).tolist()
-    assert joined.max() == 1
+    groups = joined(pairs[order], shifted[order])
+    assert (groups == groups[0]).tolist() == ((order < 500) == (order[0] < 500)).tolist()
+    assert groups.max() == 1
 
 
 def test_a_group_governs_every_split():
@@ -162,14 +160,72 @@ def test_the_networks_that_score_the_latest_rows_never_meet_them(settings):
     table = walk(400).sample(frac=1, random_state=0).reset_index(drop=True)
     run = table_run(table, ["y"], epochs=2, **settings)
     run.train()
-    [contest] = run._contests
-    early = [member for member in contest._members.values() if "early" in member.name]
-    assert {member.net for member in early} >= set(contest.early_blend().networks)
-    for member in early:
+    [forecast] = run._forecasts.values()
+    for member in forecast._members.values():
+        assert member.net.epochs_trained
         rows = np.concatenate([member.training().x._rows, member.validation().x._rows])
         assert sorted(table.day[rows]) == sorted(table.day)[:320]
     assert (run.model.latest_scores or run.model.scores)["y"]["rows"] == 80
     assert len(run.model.networks[0]) % 5 == 0
+
+
+@pytest.mark.parametrize("folds", [1, 5])
+def test_the_latest_rows_have_no_say_in_a_trend_or_a_scaling(folds):
+    table = walk(500).assign(promotion=np.arange(500) >= 400)
+    table = table.assign(y=10 * table.x + 30.0 * table.promotion, promotion=1.5 * table.promotion)
+    model = nunn.fit_table(table, "y", time="day", epochs=2, folds=folds)
+    assert model.targets[0].trend
+    assert model.scores["y"]["rmse"] == pytest.approx(30, rel=0.05)
+
+
+def test_a_date_with_many_gaps_says_nothing_of_time():
+    table = walk(100)
+    model = nunn.fit_table(table.assign(day=table.day.where(table.x > 0)), "y", epochs=1)
+    assert model.latest_scores == {}
+
+
+def test_it_warns_where_time_costs_rows_or_cannot_be_scored():
+    table = customers().assign(day=np.arange(800) % 10)
+    with pytest.warns(UserWarning, match="of 800 rows are not used"):
+        table_run(table, ["y"], time="day", validation=0.2)
+    with pytest.warns(UserWarning, match="too few rows, times or groups"):
+        nunn.fit_table(walk(8), "y", time="day", epochs=1)
+
+
+def test_the_best_epoch_does_not_lift_the_auc_of_noise():
+    tables = (noise(3000, seed).assign(y=np.arange(3000) % 7 == 0) for seed in range(4))
+    aucs = [nunn.fit_table(table, "y", epochs=15).scores["y"]["auc"] for table in tables]
+    assert np.mean(aucs) < 0.512
+
+
+def test_one_row_that_fills_much_of_a_table_leaves_other_copies_together():
+    table = pd.concat([noise(300)] * 2 + [noise(1, seed=1)] * 210)
+    assert "810 rows make 510 groups" in table_run(table, ["y"]).remarks[0]
+
+
+def test_beside_people_other_identifiers_and_plain_words_stay_inputs():
+    numbers = np.random.default_rng(0).integers(30, size=800)
+    others = {"lecturer_id": numbers, "user": numbers, "day_id": numbers, "subject": numbers % 12}
+    run = table_run(customers().assign(**others), ["y"])
+    assert run.model.left_out == {"customer_id": "an identifier"}
+
+
+def test_subjects_under_another_name_get_a_hint():
+    [remark] = table_run(customers(name="Pig"), ["y"]).remarks
+    assert "group='Pig'" in remark
+    assert table_run(customers(name="year")[["year", "x0", "y"]], ["y"]).remarks == []
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (lambda table: table[::2], "400 of the 400 validation rows are copies"),
+        (lambda table: table.assign(x0=0.0), "have the customer_id of a training row"),
+    ],
+)
+def test_a_second_table_of_rows_that_are_not_new_is_pointed_out(second, message):
+    with pytest.warns(UserWarning, match=message):
+        nunn.fit_table(customers(), "y", validation=second(customers()), epochs=1)
 
 
 def test_time_governs_every_split():

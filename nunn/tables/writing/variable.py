@@ -34,3 +34,7 @@ class Variable(Settings):
     kind: Kind
     writing: Writing = Field(default_factory=Writing)
     levels: list[Label] = Field(default_factory=list)  # of a category
+
+    def bare(self) -> "Variable":
+        """Without whatever a subclass has fitted to its values."""
+        return Variable(**{key: getattr(self, key) for key in Variable.model_fields})
