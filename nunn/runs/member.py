@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from nunn.backend import Array
@@ -61,7 +62,8 @@ class Member:
         x, y, weights = self.training().ready()
         validation = self.validation().ready() if self.validation else None
         if (fair := self.fair) and validation:
-            callbacks = [lambda net, _: fair.after_epoch(net.predict(validation.x)), *callbacks]
+            predict = partial(self.net.predict, validation.x)
+            callbacks = [lambda *_: fair.after_epoch(predict), *callbacks]
         return self.net.fit(
             x,
             y,

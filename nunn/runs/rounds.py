@@ -23,6 +23,10 @@ def worker_count(members: int, cores: int) -> int:
     return cores
 
 
+def _work(member: Member) -> int:
+    return member.net.parameter_count * member.arguments.epochs
+
+
 def _train(
     trainer: Trainer, member: Member, progress: RunProgress
 ) -> tuple[History, MlpMatrixNN, FairOutputs | None]:
@@ -41,9 +45,10 @@ def train_round(
         import joblib
     waiting = [member for member in members if member.name not in trainer.finished]
     # The longest come first, so that no core is left alone with one at the end.
-    waiting.sort(key=lambda member: -member.net.parameter_count * member.arguments.epochs)
+    waiting.sort(key=_work, reverse=True)
     if n_jobs == -1:
-        n_jobs = worker_count(len(waiting), joblib.cpu_count())
+        turns = sum(map(_work, waiting)) // max(map(_work, waiting), default=1)  # of the longest
+        n_jobs = worker_count(turns, joblib.cpu_count())
     calls = (joblib.delayed(_train)(trainer, member, progress) for member in waiting)
     trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)(calls)
     for member, (history, net, fair) in zip(waiting, trained, strict=True):

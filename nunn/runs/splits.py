@@ -64,10 +64,15 @@ class Relations:
             return self._stretches(self.times, count)
         if self.group_count < count:
             return None
+        fold_of = self.deal(count, classes, seed)
+        return [Cut.holding(fold_of == fold) for fold in range(count)]
+
+    def deal(self, count: int, classes: Array | None, seed: int) -> Array:
+        """Each row's part, of up to so many that are alike in their sizes and their classes."""
         order, _ = self._dealing_order(classes, seed)
-        fold_of = np.empty(self.group_count, int)
-        fold_of[order] = np.arange(self.group_count) % count
-        return [Cut.holding(fold_of[self.groups] == fold) for fold in range(count)]
+        part_of = np.empty(self.group_count, int)
+        part_of[order] = np.arange(self.group_count) % count
+        return part_of[self.groups]
 
     def hold_out(self, share: float, classes: Array | None, seed: int) -> Cut:
         """The latest rows, or else random ones. A class always keeps a group to learn from."""

@@ -10,7 +10,6 @@ from nunn.formulas import trace
 from nunn.models.definition import Definition
 from nunn.runs.fair_outputs import FairOutputs
 from nunn.runs.member import Labels, Member, Split
-from nunn.runs.splits import numbered
 from nunn.tables.blend import Blend, term
 from nunn.tables.entrants import Entrant
 from nunn.tables.features import map_blocks
@@ -18,9 +17,11 @@ from nunn.tables.folds import Folds
 from nunn.tables.schema import Schema
 from nunn.tables.weighing import Answers, Judge
 
-# With more groups in a fold, the luck of the best epoch hardly shows in a loss. It does in an AUC.
-MOST_FAIR_GROUPS = 400
-MOST_FAIR_OUTPUTS = 40_000
+# With more groups in a fold, the luck of the best epoch hardly shows in a loss. It does in an AUC,
+# until the loss is well under a constant answer's.
+MOST_LUCKY_GROUPS, GOOD_LOSS = 400, 0.9
+MOST_FAIR_OUTPUTS, FAIR_PARTS = 40_000, 10
+MOST_LEADERS = 2
 
 Votes = dict[int, float]  # by entrant, of those that have any
 
@@ -45,6 +46,7 @@ class Contest:
         self._judge = Judge(loss, bool(own[0].classes), first.geometric)
         self._width = first.definition.sizes[-1]
         self._running = list(range(len(entrants)))  # those that are not dropped
+        self._screening_votes: Votes = {}
         self._members: dict[tuple[int, int], Member] = {}  # by entrant and fold
 
     @property
@@ -69,10 +71,10 @@ class Contest:
         """The members to train after `screen`, and before `winners`."""
         return self._members_of(self._running, self.folds.numbers)
 
-    def likely_winners(self) -> list[int]:
-        """After `screen`, the entrants that may be kept."""
-        is_settled = self.folds.screening == self.folds.numbers
-        return list(self.final_votes if is_settled else self._running)
+    def leaders(self) -> Votes:
+        """The few entrants that did best in `screen`. With no choice, it need not have run."""
+        votes = self._screening_votes if self.has_choice else self._final_votes
+        return dict(list(votes.items())[:MOST_LEADERS])
 
     def is_trained(self, finished: Set[str]) -> bool:
         """Whether every running entrant has finished every fold. `finished` has their names."""
@@ -107,18 +109,22 @@ class Contest:
 
     def screen(self) -> None:
         """Drop the entrants that add nothing on the screening folds, if others are to come."""
-        if self.has_choice and self.folds.screening != self.folds.numbers:
+        if self.folds.screening == self.folds.numbers or not self.has_choice:
+            self._screening_votes = self._final_votes
+        else:
             answers = [self._answers(self._running, fold) for fold in self.folds.screening]
-            self._running = list(self._weigh(answers))
+            votes = self._weigh(answers)
+            self._running = list(votes)
+            self._screening_votes = _most_first(votes)
 
     def winners(self) -> dict[Member, float]:
         """The members that are kept, with their votes. Those with the most come first."""
-        return self._voted(self.final_votes, self.folds.numbers)
+        return self._voted(self._final_votes, self.folds.numbers)
 
     def describe_winners(self) -> str:
         """Each entrant's share of the blend, if there was a choice."""
-        total = sum(self.final_votes.values())
-        shares = (f"{self.entrants[k].name} {n / total:.0%}" for k, n in self.final_votes.items())
+        total = sum(self._final_votes.values())
+        shares = (f"{self.entrants[k].name} {n / total:.0%}" for k, n in self._final_votes.items())
         return ", ".join(shares) if self.has_choice else ""
 
     def blend(self, votes: dict[Member, float]) -> Blend:
@@ -129,7 +135,7 @@ class Contest:
     def fold_blends(self) -> Iterator[tuple[Array, Blend]]:
         """For each fold, a mask of the rows that it holds out, and the blend of its winners."""
         for fold, cut in enumerate(self.folds.cuts):
-            yield cut.held, self.blend(self._voted(self.final_votes, [fold]))
+            yield cut.held, self.blend(self._voted(self._final_votes, [fold]))
 
     def member_name(self, entrant: int, fold: str) -> str:
         """It starts with the first target's number, and how many more there are."""
@@ -144,28 +150,29 @@ class Contest:
         Weights that were chosen on a row would flatter it, so each fold has those of the others.
         """
         if not self.folds.holds_rows_out:
-            return self._outputs(self.blend(self.winners()), slice(None))
+            blend = self.blend(self.winners())
+            return np.concatenate(map_blocks(self.folds.split(slice(None)).x, blend.outputs))
         outputs = np.empty((len(self.folds.y), self._width))
         for fold, cut in enumerate(self.folds.cuts):
             others = [other for other in self.folds.numbers if other != fold]
             members = self._voted(self._votes(others), [fold])
-            blend = self.blend(members)
-            fair = [member.fair.outputs for member in members if member.fair]
-            outputs[cut.held] = blend.mix(fair) if fair else self._outputs(blend, cut.held)
+            each = (self._fair_outputs(member, cut.held) for member in members)
+            outputs[cut.held] = self.blend(members).mix(each)
         return outputs
 
     @cached_property
-    def final_votes(self) -> Votes:
+    def _final_votes(self) -> Votes:
         """Once all the folds are trained. The most come first."""
-        return dict(sorted(self._votes(self.folds.numbers).items(), key=lambda pair: -pair[1]))
+        return _most_first(self._votes(self.folds.numbers))
 
     @cached_property
     def _final_answers(self) -> list[Answers]:
         return [self._answers(self._running, fold) for fold in self.folds.numbers]
 
-    def _outputs(self, blend: Blend, rows: Array | slice) -> Array:
-        """A blend's, for some of the folds' rows."""
-        return np.concatenate(map_blocks(self.folds.split(rows).x, blend.outputs))
+    def _fair_outputs(self, member: Member, held: Array) -> Array:
+        if member.fair and member.fair.is_needed:
+            return member.fair.outputs
+        return np.concatenate(map_blocks(self.folds.split(held).x, member.net.predict))
 
     def _votes(self, folds: Iterable[int]) -> Votes:
         """As the held-out rows of some folds give them, once all are trained."""
@@ -213,11 +220,22 @@ class Contest:
         return self._members[number, fold]
 
     def _new_fair_outputs(self, fold: int) -> FairOutputs | None:
-        groups = self.folds.relations.groups[self.folds.cuts[fold].held]
-        is_needed = self._judge.has_classes or len(np.unique(groups)) <= MOST_FAIR_GROUPS
-        is_affordable = len(groups) <= max(MOST_FAIR_GROUPS, MOST_FAIR_OUTPUTS // self._width)
-        if not (len(groups) and is_needed and is_affordable):
+        held = self.folds.cuts[fold].held
+        if not 0 < held.sum() <= max(MOST_LUCKY_GROUPS, MOST_FAIR_OUTPUTS // self._width):
             return None
-        y, weights = self._for_judge(self.folds.validation(fold))
+        relations, rows = self.folds.relations.take(held), self.folds.validation(fold)
+        y, weights = self._for_judge(rows)
         row_losses = partial(self._judge.row_losses, y=y, weights=weights)
-        return FairOutputs(numbered(groups), self._width, row_losses)
+        good_loss = -np.inf
+        if relations.group_count > MOST_LUCKY_GROUPS:
+            if not self._judge.has_classes:
+                return None
+            constant = np.broadcast_to(np.average(y, 0, weights), y.shape)
+            good_loss = GOOD_LOSS * row_losses(constant).sum()
+        # A part with more than its share of a class would get an epoch that predicts less of it.
+        parts = relations.deal(FAIR_PARTS, rows.y if self._judge.has_classes else None, seed=0)
+        return FairOutputs(parts, self._width, row_losses, good_loss)
+
+
+def _most_first(votes: Votes) -> Votes:
+    return dict(sorted(votes.items(), key=lambda pair: -pair[1]))

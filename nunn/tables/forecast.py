@@ -1,7 +1,7 @@
 """Networks that learn from the earlier rows alone, to show how the model will do on later ones."""
 
+import math
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from nunn.tables.material import Material
 LATEST_SHARE = 0.2
 MOST_GAPS = 0.1  # as a share of a date column that is used unasked
 MOST_FOLDS = 5
+EPOCH_SHARE = 0.7  # of the usual ones, so that a forecast adds under a quarter to a fit
 STOPPING_FOLD = 1  # not the first, which may hold out the rows that lie next to the latest
 
 _DATE_NAME = re.compile(r"(^|[\s_.-])(date|datetime|timestamp)($|[\s_.-])", re.I)
@@ -66,7 +67,7 @@ def _date_column(examples: Examples) -> int | None:
 
 
 class Forecast:
-    """For a contest, one network of each entrant that may win. They are not kept."""
+    """For a contest, one network of each of its leaders. They are not kept."""
 
     def __init__(self, line: Timeline, contest: Contest, folds: Folds) -> None:
         self.line = line
@@ -87,14 +88,14 @@ class Forecast:
         folds = line.stock.folds(contest.targets, count, line.is_earlier)
         return cls(line, contest, folds) if folds.holds_rows_out else None
 
-    def members(self, entrants: Iterable[int]) -> list[Member]:
-        """Those of some of the contest's entrants."""
-        return list(map(self._member, entrants))
+    def members(self) -> list[Member]:
+        """Once the contest has its leaders."""
+        return list(map(self._member, self._contest.leaders()))
 
     def outputs(self) -> dict[int, Array]:
-        """Each target's, for the latest rows, once the winners' networks are trained."""
+        """Each target's, for the latest rows, once its members are trained."""
         contest, stock = self._contest, self.line.stock
-        blend = contest.blend({self._member(k): votes for k, votes in contest.final_votes.items()})
+        blend = contest.blend({self._member(k): votes for k, votes in contest.leaders().items()})
         held = self._folds.cuts[STOPPING_FOLD].held
         stopping_means = _means(blend, self._features(self._folds.places(held)))
         targets = stock.with_true_means(blend, self._folds, held, stopping_means)
@@ -111,11 +112,12 @@ class Forecast:
             entrant = contest.entrants[number].for_schema(schema, contest.targets)
             # As if on all the rows, since fewer could get smaller batches, which take longer.
             rows = round((1 - 1 / MOST_FOLDS) * len(contest.folds.y))
+            arguments = entrant.fit_arguments(rows, validates=True)
             self._members[number] = Member(
                 contest.member_name(number, "early"),
                 contest.labels._replace(inputs=schema.encoder.names),
                 entrant.network(0, folds.training(STOPPING_FOLD)),
-                entrant.fit_arguments(rows, validates=True),
+                arguments._replace(epochs=math.ceil(EPOCH_SHARE * arguments.epochs)),
                 partial(folds.training, STOPPING_FOLD),
                 partial(folds.validation, STOPPING_FOLD),
             )

@@ -125,8 +125,7 @@ class TableRun(Run[TableModel]):
 
     def _early_members(self, contests: Iterable[Contest]) -> list[Member]:
         """They train beside the others, since a round of their own would leave cores idle."""
-        found = (self._forecasts[each].members(each.likely_winners()) for each in contests)
-        return [member for members in found for member in members]
+        return [member for each in contests for member in self._forecasts[each].members()]
 
     def _make_model(self, finished: Set[str]) -> None:
         """Of what was learned so far. The model changes only at the end, so that Ctrl-C cannot

@@ -195,7 +195,7 @@ def test_it_warns_where_time_costs_rows_or_cannot_be_scored():
 def test_the_best_epoch_does_not_lift_the_auc_of_noise():
     tables = (noise(3000, seed).assign(y=np.arange(3000) % 7 == 0) for seed in range(4))
     aucs = [nunn.fit_table(table, "y", epochs=15).scores["y"]["auc"] for table in tables]
-    assert np.mean(aucs) < 0.512
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.015)
 
 
 def test_one_row_that_fills_much_of_a_table_leaves_other_copies_together():
