@@ -184,7 +184,7 @@ class Material:
         for target, values in zip(self.schema.targets, targets.T, strict=True):
             if np.isnan(values).all():
                 raise DataError(f"no validation row has a {target.name}: give rows that have one")
-        self.remarks += [f"Among the validation rows, {n}" for n in reader.notes(["far", "missed"])]
+        self.remarks += [f"Among the validation rows, {n}" for n in reader.notes()]
         return Labelled(features, targets, row_names(table, self.schema), np.ones(len(table), bool))
 
 
