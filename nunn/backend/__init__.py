@@ -4,6 +4,7 @@ from nunn.backend.entry import Auto, BackendEntry
 from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined
 from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import Program, Rows, Steps, require_finite
+from nunn.backend.sparse import SparseMatrix
 from nunn.extras import install_hint
 from nunn.network.algebra import Array, Reduction, Shape
 from nunn.network.dropout import Dropout
@@ -32,6 +33,7 @@ __all__ = [
     "Scaling",
     "Settings",
     "Shape",
+    "SparseMatrix",
     "Steps",
     "install_hint",
     "require_finite",

@@ -37,6 +37,11 @@ class Program(ABC):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether `x` may be a `SparseMatrix`. Otherwise sparse rows come as dense blocks."""
+        return False
+
     @abstractmethod
     def read(self) -> Array:
         """A copy of the state, of shape `plan.state_shape`."""

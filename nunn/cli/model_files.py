@@ -55,6 +55,8 @@ def _data_facts(model: Model | TableModel) -> Facts:
             "standardized inputs and outputs" if scalings.outputs else "standardized inputs"
         )
     facts: Facts = [("classes", list(model.classes))] if model.classes else []
+    if model.multilabel:
+        facts.append(("multilabel", "each output is a yes or no"))
     return [*facts, ("preprocessing", "; ".join(steps) or "none")]
 
 

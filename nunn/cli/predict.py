@@ -5,6 +5,7 @@ import io
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
@@ -16,13 +17,14 @@ from nunn.cli.config import locate
 from nunn.cli.sources import is_table, open_model, table_blocks
 from nunn.cli.terminal import backend_option, file_options, note
 from nunn.errors import ConfigError
+from nunn.examples.labels import present_labels
 from nunn.images.folders import read_pixels
-from nunn.images.model import image_outcome
+from nunn.images.model import image_outputs
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.cells import Cells
 from nunn.tables.model import TableModel
-from nunn.tables.plain import PlainReader
+from nunn.tables.plain import PlainReader, network_outcomes
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.files import FileOptions
 from nunn.tables.sources.layout import Expected
@@ -65,14 +67,31 @@ def _plain_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
     if not is_table(model, request.path):
         if request.keep:
             raise ConfigError("images have no column to keep: leave out --keep")
-        yield _predicted([image_outcome(model, read_pixels(request.path))], {})
+        yield _of_network(model, image_outputs(model, read_pixels(request.path)))
         return
     reader = None
     for block in table_blocks(request.path, request.options, Expected()):
         reader = reader or PlainReader(model, block, labelled=False, kept=request.keep)
         for rows in _parts(len(block), model.sizes[-1]):
-            outcomes = reader.outcomes(block.take(rows))
-            yield [*_kept(block, request.keep, rows), *_predicted(outcomes, {})]
+            outputs, _ = reader.predict(block.take(rows))
+            yield [*_kept(block, request.keep, rows), *_of_network(model, outputs)]
+
+
+def _of_network(model: Model, outputs: Array) -> list[Written]:
+    if model.multilabel:
+        labels = model.classes or range(model.sizes[-1])
+        present = zip(labels, present_labels(outputs).T.tolist(), strict=True)
+        predictions = [(f"prediction_{label}", own) for label, own in present]
+        return [*predictions, *_probabilities("probability", labels, outputs)]
+    outcomes = network_outcomes(model, outputs, None)
+    if model.definition.has_independent_outputs:  # they need not sum to 1
+        outcomes = [replace(outcomes[0], probabilities=outputs)]
+    return _predicted(outcomes, {})
+
+
+def _probabilities(prefix: str, labels: Sequence[Any], probabilities: Array) -> list[Written]:
+    by_label = zip(labels, probabilities.T.tolist(), strict=True)
+    return [(f"{prefix}_{label}", map("{:.7g}".format, own)) for label, own in by_label]
 
 
 def _parts(rows: int, outputs: int) -> Iterator[slice]:
@@ -101,10 +120,7 @@ def _predicted(outcomes: list[Outcome], intervals: Mapping[str, Array]) -> list[
         else:
             labels = [_as_text(label) for label in outcome.classes]
             found.append((f"prediction{suffix}", map(labels.__getitem__, values)))
-            for label, shares in zip(outcome.classes, outcome.probabilities.T, strict=True):
-                found.append(
-                    (f"probability{suffix}_{label}", map("{:.7g}".format, shares.tolist()))
-                )
+            found += _probabilities(f"probability{suffix}", outcome.classes, outcome.probabilities)
         if outcome.name in intervals:
             low, high = intervals[outcome.name].tolist()
             found += [(f"low{suffix}", low), (f"high{suffix}", high)]

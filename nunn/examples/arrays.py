@@ -1,11 +1,12 @@
 """Turning whatever a user passes into matrices of numbers, and explaining what cannot be."""
 
+import sys
 from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
 import numpy as np
 
-from nunn.backend import Array
+from nunn.backend import Array, SparseMatrix
 from nunn.errors import DataError, NunnError
 from nunn.network.chain import Chain
 
@@ -32,6 +33,36 @@ class LazyRows:  # not an ABC, whose isinstance would slow every one-row call
 
     def __len__(self) -> int:
         return self.shape[0]
+
+
+class SparseRows(LazyRows):
+    """A sparse matrix, for all the code that needs its zeros written out."""
+
+    def __init__(self, matrix: SparseMatrix) -> None:
+        self.matrix = matrix
+        self.shape = matrix.shape
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        return self.matrix[rows].dense()
+
+
+def is_sparse(values: object) -> bool:
+    """Whether it is one of SciPy's sparse matrices, which it cannot be if SciPy is not in use."""
+    scipy = sys.modules.get("scipy.sparse")
+    return scipy is not None and scipy.issparse(values)
+
+
+def as_sparse(values: Any, name: str, columns: int, role: str) -> SparseRows:
+    """From any of SciPy's formats, which is never changed. A vector is one row."""
+    compressed = (values.reshape((1, -1)) if values.ndim == 1 else values).tocsr()
+    _require_shape(compressed.shape, values.shape, name, columns, role)
+    if not compressed.has_canonical_format:
+        compressed = compressed.copy()
+        compressed.sum_duplicates()  # which sorts each row too
+    starts = np.ascontiguousarray(compressed.indptr, np.int64)
+    places = np.ascontiguousarray(compressed.indices[: starts[-1]], np.int32)
+    numbers = np.ascontiguousarray(as_numbers(compressed.data[: starts[-1]], name))
+    return SparseRows(SparseMatrix(starts, places, numbers, columns))
 
 
 def no_device(values: object) -> None:
@@ -75,20 +106,28 @@ def as_matrix(array: Array, name: str, columns: int, role: str) -> Array:
     matrix = array
     if array.ndim < 2:
         matrix = array.reshape((-1, 1) if columns == 1 else (1, array.size))
-    if array.size == 0:
+    _require_shape(matrix.shape, array.shape, name, columns, role)
+    return matrix
+
+
+def _require_shape(
+    shape: tuple[int, ...], given: tuple[int, ...], name: str, columns: int, role: str
+) -> None:
+    if 0 in shape:
         raise DataError(f"{name} is empty: it needs at least one row")
-    if matrix.ndim != 2 or matrix.shape[1] != columns:
+    if len(shape) != 2 or shape[1] != columns:
         raise DataError(
-            f"{name} has shape {array.shape}, but the network has {columns} {role}: "
+            f"{name} has shape {given}, but the network has {columns} {role}: "
             f"give it the shape (rows, {columns})"
         )
-    return matrix
 
 
 def as_inputs(x: object, columns: int, adopt: Adopt = no_device) -> tuple[Array | LazyRows, bool]:
     """The inputs of a network with `columns` inputs, and whether they were given as one row."""
     if isinstance(x, LazyRows) and x.shape[1] == columns:
         return x, False
+    if type(x) is not np.ndarray and is_sparse(x):
+        return as_sparse(x, "x", columns, "inputs"), np.ndim(x) == 1  # type: ignore[arg-type]
     given = as_numbers(as_array(x, "x", adopt), "x")
     matrix = as_matrix(given, "x", columns, "inputs")
     return matrix, given.ndim < 2 and len(matrix) == 1
@@ -96,12 +135,26 @@ def as_inputs(x: object, columns: int, adopt: Adopt = no_device) -> tuple[Array 
 
 def is_ready(matrix: Array | LazyRows, dtype: np.dtype[Any]) -> bool:
     """Whether a program can use a matrix as it is."""
-    return not isinstance(matrix, LazyRows) and matrix.dtype == dtype and matrix.flags.c_contiguous
+    if isinstance(matrix, LazyRows) or matrix.dtype != dtype:
+        return False
+    return isinstance(matrix, SparseMatrix) or matrix.flags.c_contiguous
+
+
+def left_sparse(rows: SparseRows, dtype: np.dtype[Any]) -> Any:
+    """What stands in for an array of these rows, for a program that `takes_sparse`."""
+    return rows.matrix.with_values(convert(rows.matrix.values, dtype))
+
+
+def stored_width(matrix: Array | LazyRows) -> int:
+    """How many numbers a row holds, on average."""
+    if isinstance(matrix, SparseMatrix):
+        return 1 + len(matrix.values) // len(matrix)
+    return int(matrix.shape[1])
 
 
 def convert(block: Array, dtype: np.dtype[Any]) -> Array:
     """C-contiguous and in `dtype`. A number too large for it becomes infinity."""
-    if block.dtype == dtype and block.flags.c_contiguous:
+    if is_ready(block, dtype):
         return block
     with np.errstate(over="ignore"):
         return block.astype(dtype, order="C")
@@ -114,8 +167,13 @@ def block_rows(columns: int, dtype: np.dtype[Any]) -> int:
 
 def refuse_not_finite(matrix: Array | LazyRows, name: str, dtype: np.dtype[Any]) -> None:
     """Raise an error that points at the first NaN or infinity, if there is one."""
+    if isinstance(matrix, SparseMatrix):
+        matrix = SparseRows(matrix)
     rows = block_rows(matrix.shape[1], dtype)
-    for start in range(0, len(matrix), rows):
+    starts: Iterable[int] = range(0, len(matrix), rows)
+    if isinstance(matrix, SparseRows):  # only rows with such an entry are worth making dense
+        starts = matrix.matrix.entry_rows()[~np.isfinite(convert(matrix.matrix.values, dtype))]
+    for start in starts:
         block = matrix[start : start + rows]
         finite = np.isfinite(convert(block, dtype))
         if not finite.all():

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +14,22 @@ from nunn.examples.arrays import (
     as_array,
     as_matrix,
     as_numbers,
+    as_sparse,
     block_rows,
     convert,
     is_ready,
+    is_sparse,
     refuse_not_finite,
+    stored_width,
 )
-from nunn.examples.labels import Label, OneHot, class_numbers, is_text, learn_classes
+from nunn.examples.labels import (
+    Label,
+    OneHot,
+    are_multilabel,
+    class_numbers,
+    is_text,
+    learn_classes,
+)
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
 CALL_FLOPS = 4e9  # one call into a backend stays this short, so that Ctrl-C gets through
@@ -32,6 +42,7 @@ class Outputs(NamedTuple):
     width: int
     classes: tuple[Label, ...] | None
     takes_labels: bool
+    may_be_multilabel: bool  # if nothing has said yet whether it is
 
 
 class Dataset:
@@ -51,11 +62,16 @@ class Dataset:
         self.size = len(x)
         self.dtype = dtype
         self.classes = outputs.classes
-        self.y = self._targets(as_array(y, "y", adopt), outputs)
+        self.y: Array | LazyRows
+        if type(y) is not np.ndarray and is_sparse(y):
+            self.y = as_sparse(y, "y", outputs.width, "outputs")
+        else:
+            self.y = self._targets(as_array(y, "y", adopt), outputs)
         if len(self.y) != self.size:
             raise DataError(
                 f"x has {self.size} rows but y has {len(self.y)}: give one target a row"
             )
+        self.shows_multilabel = outputs.may_be_multilabel and are_multilabel(self.y)
         self.weights = None
         if weights is not None:
             given = as_array(weights, "sample_weight", adopt)
@@ -97,6 +113,12 @@ class Dataset:
             for matrix in (self.x, self.y)
         )
 
+    def converted_once(self) -> Self:
+        """For many passes: with its rows ready for a program, if that is cheap."""
+        if self.is_cheap_whole():
+            self.x, self.y, _ = self.rows()
+        return self
+
     def warn_of_unreachable_targets(self) -> None:
         """For an output from 0 to 1, which is what a bare size gives."""
         if isinstance(self.y, LazyRows):
@@ -107,7 +129,7 @@ class Dataset:
             warnings.warn(
                 f"y runs from {low:g} to {high:g}, but the last layer only gives 0 to 1: "
                 'to predict such values, end with Layer(size, "linear")',
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def refuse_not_finite(self) -> None:
@@ -129,10 +151,15 @@ def row_weights(weights: Array, rows: int) -> Array:
     return weights
 
 
-def blocks(plan: Plan, x: Any) -> Iterator[slice]:
-    """Ranges of rows that are quick to run forward and, if `x` needs converting, small."""
-    rows = max(1, int(CALL_FLOPS / plan.parameter_count))
+def blocks(plan: Plan, x: Any, kept_width: int = 0) -> Iterator[slice]:
+    """Ranges of rows that are quick to run forward and, if `x` needs converting, small.
+
+    The work may keep `kept_width` more numbers for each row.
+    """
+    width = stored_width(x)
+    skipped_weights = max(0, plan.inputs - width) * plan.sizes[1]
+    rows = max(1, int(CALL_FLOPS / (plan.parameter_count - skipped_weights)))
     if not is_ready(x, plan.dtype):
-        rows = min(rows, block_rows(plan.sizes[0], plan.dtype))
-    rows = min(rows, 16 * block_rows(plan.sizes[0] + plan.sizes[-1], plan.dtype))
+        rows = min(rows, block_rows(width, plan.dtype))
+    rows = min(rows, 16 * block_rows(width + kept_width + plan.sizes[-1], plan.dtype))
     return (slice(start, start + rows) for start in range(0, len(x), rows))

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
-from nunn.examples.arrays import LazyRows
+from nunn.examples.arrays import LazyRows, SparseRows
 
 Label = str | bool | int | float
 
@@ -80,8 +80,25 @@ class OneHot(LazyRows):
         return np.equal(self.numbers[rows][:, None], hot)
 
 
+def present_labels(outputs: Array) -> Array:
+    """For each output on its own, 1 if its label is likelier than not, and else 0."""
+    return (outputs > 0.5).astype(np.int64)
+
+
+def are_multilabel(y: Array | LazyRows) -> bool:
+    """Whether targets are all 0 or 1, and some row has several labels or none."""
+    if isinstance(y, SparseRows):
+        values = y.matrix.values
+        counts = np.bincount(y.matrix.entry_rows(), values, len(y))
+    elif isinstance(y, LazyRows):
+        return False
+    else:
+        values, counts = y, y.sum(axis=1)
+    return bool((counts != 1).any() and ((values == 0) | (values == 1)).all())
+
+
 def predicted_numbers(outputs: Array) -> Array:
     """The class that each row of outputs points to."""
     if outputs.shape[-1] == 1:
-        return (outputs[..., 0] > 0.5).astype(np.int64)
+        return present_labels(outputs[..., 0])
     return np.asarray(outputs.argmax(axis=-1))

@@ -1,6 +1,6 @@
 """The built-in activations."""
 
-from nunn.formulas.expression import Value, maximum, sigmoid, tanh, where
+from nunn.formulas.expression import Value, exp, maximum, sigmoid, tanh, where
 from nunn.formulas.kinds import Activation
 
 
@@ -63,6 +63,15 @@ class Silu(Activation):
         return z * sigmoid(z)
 
 
+class Exp(Activation):
+    """e to the power z, for an output that is always positive."""
+
+    name = "exp"
+
+    def forward(self, z: Value) -> Value:
+        return exp(z)
+
+
 class Softmax(Activation):
     """Probabilities that sum to 1, for the output layer."""
 
@@ -72,4 +81,4 @@ class Softmax(Activation):
         return z  # softmax is not elementwise: its stage does the rest
 
 
-ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Softmax)
+ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Exp, Softmax)

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
-from nunn.examples.arrays import LazyRows, as_array, to_host
+from nunn.examples.arrays import LazyRows, as_array, is_sparse, to_host
 from nunn.examples.labels import class_numbers
 from nunn.images.pixels import Pixels, WholeNumbers
 from nunn.models.definition import Definition
@@ -41,7 +41,7 @@ class ImageModel(MlpMatrixNN):
             raise ConfigError(f"images of shape {image_shape} do not give {self.inputs} inputs")
 
     def read_inputs(self, x: object) -> tuple[Array | LazyRows, bool]:
-        if isinstance(x, LazyRows):
+        if isinstance(x, LazyRows) or is_sparse(x):
             return super().read_inputs(x)
         given = as_array(x, "x", self._adopt)
         is_one_image = given.shape == self._image_shape
@@ -84,10 +84,15 @@ def check_shape(model: Model, pixels: Array) -> None:
         )
 
 
+def image_outputs(model: Model, pixels: Array) -> Array:
+    """For images of bytes."""
+    check_shape(model, pixels)
+    return model.predict(Pixels(pixels, model.dtype))
+
+
 def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> Outcome:
     """Classify images of bytes."""
-    check_shape(model, pixels)
-    outputs = model.predict(Pixels(pixels, model.dtype))
+    outputs = image_outputs(model, pixels)
     actual = None
     if labels is not None:
         actual = class_numbers(labels, model.classes, max(2, model.sizes[-1]))

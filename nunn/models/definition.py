@@ -54,6 +54,7 @@ class Definition:
     standardize: bool = False
     clip_norm: float | None = None
     scalings: Scalings | None = None
+    multilabel: bool | None = None  # whether each output is a yes or no; None until it is known
 
     @classmethod
     def read(
@@ -67,6 +68,7 @@ class Definition:
         classes: Iterable[Any] | None,
         standardize: bool = False,
         clip_norm: float | None = None,
+        multilabel: bool | None = None,
     ) -> Self:
         """From a user's arguments, which are checked."""
         inputs, items = read_topology(topology)
@@ -85,12 +87,19 @@ class Definition:
             classes=None if classes is None else read_classes(classes, output.size),
             standardize=safeguards.standardize,
             clip_norm=safeguards.clip_norm,
+            multilabel=multilabel,
         )
         if (count := definition.chain.parameter_count) > MAX_PARAMETERS:
             raise ConfigError(f"{count:,} parameters are over the limit of {MAX_PARAMETERS:,}")
         return definition
 
     def __post_init__(self) -> None:
+        if not isinstance(self.multilabel, bool | None):
+            raise ConfigError(
+                f"multilabel must be True, False or None, not {self.multilabel!r:.60}"
+            )
+        if self.multilabel and not self.has_independent_outputs:
+            raise ConfigError("multilabel needs a last layer of two or more sigmoid outputs")
         if self.scalings is None:
             return
         inputs, outputs = self.scalings.inputs, self.scalings.outputs
@@ -118,6 +127,7 @@ class Definition:
             "classes": self.classes,
             "standardize": self.standardize,
             "clip_norm": self.clip_norm,
+            "multilabel": self.multilabel,
         }
 
     def describe_layers(self) -> str:
@@ -140,6 +150,11 @@ class Definition:
         return isinstance(self.layers[-1].activation, Softmax | Sigmoid)
 
     @property
+    def has_independent_outputs(self) -> bool:
+        """Whether it ends in several probabilities that need not sum to 1."""
+        return isinstance(self.layers[-1].activation, Sigmoid) and self.sizes[-1] > 1
+
+    @property
     def is_linear(self) -> bool:
         """Whether the outputs are the last weighted sums as they are."""
         return isinstance(self.layers[-1].activation, Linear)
@@ -157,7 +172,8 @@ class Definition:
     @cached_property
     def outputs(self) -> Outputs:
         """What targets must fit."""
-        return Outputs(self.sizes[-1], self.classes, self.is_classifier)
+        may_be_multilabel = self.multilabel is None and self.has_independent_outputs
+        return Outputs(self.sizes[-1], self.classes, self.is_classifier, may_be_multilabel)
 
     def formulas(self) -> list[Activation | Loss | Optimizer]:
         """Those that are known by name."""

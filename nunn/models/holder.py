@@ -114,7 +114,8 @@ class NetworkHolder(ABC):
             definition = snapshot.definition
             if definition.sizes != self.sizes:
                 raise ConfigError(f"the snapshot has other layers: {definition.describe_layers()}")
-            if definition.changed(classes=self.classes) != self._definition:
+            with_own_labels = definition.changed(classes=self.classes, multilabel=None)
+            if with_own_labels != self._definition.changed(multilabel=None):
                 self._start(definition)
             self._definition = definition
             self._program.write(snapshot.state.astype(definition.dtype, copy=False))
@@ -157,6 +158,16 @@ class NetworkHolder(ABC):
         labels = None if classes is None else read_classes(classes, self.sizes[-1])
         with self._lock:
             self._definition = self._definition.changed(classes=labels)
+
+    @property
+    def multilabel(self) -> bool | None:
+        """Whether each output is a yes or no of its own. None leaves it to the training targets."""
+        return self._definition.multilabel
+
+    @multilabel.setter
+    def multilabel(self, multilabel: bool | None) -> None:
+        with self._lock:
+            self._definition = self._definition.changed(multilabel=multilabel)
 
     @property
     def learning_rate(self) -> float:

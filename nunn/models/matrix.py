@@ -51,6 +51,7 @@ class MlpMatrixNN(Model):
         gradient: object = "backprop",
         standardize: bool = False,
         clip_norm: float | None = None,
+        multilabel: bool | None = None,
     ) -> None:
         definition = Definition.read(
             topology,
@@ -61,6 +62,7 @@ class MlpMatrixNN(Model):
             classes=classes,
             standardize=standardize,
             clip_norm=clip_norm,
+            multilabel=multilabel,
         )
         self._gradient = GradientMethod.of(gradient)
         self._one_thread = isinstance(backend, SideBySide)

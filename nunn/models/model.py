@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError, NotFiniteError
 from nunn.examples import arrays
-from nunn.examples.arrays import LazyRows
+from nunn.examples.arrays import LazyRows, SparseRows
 from nunn.examples.dataset import Dataset, blocks
-from nunn.examples.labels import as_labels, predicted_numbers
+from nunn.examples.labels import as_labels, predicted_numbers, present_labels
 from nunn.models.holder import NetworkHolder
 from nunn.models.standardizing import Origins, fix_scalings, from_origin
 from nunn.network.chain import Weights
 from nunn.settings import checks_keywords, refuse_unknown, whole_number
 from nunn.training.history import History
 from nunn.training.loop import FitSettings, run_epochs
+from nunn.training.refining import RefineSettings, run_iterations
 from nunn.training.schedules import resolve_schedule
 
 Inputs = ArrayLike | LazyRows
@@ -69,9 +70,7 @@ class Model(NetworkHolder):
         )
         after_epoch = self._as_one_callback(callbacks)
         with self._lock:
-            dataset = self.examples(x, y, sample_weight)
-            if self._definition.gives_shares:
-                dataset.warn_of_unreachable_targets()
+            dataset = self._examples_to_learn(x, y, sample_weight)
             with self._learning_from(dataset), self._fitting():
                 return run_epochs(
                     self._stepper,
@@ -82,6 +81,44 @@ class Model(NetworkHolder):
                     after_epoch=after_epoch,
                     progress=progress,
                     resume=resume,
+                )
+
+    @checks_keywords
+    def refine(
+        self,
+        x: Inputs,
+        y: ArrayLike,
+        *,
+        method: str = "auto",
+        iterations: int = 300,
+        sample_weight: ArrayLike | None = None,
+        validation: Sequence[Any] | None = None,
+        patience: int | None = None,
+        target_loss: float | None = None,
+        callbacks: Iterable[Callback] = (),
+        progress: bool | None = None,
+    ) -> History:
+        """Go on from these weights, with steps that each use all the rows and their curvature.
+
+        `method` is "lm", for squared error and small networks, or "lbfgs". It ends at the lowest
+        cost or, with `validation`, at the lowest validation loss, and so never worse than it began.
+        """
+        given: dict[str, Any] = {"method": method, "iterations": iterations}
+        settings = RefineSettings(**given, patience=patience, target_loss=target_loss)
+        solver = settings.solver(self.loss, self.parameter_count)
+        after_iteration = self._as_one_callback(callbacks)
+        with self._lock:
+            dataset = self._examples_to_learn(x, y, sample_weight)
+            dataset.refuse_not_finite()
+            with self._learning_from(dataset), self._fitting():
+                return run_iterations(
+                    self._stepper,
+                    solver,
+                    settings,
+                    self._for_program(dataset).converted_once(),
+                    None if validation is None else self._validation(validation),
+                    after_iteration=after_iteration,
+                    progress=progress,
                 )
 
     @checks_keywords
@@ -117,8 +154,14 @@ class Model(NetworkHolder):
 
     @checks_keywords
     def classify(self, x: Inputs) -> Any:
-        """The label of each row's largest output. A single output means class 1 above 0.5."""
-        numbers = predicted_numbers(arrays.to_host(self.predict(x)))
+        """The label of each row's largest output. A single output means class 1 above 0.5.
+
+        A multilabel network gives a 0 or a 1 for each output.
+        """
+        outputs = arrays.to_host(self.predict(x))
+        if self.multilabel:
+            return present_labels(outputs)
+        numbers = predicted_numbers(outputs)
         return numbers[()] if self.classes is None else as_labels(self.classes)[numbers]
 
     @checks_keywords
@@ -133,8 +176,8 @@ class Model(NetworkHolder):
     ) -> Weights:
         """The gradient of `cost`, as (dW, db) for each layer."""
         with self._lock:
-            loaded = self._program.load(self._finite_examples(x, y, sample_weight).rows())
-            return self._definition.chain.split(self._program.gradients(loaded))
+            gradient = self._stepper.gradient(self._finite_examples(x, y, sample_weight))
+            return self._definition.chain.split(gradient)
 
     @checks_keywords
     def jacobian(self, x: ArrayLike) -> Array:
@@ -158,11 +201,24 @@ class Model(NetworkHolder):
         """A user's array that is on the model's device already, or else None."""
         return None
 
+    def _examples_to_learn(self, x: object, y: object, weights: object) -> Dataset:
+        dataset = self.examples(x, y, weights)
+        if self._definition.gives_shares:
+            dataset.warn_of_unreachable_targets()
+        return dataset
+
     def _for_program(self, dataset: Dataset) -> Dataset:
+        dataset.x = self._inputs_for_program(dataset.x)
         if self._origins:
-            dataset.x = from_origin(dataset.x, self._origins.inputs)
             dataset.y = from_origin(dataset.y, self._origins.outputs)
         return dataset
+
+    def _inputs_for_program(self, rows: Array | LazyRows) -> Array | LazyRows:
+        if self._origins:
+            rows = from_origin(rows, self._origins.inputs)
+        if isinstance(rows, SparseRows) and self._program.takes_sparse:
+            rows = arrays.left_sparse(rows, self._program.plan.dtype)
+        return rows
 
     def _finite_examples(self, x: object, y: object, weights: object = None) -> Dataset:
         dataset = self.examples(x, y, weights)
@@ -180,7 +236,7 @@ class Model(NetworkHolder):
     def _outputs(self, rows: Array | LazyRows) -> Array:
         plan = self._program.plan
         origins = self._origins or Origins(None, None)
-        inputs = from_origin(rows, origins.inputs)
+        inputs = self._inputs_for_program(rows)
         converted = (arrays.convert(inputs[block], plan.dtype) for block in blocks(plan, inputs))
         try:
             parts = [self._program.predict(block) for block in converted]
@@ -220,7 +276,8 @@ class Model(NetworkHolder):
     def _has_to_learn_from(self, dataset: Dataset) -> bool:
         """Whether these are the first examples, which fix the labels or the scaling."""
         definition = self._definition
-        return definition.lacks_scalings or dataset.classes is not definition.classes
+        has_news = dataset.classes is not definition.classes or dataset.shows_multilabel
+        return has_news or definition.lacks_scalings
 
     @contextmanager
     def _learning_from(self, dataset: Dataset) -> Iterator[None]:
@@ -230,13 +287,16 @@ class Model(NetworkHolder):
             return
         before = self.snapshot()
         definition = before.definition.changed(classes=dataset.classes)
+        if dataset.shows_multilabel:
+            definition = definition.changed(multilabel=True)
         if definition.lacks_scalings:
             definition = fix_scalings(definition, dataset)
         self.restore(replace(before, definition=definition))
         try:
             yield
         finally:
-            if self._stepper.steps == before.steps:
+            has_moved = (self._program.read()[0] != before.state[0]).any()
+            if self._stepper.steps == before.steps and not has_moved:
                 self.restore(before)
 
     @contextmanager

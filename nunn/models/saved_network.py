@@ -74,6 +74,7 @@ class SavedNetwork(Settings):
     clip_norm: float | None = None
     standardize: bool = False
     scalings: Scalings | None = None
+    multilabel: bool | None = None
     layers: list[Document]
 
 
@@ -118,6 +119,8 @@ def to_document(snapshot: Snapshot) -> Document:
         "scalings": definition.scalings and definition.scalings.model_dump(mode="json"),
     }
     document |= {key: value for key, value in optional.items() if value}
+    if definition.multilabel is not None:
+        document["multilabel"] = definition.multilabel
     return document | {"layers": list(_saved_topology(snapshot))}
 
 
@@ -137,6 +140,7 @@ def from_document(document: Document, kind: str = "") -> Snapshot:
         classes=saved.classes,
         standardize=saved.standardize,
         clip_norm=saved.clip_norm,
+        multilabel=saved.multilabel,
     ).changed(scalings=saved.scalings)
     state = _state(definition, [entry.arrays() for entry in entries], saved.steps)
     return Snapshot(definition, state, saved.epochs, saved.steps, saved.notes, kind, saved.options)

@@ -74,4 +74,8 @@ def _definition_for_copy(own: Definition, other: Definition, share: float) -> De
             "the two networks were standardized on different data, or one not yet, so their "
             "weights cannot be mixed: copy with share=1 first"
         )
-    return own.changed(classes=own.classes or other.classes, scalings=other.scalings)
+    return own.changed(
+        classes=own.classes or other.classes,
+        multilabel=other.multilabel if own.multilabel is None else own.multilabel,
+        scalings=other.scalings,
+    )

@@ -37,13 +37,22 @@ def input_delta(algebra: Algebra, visits: Sequence[Visit], delta: Matrix) -> Mat
     return delta
 
 
-def gradients(algebra: Algebra, visits: Sequence[Visit], delta: Matrix) -> list[Matrix]:
-    """The gradient of every parameter, first to last, from the last stage's δ."""
+def deltas(
+    algebra: Algebra, visits: Sequence[Visit], delta: Matrix
+) -> Iterator[tuple[Visit, Matrix]]:
+    """Each stage that has parameters, last to first, with its δ."""
     first_learner = next(k for k, each in enumerate(visits) if each.link.parameters)
-    found: list[Matrix] = []
     for number in reversed(range(first_learner, len(visits))):
         (stage, parameters), _, kept = visits[number]
-        found = stage.gradients(algebra, delta, kept, parameters) + found
+        if parameters:
+            yield visits[number], delta
         if number > first_learner:
             delta = stage.backward(algebra, delta, kept, parameters)
+
+
+def gradients(algebra: Algebra, visits: Sequence[Visit], delta: Matrix) -> list[Matrix]:
+    """The gradient of every parameter, first to last, from the last stage's δ."""
+    found: list[Matrix] = []
+    for ((stage, parameters), _, kept), own_delta in deltas(algebra, visits, delta):
+        found = stage.gradients(algebra, own_delta, kept, parameters) + found
     return found

@@ -19,7 +19,7 @@ from nunn.reports.findings import Diagnosis, Finding
 from nunn.settings import checks_keywords, require_type
 from nunn.training.history import History
 
-SAMPLE_ROWS = 1000
+SAMPLE_ROWS, SAMPLE_NUMBERS = 1000, 5_000_000
 OUT_OF_REACH = "targets beyond the output's range"
 _STEEPEST = {"sigmoid": 0.25, "tanh": 1.0}
 
@@ -121,7 +121,8 @@ class Examination:
     @np.errstate(all="ignore")
     def __init__(self, model: Model, x: Any, y: Any, weights: Any = None) -> None:
         dataset = model.examples(x, y, weights)
-        sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:SAMPLE_ROWS])
+        count = min(SAMPLE_ROWS, SAMPLE_NUMBERS // model.inputs)
+        sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:count])
         x = to_host(dataset.x[sample]).astype(np.float64)
         y = to_host(dataset.y[sample]).astype(np.float64)
         weights = None if weights is None else to_host(dataset.weights)[sample]

@@ -28,7 +28,6 @@ class PlainReader:
     ) -> None:
         """The `kept` columns are only there to be copied."""
         self.model = model
-        self.labelled = labelled
         inputs, self.targets = _split_names(model, first, kept, labelled=labelled)
         self.has_labels = model.is_classifier and len(self.targets) == 1
         variables = list(map(_number, inputs))
@@ -39,8 +38,8 @@ class PlainReader:
             variables += map(_number, self.targets)
         self.cells = CellReader(variables)
 
-    def outcomes(self, table: Table) -> list[Outcome]:
-        """The predictions for a block of rows, beside its targets if it is labelled."""
+    def predict(self, table: Table) -> tuple[Array, Array]:
+        """The outputs for a block of rows, and its targets if it is labelled."""
         model = self.model
         values = self.cells.read(table)
         if (is_gap := np.isnan(values)).any():
@@ -50,9 +49,12 @@ class PlainReader:
         inputs, actual = np.hsplit(values, [model.inputs])
         if isinstance(model, ImageModel):  # it learned from bytes that were divided by 255
             inputs = bytes_to_shares(inputs)
-        predicted = model.predict(inputs)
-        if not self.labelled:
-            return _outcomes(model, predicted, None)
+        return model.predict(inputs), actual
+
+    def outcomes(self, table: Table) -> list[Outcome]:
+        """The predictions for a labelled block of rows, beside its targets."""
+        model = self.model
+        predicted, actual = self.predict(table)
         if self.has_labels:
             if (is_unknown := actual[:, 0] == UNSEEN).mean() > 0.5:
                 raise DataError(
@@ -60,15 +62,20 @@ class PlainReader:
                     "column is none of the model's classes: put the target last, or name it label"
                 )
             return [Outcome.of_classifier(model.classes, predicted, actual[:, 0].astype(np.int64))]
-        return _outcomes(model, predicted, actual)
+        return network_outcomes(model, predicted, actual)
 
 
 def _number(name: str) -> Variable:
     return Variable(name=name, kind="number", writing=Writing(unit=None))
 
 
-def _outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outcome]:
+def network_outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outcome]:
     """`actual` has a column for each output."""
+    if model.multilabel and actual is not None and np.isin(actual, (0, 1)).all():
+        return [
+            Outcome.of_classifier(None, predicted[:, [k]], actual[:, k].astype(int), str(label))
+            for k, label in enumerate(model.classes or range(model.sizes[-1]))
+        ]
     if model.is_classifier and (actual is None or (actual.sum(axis=1) == 1).all()):
         numbers = None if actual is None else actual.argmax(axis=1)
         return [Outcome.of_classifier(model.classes, predicted, numbers)]
@@ -85,7 +92,7 @@ def _split_names(
     aside = set(map(table.find, kept))
     names = [name for name in table.columns if not (table.is_index(name) or name in aside)]
     allowed = {model.sizes[-1]}
-    if model.is_classifier:
+    if model.is_classifier and not model.multilabel:
         allowed.add(1)
     if not labelled:
         allowed.add(0)

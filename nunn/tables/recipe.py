@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from nunn.errors import ConfigError
 from nunn.formulas import Optimizer
-from nunn.formulas.activations import Relu, Sigmoid, Softmax
+from nunn.formulas.activations import Exp, Relu, Sigmoid, Softmax
 from nunn.formulas.optimizers import Adam
 from nunn.models.definition import Definition
 from nunn.models.layers import Layer
@@ -84,7 +84,7 @@ class TableRecipe(Recipe, CellOptions):
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
         last = definition.layers[-1].activation
-        if not classes and isinstance(last, Relu | Sigmoid | Softmax):
+        if not classes and isinstance(last, Exp | Relu | Sigmoid | Softmax):
             raise ConfigError(
                 f"layers: {last.name} is never negative, but a value is learned as its distance "
                 "from the mean: end with a linear layer"

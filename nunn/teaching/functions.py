@@ -37,6 +37,7 @@ ACTIVATIONS: dict[str, Callable[[Any, float], tuple[float, float]]] = {
     "leaky_relu": lambda settings, z: (z, 1.0) if z > 0 else (settings.leak * z, settings.leak),
     "linear": lambda _, z: (z, 1.0),
     "silu": lambda _, z: (z * (s := sigmoid(z)), s + z * s * (1 - s)),
+    "exp": lambda _, z: (y := math.exp(z) if z < 709 else math.inf, y),  # beyond that, it raises
     "softmax": lambda _, z: (z, 1.0),  # the layer as a whole finishes it
 }
 

@@ -1,4 +1,4 @@
-"""The record of one call to `fit`."""
+"""The record of one call to `fit` or `refine`."""
 
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -9,12 +9,15 @@ from nunn.errors import ConfigError
 from nunn.files import StrPath, as_path, replacing
 from nunn.settings import checks_keywords
 
-Ending = Literal["epochs", "patience", "target_loss", "callback"]
+Ending = Literal["epochs", "patience", "target_loss", "callback", "iterations", "converged"]
 
 
 @dataclass
 class History:
-    """One number an epoch. `loss` is the mean over the epoch's batches, each before its update."""
+    """One number an epoch. `loss` is the mean over the epoch's batches, each before its update.
+
+    For `refine`, an epoch is an iteration, `loss` is the cost after it, and epoch 0 is the start.
+    """
 
     loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
@@ -25,7 +28,18 @@ class History:
     @property
     def kept_epoch(self) -> int:
         """The one whose weights the model is left with."""
-        return self.best_epoch or len(self.loss)
+        return len(self.loss) if self.best_epoch is None else self.best_epoch
+
+    def followed_by(self, later: "History") -> "History":
+        """As one run. `later` went on from the weights that this one kept, and validated alike."""
+        best = len(self.loss) + later.best_epoch if later.best_epoch else self.best_epoch
+        return History(
+            self.loss + later.loss,
+            self.validation_loss + later.validation_loss,
+            self.seconds + later.seconds,
+            later.stopped_by,
+            best,
+        )
 
     def curves(self) -> dict[str, list[float]]:
         """Copies of both curves, by name."""

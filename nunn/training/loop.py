@@ -1,6 +1,5 @@
 """The loop over epochs: schedule, validation, stopping, callbacks and the progress bar."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,23 +20,38 @@ from nunn.training.schedules import Schedule
 from nunn.training.stepper import Epoch, Stepper
 
 
-class FitSettings(Settings):
+class Stopping(Settings):
+    """The reasons to stop before the last epoch or iteration."""
+
+    patience: int | None = Field(default=None, ge=1)
+    target_loss: float | None = None
+
+    def require_validation(self, validates: bool) -> None:
+        """If the settings need it."""
+        if self.patience and not validates:
+            raise ConfigError("early stopping (patience) needs a validation set")
+
+    def early_ending(self, history: History) -> Ending | None:
+        """The one that holds now, if any does."""
+        if self.target_loss is not None and history.loss[-1] < self.target_loss:
+            return "target_loss"
+        if self.patience and len(history.loss) - (history.best_epoch or 0) >= self.patience:
+            return "patience"
+        return None
+
+
+class FitSettings(Stopping):
     """The settings of one `fit`."""
 
     epochs: int = Field(ge=1)
     batch_size: int = Field(ge=1)
     shuffle: bool = True
     schedule: Schedule
-    patience: int | None = Field(default=None, ge=1)
-    target_loss: float | None = None
 
     def ending(self, history: History) -> Ending | None:
         """Why training should stop after the latest epoch, if it should."""
-        if self.target_loss is not None and history.loss[-1] < self.target_loss:
-            return "target_loss"
-        if self.patience and len(history.loss) - (history.best_epoch or 0) >= self.patience:
-            return "patience"
-        return "epochs" if len(history.loss) >= self.epochs else None
+        is_last = len(history.loss) >= self.epochs
+        return self.early_ending(history) or ("epochs" if is_last else None)
 
 
 def shuffled(rows: int, seed: int, epoch: int) -> Array:
@@ -64,8 +78,7 @@ def progress_bar(total: int, progress: bool | None, **look: Any) -> Iterator[Any
 def _starting_history(
     resume: History | None, settings: FitSettings, validates: bool, epochs_trained: int
 ) -> History:
-    if settings.patience and not validates:
-        raise ConfigError("early stopping (patience) needs a validation set")
+    settings.require_validation(validates)
     if resume is None:
         return History()
     is_history = isinstance(resume, History)
@@ -121,8 +134,7 @@ def run_epochs(
         advance = (lambda rows: None) if bar is None else bar.update
         loss = stepper.run_epoch(Epoch(dataset, loaded, order, batch_size, factors, advance))
         if validation is not None:
-            cost = stepper.cost(validation)
-            history.validation_loss.append(math.inf if math.isnan(cost) else cost)
+            history.validation_loss.append(stepper.validation_cost(validation))
         history.loss.append(loss)
         history.seconds.append(time.perf_counter() - started)
         if bar is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nunn.backend import Array, Program, Steps
 from nunn.errors import ConfigError, DivergenceError, NotFiniteError
-from nunn.examples.arrays import block_rows
+from nunn.examples.arrays import block_rows, stored_width
 from nunn.examples.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.formulas import Optimizer
 from nunn.formulas.tracing import Update
@@ -17,6 +17,7 @@ from nunn.formulas.tracing import Update
 CALL_SECONDS = 0.15  # Ctrl-C is seen between calls into the backend
 MAX_STEPS_A_CALL = 1 << 15
 STEPS_AHEAD = 256  # single updates share one table of scalars
+KEPT_A_UNIT = 4  # numbers, for the way back
 BLOW_UP = 1000  # a cost this many times its earlier value (and over this) has diverged
 
 
@@ -79,6 +80,20 @@ class Stepper:
         program = self.program
         parts = (program.load(dataset.rows(rows)) for rows in blocks(program.plan, dataset.x))
         return sum(map(program.cost, parts)) / dataset.size
+
+    def validation_cost(self, dataset: Dataset) -> float:
+        """`cost`, with infinity for NaN, so that it can be compared."""
+        cost = self.cost(dataset)
+        return math.inf if math.isnan(cost) else cost
+
+    def gradient(self, dataset: Dataset) -> Array:
+        """That of `cost`, laid out as a row of the state."""
+        program, plan = self.program, self.program.plan
+        total = np.zeros(plan.parameter_count, plan.dtype)
+        for block in blocks(plan, dataset.x, kept_width=KEPT_A_UNIT * sum(plan.sizes[1:])):
+            rows = dataset.rows(block)
+            total += program.gradients(program.load(rows)) * (len(rows.x) / dataset.size)
+        return total
 
     def load(self, dataset: Dataset) -> Any:
         """The examples on the device, or None if they have to be fed in blocks."""
@@ -163,7 +178,8 @@ class Stepper:
         first_guess = int(CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8)))
         most = MAX_STEPS_A_CALL
         if epoch.loaded is None:
-            most = min(most, block_rows(plan.inputs + plan.sizes[-1], plan.dtype) // batch_size)
+            width = stored_width(epoch.dataset.x) + plan.sizes[-1]
+            most = min(most, block_rows(width, plan.dtype) // batch_size)
         start = 0
         while start < len(epoch.order):
             steps = max(1, min(self._steps_a_call.get(batch_size, first_guess), most))

@@ -56,15 +56,15 @@ def _deferred(number: int, formula: Formula) -> str:
     held = [f"held[{slot}][j]" for slot in range(slots)]
     scalars = [f"splat(scalars[{2 * count} * step + {k}])" for k in range(count)]
     each = f"UNROLL for (int slot = 0; slot < {slots}; slot++) EACH_HELD"
+    step = render(formula, ["splat(0)", *held, *scalars], held, "vec")
     return f"""
 static void deferred{number}(int64_t steps, size_t count, const real *scalars,
                       vec *const *arrays) {{
     for (size_t i = 0; i < count; i += DEFERRED_VECTORS) {{
         vec held[{slots}][DEFERRED_VECTORS] = {{0}};
-        {each} if (i + j < count) held[slot][j] = arrays[slot][i + j];
-        for (int64_t step = 0; step < steps; step++)
-            EACH_HELD {{ {render(formula, ["splat(0)", *held, *scalars], held, "vec")} }}
-        {each} if (i + j < count) arrays[slot][i + j] = held[slot][j];
+        {each} held[slot][j] = arrays[slot][i + j];
+        for (int64_t step = 0; step < steps; step++) EACH_HELD {{ {step} }}
+        {each} arrays[slot][i + j] = held[slot][j];
     }}
 }}
 """
@@ -83,7 +83,8 @@ def header() -> str:
         f"#define OPERATIONS(F) {operations}\n"
         + "".join(_function(*numbered) for numbered in enumerate(formulas))
         + f"static Builtin *const BUILTINS[] = {{{names}}};\n"
-        + "#define EACH_HELD UNROLL for (int j = 0; j < DEFERRED_VECTORS; j++)"
+        + "#define EACH_HELD UNROLL for (int j = 0; j < DEFERRED_VECTORS; j++) "
+        + "if (i + j < count)"
         + "".join(_deferred(number, formulas[number]) for number in optimizers)
         + f"static Deferred *const DEFERRED[{len(formulas)}] = {{{deferred}}};\n"
     )

@@ -6,22 +6,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array, Plan, Program, Rows, Steps
+from nunn.backend import (
+    TO_STANDARD,
+    Array,
+    Plan,
+    Program,
+    Rows,
+    SparseMatrix,
+    Steps,
+    require_finite,
+)
 from nunn.errors import DataError, NotFiniteError
+from nunn.formulas import OPERATIONS
 from nunn_backends.c.description import Description
 from nunn_backends.c.native import aligned, ffi, lib
-from nunn_backends.c.threads import WAKE_COST, Cut, best_cut
+from nunn_backends.c.threads import WAKE_COST, Cut, best_cut, has_narrow_start
 
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
 STEP_NUMBERS = 1 << 32  # dropout counts steps in a uint32
 MAX_BATCH = 1 << 30  # C counts a batch's rows in an int
+FEW_INPUTS = 4096  # to a narrow layer, whose dense product is then cheap
 
 
 class Loaded(NamedTuple):
     """C's view of examples, and the buffers that keep their arrays alive and stop any resizing."""
 
     examples: Any
-    buffers: list[Any]
+    buffers: dict[str, Any]
+
+    @classmethod
+    def of(cls, rows: int, buffers: dict[str, Any]) -> "Loaded":
+        return cls(ffi.new(_EXAMPLES, {"rows": rows, **buffers}), buffers)
+
+    @property
+    def is_sparse(self) -> bool:
+        return "starts" in self.buffers
 
 
 class NativeProgram(Program):
@@ -48,13 +67,22 @@ class NativeProgram(Program):
         self._net.training, self._net.inference = self._paces, self._paces + 1
         self._lay_out(Cut(1, False))
         self._batch = 0  # that the parts and the scratch memory were chosen for
+        self._is_sparse = False  # likewise
         self._scratch, self._scratch_size = ffi.NULL, 0
-        self._reserve(lib.nunn_infer_bytes(self._net, 1, 1))
+        self._reserve(lib.nunn_infer_bytes(self._net, 1, False, 1))
         counts = plan.sizes[0], plan.sizes[-1], 2 * len(plan.update.formula.scalars)
         self._step_bytes = tuple(count * plan.dtype.itemsize for count in counts)
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
         self._row_cost = plan.parameter_count / self._lanes + 30
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Not if zeros stop being zeros, nor if it saves little and costs the dense copy's bits."""
+        plan = self.plan
+        is_centred = plan.input_scaling and any(plan.input_scaling.center)
+        is_cheap = plan.inputs <= FEW_INPUTS and has_narrow_start(plan.sizes, self._lanes)
+        return not (plan.embedding or is_centred or is_cheap)
 
     def read(self) -> Array:
         return self._to_rows(self._state)
@@ -83,24 +111,25 @@ class NativeProgram(Program):
     def load(self, rows: Rows) -> Loaded:
         x, y, weights = rows
         size = len(x)
-        sizes = self.plan.sizes
-        buffers = [self._buffer(x, (size, sizes[0])), self._buffer(y, (size, sizes[-1]))]
+        buffers = self._input_buffers(x)
+        buffers["y"] = self._buffer(y, (size, self.plan.sizes[-1]))
         if weights is not None:
-            buffers.append(self._buffer(weights, (size,)))
-        return Loaded(ffi.new(_EXAMPLES, [size, *buffers]), buffers)
+            buffers["weights"] = self._buffer(weights, (size,))
+        return Loaded.of(size, buffers)
 
     def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
         shape = -(-len(order) // batch_size), 2, len(self.plan.update.formula.scalars)
-        if batch_size != self._batch:
-            self._prepare(batch_size)
+        if batch_size != self._batch or data.is_sparse != self._is_sparse:
+            self._prepare(batch_size, is_sparse=data.is_sparse)
         return self._run(data, order, steps.first, self._buffer(steps.scalars, shape), ffi.NULL)
 
     def try_step(self, rows: Rows, steps: Steps) -> float:
         x, y, weights = rows
-        if weights is not None or (x.nbytes, y.nbytes, steps.scalars.nbytes) != self._step_bytes:
+        is_plain = weights is None and type(x) is np.ndarray
+        if not is_plain or (x.nbytes, y.nbytes, steps.scalars.nbytes) != self._step_bytes:
             return super().try_step(rows, steps)
-        if self._batch != 1:
-            self._prepare(1)
+        if self._batch != 1 or self._is_sparse:
+            self._prepare(1, is_sparse=False)
         self._plain_is_current = False
         at = ffi.from_buffer
         loss: float = lib.nunn_try_row(
@@ -116,16 +145,14 @@ class NativeProgram(Program):
         return loss
 
     def gradients(self, data: Loaded) -> Array:
-        self._prepare(data.examples.rows)
+        self._prepare(data.examples.rows, is_sparse=data.is_sparse)
         gradient = aligned(self._net.slot_size, self.plan.dtype)
         self._run(data, np.arange(data.examples.rows), 0, ffi.NULL, ffi.from_buffer(gradient))
         return self._to_rows(gradient[None]).reshape(-1)
 
     def predict(self, x: Array) -> Array:
-        rows = len(x)
-        plan = self.plan
-        out = np.empty((rows, plan.sizes[-1]), plan.dtype)
-        self._infer(self._buffer(x, (rows, plan.sizes[0])), ffi.NULL, ffi.NULL, rows, out)
+        out = np.empty((len(x), self.plan.sizes[-1]), self.plan.dtype)
+        self._infer(Loaded.of(len(x), self._input_buffers(x)), out)
         return out
 
     def predict_row(self, row: Array) -> Array:
@@ -137,9 +164,27 @@ class NativeProgram(Program):
 
     def cost(self, data: Loaded) -> float:
         total = np.zeros(1)
-        examples = data.examples
-        self._infer(examples.x, examples.y, examples.weights, examples.rows, total)
+        self._infer(data, total)
         return float(total[0])
+
+    def _input_buffers(self, x: Array | SparseMatrix) -> dict[str, Any]:
+        plan = self.plan
+        if not isinstance(x, SparseMatrix):
+            return {"x": self._buffer(x, (len(x), plan.inputs))}
+        if not (self.takes_sparse and len(x) and (x.width, x.dtype) == (plan.inputs, plan.dtype)):
+            raise DataError(f"this program cannot take sparse {x.dtype} {x.shape}")
+        values = x.values
+        require_finite(values)
+        if plan.input_scaling:
+            _, scales = plan.input_scaling.vectors()
+            [values] = TO_STANDARD.evaluate(
+                OPERATIONS, [values, 0, scales.astype(plan.dtype)[x.columns]]
+            )
+        return {
+            "x": ffi.from_buffer(values),
+            "starts": ffi.from_buffer("int64_t[]", x.starts),
+            "columns": ffi.from_buffer("int32_t[]", x.columns),
+        }
 
     def _buffer(self, array: Array, shape: tuple[int, ...]) -> Any:
         """cffi would take any dtype or size, so this is what keeps C in bounds."""
@@ -156,17 +201,18 @@ class NativeProgram(Program):
         trial.state = ffi.from_buffer(state)
         self._net, self._state, self.cut = trial, state, cut  # only once nothing can fail
 
-    def _prepare(self, batch: int) -> None:
+    def _prepare(self, batch: int, *, is_sparse: bool) -> None:
         if not 0 < batch <= MAX_BATCH:
             raise DataError(f"a batch has 1 to {MAX_BATCH:,} rows, not {batch:,}")
         self._batch = 0
         if not self.plan.embedding:  # which is never cut
-            cut = best_cut(self.plan.sizes, batch, self._lanes, self.threads)
+            cut = best_cut(self.plan.sizes, batch, self._lanes, self.threads, is_sparse=is_sparse)
             if cut != self.cut:
                 self._cut_into(cut)
-        self._reserve(lib.nunn_train_bytes(self._net, batch))
+        self._reserve(lib.nunn_train_bytes(self._net, batch, is_sparse))
         self._backup = ffi.from_buffer(aligned(self._state.nbytes * (batch == 1), np.uint8))
         self._paces[0] = 0, 0, 0
+        self._is_sparse = is_sparse
         self._batch = batch
 
     def _cut_into(self, cut: Cut) -> None:
@@ -200,16 +246,17 @@ class NativeProgram(Program):
             raise NotFiniteError
         return losses
 
-    def _infer(self, x: Any, y: Any, weights: Any, rows: int, out: Array) -> None:
+    def _infer(self, data: Loaded, out: Array) -> None:
         net = self._net
+        rows = data.examples.rows
         if not self._plain_is_current:
             lib.nunn_exchange(net, net.state, net.plain, True)
             if self.plan.embedding:
                 lib.nunn_fill_tables(net)
             self._plain_is_current = True
         threads = min(self.threads, 1 + int(rows * self._row_cost / WAKE_COST))
-        self._reserve(lib.nunn_infer_bytes(net, rows, threads))
-        if lib.nunn_infer(net, x, y, weights, rows, ffi.from_buffer(out), threads, self._scratch):
+        self._reserve(lib.nunn_infer_bytes(net, rows, data.is_sparse, threads))
+        if lib.nunn_infer(net, data.examples, ffi.from_buffer(out), threads, self._scratch):
             raise NotFiniteError
 
     def _matching_views(self, slot: Array, row: Array) -> Iterator[tuple[Array, Array]]:

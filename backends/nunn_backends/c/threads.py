@@ -47,7 +47,15 @@ class Cut(NamedTuple):
     slice_inputs: bool
 
 
-def best_cut(sizes: tuple[int, ...], batch: int, lanes: int, threads: int) -> Cut:
+def has_narrow_start(sizes: tuple[int, ...], lanes: int) -> bool:
+    """Sliced inputs cannot skip their zeros, so they are for a layer too narrow to gain by that."""
+    inputs, units = (math.ceil(size / lanes) for size in sizes[:2])
+    return units <= NARROW_VECTORS and inputs >= 2 * NARROW_VECTORS
+
+
+def best_cut(
+    sizes: tuple[int, ...], batch: int, lanes: int, threads: int, *, is_sparse: bool = False
+) -> Cut:
     """The cheapest by a cost model. It never depends on timing, since it fixes a result's bits."""
     vectors = [-(-size // lanes) for size in sizes]
 
@@ -70,7 +78,6 @@ def best_cut(sizes: tuple[int, ...], batch: int, lanes: int, threads: int) -> Cu
         return 1.1 * (cost + crossing * CROSSING_COST + barriers * BARRIER_COST)
 
     cuts = [Cut(parts, False) for parts in range(1, (threads if len(sizes) > 2 else 1) + 1)]
-    # Sliced inputs cannot skip their zeros, so they are for a layer too narrow to gain by that.
-    if vectors[1] <= NARROW_VECTORS and vectors[0] >= 2 * NARROW_VECTORS:
+    if has_narrow_start(sizes, lanes) and not is_sparse:
         cuts += [Cut(parts, True) for parts in range(1, threads + 1)]
     return min(cuts, key=step_cost)

@@ -78,9 +78,13 @@ typedef struct {
     Pace *training, *inference;
 } Network;
 
+/* With `starts` they are sparse: `x` holds only the entries of Python's `SparseMatrix`, which must
+ * be finite and scaled already, and the network has no embedding and no `slice_inputs`. */
 typedef struct {
     int64_t rows;
     const void *x, *y, *weights; /* [rows][inputs], [rows][outputs], and [rows] or NULL */
+    const int64_t *starts;
+    const int32_t *columns;
 } Examples;
 
 /* NULL if the build or the processor lacks the instruction set. */
@@ -97,16 +101,15 @@ int nunn_state_is_finite(const Network *net);
 
 /* Both return DONE, or what is wrong with the examples. With `gradient`, a slot, nothing is
  * updated, dropped or clipped. With `y`, `out` gets one double: the summed loss. */
-size_t nunn_train_bytes(const Network *net, int batch);
+size_t nunn_train_bytes(const Network *net, int batch, int is_sparse);
 int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
                int batch, uint32_t first_step, const void *scalars, double *losses, void *gradient,
                void *scratch);
 /* Program.try_step for one row. `backup` has room for the state. */
 double nunn_try_row(const Network *net, const void *x, const void *y, uint32_t step,
                     const void *scalars, void *backup, size_t state_bytes, void *scratch);
-size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads);
-int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
-               void *out, int threads, void *scratch);
+size_t nunn_infer_bytes(const Network *net, int64_t rows, int is_sparse, int threads);
+int nunn_infer(const Network *net, const Examples *examples, void *out, int threads, void *scratch);
 int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch);
 
 /* The array methods, on matrices whose rows are padded to nunn_stride. */

@@ -1,6 +1,7 @@
 /* Gathers a batch's inputs, and looks for NaN and infinity in the same pass. */
 #pragma once
 #include "embedding.h"
+#include "entries.h"
 #include "sparse.h"
 
 typedef struct {
@@ -15,13 +16,13 @@ typedef struct {
     bool finite;
 } Batch;
 
-static Batch take_batch(Arena *arena, const Network *net, int rows) {
-    const int inputs = net->slice_inputs ? 0 : net->sizes[0];
+static Batch take_batch(Arena *arena, const Network *net, int rows, bool is_sparse) {
+    const int inputs = net->slice_inputs || is_sparse ? 0 : net->sizes[0];
     const int spare_rows = net->embedding ? 1 : 0;
     Batch batch = {.x = take_matrix(arena, rows + spare_rows, inputs), .finite = true};
     batch.raw = take_matrix(arena, rows, net->embedding ? net->inputs : 0);
     batch.zeros = take_zeros(arena, rows, inputs);
-    batch.used = take(arena, words_for(inputs), sizeof(uint64_t));
+    batch.used = take(arena, words_for(net->sizes[0]), sizeof(uint64_t));
     return batch;
 }
 
@@ -67,6 +68,13 @@ static void gather_and_embed(const Network *net, const Examples *examples, Batch
     gather_columns(net, examples, batch, 0, net->inputs, batch->raw);
     fill_tables(net);
     embed(net, batch->raw.data, batch->raw.stride, batch->rows, batch->x);
+}
+
+/* Sparse rows are read where they lie. */
+static void note_used_inputs(const Network *net, const Examples *examples, Batch *batch) {
+    batch->zeros.sparse = true;
+    memset(batch->used, 0, words_for(net->inputs) * sizeof(uint64_t));
+    for (int i = 0; i < batch->rows; i++) mark_entries(examples, batch->order[i], batch->used);
 }
 
 /* Whole rows, with where their zeros are. */

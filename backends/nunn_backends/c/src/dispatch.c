@@ -51,8 +51,8 @@ int nunn_state_is_finite(const Network *net) {
     return finite;
 }
 
-size_t nunn_train_bytes(const Network *net, int batch) {
-    return net->kernels->train_bytes(net, batch);
+size_t nunn_train_bytes(const Network *net, int batch, int is_sparse) {
+    return net->kernels->train_bytes(net, batch, is_sparse);
 }
 
 int nunn_train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
@@ -64,7 +64,7 @@ int nunn_train(const Network *net, const Examples *examples, const int64_t *orde
 
 double nunn_try_row(const Network *net, const void *x, const void *y, uint32_t step,
                     const void *scalars, void *backup, size_t state_bytes, void *scratch) {
-    const Examples row = {1, x, y, NULL};
+    const Examples row = {.rows = 1, .x = x, .y = y};
     double loss;
     memcpy(backup, net->state, state_bytes);
     if (nunn_train(net, &row, &(int64_t){0}, 1, 1, step, scalars, &loss, NULL, scratch) == DONE &&
@@ -74,17 +74,17 @@ double nunn_try_row(const Network *net, const void *x, const void *y, uint32_t s
     return NAN;
 }
 
-size_t nunn_infer_bytes(const Network *net, int64_t rows, int threads) {
-    return net->kernels->infer_bytes(net, rows, threads);
+size_t nunn_infer_bytes(const Network *net, int64_t rows, int is_sparse, int threads) {
+    return net->kernels->infer_bytes(net, rows, is_sparse, threads);
 }
 
-int nunn_infer(const Network *net, const void *x, const void *y, const void *weights, int64_t rows,
-               void *out, int threads, void *scratch) {
-    return net->kernels->infer(net, x, y, weights, rows, out, threads, scratch);
+int nunn_infer(const Network *net, const Examples *examples, void *out, int threads,
+               void *scratch) {
+    return net->kernels->infer(net, examples, out, threads, scratch);
 }
 
 int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch) {
-    return net->kernels->infer(net, x, NULL, NULL, 1, out, 1, scratch);
+    return net->kernels->infer(net, &(Examples){.rows = 1, .x = x}, out, 1, scratch);
 }
 
 void nunn_multiply(const Kernels *kernels, int rows, int depth, int columns, const void *a,

@@ -3,14 +3,14 @@
 #include <stdatomic.h>
 
 #include "embedding.h"
+#include "entries.h"
 #include "output.h"
 #include "pool.h"
 #include "product.h"
 
 typedef struct {
     const Network *net;
-    const real *x, *y, *weights;
-    int64_t rows;
+    const Examples *examples;
     real *out;
     double *losses; /* [block], added up in order afterwards */
     char *scratch;
@@ -31,14 +31,15 @@ INLINE bool changes_inputs(const Network *net) {
     return net->embedding || net->input_scaling.formula;
 }
 
-static Buffers take_buffers(Arena *arena, const Network *net, int64_t rows) {
+static Buffers take_buffers(Arena *arena, const Network *net, int64_t rows, bool is_sparse) {
     size_t widest = 0;
     for (int layer = 1; layer <= net->layers; layer++)
         if (stride_for(net->sizes[layer]) > widest) widest = stride_for(net->sizes[layer]);
     Buffers buffers = {.tile = take_output_tile(arena, net->sizes[net->layers])};
     const int height = rows < INFER_ROWS ? (int)rows : INFER_ROWS;
     for (int k = 0; k < 2; k++) buffers.layers[k] = take(arena, height * widest, sizeof(real));
-    buffers.inputs = take_matrix(arena, height + 1, changes_inputs(net) ? net->sizes[0] : 0);
+    const int changed_inputs = changes_inputs(net) && !is_sparse ? net->sizes[0] : 0;
+    buffers.inputs = take_matrix(arena, height + 1, changed_inputs);
     buffers.pack = take(arena, PACK_BYTES, 1);
     return buffers;
 }
@@ -53,26 +54,56 @@ static void scale_inputs(const Network *net, const real *x, int rows, Matrix sca
     }
 }
 
-/* Returns the output layer's z, [rows][stride]. */
-static const real *logits(const Network *net, const Buffers *buffers, const real *x, int rows) {
-    Product product = {.rows = rows, .a = x, .a_row = net->sizes[0], .a_step = 1, .b = net->plain};
-    if (changes_inputs(net)) {
-        if (net->embedding) embed(net, x, net->inputs, rows, buffers->inputs);
-        else scale_inputs(net, x, rows, buffers->inputs);
-        product.a = buffers->inputs.data;
-        product.a_row = buffers->inputs.stride;
+/* A layer's z = a W + b, into its buffer. */
+INLINE void weigh(const Network *net, const Buffers *buffers, int layer, const real *weights,
+                  const real *a, size_t a_stride, int rows) {
+    const int depth = net->sizes[layer], columns = net->sizes[layer + 1];
+    const size_t stride = stride_for(columns);
+    const Product product = {.rows = rows,
+                             .depth = depth,
+                             .columns = columns,
+                             .a = a,
+                             .a_row = a_stride,
+                             .a_step = 1,
+                             .b = weights,
+                             .b_stride = stride,
+                             .c = buffers->layers[layer & 1],
+                             .c_stride = stride,
+                             .start = weights + depth * stride};
+    multiply(&product, buffers->pack);
+}
+
+/* Both leave the first layer's z in its buffer. */
+static void enter_dense(const Network *net, const Buffers *buffers, const real *x, int rows) {
+    if (!changes_inputs(net)) {
+        weigh(net, buffers, 0, net->plain, x, net->inputs, rows);
+        return;
     }
-    for (int layer = 0;; layer++) {
-        product.depth = net->sizes[layer], product.columns = net->sizes[layer + 1];
-        const size_t stride = product.b_stride = product.c_stride = stride_for(product.columns);
-        product.c = buffers->layers[layer & 1];
-        product.start = product.b + product.depth * stride;
-        multiply(&product, buffers->pack);
-        if (layer == net->layers - 1) return product.c;
-        vec *a = (vec *)product.c;
-        apply(&net->activations[layer], rows * stride / LANES, &a, &a);
-        product.a = product.c, product.a_row = stride, product.b = product.start + stride;
+    if (net->embedding) embed(net, x, net->inputs, rows, buffers->inputs);
+    else scale_inputs(net, x, rows, buffers->inputs);
+    weigh(net, buffers, 0, net->plain, buffers->inputs.data, buffers->inputs.stride, rows);
+}
+
+static void enter_sparse(const Network *net, const Buffers *buffers, const Examples *examples,
+                         int64_t first, int rows) {
+    const Matrix weights = {net->plain, stride_for(net->sizes[1])};
+    const real *biases = weights.data + net->inputs * weights.stride;
+    for (int i = 0; i < rows; i++)
+        multiply_entries(examples, first + i, weights, biases, net->sizes[1],
+                         buffers->layers[0] + i * weights.stride);
+}
+
+/* From the first layer's z to the output layer's, [rows][stride]. */
+static const real *logits(const Network *net, const Buffers *buffers, int rows) {
+    const real *weights = net->plain;
+    for (int layer = 1; layer < net->layers; layer++) {
+        const size_t stride = stride_for(net->sizes[layer]);
+        vec *a = (vec *)buffers->layers[(layer - 1) & 1];
+        apply(&net->activations[layer - 1], rows * stride / LANES, &a, &a);
+        weights += (net->sizes[layer - 1] + 1) * stride;
+        weigh(net, buffers, layer, weights, (real *)a, stride, rows);
     }
+    return buffers->layers[(net->layers - 1) & 1];
 }
 
 /* Writes the outputs of `rows` rows from `first` on or, given targets, returns their loss. */
@@ -81,14 +112,15 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
     const Network *net = job->net;
     const int outputs = tile->outputs;
     const size_t stride = stride_for(outputs);
+    const real *y = job->examples->y, *row_weights = job->examples->weights;
     double loss = 0;
     for (int i = 0; i < rows; i += LANES) {
         const int count = least(LANES, rows - i);
         const int64_t row = first + i;
         transpose(count, outputs, z + i * stride, stride, (real *)tile->z, LANES);
-        if (job->y) {
-            pick_rows(tile->target, job->y + row * outputs, NULL, count, outputs);
-            const vec weights = job->weights ? load_first(job->weights + row, count) : splat(1);
+        if (y) {
+            pick_rows(tile->target, y + row * outputs, NULL, count, outputs);
+            const vec weights = row_weights ? load_first(row_weights + row, count) : splat(1);
             loss += sum_first(weights * loss_and_delta(net, tile, weights), count);
             continue;
         }
@@ -105,38 +137,46 @@ static double finish(const Inference *job, const OutputTile *tile, const real *z
 static void run_blocks(void *context, int worker, int workers) {
     (void)workers;
     Inference *job = context;
+    const Examples *examples = job->examples;
     const size_t inputs = job->net->inputs;
     Arena arena = {job->scratch, 0};
     Buffers buffers;
-    do buffers = take_buffers(&arena, job->net, job->rows);
+    do buffers = take_buffers(&arena, job->net, examples->rows, examples->starts);
     while (worker--);
-    for (int64_t block; (block = job->next_block++) < blocks_for(job->rows);) {
+    for (int64_t block; (block = job->next_block++) < blocks_for(examples->rows);) {
         const int64_t first = block * INFER_ROWS;
-        const int rows = job->rows - first < INFER_ROWS ? (int)(job->rows - first) : INFER_ROWS;
-        const real *x = job->x + first * inputs;
-        if (!all_finite(x, rows * inputs)) job->finite = false;
-        job->losses[block] =
-            finish(job, &buffers.tile, logits(job->net, &buffers, x, rows), first, rows);
+        const int64_t rows_left = examples->rows - first;
+        const int rows = rows_left < INFER_ROWS ? (int)rows_left : INFER_ROWS;
+        if (examples->starts) {
+            enter_sparse(job->net, &buffers, examples, first, rows);
+        } else {
+            const real *x = (const real *)examples->x + first * inputs;
+            if (!all_finite(x, rows * inputs)) job->finite = false;
+            enter_dense(job->net, &buffers, x, rows);
+        }
+        const real *z = logits(job->net, &buffers, rows);
+        job->losses[block] = finish(job, &buffers.tile, z, first, rows);
     }
 }
 
-static size_t infer_bytes(const Network *net, int64_t rows, int threads) {
+static size_t infer_bytes(const Network *net, int64_t rows, int is_sparse, int threads) {
     Arena arena = {0};
     take(&arena, blocks_for(rows), sizeof(double));
-    while (threads--) take_buffers(&arena, net, rows);
+    while (threads--) take_buffers(&arena, net, rows, is_sparse);
     return arena.used;
 }
 
-static int infer(const Network *net, const void *x, const void *y, const void *weights,
-                 int64_t rows, void *out, int threads, void *scratch) {
+static int infer(const Network *net, const Examples *examples, void *out, int threads,
+                 void *scratch) {
+    const int64_t rows = examples->rows;
     Arena arena = {scratch, 0};
     double *losses = take(&arena, blocks_for(rows), sizeof(double)), total = 0;
-    Inference job = {net, x, y, weights, rows, out, losses, arena.base + arena.used, 0, true};
+    Inference job = {net, examples, out, losses, arena.base + arena.used, 0, true};
     /* Threads wait for each other only at the end, so a long job always gains by a team. */
     const bool is_long = (double)rows * (double)net->slot_size / LANES > 3e7;
     pool_run(run_blocks, &job, blocks_for(rows) < threads ? (int)blocks_for(rows) : threads,
              is_long ? NULL : net->inference, (double)rows);
     for (int64_t block = 0; block < blocks_for(rows); block++) total += losses[block];
-    if (y) *(double *)out = total;
+    if (examples->y) *(double *)out = total;
     return job.finite ? DONE : NOT_FINITE;
 }

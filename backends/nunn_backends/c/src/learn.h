@@ -95,6 +95,29 @@ static void learn_first_layer(const Step *step, Share *share, Matrix delta) {
     }
 }
 
+/* `learn_first_layer` for sparse examples. Each row adds to the gradient of its own inputs. */
+static void learn_from_entries(const Step *step, Share *share, Matrix delta) {
+    const Batch *batch = &step->thread->batch;
+    const Block *block = &share->block;
+    const size_t stride = block->stride, padded_units = (size_t)vectors_for(block->units) * LANES;
+    real *stored = step->call->gradient;
+    real *gradient = stored ? stored + block->weights_at : share->gradient;
+#define EACH_USED_INPUT                                                                            \
+    for (int input = next_bit(batch->used, 0, block->rows, true); input < block->rows;             \
+         input = next_bit(batch->used, input + 1, block->rows, true))
+    if (stored) memset(gradient, 0, block->rows * stride * sizeof(real));
+    else EACH_USED_INPUT memset(gradient + input * stride, 0, padded_units * sizeof(real));
+    for (int i = 0; i < step->rows; i++)
+        add_entries(step->call->examples, batch->order[i], delta.data + i * delta.stride,
+                    block->units, (Matrix){gradient, stride});
+    if (stored) return;
+    EACH_USED_INPUT {
+        const size_t at = input * stride;
+        update(step, gradient + at, block->weights_at + at, padded_units, false);
+        share->updates[input] = step->number + 1;
+    }
+}
+
 /* Passes the first layer's delta back to the embedding, so it comes before that layer's update. */
 static void learn_embedding(const Step *step, const Block *first_layer, Matrix delta) {
     const Network *net = step->net;

@@ -33,8 +33,17 @@ INLINE const Zeros *hidden_zeros(const Step *step, Matrix matrix, int columns,
 static void enter(const Step *step, Share *share, Matrix z) {
     const Batch *batch = &step->thread->batch;
     catch_up(step, share, false);
-    Product product = with_block(step, batch->x, &share->block, z);
-    product.start = (real *)step->net->state + share->block.biases_at;
+    const Block *block = &share->block;
+    real *state = step->net->state;
+    if (step->call->examples->starts) {
+        const Matrix weights = {state + block->weights_at, block->stride};
+        for (int i = 0; i < step->rows; i++)
+            multiply_entries(step->call->examples, batch->order[i], weights,
+                             state + block->biases_at, block->units, z.data + i * z.stride);
+        return;
+    }
+    Product product = with_block(step, batch->x, block, z);
+    product.start = state + block->biases_at;
     compute(step, &product, row_mask(&batch->zeros));
 }
 
@@ -129,7 +138,8 @@ static void backward(const Step *step, int part, int layer) {
         layer == step->net->layers - 1 ? step->thread->output_delta : share->all_deltas;
     if (enters(step->net, layer)) {
         if (step->net->embedding) learn_embedding(step, block, delta);
-        learn_first_layer(step, share, delta);
+        if (step->call->examples->starts) learn_from_entries(step, share, delta);
+        else learn_first_layer(step, share, delta);
     } else if (layer == 0) {
         learn_rows(step, block, delta, &(Zeros){0}, share->x, 0, block->rows);
     } else {
@@ -160,6 +170,7 @@ static void run_steps(void *context, int worker, int workers) {
             pool_barrier(workers);
         } else {
             if (net->embedding) gather_and_embed(net, call->examples, batch);
+            else if (call->examples->starts) note_used_inputs(net, call->examples, batch);
             else gather(net, call->examples, batch);
             if (net->layers == 1) enter(&step, call->work.shares, call->work.shares->partial[0]);
         }
@@ -183,9 +194,9 @@ static void run_steps(void *context, int worker, int workers) {
     if (step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
 }
 
-static size_t train_bytes(const Network *net, int batch) {
+static size_t train_bytes(const Network *net, int batch, int is_sparse) {
     Arena arena = {0};
-    take_workspace(&arena, net, batch);
+    take_workspace(&arena, net, batch, is_sparse);
     return arena.used;
 }
 
@@ -197,7 +208,7 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
     if (outside) return NO_SUCH_ROW;
     Arena arena = {scratch, 0};
     const int64_t steps = (rows + batch - 1) / batch;
-    const Workspace work = take_workspace(&arena, net, batch);
+    const Workspace work = take_workspace(&arena, net, batch, examples->starts);
     Call call = {.net = net,
                  .examples = examples,
                  .order = order,

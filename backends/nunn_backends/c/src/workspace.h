@@ -15,6 +15,7 @@ typedef struct {
     Matrix partial[2];
     int64_t *updates; /* first layer, if `behind`: the steps applied to each input's weights */
     bool behind;
+    real *gradient;        /* first layer, for sparse examples: of its weights */
     double sum_of_squares; /* first layer, with clipping: of the whole part's gradient */
 } Share;
 
@@ -50,7 +51,7 @@ static int strip_rows(size_t stride, int batch) {
     return batch < 4 ? most(rows, 1) : (rows + 23) / 24 * 24;
 }
 
-static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
+static Workspace take_workspace(Arena *arena, const Network *net, int batch, bool is_sparse) {
     const int layers = net->layers, outputs = net->sizes[layers];
     Workspace work = {.shares = take(arena, (size_t)net->parts * layers, sizeof(Share))};
     if (net->clipping) work.gradient = take(arena, net->slot_size, sizeof(real));
@@ -69,6 +70,8 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             widest = most(widest, size);
             if (enters(net, layer)) share.updates = take(arena, net->sizes[0], sizeof(int64_t));
             else if (layer == 0) share.x = take_matrix(arena, batch, share.block.units);
+            if (layer == 0 && is_sparse)
+                share.gradient = take(arena, share.block.rows * share.block.stride, sizeof(real));
             if (layer < layers - 1) {
                 size_t ahead = offset;
                 const Block leaving = next_block(net, part, layer + 1, &ahead);
@@ -95,7 +98,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch) {
             if (work.shares) work.shares[part * layers + layer] = share;
         }
     for (int worker = 0; worker < net->parts; worker++) {
-        Thread thread = {.batch = take_batch(arena, net, batch)};
+        Thread thread = {.batch = take_batch(arena, net, batch, is_sparse)};
         thread.zeros = take_zeros(arena, batch, widest);
         thread.tile = take_output_tile(arena, outputs);
         thread.output_delta = take_matrix(arena, batch, outputs);

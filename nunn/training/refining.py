@@ -1,0 +1,109 @@
+"""`refine`: the choice of a solver, and the loop over its iterations."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from nunn.errors import ConfigError, DivergenceError
+from nunn.examples.dataset import Dataset
+from nunn.formulas import Loss
+from nunn.formulas.losses import Mse
+from nunn.training.history import History
+from nunn.training.lbfgs import lbfgs
+from nunn.training.levenberg_marquardt import levenberg_marquardt
+from nunn.training.loop import Stopping, progress_bar
+from nunn.training.objective import Descent, Objective
+from nunn.training.stepper import Stepper
+
+# Levenberg-Marquardt's memory grows with the square of the parameters, and its time with the cube.
+MOST_LM_PARAMETERS, MOST_AUTO_LM_PARAMETERS = 5_000, 2_500
+
+Solver = Callable[[Objective], Descent]
+
+
+class RefineSettings(Stopping):
+    """The settings of one `refine`."""
+
+    method: Literal["auto", "lm", "lbfgs"] = "auto"
+    iterations: int = Field(default=300, ge=1)
+
+    def solver(self, loss: Loss, parameter_count: int) -> Solver:
+        """The one for such a network."""
+        is_squared = type(loss) is Mse
+        if self.method == "auto":
+            suits_lm = is_squared and parameter_count <= MOST_AUTO_LM_PARAMETERS
+            return levenberg_marquardt if suits_lm else lbfgs
+        if self.method == "lbfgs":
+            return lbfgs
+        if not is_squared:
+            raise ConfigError(f"the method 'lm' needs the loss mse, not {loss.name}: use 'lbfgs'")
+        if parameter_count > MOST_LM_PARAMETERS:
+            raise ConfigError(
+                f"the method 'lm' takes up to {MOST_LM_PARAMETERS:,} parameters, and this network "
+                f"has {parameter_count:,}: use 'lbfgs', or smaller layers"
+            )
+        return levenberg_marquardt
+
+
+def run_iterations(
+    stepper: Stepper,
+    solver: Solver,
+    settings: RefineSettings,
+    dataset: Dataset,
+    validation: Dataset | None,
+    *,
+    after_iteration: Callable[[History], bool],
+    progress: bool | None,
+) -> History:
+    """However it ends, the program is left at the best point, which may be the first."""
+    settings.require_validation(validation is not None)
+    objective = Objective(stepper, dataset)
+    if not math.isfinite(objective.start.cost):
+        raise DivergenceError("the loss is not finite at these weights: scale the data")
+    descent = solver(objective)
+    point = best = objective.start
+    least_cost = math.inf if validation is None else stepper.validation_cost(validation)
+    history = History(best_epoch=None if validation is None else 0)
+
+    def run_one(bar: Any) -> bool:
+        """Whether the solver can go on."""
+        nonlocal point, best, least_cost
+        started = time.perf_counter()
+        with np.errstate(all="ignore"):  # a step that overflows is refused by its cost
+            found = next(descent, None)
+        point = found or point
+        objective.move_to(point.parameters)
+        history.loss.append(point.cost)
+        if validation is None:
+            best = point
+        else:
+            cost = stepper.validation_cost(validation)
+            history.validation_loss.append(cost)
+            if cost < least_cost:
+                best, least_cost = point, cost
+                history.best_epoch = len(history.loss)
+        history.seconds.append(time.perf_counter() - started)
+        if bar is not None:
+            bar.set_postfix(loss=point.cost, refresh=False)
+            bar.update()
+        return found is not None
+
+    try:
+        with progress_bar(settings.iterations, progress) as bar:
+            while history.stopped_by is None:
+                can_go_on = run_one(bar)
+                if after_iteration(history):
+                    history.stopped_by = "callback"
+                elif ending := settings.early_ending(history):
+                    history.stopped_by = ending
+                elif not can_go_on:
+                    history.stopped_by = "converged"
+                elif len(history.loss) == settings.iterations:
+                    history.stopped_by = "iterations"
+    finally:  # also after Ctrl-C, which may come while the program holds a trial
+        objective.move_to(best.parameters)
+    return history
