@@ -171,6 +171,13 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
     "--folds", type=click.IntRange(1), help="How many parts a table is cut into.  [default: 5]"
 )
 @click.option(
+    "--refine",
+    metavar="METHOD",
+    is_flag=False,
+    flag_value="auto",
+    help="For a table: one small, smooth network, fitted closely. As in lm:iterations=500.",
+)
+@click.option(
     "--class-weight",
     metavar="balanced|LABEL=WEIGHT",
     multiple=True,

@@ -50,6 +50,7 @@ class NetworkHolder(ABC):
     is_classifier = Fixed[bool]("_definition.is_classifier")
     parameter_count = Fixed[int]("_definition.chain.parameter_count")
     epochs_trained = Fixed[int]("_stepper.epochs", "it counts what `fit` has done")
+    steps_trained = Fixed[int]("_stepper.steps", "it counts the optimizer's updates")
 
     def __init__(self, definition: Definition, weight_range: object) -> None:
         self.notes: Document = {}

@@ -1,7 +1,7 @@
 """`standardize`: fixing the scalings from the first examples, and keeping far columns exact."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,16 +22,16 @@ def fix_scalings(definition: Definition, dataset: Dataset) -> Definition:
         raise DataError("standardize cannot find a spread in one row: first fit on many")
     dataset.refuse_not_finite()
 
-    def measure(matrix: Array | LazyRows) -> dict[str, Any]:
+    def measure(matrix: Array | LazyRows) -> tuple[Array, Array]:
         center, scale = center_and_scale(matrix, dataset.weights, dataset.dtype)
         # Rounded as a program will hold them, so that the host's passes and the exports agree.
         center = np.where(_is_far(center, scale), center, center.astype(dataset.dtype))
-        return {"center": center.tolist(), "scale": scale.astype(dataset.dtype).tolist()}
+        return center, scale.astype(dataset.dtype)
 
     scales_outputs = definition.is_linear and dataset.classes is None
     scalings = Scalings(
-        inputs=InputScaling(**measure(dataset.x)),
-        outputs=OutputScaling(**measure(dataset.y)) if scales_outputs else None,
+        inputs=InputScaling.of(*measure(dataset.x)),
+        outputs=OutputScaling.of(*measure(dataset.y)) if scales_outputs else None,
     )
     return definition.changed(scalings=scalings)
 
@@ -67,7 +67,7 @@ def _without_far_centers(scaling: Scaling) -> tuple[Scaling, Array | None]:
     origin = np.where(_is_far(center, scale), center, 0)
     if not origin.any():
         return scaling, None
-    return type(scaling)(center=(center - origin).tolist(), scale=scale.tolist()), origin
+    return scaling.of(center - origin, scale), origin
 
 
 def from_origin(rows: Array | LazyRows, origin: Array | None) -> Array | LazyRows:

@@ -31,6 +31,11 @@ class Scaling(Stage):
             raise ValueError("each column needs a center and a scale")
         return self
 
+    @classmethod
+    def of(cls, center: Array, scale: Array) -> Self:
+        """From its `vectors`."""
+        return cls(center=tuple(center.tolist()), scale=tuple(scale.tolist()))
+
     def vectors(self) -> tuple[Array, Array]:
         """The centres and the scales."""
         return np.array(self.center), np.array(self.scale)

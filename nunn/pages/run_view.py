@@ -53,7 +53,7 @@ class RunView(LiveView):
 
     def _progress(self, followed: Followed) -> str:
         loss, member, progress = followed.history.loss, self._member, self._run.progress
-        own = f"epoch {len(loss):,} of {member.arguments.epochs:,} · cost {in_digits(loss[-1])}"
+        own = f"epoch {len(loss):,} of {member.length:,} · cost {in_digits(loss[-1])}"
         if not self._has_several:
             return own
         networks = f"{len(progress.finished)} of {len(progress.names)} networks"
@@ -67,7 +67,7 @@ class RunView(LiveView):
             (
                 member.name,
                 member.labels.target,
-                f"{len(history.loss):,} of {member.arguments.epochs:,}",
+                f"{len(history.loss):,} of {member.length:,}",
                 in_digits(min(history.validation_loss or history.loss), 3),
                 history.stopped_by is not None,
             )

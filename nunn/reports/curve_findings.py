@@ -100,7 +100,7 @@ def _flat(history: History, yardstick: float) -> Finding | None:
 
 def _overfitting(history: History, yardstick: float) -> Finding | None:
     held = np.array(history.validation_loss)
-    if len(held) == 0 or history.best_epoch:  # then the late epochs are not kept
+    if len(held) == 0 or history.best_epoch is not None:  # then the late epochs are not kept
         return None
     has_risen = held[-1] - held.min() > max(LARGE_CHANGE * held.min(), CLEAR_CHANGE * yardstick)
     if not (has_risen and history.loss[-1] < history.loss[held.argmin()]):
@@ -115,7 +115,8 @@ def _improving(history: History, yardstick: float) -> Finding | None:
     is_felt = fall > max(CLEAR_CHANGE * abs(earlier), 0.005 * yardstick)
     if not (is_felt or fall > LARGE_CHANGE * abs(earlier)):
         return None
-    advice = "Raise the patience" if history.stopped_by == "patience" else "Train for more epochs"
+    remedies = {"patience": "Raise the patience", "iterations": "Refine for more iterations"}
+    advice = remedies.get(str(history.stopped_by), "Train for more epochs")
     return Finding(IMPROVING, evidence, advice)
 
 

@@ -1,6 +1,7 @@
 """One network of a run, with its examples and how it is to be fitted."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
 from nunn.runs.fair_outputs import FairOutputs
 from nunn.training.history import History
+from nunn.training.refining import RefineSettings
 
 
 class Split(NamedTuple):
@@ -55,22 +57,39 @@ class Member:
     training: Callable[[], Split]
     validation: Callable[[], Split] | None
     fair: FairOutputs | None = None  # filled as it trains
+    refinement: RefineSettings | None = None  # which follows the epochs
+
+    @property
+    def length(self) -> int:
+        """The most epochs that its history can have."""
+        return self.arguments.epochs + (self.refinement.iterations if self.refinement else 0)
 
     def fit(
-        self, callbacks: Sequence[Callback], resume: History | None, progress: bool | None
+        self,
+        callbacks: Sequence[Callback],
+        savers: Sequence[Callback],
+        resume: History | None,
+        progress: bool | None,
     ) -> History:
+        """`savers` are called only after epochs, since a refinement cannot be resumed."""
         x, y, weights = self.training().ready()
         validation = self.validation().ready() if self.validation else None
         if (fair := self.fair) and validation:
             predict = partial(self.net.predict, validation.x)
             callbacks = [lambda *_: fair.after_epoch(predict), *callbacks]
-        return self.net.fit(
-            x,
-            y,
-            sample_weight=weights,
-            validation=validation,
-            callbacks=callbacks,
-            resume=resume,
-            progress=progress,
-            **self.arguments._asdict(),
+        both: dict[str, Any] = {"sample_weight": weights, "validation": validation}
+        both["progress"] = progress
+        history = self.net.fit(
+            x, y, callbacks=[*callbacks, *savers], resume=resume, **both, **self.arguments._asdict()
         )
+        if self.refinement and history.stopped_by != "callback":
+            fitted = deepcopy(history)
+            told: list[Callback] = [lambda _, later: history.join(fitted, later)]
+            told += [partial(_with_history, call, history) for call in callbacks]
+            later = self.net.refine(x, y, callbacks=told, **both, **dict(self.refinement))
+            history.join(fitted, later)
+        return history
+
+
+def _with_history(call: Callback, history: History, net: MlpMatrixNN, _: History) -> object:
+    return call(net, history)

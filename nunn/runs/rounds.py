@@ -30,7 +30,7 @@ def _work(member: Member) -> int:
 def _train(
     trainer: Trainer, member: Member, progress: RunProgress
 ) -> tuple[History, MlpMatrixNN, FairOutputs | None]:
-    advance = partial(progress.after_epoch, member.name, member.arguments.epochs)
+    advance = partial(progress.after_epoch, member.name, member.length)
     history = trainer(member, [advance])
     if member.name in trainer.finished:
         progress.after_member(member.name)

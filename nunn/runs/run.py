@@ -50,10 +50,9 @@ class Trainer:
         if member.name in self.finished:
             return self.finished[member.name]
         callbacks: list[Callback] = [lambda net, history: self.is_stopping, *watchers]
-        if checkpoints:
-            callbacks.append(checkpoints.saver(member))
+        savers = [checkpoints.saver(member)] if checkpoints else []
         callbacks += [partial(_tell, each, member) for each in self.supervision.watchers]
-        history = member.fit(callbacks, self.earlier.get(member.name), progress)
+        history = member.fit(callbacks, savers, self.earlier.get(member.name), progress)
         if history.stopped_by != "callback":
             self.finished[member.name] = history
             # However quick it was, since many quick members add up to a long run.
@@ -125,11 +124,15 @@ class Run(ABC, Generic[ModelType]):
     def summary(self) -> dict[str, Any]:
         """How the first member was trained, for the model's notes."""
         first, history = self.members[0], self.histories[0]
+        refined = (
+            {"refine": first.refinement.model_dump(exclude_none=True)} if first.refinement else {}
+        )
         return {
             "rows": len(first.training().y),
             "epochs": first.arguments.epochs,
             "batch_size": first.arguments.batch_size,
             "schedule": first.arguments.schedule,
+            **refined,
             "stopped_by": history.stopped_by,
             "final_loss": history.loss[history.kept_epoch - 1],
         }

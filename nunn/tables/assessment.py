@@ -121,11 +121,11 @@ class Assessment:
         if latest and self._material.recipe.time:
             return _Results(latest, True, None)
         contest, training = self._contest_of[number], self._material.training
-        places = contest.folds.places(slice(None))
+        places = contest.folds.places(contest.folds.scored)
         mean = by_target(contest.targets, contest.held_out_outputs)[number]
-        features = training.features.take(contest.folds.is_known)
+        features = training.features.take(places)
         outputs = self._model.targets[number].outputs(mean, features)
-        words = "each fold's held-out rows"
+        words = "each fold's held-out rows" if len(contest.folds.cuts) > 1 else "the held-out rows"
         scored = self._scored(words, number, training, places, outputs)
         if scored and contest.folds.holds_rows_out:
             return _Results(scored, True, latest)

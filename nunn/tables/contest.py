@@ -89,7 +89,7 @@ class Contest:
         """
         if self.entrants[0].votes is not None:
             return self.winners()
-        started = {key: each for key, each in self._members.items() if each.net.snapshot().steps}
+        started = {key: each for key, each in self._members.items() if each.net.steps_trained}
         entrants = [number for number in self._running if (number, 0) in started] or [0]
         best = entrants[0]
         if len(entrants) > 1:
@@ -145,7 +145,7 @@ class Contest:
 
     @cached_property
     def held_out_outputs(self) -> Array:
-        """For each row, from networks that held it out or, if none did, from all.
+        """For the `scored` rows, from networks that held it out or, if none did, from all.
 
         Weights that were chosen on a row would flatter it, so each fold has those of the others.
         """
@@ -158,7 +158,7 @@ class Contest:
             members = self._voted(self._votes(others), [fold])
             each = (self._fair_outputs(member, cut.held) for member in members)
             outputs[cut.held] = self.blend(members).mix(each)
-        return outputs
+        return outputs[self.folds.scored]
 
     @cached_property
     def _final_votes(self) -> Votes:
@@ -216,6 +216,7 @@ class Contest:
                 partial(folds.training, fold),
                 partial(folds.validation, fold) if folds.holds_rows_out else None,
                 self._new_fair_outputs(fold),
+                entrant.recipe.refine,
             )
         return self._members[number, fold]
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from nunn.formulas import Formula
 from nunn.network.algebra import HOST
 from nunn.tables.columns import Column, Feature
 from nunn.tables.encodings import LEVEL, LEVEL_NUMBER, RANK, SCALED, Encoding
+
+FeatureType = Literal["float32", "float64"]
 
 
 class Group(NamedTuple):
@@ -35,7 +37,8 @@ def _sort_key(feature: Feature) -> int:
 class Encoder:
     """The columns' features, in groups. The exports walk the same groups."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], dtype: FeatureType) -> None:
+        self.dtype = dtype
         self.columns = columns
         self.centers = np.array([column.center for column in columns])
         self.scales = np.array([column.scale for column in columns])
@@ -64,7 +67,7 @@ class Encoder:
         """[rows, features], from [rows, columns]."""
         by_column = np.ascontiguousarray(values.T)
         scaled = self._of_columns(SCALED.formula, by_column)
-        features = np.zeros((len(values), self.width), np.float32)
+        features = np.zeros((len(values), self.width), self.dtype)
         for group in self.groups:
             source = scaled if group.encoding.reads_scaled else by_column
             if group.encoding == LEVEL:  # a pickled model holds a copy of it
@@ -73,7 +76,7 @@ class Encoder:
                 self._write_ranks(source, features)
             else:
                 found = group.evaluate(group.encoding.formula, source)
-                features.T[group.places] = found.astype(np.float32)
+                features.T[group.places] = found.astype(self.dtype)
         return features
 
     def by_column(self, by_feature: Array, values: Array) -> Array:

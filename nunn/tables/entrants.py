@@ -100,8 +100,9 @@ def new_entrants(
     """For the targets with these numbers. The first is the quick one."""
     targets = [schema.targets[number] for number in numbers]
     entrants = []
-    for number, usual in enumerate(recipe.candidates(can_compare=folds.holds_rows_out)):
-        candidate = usual.for_rows(len(folds.y)).shared_by(len(targets))
+    can_compare = folds.holds_rows_out
+    candidates = recipe.candidates(schema, len(folds.y), len(targets), can_compare=can_compare)
+    for number, candidate in enumerate(candidates):
         definition = recipe.definition_for(candidate, schema.encoder, targets)
         is_softmax = isinstance(definition.layers[-1].activation, Softmax)
         geometric = is_softmax and isinstance(definition.loss, CrossEntropy)

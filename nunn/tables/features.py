@@ -27,8 +27,9 @@ class Features(LazyRows):
         return self.encoder.features(self.values[rows])
 
     def take(self, rows: slice | Array) -> "Features":
-        """Some of the rows. A mask of all of them makes no copy."""
-        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+        """Some of the rows. All of them, in order, make no copy."""
+        everything = np.arange(len(self))
+        if isinstance(rows, np.ndarray) and np.array_equal(everything[rows], everything):
             return self
         return Features(self.encoder, self.values[rows])
 
@@ -36,7 +37,7 @@ class Features(LazyRows):
         """All the rows at once, if they are not too many."""
         if 4 * self.shape[0] * self.shape[1] > WHOLE_BYTES:
             return self
-        whole = np.empty(self.shape, np.float32)
+        whole = np.empty(self.shape, self.encoder.dtype)
         for rows in blocks(self):
             whole[rows] = self[rows]
         return whole

@@ -41,6 +41,12 @@ class Folds:
         return bool(self.cuts[0].held.any())
 
     @property
+    def scored(self) -> Array:
+        """A mask of the rows that some fold holds out or, if none does, of all."""
+        is_held = np.any([cut.held for cut in self.cuts], axis=0)
+        return np.asarray(is_held | (not self.holds_rows_out))
+
+    @property
     def numbers(self) -> range:
         """Of all the folds."""
         return range(len(self.cuts))

@@ -120,6 +120,7 @@ class Forecast:
                 arguments._replace(epochs=math.ceil(EPOCH_SHARE * arguments.epochs)),
                 partial(folds.training, STOPPING_FOLD),
                 partial(folds.validation, STOPPING_FOLD),
+                refinement=entrant.recipe.refine,
             )
         return self._members[number]
 

@@ -11,7 +11,7 @@ from nunn.errors import DataError
 from nunn.examples.labels import Label
 from nunn.tables import identifiers, scaling
 from nunn.tables.columns import Column
-from nunn.tables.encoder import Encoder
+from nunn.tables.encoder import Encoder, FeatureType
 from nunn.tables.features import Features
 from nunn.tables.identifiers import names_people
 from nunn.tables.kinds import decide_input
@@ -34,6 +34,8 @@ class Told(NamedTuple):
     classes: list[Label] | None = None  # of the one target
     is_sample: bool = False  # whether more rows will follow, as in `partial_fit`
     keep_constants: bool = False
+    is_smooth: bool = False  # so that no column gets a rank, at which predictions could bend
+    dtype: FeatureType = "float32"
 
 
 class Examples(NamedTuple):
@@ -74,6 +76,7 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
         gaps=list(table.gaps),
         columns=list(features.encoder.columns),
         left_out=left_out,
+        dtype=told.dtype,
         targets=[
             _fit_target(each, features, values[is_used], told) for each, values in read_targets
         ],
@@ -113,10 +116,10 @@ def refit(examples: Examples, rows: Array) -> Examples:
     for column, own in zip(schema.columns, values.T, strict=True):
         fitted: Column | str = column
         if column.kind != "category":
-            count = len(schema.order)
-            fitted = scaling.fit_quantity(column.bare(), own[rows], count, keep_constant=True)
+            ramps = scaling.affordable_ramps(len(schema.order)) if column.knots else 0
+            fitted = scaling.fit_quantity(column.bare(), own[rows], ramps, keep_constant=True)
         columns.append(column if isinstance(fitted, str) else fitted)
-    features = Features(Encoder(columns), values)
+    features = Features(Encoder(columns, schema.dtype), values)
     targets = list(schema.targets)
     for number, own in enumerate(examples.targets[rows].T):
         if not np.isnan(own).all():
@@ -182,10 +185,12 @@ def _fit_inputs(
     """The inputs that are worth keeping, on the rows that are used. The others join `left_out`."""
     kept: list[tuple[Column, Array]] = []
     named = _identifiers(candidates, is_used, told)
+    has_ranks = not (told.is_smooth or scaling.is_wide(variable for variable, _ in candidates))
+    ramps = scaling.affordable_ramps(len(table.columns)) if has_ranks else 0
     for variable, values in candidates:
         column: Column | str = identifiers.IDENTIFIER
         if variable.name not in named:
-            column = _fit_input(variable, values[is_used], len(table.columns), told)
+            column = _fit_input(variable, values[is_used], ramps, told)
         if isinstance(column, str):
             left_out[variable.name] = column
             continue
@@ -202,7 +207,7 @@ def _fit_inputs(
             f"kind, as in {example}"
         )
     columns, kept_values = zip(*kept, strict=True)
-    return Features(Encoder(columns), np.column_stack(kept_values))
+    return Features(Encoder(columns, told.dtype), np.column_stack(kept_values))
 
 
 def _identifiers(candidates: list[tuple[Variable, Array]], is_used: Array, told: Told) -> set[str]:
@@ -221,11 +226,11 @@ def _identifiers(candidates: list[tuple[Variable, Array]], is_used: Array, told:
     return found
 
 
-def _fit_input(variable: Variable, values: Array, column_count: int, told: Told) -> Column | str:
+def _fit_input(variable: Variable, values: Array, ramps: int, told: Told) -> Column | str:
     is_told = variable.name in told.kinds
     if variable.kind == "category":
         return scaling.fit_category(variable, values, is_told=is_told)
-    return scaling.fit_quantity(variable, values, column_count, keep_constant=told.keep_constants)
+    return scaling.fit_quantity(variable, values, ramps, keep_constant=told.keep_constants)
 
 
 def _counters(table: Table, inputs: list[tuple[Column, Array]], told: Told) -> list[str]:
@@ -246,4 +251,8 @@ def _fit_target(variable: Variable, features: Features, values: Array, told: Tol
     if variable.kind == "category":
         return Target(**dict(variable))
     is_known = ~np.isnan(values)
-    return fit_value(variable, features.take(is_known), values[is_known], is_sample=told.is_sample)
+    known = values[is_known]
+    target = fit_value(variable, features.take(is_known), known, is_sample=told.is_sample)
+    if told.is_smooth and target.trend:  # what it misses must not outweigh the other targets
+        return target.model_copy(update={"scale": float(known.std())})
+    return target

@@ -11,6 +11,7 @@ from nunn.errors import ConfigError, DataError
 from nunn.runs.past import Past
 from nunn.runs.recipe import FIXED_KEYS
 from nunn.tables.copies import row_hashes
+from nunn.tables.encoder import FeatureType
 from nunn.tables.folds import Folds, Stock
 from nunn.tables.inference import Examples, Told, infer, obey
 from nunn.tables.labelled import Labelled, row_names
@@ -195,7 +196,8 @@ def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Give
     for key, name in [("group", group), ("time", recipe.time and table.find(recipe.time))]:
         if name in tasks:
             raise ConfigError(f"'{name}' is a target, so it cannot be the {key}: choose another")
-    return Told(tasks, kinds, group, **given.told)
+    dtype: FeatureType = "float64" if recipe.network_dtype == "float64" else "float32"
+    return Told(tasks, kinds, group, is_smooth=bool(recipe.refine), dtype=dtype, **given.told)
 
 
 def _stated(table: Table, recipe: TableRecipe, told: Told, given: Given) -> Stated:

@@ -21,6 +21,7 @@ class Candidate(NamedTuple):
     # Far over Adam's usual one, so that weights with next to no gradient stay nearly still.
     epsilon: float = 1e-4
     length: float = 0.5  # as a share of the epochs that the table's size calls for
+    is_gated: bool = True  # without gates, a table of plain numbers needs no embedding
 
     def layers(self) -> list[Layer]:
         """The hidden ones."""
@@ -67,12 +68,25 @@ PORTFOLIO = (
 )
 
 
-def portfolio(effort: int) -> list[Candidate]:
-    """Each step of effort adds the whole portfolio once more, and wider."""
+# With hundreds of numbers, the first layer is nearly all of the work, and overfits in few epochs.
+WIDE_PORTFOLIO = (
+    Candidate("quick", (64, 64), weight_decay=0.2),
+    Candidate("smooth", (128, 64), dropout=0.15, learning_rate=0.01, weight_decay=0.7, length=0.4),
+    Candidate("additive", (), epsilon=1e-3, length=0.3),
+)
+# Few enough weights for Levenberg-Marquardt, and nothing that holds them back.
+SURROGATE = Candidate(
+    "surrogate", (20, 20), "tanh", weight_decay=0, epsilon=1e-8, length=1, is_gated=False
+)
+
+
+def portfolio(effort: int, *, is_wide: bool) -> list[Candidate]:
+    """The quick one comes first. Each step of effort adds them all once more, and wider."""
+    usual = WIDE_PORTFOLIO if is_wide else PORTFOLIO
     if effort == 0:
-        return [QUICK]
-    candidates = list(PORTFOLIO)
+        return [usual[0]]
+    candidates = list(usual)
     for step in range(2, effort + 1):
-        wider = (each.widened(step**0.5) for each in PORTFOLIO)
+        wider = (each.widened(step**0.5) for each in usual)
         candidates += [each._replace(name=f"{each.name}{step}") for each in wider]
     return candidates

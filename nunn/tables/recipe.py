@@ -17,9 +17,12 @@ from nunn.plugins.registry import resolve
 from nunn.runs.member import FitArguments
 from nunn.runs.recipe import Recipe
 from nunn.tables.encoder import Encoder
-from nunn.tables.portfolio import MOST_EFFORT, Candidate, portfolio
+from nunn.tables.portfolio import MOST_EFFORT, SURROGATE, Candidate, portfolio
+from nunn.tables.scaling import is_wide
+from nunn.tables.schema import Schema
 from nunn.tables.table import CellOptions, Table
 from nunn.tables.targets import Target
+from nunn.training.refining import RefineSettings
 
 SCHEDULE = {"name": "cosine", "warmup": 0.05}
 EPOCHS, LEAST_STEPS, MOST_ROWS_SEEN = 64, 4000, 4_000_000
@@ -28,6 +31,7 @@ PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cos
 LEAST_PATIENCE = 4
 LARGE_TABLE = 20_000  # rows, from which batches are larger
 MOST_RANK_VALUES = 384  # of all the numbers' embeddings together
+FOLDS = 5
 GATE_GAIN = 4.0  # so that gates learn faster than weights
 
 
@@ -40,8 +44,14 @@ class TableRecipe(Recipe, CellOptions):
     group: str | None = Field(default=None, min_length=1)
     time: str | None = Field(default=None, min_length=1)
     effort: int | None = Field(default=None, ge=0, le=MOST_EFFORT)
-    folds: int = Field(default=5, ge=1, le=100)
+    folds: int | None = Field(default=None, ge=1, le=100)
+    refine: RefineSettings | None = None
     n_jobs: int = -1
+
+    @field_validator("refine", mode="before")
+    @classmethod
+    def _take_refinement(cls, choice: object) -> RefineSettings | None:
+        return RefineSettings.of(choice)
 
     @field_validator("n_jobs")
     @classmethod
@@ -61,17 +71,30 @@ class TableRecipe(Recipe, CellOptions):
     @property
     def describes_network(self) -> bool:
         """Whether the user has said what to train, so that there is nothing to try."""
-        return bool(self.layers or self.optimizer or self.weight_range)
+        return bool(self.layers or self.optimizer or self.weight_range or self.refine)
 
-    def candidates(self, *, can_compare: bool) -> list[Candidate]:
-        """A user's own settings go into the quick one."""
-        if self.describes_network or not can_compare:
-            return portfolio(0)
+    @property
+    def network_dtype(self) -> str:
+        """Rounding to float32 would make small steps in a refined model's curves."""
+        return "float64" if self.refine and "dtype" not in self.model_fields_set else self.dtype
+
+    def candidates(
+        self, schema: Schema, rows: int, targets: int, *, can_compare: bool
+    ) -> list[Candidate]:
+        """For networks that so many targets share. A user's own settings go into the quick one."""
+        if self.refine:
+            return [SURROGATE]
+        usual = portfolio(self._effort() if can_compare else 0, is_wide=is_wide(schema.columns))
+        return [candidate.for_rows(rows).shared_by(targets) for candidate in usual]
+
+    def _effort(self) -> int:
+        if self.describes_network:
+            return 0
         if self.effort is not None:
-            return portfolio(self.effort)
+            return self.effort
         training = self.epochs, self.batch_size, self.schedule, self.patience, self.target_loss
         describes_training = any(setting is not None for setting in training)
-        return portfolio(0 if describes_training or self.gradient != "backprop" else 1)
+        return 0 if describes_training or self.gradient != "backprop" else 1
 
     def definition_for(
         self, candidate: Candidate, encoder: Encoder, targets: Sequence[Target]
@@ -89,9 +112,14 @@ class TableRecipe(Recipe, CellOptions):
                 f"layers: {last.name} is never negative, but a value is learned as its distance "
                 "from the mean: end with a linear layer"
             )
-        embedding = self._embedding(candidate, encoder)
+        topology = definition.topology
+        if candidate.is_gated or encoder.ramps or encoder.levels:
+            topology = self._embedding(candidate, encoder), *topology
         # The encoding has scaled the inputs already, and a level's number must stay as it is.
-        return definition.changed(topology=(embedding, *definition.topology), standardize=False)
+        definition = definition.changed(topology=topology, standardize=False, dtype=encoder.dtype)
+        if self.refine:  # so that one that cannot run is refused before the epochs
+            self.refine.solver(definition.loss, definition.chain.parameter_count)
+        return definition
 
     def _embedding(self, candidate: Candidate, encoder: Encoder) -> Embedding:
         affordable = MOST_RANK_VALUES // max(1, len(encoder.ramps))

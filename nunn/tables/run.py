@@ -137,7 +137,8 @@ class TableRun(Run[TableModel]):
         for contest in self._contests:
             if contest.is_trained(finished):
                 votes = contest.winners()
-                own = contest.blend(votes), contest.folds, slice(None), contest.held_out_outputs
+                folds = contest.folds
+                own = contest.blend(votes), folds, folds.scored, contest.held_out_outputs
                 targets |= self._material.stock.with_true_means(*own)
             else:
                 started = contest.best_so_far(finished)

@@ -1,5 +1,6 @@
 """Fits an input's encoding to its training values, or finds the reason to leave it out."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nunn.tables.writing.variable import Variable
 USUAL_RAMPS, MOST_RAMPS, MOST_RAMPS_IN_ALL = 32, 128, 2048
 LEAST_ROWS_A_RAMP, MOST_ROWS_A_RAMP = 16, 400
 MOST_SEPARATE_LEVELS = 8  # a category with more is embedded
+WIDE_NUMBERS = 100
 LIMIT = 10.0  # of a squashed value: high, so that a long tail keeps its slope
 NORMAL_IQR = 1.35  # in standard deviations
 MOST_SPREADS = 30  # a value further out counts as this far, so that one slip cannot set the scale
@@ -35,10 +37,20 @@ def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column 
     return Column(**fitted, is_embedded=len(levels) > MOST_SEPARATE_LEVELS)
 
 
+def is_wide(variables: Iterable[Variable]) -> bool:
+    """So many numbers are pixels, an embedding or a spectrum, and act together."""
+    return sum(variable.kind == "number" for variable in variables) >= WIDE_NUMBERS
+
+
+def affordable_ramps(column_count: int) -> int:
+    """For each column of a table."""
+    return MOST_RAMPS_IN_ALL // column_count
+
+
 def fit_quantity(
-    variable: Variable, values: Array, column_count: int, *, keep_constant: bool
+    variable: Variable, values: Array, most_ramps: int, *, keep_constant: bool
 ) -> Column | str:
-    """A column of any kind but a category."""
+    """A column of any kind but a category. With no ramps, it has no rank."""
     present = values[~np.isnan(values)]
     if len(present) == 0:
         return "empty"
@@ -53,8 +65,8 @@ def fit_quantity(
         fitted["periods"] = [p for p in periods if np.ptp(present % p) > p / 100]
     if variable.kind == "time":
         fitted["periods"] = [DAY]
-    if variable.kind in ("number", "duration", "time"):
-        ramps = min(_ramps_for(len(present)), MOST_RAMPS_IN_ALL // column_count)
+    if variable.kind in ("number", "duration", "time") and most_ramps:
+        ramps = min(_ramps_for(len(present)), most_ramps)
         fitted["knots"] = _knots(scaled_values(present, center, scale), ramps)
     return Column(**dict(variable), has_gaps=has_gaps, is_embedded=True, limit=LIMIT, **fitted)
 

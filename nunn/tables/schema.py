@@ -13,7 +13,7 @@ from nunn.errors import DataError
 from nunn.examples.labels import Label
 from nunn.settings import Settings
 from nunn.tables.columns import Column
-from nunn.tables.encoder import Encoder
+from nunn.tables.encoder import Encoder, FeatureType
 from nunn.tables.features import Features
 from nunn.tables.remedies import gap_setting
 from nunn.tables.sources.layout import Expected
@@ -36,6 +36,7 @@ class Schema(Settings):
     columns: list[Column] = Field(min_length=1)
     left_out: dict[str, str]
     targets: list[Target] = Field(min_length=1)
+    dtype: FeatureType = "float32"  # of the features
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -46,7 +47,7 @@ class Schema(Settings):
     @cached_property
     def encoder(self) -> Encoder:
         """What turns the columns' values into features."""
-        return Encoder(self.columns)
+        return Encoder(self.columns, self.dtype)
 
     def changed(self, **changes: Any) -> Self:
         """A copy with some fields replaced, and an encoder of its own."""

@@ -1,13 +1,19 @@
 """Which targets share their networks: values on the same rows, unless that makes one worse."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
 
 from nunn.backend import Array
 from nunn.runs.member import Member
 from nunn.tables.blend import Blend
 from nunn.tables.contest import Contest
 from nunn.tables.entrants import new_entrants, saved_entrants
+from nunn.tables.folds import Folds
 from nunn.tables.material import Material
+from nunn.tables.recipe import FOLDS
 
 # A target keeps its own networks if sharing adds this share to its loss, beyond doubt.
 TOLERATED_RISE, STANDARD_ERRORS = 0.05, 2
@@ -26,6 +32,11 @@ class Sharing:
             self.contests = [self._saved_contest(blend) for blend in material.start.blends]
             return
         numbers = range(len(material.schema.targets))
+        if self._recipe.refine:  # a surrogate is one network, so there is nothing to try
+            groups = self._values_by_rows(numbers)
+            groups += [[number] for number in numbers if material.schema.targets[number].classes]
+            self.contests = [self._new_contest(group) for group in sorted(groups)]
+            return
         self.contests = [self._new_contest([number]) for number in numbers]
         self._trials = [self._new_contest(group) for group in self._groups_that_may_share()]
         if not self._trials:
@@ -55,24 +66,35 @@ class Sharing:
     def _new_contest(self, numbers: list[int]) -> Contest:
         """For targets that are known on the same rows."""
         schema = self._material.schema
-        folds = self._material.folds(numbers, self._recipe.folds)
+        folds = self._folds(numbers, self._recipe.folds)
         return Contest(schema, numbers, folds, new_entrants(schema, numbers, folds, self._recipe))
 
     def _saved_contest(self, blend: Blend) -> Contest:
         entrants = saved_entrants(blend, self._recipe)
-        folds = self._material.folds(blend.targets, len(entrants[0].networks))
+        count = len(entrants[0].networks)
+        folds = self._folds(blend.targets, None if self._recipe.refine and count == 1 else count)
         return Contest(self._material.schema, blend.targets, folds, entrants)
+
+    def _folds(self, numbers: list[int], count: int | None) -> Folds:
+        """Unless their count is given, only the first of a surrogate's folds gets a network."""
+        folds = self._material.folds(numbers, count or FOLDS)
+        return replace(folds, cuts=folds.cuts[:1]) if self._recipe.refine and not count else folds
 
     def _groups_that_may_share(self) -> list[list[int]]:
         layers = self._recipe.layers
         if layers and layers[-1].size:  # then the user has said how many outputs a network has
             return []
+        numbers = [each.targets[0] for each in self.contests if each.folds.holds_rows_out]
+        return [group for group in self._values_by_rows(numbers) if len(group) > 1]
+
+    def _values_by_rows(self, numbers: Iterable[int]) -> list[list[int]]:
+        """Those of the targets that are values, in groups that are known on the same rows."""
         by_rows: dict[bytes, list[int]] = defaultdict(list)
-        for number, target in enumerate(self._material.schema.targets):
-            folds = self.contests[number].folds
-            if folds.holds_rows_out and not target.classes:
-                by_rows[folds.is_known.tobytes()].append(number)
-        return [group for group in by_rows.values() if len(group) > 1]
+        for number in numbers:
+            if not self._material.schema.targets[number].classes:
+                is_gap = np.isnan(self._material.training.targets[:, number])
+                by_rows[is_gap.tobytes()].append(number)
+        return list(by_rows.values())
 
     def _targets_that_lose_nothing(self, trial: Contest) -> list[int]:
         return [

@@ -30,16 +30,15 @@ class History:
         """The one whose weights the model is left with."""
         return len(self.loss) if self.best_epoch is None else self.best_epoch
 
-    def followed_by(self, later: "History") -> "History":
-        """As one run. `later` went on from the weights that this one kept, and validated alike."""
-        best = len(self.loss) + later.best_epoch if later.best_epoch else self.best_epoch
-        return History(
-            self.loss + later.loss,
-            self.validation_loss + later.validation_loss,
-            self.seconds + later.seconds,
-            later.stopped_by,
-            best,
-        )
+    def join(self, earlier: "History", later: "History") -> None:
+        """Become the record of both, where `later` went on from the weights that were kept."""
+        self.loss = earlier.loss + later.loss
+        self.validation_loss = earlier.validation_loss + later.validation_loss
+        self.seconds = earlier.seconds + later.seconds
+        self.stopped_by = later.stopped_by
+        self.best_epoch = earlier.best_epoch
+        if later.best_epoch:
+            self.best_epoch = len(earlier.loss) + later.best_epoch
 
     def curves(self) -> dict[str, list[float]]:
         """Copies of both curves, by name."""

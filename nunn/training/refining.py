@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from nunn.errors import ConfigError, DivergenceError
 from nunn.examples.dataset import Dataset
 from nunn.formulas import Loss
 from nunn.formulas.losses import Mse
+from nunn.settings import name_and_options
 from nunn.training.history import History
 from nunn.training.lbfgs import lbfgs
 from nunn.training.levenberg_marquardt import levenberg_marquardt
@@ -30,6 +32,20 @@ class RefineSettings(Stopping):
 
     method: Literal["auto", "lm", "lbfgs"] = "auto"
     iterations: int = Field(default=300, ge=1)
+
+    @classmethod
+    def of(cls, choice: object) -> "RefineSettings | None":
+        """From a yes or no, a number of iterations, or a method's name with any settings."""
+        if choice is None or isinstance(choice, cls):
+            return choice
+        if isinstance(choice, bool | np.bool_):
+            return cls() if choice else None
+        if isinstance(choice, Integral) or (isinstance(choice, str) and choice.isdecimal()):
+            return cls(iterations=int(choice))
+        if isinstance(choice, Mapping) and "name" not in choice:
+            return cls(**choice)
+        name, settings = name_and_options(choice)
+        return cls(**{"method": name, **settings})
 
     def solver(self, loss: Loss, parameter_count: int) -> Solver:
         """The one for such a network."""

@@ -43,6 +43,13 @@ class Loaded(NamedTuple):
         return "starts" in self.buffers
 
 
+def _suits_sparse(plan: Plan, lanes: int) -> bool:
+    """Not if zeros stop being zeros, nor if it saves little and costs the dense copy's bits."""
+    is_centred = plan.input_scaling and any(plan.input_scaling.center)
+    is_cheap = plan.inputs <= FEW_INPUTS and has_narrow_start(plan.sizes, lanes)
+    return not (plan.embedding or is_centred or is_cheap)
+
+
 class NativeProgram(Program):
     """Trains on a layout cut into one part a thread, and predicts from a plain copy of it."""
 
@@ -75,14 +82,14 @@ class NativeProgram(Program):
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
         self._row_cost = plan.parameter_count / self._lanes + 30
+        self._takes_sparse = _suits_sparse(plan, self._lanes)
+        self._input_scales = None  # C leaves the scaling of sparse rows to this side
+        if plan.input_scaling and self._takes_sparse:
+            self._input_scales = np.array(plan.input_scaling.scale, plan.dtype)
 
     @property
     def takes_sparse(self) -> bool:
-        """Not if zeros stop being zeros, nor if it saves little and costs the dense copy's bits."""
-        plan = self.plan
-        is_centred = plan.input_scaling and any(plan.input_scaling.center)
-        is_cheap = plan.inputs <= FEW_INPUTS and has_narrow_start(plan.sizes, self._lanes)
-        return not (plan.embedding or is_centred or is_cheap)
+        return self._takes_sparse
 
     def read(self) -> Array:
         return self._to_rows(self._state)
@@ -175,11 +182,8 @@ class NativeProgram(Program):
             raise DataError(f"this program cannot take sparse {x.dtype} {x.shape}")
         values = x.values
         require_finite(values)
-        if plan.input_scaling:
-            _, scales = plan.input_scaling.vectors()
-            [values] = TO_STANDARD.evaluate(
-                OPERATIONS, [values, 0, scales.astype(plan.dtype)[x.columns]]
-            )
+        if self._input_scales is not None:
+            [values] = TO_STANDARD.evaluate(OPERATIONS, [values, 0, self._input_scales[x.columns]])
         return {
             "x": ffi.from_buffer(values),
             "starts": ffi.from_buffer("int64_t[]", x.starts),

@@ -1,0 +1,56 @@
+"""What scikit-learn's MLP calls things, and what to say here instead."""
+
+from collections.abc import Iterable
+from functools import wraps
+from typing import Any, TypeVar
+
+from nunn.errors import KeywordError
+from nunn.settings import checks_keywords
+
+Estimator = TypeVar("Estimator")
+
+ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid"}
+
+_STOPPING = "training keeps its best epoch on held-out rows"
+ARGUMENTS = {
+    "solver": "use optimizer='adam' or 'sgd', or refine='lbfgs'",
+    "alpha": "use weight_decay, which is on another scale: try 0.01 to 1",
+    "learning_rate_init": "use learning_rate",
+    "max_iter": "use epochs",
+    "max_fun": "use refine='lbfgs:iterations=500'",
+    "early_stopping": f"{_STOPPING} unless folds=1, and patience says when it stops",
+    "validation_fraction": "use folds, each of which is held out in turn: 10 for a tenth",
+    "n_iter_no_change": "use patience",
+    "tol": f"{_STOPPING}, and patience says when it stops",
+    "momentum": "use optimizer='sgd:momentum=0.9'",
+    "nesterovs_momentum": "use optimizer='sgd:momentum=0.9', whose momentum is the plain kind",
+    "beta_1": "use optimizer='adam:beta1=0.9'",
+    "beta_2": "use optimizer='adam:beta2=0.999'",
+    "epsilon": "use optimizer='adam:epsilon=1e-8'",
+    "power_t": "use schedule='decay:factor=0.9'",
+    "shuffle": "leave it out, since every epoch is shuffled",
+    "verbose": "use progress=True",
+    "warm_start": "use partial_fit",
+}
+
+
+def refuse_their_names(keywords: Iterable[str], estimator: Any) -> None:
+    """Raise an error that gives nunn's way, for an argument of scikit-learn's MLP."""
+    for keyword in keywords:
+        if keyword in ARGUMENTS and not hasattr(estimator, keyword):
+            raise KeywordError(
+                f"{type(estimator).__name__} has no argument '{keyword}': {ARGUMENTS[keyword]}"
+            )
+
+
+def explains_keywords(kind: type[Estimator]) -> type[Estimator]:
+    """Makes an estimator's constructor say what to use in place of a wrong keyword."""
+    construct = checks_keywords(kind.__init__)
+
+    @wraps(construct)
+    def explained(estimator: Estimator, *arguments: Any, **keywords: Any) -> None:
+        refuse_their_names(keywords, estimator)
+        construct(estimator, *arguments, **keywords)
+
+    kind.__init__ = explained  # type: ignore[method-assign, assignment]
+    return kind
