@@ -22,7 +22,8 @@ _OTHER_WORDS = {
     "weight_decay": ["optimizer"],
     "random_state": ["seed"],
     "seed": ["random_state"],
-    "max_iter": ["epochs"],
+    "max_iter": ["epochs", "iterations"],
+    "epochs": ["iterations"],
     "verbose": ["progress"],
 }
 

@@ -20,9 +20,8 @@ from nunn.tables.portfolio import Candidate
 from nunn.tables.recipe import FOLDS, TableRecipe
 from nunn.training.history import History
 
-LONE = Candidate(
-    "lone", (64,), "relu", dropout=0.2, learning_rate=0.01, weight_decay=0.1, length=0.4
-)
+# Its epsilon is large, or Adam would learn each rare word as quickly as a common one.
+LONE = Candidate("lone", (96,), "relu", dropout=0.4, learning_rate=0.008, epsilon=1e-3, length=0.4)
 MOST_CENTRED_COLUMNS = 4096  # centring fills in the zeros, which a wider matrix cannot afford
 LEAST_SHARE = 1e-4  # of the rows, that a label starts with
 
@@ -132,7 +131,9 @@ def _input_scaling(examples: Examples) -> tuple[Array, Array]:
     the spread of a rare word would blow it up."""
     x = examples.x
     filled, largest = _column_sizes(x.matrix if isinstance(x, SparseRows) else x)
-    scale = np.maximum(largest, min(1, largest.max() or 1))
+    seen = largest[largest > 0] if largest.any() else np.ones(1)
+    # A column that is rare or unseen says little of its own size, so it gets that of most.
+    scale = np.maximum(largest, max(np.quantile(seen, 0.9), min(1, seen.max())))
     is_filled = filled > len(x) / 2
     if not is_filled.any() or (isinstance(x, SparseRows) and x.shape[1] > MOST_CENTRED_COLUMNS):
         return np.zeros(len(scale)), scale

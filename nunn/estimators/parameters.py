@@ -83,8 +83,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         if isinstance(activation, str):
             activation = ACTIVATIONS.get(activation, activation)
         hidden = [
-            LayerChoice(size=size, activation=activation, dropout=usual.dropout)
-            for size in np.atleast_1d(sizes).tolist()
+            LayerChoice(size=size, activation=activation) for size in np.atleast_1d(sizes).tolist()
         ]
         return [*hidden, LayerChoice(activation=output)]
 

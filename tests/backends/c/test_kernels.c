@@ -77,6 +77,21 @@ OUT_OF_LINE(log)
 OUT_OF_LINE(log1p)
 OUT_OF_LINE(tanh)
 
+static bool is_sparse;
+
+static void compress(Examples *examples, int inputs) {
+    const real *x = examples->x;
+    size_t count = 0;
+    for (int64_t i = 0; i < examples->rows * inputs; i++) count += x[i] != 0;
+    int64_t *starts = memory((examples->rows + 1) * sizeof(int64_t)), entry = 0;
+    int32_t *columns = memory(count * sizeof(int32_t));
+    real *values = memory(count * sizeof(real));
+    for (int64_t i = 0; i < examples->rows; starts[++i] = entry)
+        for (int j = 0; j < inputs; j++)
+            if (x[i * inputs + j] != 0) columns[entry] = j, values[entry++] = x[i * inputs + j];
+    examples->x = values, examples->starts = starts, examples->columns = columns;
+}
+
 /* Whether train_network also scales, drops and clips. */
 static bool with_stages;
 static const Embedding *embedding;
@@ -151,17 +166,19 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
     real *x = numbers(rows * net.inputs, embedding ? 100 : 20);
     for (int i = 0; embedding && i < rows; i++) /* past both ends of every table */
         for (int j = embedding->plain; j < net.inputs; j++) x[i * net.inputs + j] *= 9;
-    const Examples examples = {rows, x, y, NULL};
-    void *scratch = memory(infer_bytes(&net, rows, 2));
-    CHECK(infer(&net, examples.x, y, NULL, rows, &costs[0], 2, scratch) == DONE);
+    Examples examples = {.rows = rows, .x = x, .y = y};
+    if (is_sparse) compress(&examples, net.inputs);
+    void *scratch = memory(infer_bytes(&net, rows, is_sparse, 2));
+    CHECK(infer(&net, &examples, &costs[0], 2, scratch) == DONE);
     double losses[3];
     CHECK(train(&net, &examples, order, rows, batch, 1, scalars, losses, NULL,
-                memory(train_bytes(&net, batch))) == DONE);
+                memory(train_bytes(&net, batch, is_sparse))) == DONE);
     CHECK(state_is_finite(&net));
     exchange(&net, net.state, plain, true);
     if (embedding) fill_tables(&net);
-    CHECK(infer(&net, examples.x, y, NULL, rows, &costs[1], 2, scratch) == DONE);
-    CHECK(infer(&net, examples.x, NULL, NULL, rows, y, 2, scratch) == DONE);
+    CHECK(infer(&net, &examples, &costs[1], 2, scratch) == DONE);
+    examples.y = NULL;
+    CHECK(infer(&net, &examples, y, 2, scratch) == DONE);
     return plain;
 }
 
@@ -171,6 +188,17 @@ static void test_training(int layers, const int *sizes, int parts, bool slice_in
     const real *found = train_network(layers, sizes, parts, slice_inputs, batch, together);
     CHECK(alone[1] < alone[0] && fabs(together[1] - alone[1]) <= 100 * EPSILON * alone[1]);
     for (int j = 0; j < sizes[1]; j++) CHECK(fabs(found[j] - expected[j]) <= 10 * EPSILON);
+    free_all();
+}
+
+static void test_sparse_training(int layers, const int *sizes, int parts, int batch) {
+    double dense[2], sparse[2];
+    const real *expected = train_network(layers, sizes, parts, false, batch, dense);
+    is_sparse = true;
+    const real *found = train_network(layers, sizes, parts, false, batch, sparse);
+    is_sparse = false;
+    CHECK(sparse[1] < sparse[0] && sparse[1] == dense[1]);
+    for (int j = 0; j < sizes[1]; j++) CHECK(found[j] == expected[j]);
     free_all();
 }
 
@@ -203,6 +231,8 @@ int main(void) {
     test_training(1, (int[]){70, 3}, 2, true, 9);
     test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
     test_embedding(1, 1), test_embedding(2, 33);
+    test_sparse_training(1, (int[]){65, 3}, 1, 1);
+    test_sparse_training(3, (int[]){128, 257, 17, 2}, 3, 100);
     with_stages = true;
     test_embedding(2, 20);
     test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);

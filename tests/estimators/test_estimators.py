@@ -13,7 +13,10 @@ from support import examples, messy_table
 from nunn.estimators import NunnClassifier, NunnRegressor, from_sklearn
 
 X, Y = examples(200)
-EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "mini-batches and folds differ"}
+EXCUSED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "mini-batches and folds differ"
+    for kind in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks(
