@@ -23,6 +23,7 @@ from nunn.training.history import History
 # Its epsilon is large, or Adam would learn each rare word as quickly as a common one.
 LONE = Candidate("lone", (96,), "relu", dropout=0.4, learning_rate=0.008, epsilon=1e-3, length=0.4)
 MOST_CENTRED_COLUMNS = 4096  # centring fills in the zeros, which a wider matrix cannot afford
+RARE_ROWS = 10
 LEAST_SHARE = 1e-4  # of the rows, that a label starts with
 
 
@@ -131,9 +132,11 @@ def _input_scaling(examples: Examples) -> tuple[Array, Array]:
     the spread of a rare word would blow it up."""
     x = examples.x
     filled, largest = _column_sizes(x.matrix if isinstance(x, SparseRows) else x)
-    seen = largest[largest > 0] if largest.any() else np.ones(1)
-    # A column that is rare or unseen says little of its own size, so it gets that of most.
-    scale = np.maximum(largest, max(np.quantile(seen, 0.9), min(1, seen.max())))
+    scale = np.maximum(largest, min(1, largest.max() or 1))
+    is_rare = filled < RARE_ROWS
+    if len(of_rare := largest[is_rare & (filled > 0)]):
+        # A column that is rare or unseen says little of its own size, so it gets that of its like.
+        scale[is_rare] = np.maximum(scale[is_rare], np.quantile(of_rare, 0.9, method="lower"))
     is_filled = filled > len(x) / 2
     if not is_filled.any() or (isinstance(x, SparseRows) and x.shape[1] > MOST_CENTRED_COLUMNS):
         return np.zeros(len(scale)), scale

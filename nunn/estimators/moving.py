@@ -11,26 +11,26 @@ Estimator = TypeVar("Estimator")
 
 ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid"}
 
-_STOPPING = "training keeps its best epoch on held-out rows"
+_WITH_MOMENTUM = "Use optimizer='sgd:momentum=0.9', whose momentum is the plain kind"
 ARGUMENTS = {
-    "solver": "use optimizer='adam' or 'sgd', or refine='lbfgs'",
-    "alpha": "use weight_decay, which is on another scale: try 0.01 to 1",
-    "learning_rate_init": "use learning_rate",
-    "max_iter": "use epochs",
-    "max_fun": "use refine='lbfgs:iterations=500'",
-    "early_stopping": f"{_STOPPING} unless folds=1, and patience says when it stops",
-    "validation_fraction": "use folds, each of which is held out in turn: 10 for a tenth",
-    "n_iter_no_change": "use patience",
-    "tol": f"{_STOPPING}, and patience says when it stops",
-    "momentum": "use optimizer='sgd:momentum=0.9'",
-    "nesterovs_momentum": "use optimizer='sgd:momentum=0.9', whose momentum is the plain kind",
-    "beta_1": "use optimizer='adam:beta1=0.9'",
-    "beta_2": "use optimizer='adam:beta2=0.999'",
-    "epsilon": "use optimizer='adam:epsilon=1e-8'",
-    "power_t": "use schedule='decay:factor=0.9'",
-    "shuffle": "leave it out, since every epoch is shuffled",
-    "verbose": "use progress=True",
-    "warm_start": "use partial_fit",
+    "solver": "Use optimizer='adam' or 'sgd', or refine='lbfgs'",
+    "alpha": "Did you mean 'weight_decay'? It is on another scale: try 0.01 to 1",
+    "learning_rate_init": "Did you mean 'learning_rate'?",
+    "max_iter": "Did you mean 'epochs'?",
+    "max_fun": "Use refine='lbfgs:iterations=500'",
+    "early_stopping": "It is on unless folds=1, and patience says when it stops",
+    "validation_fraction": "Use folds, each of which is held out in turn: 10 for a tenth",
+    "n_iter_no_change": "Did you mean 'patience'?",
+    "tol": "Training keeps its best epoch on held-out rows, and patience says when it stops",
+    "momentum": _WITH_MOMENTUM,
+    "nesterovs_momentum": _WITH_MOMENTUM,
+    "beta_1": "Use optimizer='adam:beta1=0.9'",
+    "beta_2": "Use optimizer='adam:beta2=0.999'",
+    "epsilon": "Use optimizer='adam:epsilon=1e-8'",
+    "power_t": "Use schedule='decay:factor=0.9'",
+    "shuffle": "Leave it out, since every epoch is shuffled",
+    "verbose": "Use progress=True",
+    "warm_start": "Use partial_fit",
 }
 
 
@@ -39,7 +39,7 @@ def refuse_their_names(keywords: Iterable[str], estimator: Any) -> None:
     for keyword in keywords:
         if keyword in ARGUMENTS and not hasattr(estimator, keyword):
             raise KeywordError(
-                f"{type(estimator).__name__} has no argument '{keyword}': {ARGUMENTS[keyword]}"
+                f"{type(estimator).__name__} has no argument '{keyword}'. {ARGUMENTS[keyword]}"
             )
 
 

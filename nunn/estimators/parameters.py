@@ -94,7 +94,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
                 "use schedule='constant', 'decay' or 'cosine'"
             )
         if self.optimizer == "lbfgs":
-            raise ConfigError(f"lbfgs is not an optimizer here: {ARGUMENTS['solver']}")
+            raise ConfigError(f"lbfgs is not an optimizer here. {ARGUMENTS['solver']}")
         settings = {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay}
         given = {key: value for key, value in settings.items() if value is not None}
         if self.optimizer is None:

@@ -243,7 +243,10 @@ class TableModel:
     @checks_keywords
     def save(self, place: model_file.Place) -> None:
         """Write a model file to a path, atomically, or to an open stream."""
-        body = {"schema": self.schema.model_dump(), "notes": model_file.checked_notes(self.notes)}
+        schema = self.schema.model_dump(
+            exclude=None if self.schema.dtype == "float64" else {"dtype"}
+        )
+        body = {"schema": schema, "notes": model_file.checked_notes(self.notes)}
         if self.record != Record():
             body["record"] = self.record.model_dump()
         if self.unfinished:

@@ -34,9 +34,9 @@ def test_every_argument_of_theirs_is_taken_or_explained():
     for name in theirs:
         assert f"`{name}" in manual
         for call in (NunnRegressor, NunnClassifier, NunnClassifier().set_params):
-            with pytest.raises(nunn.ConfigError, match=f"no argument '{name}': "):
+            with pytest.raises(nunn.ConfigError, match=f"no argument '{name}'. (?!Choose)"):
                 call(**{name: 1})
-    with pytest.raises(TypeError, match="use epochs"):
+    with pytest.raises(TypeError, match="epochs"):
         NunnClassifier(max_iter=9)
     with pytest.raises(nunn.ConfigError, match="use schedule="):
         NunnClassifier(learning_rate="adaptive").fit(X, Y)
