@@ -49,6 +49,25 @@ class SparseMatrix:
         """Other numbers in the same places."""
         return replace(self, values=values)
 
+    def only(self, is_kept: Array) -> "SparseMatrix":
+        """The columns that a mask picks."""
+        stays = is_kept[self.columns]
+        starts = np.concatenate([[0], np.cumsum(stays)])[self.starts]
+        places = np.cumsum(is_kept, dtype=np.int32) - 1
+        return SparseMatrix(
+            starts, places[self.columns[stays]], self.values[stays], int(is_kept.sum())
+        )
+
+    def with_zeros_in(self, columns: Array) -> "SparseMatrix":
+        """The same matrix, with an entry in every row for these columns."""
+        row_starts = np.arange(len(self) + 1) * self.width
+        own = row_starts[self.entry_rows()] + self.columns
+        places = np.union1d(own, row_starts[:-1, None] + columns)
+        values = np.zeros(len(places), self.dtype)
+        values[np.searchsorted(places, own)] = self.values
+        starts = np.searchsorted(places, row_starts).astype(np.int64)
+        return SparseMatrix(starts, (places % self.width).astype(np.int32), values, self.width)
+
     def entry_rows(self) -> Array:
         """The row of each entry."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))

@@ -172,10 +172,10 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
 )
 @click.option(
     "--refine",
-    metavar="METHOD",
+    metavar="[METHOD]",
     is_flag=False,
     flag_value="auto",
-    help="For a table: one small, smooth network, fitted closely. As in lm:iterations=500.",
+    help="For a table: one small, smooth network, fitted closely. Put it after DATA.",
 )
 @click.option(
     "--class-weight",

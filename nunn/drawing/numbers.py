@@ -19,6 +19,14 @@ def in_digits(value: float, digits: int = 4) -> str:
     return f"{value:.0f}" if "e+" in text and abs(value) < 1e15 else text
 
 
+def showing_difference(first: float, second: float) -> tuple[str, str]:
+    """`in_digits`, with enough of them to show two of the difference."""
+    size = max(abs(first), abs(second))
+    shared = int(math.log10(size / abs(first - second))) if first != second else 0
+    digits = int(np.clip(shared + 2, 4, 17))
+    return in_digits(first, digits), in_digits(second, digits)
+
+
 def alike(values: Collection[float], digits: int = 3) -> list[str]:
     """All with the decimals that give the largest so many significant digits."""
     largest = max(map(abs, values), default=0) or 1

@@ -1,21 +1,21 @@
 """What the two estimators share: a model for `X`, which is a table's blend or a lone network."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nunn.backend import Array
-from nunn.errors import DataError
-from nunn.estimators import lone_network
+from nunn.errors import ConfigError, DataError
+from nunn.estimators.batch import Batch, Targets
+from nunn.estimators.lone_network import LoneRun, candidate_for
 from nunn.estimators.parameters import Parameters
 from nunn.examples.arrays import SparseRows, as_sparse, is_sparse, to_host
 from nunn.examples.dataset import row_weights
-from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
+from nunn.runs.member import Split
 from nunn.runs.run import Supervision
 from nunn.runs.splits import numbered
 from nunn.tables.cells import Cells
@@ -30,45 +30,13 @@ from nunn.tables.schema import SchemaReader
 from nunn.tables.sharing import MANY_TARGETS
 from nunn.tables.sources.frames import is_frame
 from nunn.tables.sources.objects import as_table
-from nunn.tables.sources.values import cells_of_values, is_single
+from nunn.tables.sources.values import is_single
 from nunn.tables.table import Table
 from nunn.training.history import History
 
 RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
+SCHEMA_ROWS = 100  # that partial fits need, before the preprocessing can be trusted
 _TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal")
-
-
-class Targets(NamedTuple):
-    """Values, one column of classes, or several columns whose classes are 0 and 1."""
-
-    y: Array  # [rows, targets]
-    classes: Array | None = None
-
-    @property
-    def are_labels(self) -> bool:
-        return self.classes is not None and self.y.shape[1] > 1
-
-    def output(self) -> Layer:
-        """The last layer of a lone network."""
-        if self.classes is None:
-            return Layer(self.y.shape[1], "linear")
-        if self.are_labels:
-            return Layer(self.y.shape[1], "sigmoid")
-        return Layer(len(self.classes), "softmax")
-
-    def for_network(self) -> Array:
-        """What a lone network is to learn."""
-        if self.classes is None or self.are_labels:
-            return self.y
-        return np.searchsorted(self.classes, self.y[:, 0])
-
-    def beside(self, inputs: Table) -> dict[str, Cells]:
-        """As columns named y0, y1 and so on, unless an input has such a name."""
-        names: Sequence[str] = [f"y{k}" for k in range(self.y.shape[1])]
-        while inputs.columns.keys() & names:
-            names = [f"{name}_" for name in names]
-        pairs = zip(names, self.y.T, strict=True)
-        return {name: cells_of_values(name, values) for name, values in pairs}
 
 
 class Estimator(Parameters):
@@ -100,28 +68,60 @@ class Estimator(Parameters):
         """The least of `loss_curve_`."""
         return min(self.loss_curve_)
 
-    def _fit(
-        self, x: Any, targets: Targets, sample_weight: Any, groups: Any = None, *, partial: bool
-    ) -> Self:
-        """A partial fit is one epoch of every network, on all the rows."""
-        is_fresh = not (partial and hasattr(self, "model_"))
-        is_lone = self._suits_one_network(x, targets) if is_fresh else self._is_lone
-        rows = self._matrix(x, reset=is_fresh) if is_lone else self._table(x, reset=is_fresh)
-        check_consistent_length(np.empty(len(rows)), targets.y)
-        size = len(rows)
-        weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), size)
-        if is_fresh:
-            numbers = None if groups is None else _group_numbers(groups, size)
-            given = Given(weights, groups=numbers, told={"is_sample": partial})
-            if isinstance(rows, Table):
-                self.model_, self.histories_ = self._new_blend(rows, targets, given)
-            else:
-                self.model_, self.histories_ = self._new_network(rows, targets, given)
-            first = next(iter(self.histories_), History())
-            self.loss_curve_, self.validation_loss_curve_ = first.curves().values()
-        if partial:
-            self.loss_curve_ += self._one_epoch(rows, targets, weights)
+    def _fit(self, x: Any, targets: Targets, sample_weight: Any, groups: Any) -> Self:
+        batch = self._batch(x, targets, sample_weight, reset=True)
+        numbers = None if groups is None else _group_numbers(groups, len(batch.x))
+        self._start(batch, numbers, is_sample=False)
+        self.loss_curve_, self.validation_loss_curve_ = self.histories_[0].curves().values()
+        self._early_batches: list[Batch] = []
         return self
+
+    def _partial_fit(self, x: Any, targets: Targets, sample_weight: Any) -> Self:
+        """One epoch of every network."""
+        if self.refine:
+            raise ConfigError("refine needs all the rows at once, and an epoch undoes it: use fit")
+        is_first = not hasattr(self, "model_")
+        batch = self._batch(x, targets, sample_weight, reset=is_first)
+        if is_first:
+            self._start(batch, None, is_sample=True)
+            self.loss_curve_, self.validation_loss_curve_ = [], []
+            self._early_batches = []
+        elif targets.y.shape[1] != self._target_count:
+            raise DataError(
+                f"y has {targets.y.shape[1]} columns, and must have the form that it had before, "
+                f"with {self._target_count}"
+            )
+        self.loss_curve_ += self._one_epoch(batch)
+        if self._early_batches or (is_first and len(batch.x) < SCHEMA_ROWS):
+            self._reconsider(batch)
+        return self
+
+    def _reconsider(self, batch: Batch) -> None:
+        """A few rows say little of a column. So the early batches are kept, and learned again with
+        new preprocessing whenever their rows have doubled, until they are enough."""
+        batches = self._early_batches = [*self._early_batches, deepcopy(batch)]
+        rows = sum(len(each.x) for each in batches)
+        has_doubled = rows.bit_length() > (rows - len(batch.x)).bit_length()
+        if len(batches) > 1 and (has_doubled or rows >= SCHEMA_ROWS):
+            self._start(Batch.joined(batches), None, is_sample=True)
+            for each in batches:
+                self._one_epoch(each)
+        if rows >= SCHEMA_ROWS:
+            self._early_batches = []
+
+    def _batch(self, x: Any, targets: Targets, sample_weight: Any, *, reset: bool) -> Batch:
+        is_lone = self._suits_one_network(x, targets) if reset else self._is_lone
+        rows = self._matrix(x, reset=reset) if is_lone else self._table(x, reset=reset)
+        size = len(rows)
+        check_consistent_length(np.empty(size), targets.y)
+        weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), size)
+        return Batch(rows, targets, weights)
+
+    def _start(self, batch: Batch, groups: Array | None, *, is_sample: bool) -> None:
+        """A new model. From a sample of the rows, it is left untrained."""
+        new_model = self._new_blend if isinstance(batch.x, Table) else self._new_network
+        self.model_, self.histories_ = new_model(batch, groups, is_sample=is_sample)
+        self._target_count = batch.targets.y.shape[1]
 
     @property
     def _is_lone(self) -> bool:
@@ -151,17 +151,13 @@ class Estimator(Parameters):
             x = self._matrix(x, reset=reset)[:].astype(np.float64)
         else:
             x = validate_data(self, x, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
-        table = as_table(x)
-        return table if reset else table.renamed(self._blend.names)
-
-    @property
-    def _blend(self) -> TableModel:
-        assert isinstance(self.model_, TableModel)
-        return self.model_
+        return as_table(x)
 
     def _new_blend(
-        self, inputs: Table, targets: Targets, given: Given
-    ) -> tuple[TableModel, list[History]]:
+        self, batch: Batch, groups: Array | None, *, is_sample: bool
+    ) -> tuple[TableModel | MlpMatrixNN, list[History]]:
+        inputs, targets, weights = batch
+        assert isinstance(inputs, Table)
         classes = None if targets.classes is None else targets.classes.tolist()
         recipe = self._recipe(
             SURROGATE if self.refine else QUICK,
@@ -172,39 +168,41 @@ class Estimator(Parameters):
             gaps=self.gaps,
             decimal=self.decimal,
         )
-        columns = targets.beside(inputs)
-        table = replace(inputs, columns=inputs.columns | columns)
-        told = {**given.told, "classes": classes, "keep_constants": True}
-        run = TableRun(Material(table, list(columns), recipe, given._replace(told=told)))
-        if told["is_sample"]:
+        told = {"classes": classes, "is_sample": is_sample, "keep_constants": True}
+        given = Given(weights, groups=groups, told=told)
+        run = TableRun(Material(*targets.beside(inputs), recipe, given))
+        if is_sample:
             run.start_untrained()
             return run.model, []
         run.train(Supervision(progress=self.progress))
         return run.model, run.histories
 
     def _new_network(
-        self, x: Array | SparseRows, targets: Targets, given: Given
-    ) -> tuple[MlpMatrixNN, list[History]]:
+        self, batch: Batch, groups: Array | None, *, is_sample: bool
+    ) -> tuple[TableModel | MlpMatrixNN, list[History]]:
+        x, targets, weights = batch
+        assert not isinstance(x, Table)
         for key in _TABLE_PARAMETERS:
             if getattr(self, key) is not None:
                 raise DataError(f"{key} does not apply to sparse rows: leave it out")
         output = targets.output()
-        recipe = self._recipe(lone_network.candidate_for(x.shape[1]), output.activation.name)
-        examples = lone_network.Examples(x, targets.for_network(), given.weights)
-        if given.told["is_sample"]:
-            return lone_network.new_network(examples, output, recipe), []
-        groups = np.arange(len(x)) if given.groups is None else numbered(given.groups)
-        return lone_network.train(examples, groups, output, recipe, self.progress)
+        usual = candidate_for(x.shape, is_refined=bool(self.refine))
+        recipe = self._recipe(usual, output.activation.name)
+        run = LoneRun(Split(x, targets.numbered(), weights), output, usual, recipe)
+        groups = np.arange(len(x)) if groups is None else numbered(groups)
+        net, histories = (run.untrained(), []) if is_sample else run.train(groups, self.progress)
+        if targets.classes is not None and not targets.are_labels:
+            net.classes = targets.classes.tolist()
+        return net, histories
 
-    def _one_epoch(
-        self, rows: Table | Array | SparseRows, targets: Targets, weights: Array | None
-    ) -> list[float]:
+    def _one_epoch(self, batch: Batch) -> list[float]:
         """The first network's loss, if it had any rows."""
-        if not isinstance(rows, Table):
-            assert isinstance(self.model_, MlpMatrixNN)
-            return self._go_on(self.model_, rows, targets.for_network(), weights)
-        model = self._blend
-        table = replace(rows, columns=rows.columns | targets.beside(rows))
+        inputs, targets, weights = batch
+        model = self.model_
+        if isinstance(model, MlpMatrixNN):
+            return self._go_on(model, inputs, targets.y, weights)
+        assert isinstance(inputs, Table)
+        table, _ = targets.beside(inputs.renamed(model.names))
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
         for target, values in zip(model.targets, actual.T, strict=True):
             target.refuse_unlearnable(table, values)
@@ -233,7 +231,7 @@ class Estimator(Parameters):
         if isinstance(model, MlpMatrixNN):
             return to_host(model.predict(self._matrix(x, reset=False))).astype(np.float64)
         if not is_sparse(x):
-            return model.predict(self._table(x, reset=False))
+            return model.predict(self._table(x, reset=False).renamed(model.names))
         parts = map_blocks(self._matrix(x, reset=False), lambda rows: model.predict(rows * 1.0))
         return np.concatenate(parts)
 

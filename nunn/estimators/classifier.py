@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_sample_weight
-from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.multiclass import check_classification_targets
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
-from nunn.estimators.base import Estimator, Targets
+from nunn.estimators.base import Estimator
+from nunn.estimators.batch import Targets
 from nunn.estimators.moving import explains_keywords
 from nunn.examples.arrays import is_sparse
 from nunn.examples.dataset import row_weights
@@ -35,11 +36,15 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     @checks_keywords
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train from the start. Rows with the same label in `groups` stay in one fold."""
-        return self._fit_classes(X, y, sample_weight, None, partial=False, groups=groups)
+        targets = self._targets(y, None)
+        self._fit(X, targets, self._row_weights(targets, sample_weight), groups)
+        self.multilabel_ = targets.are_labels
+        self.classes_: Any = np.arange(targets.y.shape[1]) if self.multilabel_ else targets.classes
+        return self
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One more epoch. The first call fixes the preprocessing, and needs all the `classes`."""
+        """One more epoch. The first call needs all the `classes`."""
         known = getattr(self, "classes_", None)
         if known is None:
             if classes is None:
@@ -47,35 +52,27 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             known = np.unique(classes)
         elif classes is not None and not np.array_equal(np.unique(classes), known):
             raise ConfigError(f"classes must be the same as on the first call: {known}")
-        return self._fit_classes(X, y, sample_weight, known, partial=True)
-
-    def _fit_classes(
-        self,
-        x: Any,
-        y: Any,
-        weights: Any,
-        classes: Array | None,
-        *,
-        partial: bool,
-        groups: Any = None,
-    ) -> Self:
-        self._require(y)
-        y = y.toarray() if is_sparse(y) else y
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
-        targets = _labels(y, classes) if is_multilabel(y) else _classes(y, classes)
-        if partial and getattr(self, "multilabel_", targets.are_labels) != targets.are_labels:
-            raise DataError("y must have the form that it had before: classes, or rows of 0 and 1")
-        if self.class_weight is not None:
-            if targets.are_labels:
-                raise ConfigError("class_weight is for one class a row: use sample_weight")
-            by_row = 1 if weights is None else row_weights(np.asarray(weights), len(y))
-            weights = by_row * compute_sample_weight(self.class_weight, targets.y[:, 0])
-        self._fit(x, targets, weights, groups, partial=partial)
+        targets = self._targets(y, known)
+        self._partial_fit(X, targets, self._row_weights(targets, sample_weight))
         self.multilabel_ = targets.are_labels
-        self.classes_ = np.asarray(targets.classes)
-        if self.multilabel_:
-            self.classes_ = np.arange(y.shape[1]) if classes is None else classes
+        self.classes_ = known
         return self
+
+    def _targets(self, y: Any, classes: Array | None) -> Targets:
+        self._require(y)
+        if is_sparse(y):  # as a byte for each label, if it has only 0 and 1
+            y = (y.astype(bool) if np.isin(y.tocsr().data, (0, 1)).all() else y).toarray()
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        has_labels = y.ndim == 2 and y.shape[1] > 1
+        return _labels(y, classes) if has_labels else _classes(y, classes)
+
+    def _row_weights(self, targets: Targets, weights: Any) -> Any:
+        if self.class_weight is None:
+            return weights
+        if targets.are_labels:
+            raise ConfigError("class_weight is for one class a row: use sample_weight")
+        by_row = 1 if weights is None else row_weights(np.asarray(weights), len(targets.y))
+        return by_row * compute_sample_weight(self.class_weight, targets.y[:, 0])
 
     def predict_proba(self, X: Any) -> Array:
         """[rows, classes], which sum to 1. For labels, each one's own probability."""
@@ -94,7 +91,7 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         probabilities = self.predict_proba(X)
         if self.multilabel_:
             return present_labels(probabilities)
-        return np.asarray(self.classes_[probabilities.argmax(axis=1)])
+        return np.asarray(np.take(self.classes_, probabilities.argmax(axis=1)))
 
 
 def _classes(y: Array, classes: Array | None) -> Targets:
@@ -109,8 +106,11 @@ def _classes(y: Array, classes: Array | None) -> Targets:
 
 
 def _labels(y: Array, classes: Array | None) -> Targets:
-    if not np.isin(y, (0, 1)).all():
-        raise DataError("y has a column for each label, so each must hold only 0 and 1")
+    if not ((y == 0) | (y == 1)).all():
+        raise DataError(
+            "y has several columns, so each is a label and must hold only 0 and 1: for several "
+            "targets of classes, use nunn.fit_table"
+        )
     if classes is not None and len(classes) != y.shape[1]:
         raise DataError(f"y has {y.shape[1]} columns, and needs one for each of {classes}")
     return Targets(y.astype(np.int8), np.array([0, 1]))

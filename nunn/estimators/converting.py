@@ -1,7 +1,6 @@
 """`from_sklearn`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.estimators.moving import ACTIVATIONS
+from nunn.estimators.moving import in_our_words
 from nunn.models.definition import Scalings
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
@@ -30,9 +29,7 @@ def from_sklearn(mlp: Any, backend: BackendChoice = None) -> MlpMatrixNN:
         raise ConfigError(f"expected a fitted MLPClassifier or MLPRegressor, not {last!r:.60}")
     net = _network(last, backend)
     if scalers:
-        scalings = Scalings(inputs=_scaling(scalers, net.inputs), outputs=None)
-        definition = net.definition.changed(standardize=True, scalings=scalings)
-        net.restore(replace(net.snapshot(), definition=definition))
+        net.set_scalings(Scalings(inputs=_scaling(scalers, net.inputs), outputs=None))
     return net
 
 
@@ -46,7 +43,7 @@ def _steps(step: Any) -> Iterator[Any]:
 
 def _network(mlp: Any, backend: BackendChoice) -> MlpMatrixNN:
     names = [mlp.activation] * (len(mlp.coefs_) - 1) + [mlp.out_activation_]
-    names = [ACTIVATIONS.get(name, name) for name in names]
+    names = list(map(in_our_words, names))
     is_multilabel = names[-1] == "sigmoid" and mlp.n_outputs_ > 1
     net = MlpMatrixNN(
         [len(mlp.coefs_[0]), *map(Layer, map(len, mlp.intercepts_), names)],

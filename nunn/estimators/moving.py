@@ -9,7 +9,12 @@ from nunn.settings import checks_keywords
 
 Estimator = TypeVar("Estimator")
 
-ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid"}
+_NAMES = {
+    "identity": "linear",
+    "logistic": "sigmoid",
+    "squared_error": "mse",
+    "log_loss": "cross_entropy",
+}
 
 _WITH_MOMENTUM = "Use optimizer='sgd:momentum=0.9', whose momentum is the plain kind"
 ARGUMENTS = {
@@ -32,6 +37,11 @@ ARGUMENTS = {
     "verbose": "Use progress=True",
     "warm_start": "Use partial_fit",
 }
+
+
+def in_our_words(choice: Any) -> Any:
+    """An activation or a loss."""
+    return _NAMES.get(choice, choice) if isinstance(choice, str) else choice
 
 
 def refuse_their_names(keywords: Iterable[str], estimator: Any) -> None:

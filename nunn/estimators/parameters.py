@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from nunn.errors import ConfigError
-from nunn.estimators.moving import ACTIVATIONS, ARGUMENTS, refuse_their_names
+from nunn.estimators.moving import ARGUMENTS, in_our_words, refuse_their_names
 from nunn.formulas import Optimizer
 from nunn.models.saved_network import describe
 from nunn.runs.recipe import LayerChoice
@@ -59,7 +59,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
             **{key: getattr(self, key) for key in _RECIPE_KEYS},
             layers=self._layers(usual, output),
             optimizer=self._optimizer(usual),
-            loss="mse" if self.loss == "squared_error" else self.loss,
+            loss=in_our_words(self.loss),
             batch_size=self._batch_size,
             seed=self._seed(),
             n_jobs=self.n_jobs or 1,
@@ -79,9 +79,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         if self.hidden_layer_sizes is None and self.activation is None:
             return None
         sizes = usual.hidden if self.hidden_layer_sizes is None else self.hidden_layer_sizes
-        activation = self.activation or usual.activation
-        if isinstance(activation, str):
-            activation = ACTIVATIONS.get(activation, activation)
+        activation = in_our_words(self.activation or usual.activation)
         hidden = [
             LayerChoice(size=size, activation=activation) for size in np.atleast_1d(sizes).tolist()
         ]
@@ -102,4 +100,6 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         if isinstance(self.optimizer, Optimizer):
             return describe(self.optimizer) | given
         name, own = name_and_options(self.optimizer)
+        if name == "adam" and "weight_decay" in given:
+            name = "adamw"
         return {"name": name, **own, **given}

@@ -8,7 +8,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_array
 
 from nunn.backend import Array
-from nunn.estimators.base import Estimator, Targets
+from nunn.estimators.base import Estimator
+from nunn.estimators.batch import Targets
 from nunn.estimators.moving import explains_keywords
 from nunn.settings import checks_keywords
 
@@ -26,12 +27,12 @@ class NunnRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     @checks_keywords
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train from the start. Rows with the same label in `groups` stay in one fold."""
-        return self._fit(X, self._values(y), sample_weight, groups, partial=False)
+        return self._fit(X, self._values(y), sample_weight, groups)
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more epoch. The first call fixes the preprocessing."""
-        return self._fit(X, self._values(y), sample_weight, partial=True)
+        """One more epoch. The first hundred rows fix the preprocessing."""
+        return self._partial_fit(X, self._values(y), sample_weight)
 
     def _values(self, y: Any) -> Targets:
         self._require(y)

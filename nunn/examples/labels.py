@@ -86,7 +86,7 @@ def present_labels(outputs: Array) -> Array:
 
 
 def are_multilabel(y: Array | LazyRows) -> bool:
-    """Whether targets are all 0 or 1, and some row has several labels or none."""
+    """Whether targets are all 0 or 1, and some row has several labels."""
     if isinstance(y, SparseRows):
         values = y.matrix.values
         counts = np.bincount(y.matrix.entry_rows(), values, len(y))
@@ -94,7 +94,7 @@ def are_multilabel(y: Array | LazyRows) -> bool:
         return False
     else:
         values, counts = y, y.sum(axis=1)
-    return bool((counts != 1).any() and ((values == 0) | (values == 1)).all())
+    return bool((counts > 1).any() and ((values == 0) | (values == 1)).all())
 
 
 def predicted_numbers(outputs: Array) -> Array:

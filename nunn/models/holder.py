@@ -6,6 +6,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from nunn.examples.arrays import fill_weights
 from nunn.examples.labels import Label, read_classes
 from nunn.formulas import Loss, Optimizer
 from nunn.models import model_file
-from nunn.models.definition import Definition
+from nunn.models.definition import Definition, Scalings
 from nunn.models.fixed import Fixed
 from nunn.models.layers import Layer
 from nunn.models.saved_network import from_document, to_document
@@ -213,6 +214,12 @@ class NetworkHolder(ABC):
             restarted = self.snapshot().with_optimizer(resolve(Optimizer, optimizer))
             self._start(restarted.definition)
             self.restore(restarted)
+
+    def set_scalings(self, scalings: Scalings) -> None:
+        """In place of those that `standardize` would measure."""
+        with self._lock:
+            definition = self._definition.changed(standardize=True, scalings=scalings)
+            self.restore(replace(self.snapshot(), definition=definition))
 
     @checks_keywords
     def save(self, place: model_file.Place) -> None:

@@ -21,7 +21,7 @@ from nunn.network.chain import Weights
 from nunn.settings import checks_keywords, refuse_unknown, whole_number
 from nunn.training.history import History
 from nunn.training.loop import FitSettings, run_epochs
-from nunn.training.refining import RefineSettings, run_iterations
+from nunn.training.refining import Method, RefineSettings, run_iterations
 from nunn.training.schedules import resolve_schedule
 
 Inputs = ArrayLike | LazyRows
@@ -89,7 +89,7 @@ class Model(NetworkHolder):
         x: Inputs,
         y: ArrayLike,
         *,
-        method: str = "auto",
+        method: Method = "auto",
         iterations: int = 300,
         sample_weight: ArrayLike | None = None,
         validation: Sequence[Any] | None = None,
@@ -103,8 +103,9 @@ class Model(NetworkHolder):
         `method` is "lm", for squared error and small networks, or "lbfgs". It ends at the lowest
         cost or, with `validation`, at the lowest validation loss, and so never worse than it began.
         """
-        given: dict[str, Any] = {"method": method, "iterations": iterations}
-        settings = RefineSettings(**given, patience=patience, target_loss=target_loss)
+        settings = RefineSettings(
+            method=method, iterations=iterations, patience=patience, target_loss=target_loss
+        )
         solver = settings.solver(self.loss, self.parameter_count)
         after_iteration = self._as_one_callback(callbacks)
         with self._lock:
@@ -184,7 +185,12 @@ class Model(NetworkHolder):
         """∂output/∂input: [rows, outputs, inputs], or one matrix for one row."""
         rows, is_row = self.read_inputs(x)
         arrays.refuse_not_finite(rows, "x", np.dtype(self.dtype))
-        found = self.network().jacobian(arrays.to_host(rows[:]))
+        network = self.network()
+        found = np.empty((len(rows), self.sizes[-1], self.inputs))
+        size = arrays.block_rows(self.sizes[-1] * max(self.sizes), found.dtype)
+        for start in range(0, len(rows), size):
+            block = slice(start, start + size)
+            found[block] = network.jacobian(arrays.to_host(rows[block]))
         return found.squeeze(0) if is_row else found
 
     def examples(self, x: object, y: object, weights: object = None) -> Dataset:

@@ -11,6 +11,7 @@ class Visit(NamedTuple):
     """What one stage did on the way forward."""
 
     link: Link
+    x: Matrix
     output: Matrix
     kept: Matrix
 
@@ -26,13 +27,14 @@ def visit(algebra: Algebra, links: Sequence[Link], x: Matrix, *, training: bool)
     """The way forward, keeping what the way back needs. Random stages run only in `training`."""
     for link in links:
         if training or not link.stage.is_random:
-            x, kept = link.stage.forward_keeping(algebra, x, link.parameters)
-            yield Visit(link, x, kept)
+            output, kept = link.stage.forward_keeping(algebra, x, link.parameters)
+            yield Visit(link, x, output, kept)
+            x = output
 
 
 def input_delta(algebra: Algebra, visits: Sequence[Visit], delta: Matrix) -> Matrix:
     """Carry the last stage's δ all the way back to the inputs."""
-    for (stage, parameters), _, kept in reversed(visits):
+    for (stage, parameters), _, _, kept in reversed(visits):
         delta = stage.backward(algebra, delta, kept, parameters)
     return delta
 
@@ -43,7 +45,7 @@ def deltas(
     """Each stage that has parameters, last to first, with its δ."""
     first_learner = next(k for k, each in enumerate(visits) if each.link.parameters)
     for number in reversed(range(first_learner, len(visits))):
-        (stage, parameters), _, kept = visits[number]
+        (stage, parameters), _, _, kept = visits[number]
         if parameters:
             yield visits[number], delta
         if number > first_learner:
@@ -53,6 +55,6 @@ def deltas(
 def gradients(algebra: Algebra, visits: Sequence[Visit], delta: Matrix) -> list[Matrix]:
     """The gradient of every parameter, first to last, from the last stage's δ."""
     found: list[Matrix] = []
-    for ((stage, parameters), _, kept), own_delta in deltas(algebra, visits, delta):
+    for ((stage, parameters), _, _, kept), own_delta in deltas(algebra, visits, delta):
         found = stage.gradients(algebra, own_delta, kept, parameters) + found
     return found

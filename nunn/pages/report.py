@@ -10,7 +10,7 @@ from nunn.backend import Array
 from nunn.drawing.chart import Line, chart
 from nunn.drawing.curves import curves_chart
 from nunn.drawing.network_svg import network_svg
-from nunn.drawing.numbers import alike, in_digits, linear_axis
+from nunn.drawing.numbers import alike, linear_axis, showing_difference
 from nunn.drawing.sketch import short, sketch, told_apart
 from nunn.markup import render
 from nunn.models.outcome import Outcome
@@ -155,7 +155,7 @@ def _worst_first(outcome: Outcome) -> Array:
 def _largest_errors(scored: Scored) -> list[tuple[str, ...]]:
     outcome = scored.outcome
     return [
-        (scored.row_name(k), in_digits(outcome.truth[k]), in_digits(outcome.predicted[k]))
+        (scored.row_name(k), *showing_difference(outcome.truth[k], outcome.predicted[k]))
         for k in _worst_first(outcome)[:MOST_MISTAKES]
     ]
 

@@ -66,10 +66,10 @@ class Member:
 
     def fit(
         self,
-        callbacks: Sequence[Callback],
-        savers: Sequence[Callback],
-        resume: History | None,
-        progress: bool | None,
+        callbacks: Sequence[Callback] = (),
+        savers: Sequence[Callback] = (),
+        resume: History | None = None,
+        progress: bool | None = False,
     ) -> History:
         """`savers` are called only after epochs, since a refinement cannot be resumed."""
         x, y, weights = self.training().ready()
@@ -77,19 +77,30 @@ class Member:
         if (fair := self.fair) and validation:
             predict = partial(self.net.predict, validation.x)
             callbacks = [lambda *_: fair.after_epoch(predict), *callbacks]
-        both: dict[str, Any] = {"sample_weight": weights, "validation": validation}
-        both["progress"] = progress
+        shared: dict[str, Any] = {
+            "sample_weight": weights,
+            "validation": validation,
+            "progress": progress,
+        }
+        own = self.arguments._asdict()
         history = self.net.fit(
-            x, y, callbacks=[*callbacks, *savers], resume=resume, **both, **self.arguments._asdict()
+            x, y, callbacks=[*callbacks, *savers], resume=resume, **own, **shared
         )
         if self.refinement and history.stopped_by != "callback":
-            fitted = deepcopy(history)
-            told: list[Callback] = [lambda _, later: history.join(fitted, later)]
-            told += [partial(_with_history, call, history) for call in callbacks]
-            later = self.net.refine(x, y, callbacks=told, **both, **dict(self.refinement))
-            history.join(fitted, later)
+            # Watchers keep the history that they were given, so that one goes on growing.
+            join = partial(history.join, deepcopy(history))
+            forward = partial(_after_iteration, history, join, callbacks)
+            join(self.net.refine(x, y, callbacks=[forward], **dict(self.refinement), **shared))
         return history
 
 
-def _with_history(call: Callback, history: History, net: MlpMatrixNN, _: History) -> object:
-    return call(net, history)
+def _after_iteration(
+    whole: History,
+    join: Callable[[History], None],
+    callbacks: Sequence[Callback],
+    net: MlpMatrixNN,
+    refinement: History,
+) -> bool:
+    join(refinement)
+    answers = [call(net, whole) for call in callbacks]
+    return True in answers

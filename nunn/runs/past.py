@@ -8,7 +8,7 @@ from pydantic import Field
 from nunn.backend import Array
 from nunn.settings import Settings
 
-KEPT_SETTINGS = "class_weight", "time"
+KEPT_SETTINGS = "class_weight", "time", "refine"
 
 
 class Trace(Settings):

@@ -138,6 +138,8 @@ class Recipe(Safeguards):
         """With the settings of a model's earlier training, where it has none of its own."""
         own = {key: getattr(self, key) for key in self.model_fields_set}
         unset = [key for key in KEPT_SETTINGS if getattr(self, key, True) is None]
+        if "refine" in own:  # False says to go on without it
+            unset = [key for key in unset if key != "refine"]
         kept = {key: past.settings[key] for key in unset if key in past.settings}
         return type(self)(**own | kept) if kept else self
 

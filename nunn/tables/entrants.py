@@ -23,6 +23,7 @@ LEAST_CLASS_SHARE = 1e-3  # in a network's first answer
 # A saved network goes on at this share of its rate, and at less on fewer rows than so many. At
 # more, a few dozen rows would make it a fifth worse.
 GOING_ON_PEAK, ROWS_FOR_THE_PEAK = 0.1, 400
+STILL_PEAK = 1e-12
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class SavedEntrant(Entrant):
 
     def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
         arguments = self.recipe.fit_arguments_for(QUICK, rows, validates=validates)
+        if self.recipe.refine and not self.recipe.epochs:
+            self.recipe.check_refinement(self.definition)
+            # Epochs would only undo an earlier refinement, so this one just measures the start.
+            return arguments._replace(epochs=1, schedule={"name": "cosine", "peak": STILL_PEAK})
         peak = GOING_ON_PEAK * min(1, rows / ROWS_FOR_THE_PEAK)
         return arguments._replace(schedule=self.recipe.schedule_to_go_on(peak))
 

@@ -35,7 +35,7 @@ class Features(LazyRows):
 
     def ready(self) -> "Array | Features":
         """All the rows at once, if they are not too many."""
-        if 4 * self.shape[0] * self.shape[1] > WHOLE_BYTES:
+        if np.dtype(self.encoder.dtype).itemsize * self.shape[0] * self.shape[1] > WHOLE_BYTES:
             return self
         whole = np.empty(self.shape, self.encoder.dtype)
         for rows in blocks(self):

@@ -230,7 +230,10 @@ def _fit_input(variable: Variable, values: Array, ramps: int, told: Told) -> Col
     is_told = variable.name in told.kinds
     if variable.kind == "category":
         return scaling.fit_category(variable, values, is_told=is_told)
-    return scaling.fit_quantity(variable, values, ramps, keep_constant=told.keep_constants)
+    column = scaling.fit_quantity(variable, values, ramps, keep_constant=told.keep_constants)
+    if told.is_sample and isinstance(column, Column):  # later rows may well lie outside its range
+        return column.model_copy(update={"low": None, "high": None})
+    return column
 
 
 def _counters(table: Table, inputs: list[tuple[Column, Array]], told: Told) -> list[str]:
@@ -253,6 +256,8 @@ def _fit_target(variable: Variable, features: Features, values: Array, told: Tol
     is_known = ~np.isnan(values)
     known = values[is_known]
     target = fit_value(variable, features.take(is_known), known, is_sample=told.is_sample)
-    if told.is_smooth and target.trend:  # what it misses must not outweigh the other targets
-        return target.model_copy(update={"scale": float(known.std())})
-    return target
+    if not told.is_smooth:
+        return target
+    # A floor is a corner, and what a trend misses must not outweigh the other targets.
+    scale = float(known.std()) if target.trend else target.scale
+    return target.model_copy(update={"floor": None, "scale": scale})

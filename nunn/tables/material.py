@@ -159,7 +159,8 @@ class Material:
                 f"Every split keeps together {', and '.join(ties)}: {rows:,} rows make "
                 f"{groups:,} groups"
             )
-        if groups > rows / 2 and (group := likely_group(examples, self._told.kinds)):
+        may_have_subjects = groups > rows / 2 and not self.recipe.refine  # a grid looks like them
+        if may_have_subjects and (group := likely_group(examples, self._told.kinds)):
             self.remarks.append(
                 f"The rows of each {group} lie together, as one subject's do. If new rows will be "
                 f"of other subjects, the score is too good until you set {setting('group', group)}"

@@ -117,9 +117,13 @@ class TableRecipe(Recipe, CellOptions):
             topology = self._embedding(candidate, encoder), *topology
         # The encoding has scaled the inputs already, and a level's number must stay as it is.
         definition = definition.changed(topology=topology, standardize=False, dtype=encoder.dtype)
-        if self.refine:  # so that one that cannot run is refused before the epochs
-            self.refine.solver(definition.loss, definition.chain.parameter_count)
+        self.check_refinement(definition)
         return definition
+
+    def check_refinement(self, definition: Definition) -> None:
+        """So that one that cannot run is refused before the epochs."""
+        if self.refine:
+            self.refine.solver(definition.loss, definition.chain.parameter_count)
 
     def _embedding(self, candidate: Candidate, encoder: Encoder) -> Embedding:
         affordable = MOST_RANK_VALUES // max(1, len(encoder.ramps))
@@ -137,6 +141,8 @@ class TableRecipe(Recipe, CellOptions):
         self, candidate: Candidate, rows: int, *, validates: bool
     ) -> FitArguments:
         """The batch size and the epochs are scaled to the rows."""
+        if self.refine:
+            self.refine.require_validation(validates)
         largest_batch = 128 if rows < LARGE_TABLE else 256
         scaled_batch = int(np.clip(2 ** np.round(np.log2(rows / 32)), 8, largest_batch))
         batch_size = self.batch_size or scaled_batch

@@ -113,12 +113,10 @@ def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:
         values = [value for value in values if not is_told_gap(level_text(value), gaps)]
         labels = list(dict.fromkeys(map(_as_label, values)))
     if not 2 <= len(labels) <= MAX_CATEGORIES:
-        remedy = "choose another column, or correct this one"
-        if len(labels) > MAX_CATEGORIES:
-            remedy += f". If it holds numbers, set {setting('task', 'regression')}"
         raise DataError(
             f"the target '{name}' has {len(labels):,} class{'' if len(labels) == 1 else 'es'}, "
-            f"and needs 2 to {MAX_CATEGORIES:,}: {remedy}"
+            f"and needs 2 to {MAX_CATEGORIES:,}: choose another column, or correct this one. "
+            f"If it holds numbers, set {setting('task', 'regression')}"
         )
     labels.sort(key=lambda label: (isinstance(label, str), label))
     return Variable(name=name, kind="category", levels=labels, writing=Writing(spellings=spellings))

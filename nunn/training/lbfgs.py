@@ -34,10 +34,12 @@ def lbfgs(objective: Objective) -> Descent:
                 return
             steps.clear()  # they may have misled it, so try straight downhill
             continue
-        move, turn = found[0].parameters - point.parameters, found[1] - gradient
+        new_point, new_gradient = found
+        move = new_point.parameters - point.parameters
+        turn = new_gradient - gradient
         if (curvature := _dot(move, turn)) > 0:
             steps.append(Step(move, turn, curvature))
-        point, gradient = found
+        point, gradient = new_point, new_gradient
         yield point
 
 
@@ -70,9 +72,11 @@ def _search_line(
     The length doubles while it is too short, and is then bisected, which suits ReLU's corners too.
     """
     slope = _dot(gradient, direction)
+    if not slope < 0:
+        return None
     too_short, length, too_long = 0.0, 1.0, np.inf
     found = None
-    for _ in range(MOST_TRIALS if slope < 0 else 0):
+    for _ in range(MOST_TRIALS):
         point = objective.try_point(start.parameters + length * direction)
         if point.cost < start.cost + ENOUGH_FALL * length * slope:
             new_gradient = objective.gradient()

@@ -24,13 +24,14 @@ from nunn.training.stepper import Stepper
 # Levenberg-Marquardt's memory grows with the square of the parameters, and its time with the cube.
 MOST_LM_PARAMETERS, MOST_AUTO_LM_PARAMETERS = 5_000, 2_500
 
+Method = Literal["auto", "lm", "lbfgs"]
 Solver = Callable[[Objective], Descent]
 
 
 class RefineSettings(Stopping):
     """The settings of one `refine`."""
 
-    method: Literal["auto", "lm", "lbfgs"] = "auto"
+    method: Method = "auto"
     iterations: int = Field(default=300, ge=1)
 
     @classmethod
@@ -44,6 +45,10 @@ class RefineSettings(Stopping):
             return cls(iterations=int(choice))
         if isinstance(choice, Mapping) and "name" not in choice:
             return cls(**choice)
+        if not isinstance(choice, str | Mapping):
+            raise ConfigError(
+                f"give true, a number of iterations, a method or their settings, not {choice!r:.60}"
+            )
         name, settings = name_and_options(choice)
         return cls(**{"method": name, **settings})
 

@@ -37,19 +37,14 @@ class Residuals:
     def normal_equations(self, parameters: Array) -> tuple[Array, Array]:
         """JᵀJ and Jᵀr, summed over the blocks of rows and the outputs."""
         links = self._links(parameters)
-        # A stage sums its gradient over a matrix's rows, so in a stack of single rows it sums none.
-        is_stacked = any(own and not isinstance(stage, Dense) for stage, own in links)
         self._curvature[...] = 0
         gradient = np.zeros(len(parameters))
         for x, y, shares in self._blocks():
-            visits = list(
-                passes.visit(HOST, links, x[:, None] if is_stacked else x, training=False)
-            )
-            outputs = visits[-1].output
+            visits = list(passes.visit(HOST, links, x, training=False))
             roots = np.sqrt(shares)
-            errors = roots * (outputs.reshape(y.shape) - y)
+            errors = roots * (visits[-1].output - y)
             for unit, own_errors in zip(np.eye(y.shape[1]), errors.T, strict=True):
-                slopes = self._slopes_of(visits, (roots * unit).reshape(outputs.shape))
+                slopes = self._slopes_of(visits, roots * unit)
                 self._curvature += np.matmul(slopes, slopes.T, out=self._product)
                 gradient += slopes @ own_errors
         return self._curvature, gradient
@@ -76,18 +71,18 @@ class Residuals:
         rows = len(last_delta)
         slopes = self._slopes[:, :rows]
         places = reversed([own for own in self._plan.places if own])
-        for ((stage, parameters), _, kept), delta in passes.deltas(HOST, visits, last_delta):
+        for visit, delta in passes.deltas(HOST, visits, last_delta):
+            stage, parameters = visit.link
             own = [
                 slopes[each.offset :][: matrix.size].reshape(*matrix.shape, rows)
                 for each, matrix in zip(next(places), parameters, strict=True)
             ]
             if isinstance(stage, Dense):  # ∂W = δ xᵀ and ∂b = δ, straight into their places
-                x, by_unit = (each.reshape(rows, -1).T.copy() for each in (kept, delta))
+                x, by_unit = visit.x.T.copy(), delta.T.copy()
                 np.multiply(by_unit[:, None], x, out=own[0])
                 own[1][...] = by_unit
             else:
-                stacks = stage.gradients(HOST, delta, kept, parameters)
-                for view, stack in zip(own, stacks, strict=True):
+                for view, stack in zip(own, _gradients_by_row(visit, delta), strict=True):
                     view[...] = np.moveaxis(stack, 0, -1)
         return slopes
 
@@ -101,3 +96,17 @@ class Residuals:
                 y = self._plan.output_scaling.apply(HOST, TO_STANDARD, y)
             weights = np.ones(len(x)) if weights is None else HOST.constant(to_host(weights))
             yield _Block(x, y, weights[:, None] / dataset.size)
+
+
+def _gradients_by_row(visit: passes.Visit, delta: Array) -> list[Array]:
+    """A stage sums its gradients over a matrix's rows, so it is given one row at a time."""
+    stage, parameters = visit.link
+
+    def gradients(x: Array, own_delta: Array) -> list[Array]:
+        _, kept = stage.forward_keeping(HOST, x, parameters)
+        return stage.gradients(HOST, own_delta, kept, parameters)
+
+    xs, deltas = visit.x[:, None], delta[:, None]
+    if stage.is_built_in:  # and so known to take a stack of matrices at once
+        return gradients(xs, deltas)
+    return [np.array(each) for each in zip(*map(gradients, xs, deltas), strict=True)]

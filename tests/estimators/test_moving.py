@@ -44,6 +44,11 @@ def test_every_argument_of_theirs_is_taken_or_explained():
         NunnClassifier(optimizer="lbfgs").fit(X, Y)
 
 
+def test_adam_with_weight_decay_is_adamw():
+    model = NunnClassifier(optimizer="adam", weight_decay=0.3, loss="log_loss", **QUICKLY).fit(X, Y)
+    assert model.model_.networks[0][0].optimizer == nunn.AdamW(weight_decay=0.3)
+
+
 @pytest.mark.parametrize("optimizer", ["sgd:momentum=0.5", nunn.Sgd(momentum=0.5)])
 def test_their_values_and_an_optimizer(optimizer):
     settings = {"optimizer": optimizer, "learning_rate": 0.2, "loss": "squared_error"}
@@ -75,11 +80,48 @@ def test_sparse_rows_stay_sparse_and_the_model_takes_them_raw(monkeypatch):
     names = np.array(["none", "one", "both"])
     classifier = NunnClassifier(backend="c").fit(40 * x, names[y.sum(axis=1)])
     assert classifier.score(40 * new_x, names[new_y.sum(axis=1)]) > 0.95
+    assert (classifier.model_.classify(40 * new_x) == classifier.predict(40 * new_x)).all()
     regressor = NunnRegressor(backend="c").fit(40 * x, 1e4 + 50 * y)
     assert regressor.score(40 * new_x, 1e4 + 50 * new_y) > 0.9
     regressor.model_.save("m.json")
     loaded = nunn.load("m.json", "c")
     np.testing.assert_array_equal(loaded.predict(40 * new_x), regressor.predict(40 * new_x))
+
+
+@pytest.mark.parametrize("signal", ["year", "trace", "with an unweighted giant"])
+def test_columns_of_any_size_among_many_words(signal):
+    year, trace = np.round(2010 + 5 * X[:, 0]), 1e-4 * np.maximum(X[:, 1] - 0.3, 0)
+    y, weights = year if signal == "year" else trace, np.ones(200)
+    if "giant" in signal:
+        trace, weights[0] = np.r_[1e6, trace[1:]], 0
+    words = sparse.random(200, 5000, density=2e-4, random_state=0)
+    x = sparse.hstack([words, np.column_stack([year, trace])]).tocsr()
+    model = NunnRegressor(epochs=100).fit(x[:150], y[:150], sample_weight=weights[:150])
+    assert model.score(x[150:], y[150:]) > 0.8
+
+
+def test_refine_on_sparse_rows_is_close_and_guarded():
+    x, y = sparse.csr_matrix(X[:, :2]), np.sin(X[:, 0])
+    assert NunnRegressor(8, refine=60).fit(x, y).score(x, y) > 1 - 1e-6
+    noise = np.random.default_rng(1).normal(size=200)
+    model = NunnRegressor(8, refine=60).fit(x, noise)
+    assert model.score(x, noise) < 0.15
+    with pytest.raises(nunn.ConfigError, match="an epoch undoes it"):
+        model.partial_fit(x, noise)
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame, sparse.csr_matrix])
+@pytest.mark.filterwarnings("error")
+def test_a_stream_of_single_rows_is_scaled_by_its_first_hundred(form):
+    x = 1000 + 50 * examples(400)[0].astype(float)
+    model, y, buffer = NunnRegressor(folds=1), x @ [1, 2, 3, 0, 0], np.empty((1, 5))
+    for row, value in zip(x[:300], y, strict=False):
+        buffer[:] = row
+        model.partial_fit(form(buffer), [value])
+    assert model.score(form(x[300:]), y[300:]) > 0.9 and model.n_iter_ == 300
+    assert model._early_batches == []
+    with pytest.raises(nunn.DataError, match="the form that it had before"):
+        model.partial_fit(form(buffer), [[1, 2]])
 
 
 def test_unscaled_numbers_beside_one_hot_columns():

@@ -34,6 +34,7 @@ def test_rows_with_several_labels_make_a_network_multilabel(form):
 def test_one_label_a_row_still_gives_the_largest(y):
     net = sigmoids()
     net.fit(X, y, epochs=40)
+    net.train_batch(X[0], [0, 0, 0])
     assert (net.classify(X) == CLASSES).mean() > 0.9
 
 

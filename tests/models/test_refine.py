@@ -6,6 +6,7 @@ from support import bits, examples, flat, need_backend, network
 
 import nunn
 from nunn.network.embedding import Embedding
+from nunn.network.stage import Parameter, Stage
 from nunn.training.cholesky import Cholesky
 from nunn.training.residuals import Residuals
 
@@ -57,7 +58,35 @@ def test_a_line_is_the_weighted_least_squares_one(method):
     assert history.stopped_by == "converged"
 
 
-@pytest.mark.parametrize("first", [[], [Embedding(columns=(0, 1, 2), ramps=(3,), levels=(4,))]])
+class Spread(Stage):
+    """It reads its matrix's shape, as a stage may."""
+
+    name = "spread"
+
+    def parameters(self, inputs):
+        return [Parameter("gain", (inputs,), is_weight=True)]
+
+    def initialize(self, parameters, random):
+        parameters[0][...] = 1
+
+    def _narrowed(self, algebra, x):
+        _, columns = x.shape
+        return algebra.multiply(x, algebra.constant(np.full((1, 1), 1 / columns)))
+
+    def forward(self, algebra, x, parameters):
+        return algebra.multiply(self._narrowed(algebra, x), *parameters)
+
+    def backward(self, algebra, delta, x, parameters):
+        return self.forward(algebra, delta, parameters)
+
+    def gradients(self, algebra, delta, x, parameters):
+        return [algebra.reduce("sum", algebra.multiply(delta, self._narrowed(algebra, x)), 0)]
+
+
+EMBEDDING = Embedding(columns=(0, 1, 2), ramps=(3,), levels=(4,))
+
+
+@pytest.mark.parametrize("first", [[], [EMBEDDING], [Spread()]])
 @pytest.mark.parametrize("output", ["linear", "softmax"])
 def test_the_normal_equations_match_differences(first, output, monkeypatch):
     monkeypatch.setattr("nunn.training.residuals.BLOCK_BYTES", 5000)

@@ -5,6 +5,8 @@ from support import PEAK_MEMORY, bits, flat, need_backend, network, run_python
 
 import nunn
 from nunn.backend import SparseMatrix
+from nunn.models.definition import Scalings
+from nunn.network.scaling import InputScaling
 
 
 def words(rows=90, columns=700, seed=0):
@@ -46,6 +48,18 @@ def test_c_walks_the_entries_to_the_dense_copys_bits(sizes, batch, settings, bac
         arrays = net.snapshot().state, net.predict(rows), flat(net.gradients(rows, y))
         results.append([history.curves(), *(array.tolist() for array in arrays)])
     assert results[0] == results[1]
+
+
+def test_a_scaling_with_few_centres_is_walked_too(never_dense):
+    x, y = words()
+    center = np.where(np.arange(700) % 100 == 5, 0.3, 0)
+    scaling = InputScaling.of(center, np.linspace(0.5, 3, 700))
+    nets = [network((700, 64, 3), backend=need_backend("c")) for _ in range(2)]
+    for net, rows in zip(nets, (x, x.toarray()), strict=True):
+        net.set_scalings(Scalings(inputs=scaling, outputs=None))
+        net.fit(rows, y, epochs=2)
+    assert bits(nets[0]) == bits(nets[1])
+    np.testing.assert_array_equal(nets[0].predict(x), nets[1].predict(x.toarray()))
 
 
 def test_a_wide_input_to_a_narrow_layer_is_walked_too(never_dense):

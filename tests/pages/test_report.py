@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from support import HOSTILE
 
 from nunn.cli import main
+from nunn.drawing.numbers import showing_difference
 
 SEGMENTS = [f"Customer segment {letter} of the northern sales region" for letter in "ABCD"]
 FILES = {"out": "m.json", "report": "r.html", "history": "h.csv"}
@@ -136,3 +137,8 @@ def test_mistaken_images_are_shown_with_their_numbers(page, cli, images):
     page.goto(Path("i.html").resolve().as_uri())
     assert page.locator("img").first.evaluate("image => image.naturalWidth") == 9
     expect(page.locator("figcaption").first).to_have_text(re.compile(r"image \d+: \d+ read as"))
+
+
+def test_a_small_error_gets_the_digits_that_show_it():
+    assert showing_difference(64.281234, 64.281301) == ("64.28123", "64.2813")
+    assert showing_difference(0, 250.31) == ("0", "250.3")

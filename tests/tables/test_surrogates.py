@@ -49,6 +49,21 @@ def test_ways_to_ask(given, method, iterations):
 def test_lm_is_refused_before_the_epochs():
     with pytest.raises(nunn.ConfigError, match="use 'lbfgs'"):
         table_run(runs(), ["density"], refine="lm", loss="mae")
+    with pytest.raises(nunn.ConfigError, match="needs a validation set"):
+        table_run(runs(), ["density"], refine={"patience": 5}, folds=1)
+
+
+def test_it_crosses_zero_and_going_on_keeps_it_close():
+    x = np.linspace(0.001, 1, 300)
+    table = {"x": x, "y": np.sin(3 * x)}
+    model = nunn.fit_table(table, "y", refine=60, layers=SMALL)
+    assert model.predict({"x": 1.06})[0] == pytest.approx(np.sin(3.18), abs=0.002)
+    more = {"x": x[::3] + 0.001, "y": np.sin(3 * x[::3] + 0.003)}
+    refined, unrefined = (
+        nunn.fit_table(more, from_model=model, **told).evaluate(table)["y"]["rmse"]
+        for told in ({}, {"refine": False})
+    )
+    assert refined < 2 * model.evaluate(table)["y"]["rmse"] < unrefined
 
 
 def test_held_out_rows_keep_it_from_fitting_noise():
@@ -71,7 +86,7 @@ def test_the_cli_resumes_reports_and_goes_on(cli, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("nunn.runs.member._with_history", interrupt)
+        patch.setattr("nunn.runs.member._after_iteration", interrupt)
         cli(*train, "--refine=8", status=130)
     cli(*train, "--refine=8", "--resume")
     assert Path("model.json").read_text() == Path("whole.json").read_text()

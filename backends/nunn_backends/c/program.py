@@ -7,25 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nunn.backend import (
-    TO_STANDARD,
     Array,
     Plan,
     Program,
     Rows,
     SparseMatrix,
     Steps,
-    require_finite,
 )
 from nunn.errors import DataError, NotFiniteError
-from nunn.formulas import OPERATIONS
 from nunn_backends.c.description import Description
 from nunn_backends.c.native import aligned, ffi, lib
-from nunn_backends.c.threads import WAKE_COST, Cut, best_cut, has_narrow_start
+from nunn_backends.c.sparse_inputs import SparseInputs
+from nunn_backends.c.threads import WAKE_COST, Cut, best_cut
 
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
 STEP_NUMBERS = 1 << 32  # dropout counts steps in a uint32
 MAX_BATCH = 1 << 30  # C counts a batch's rows in an int
-FEW_INPUTS = 4096  # to a narrow layer, whose dense product is then cheap
 
 
 class Loaded(NamedTuple):
@@ -41,13 +38,6 @@ class Loaded(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         return "starts" in self.buffers
-
-
-def _suits_sparse(plan: Plan, lanes: int) -> bool:
-    """Not if zeros stop being zeros, nor if it saves little and costs the dense copy's bits."""
-    is_centred = plan.input_scaling and any(plan.input_scaling.center)
-    is_cheap = plan.inputs <= FEW_INPUTS and has_narrow_start(plan.sizes, lanes)
-    return not (plan.embedding or is_centred or is_cheap)
 
 
 class NativeProgram(Program):
@@ -82,14 +72,11 @@ class NativeProgram(Program):
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
         self._row_cost = plan.parameter_count / self._lanes + 30
-        self._takes_sparse = _suits_sparse(plan, self._lanes)
-        self._input_scales = None  # C leaves the scaling of sparse rows to this side
-        if plan.input_scaling and self._takes_sparse:
-            self._input_scales = np.array(plan.input_scaling.scale, plan.dtype)
+        self._sparse_inputs = SparseInputs(plan, self._lanes)
 
     @property
     def takes_sparse(self) -> bool:
-        return self._takes_sparse
+        return self._sparse_inputs.suit_plan
 
     def read(self) -> Array:
         return self._to_rows(self._state)
@@ -175,20 +162,9 @@ class NativeProgram(Program):
         return float(total[0])
 
     def _input_buffers(self, x: Array | SparseMatrix) -> dict[str, Any]:
-        plan = self.plan
-        if not isinstance(x, SparseMatrix):
-            return {"x": self._buffer(x, (len(x), plan.inputs))}
-        if not (self.takes_sparse and len(x) and (x.width, x.dtype) == (plan.inputs, plan.dtype)):
-            raise DataError(f"this program cannot take sparse {x.dtype} {x.shape}")
-        values = x.values
-        require_finite(values)
-        if self._input_scales is not None:
-            [values] = TO_STANDARD.evaluate(OPERATIONS, [values, 0, self._input_scales[x.columns]])
-        return {
-            "x": ffi.from_buffer(values),
-            "starts": ffi.from_buffer("int64_t[]", x.starts),
-            "columns": ffi.from_buffer("int32_t[]", x.columns),
-        }
+        if isinstance(x, SparseMatrix):
+            return self._sparse_inputs.buffers(x)
+        return {"x": self._buffer(x, (len(x), self.plan.inputs))}
 
     def _buffer(self, array: Array, shape: tuple[int, ...]) -> Any:
         """cffi would take any dtype or size, so this is what keeps C in bounds."""

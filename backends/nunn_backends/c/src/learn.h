@@ -95,25 +95,35 @@ static void learn_first_layer(const Step *step, Share *share, Matrix delta) {
     }
 }
 
-/* `learn_first_layer` for sparse examples. Each row adds to the gradient of its own inputs. */
+#define EACH_USED_INPUT(batch, inputs)                                                             \
+    for (int input = next_bit((batch)->used, 0, inputs, true); input < (inputs);                   \
+         input = next_bit((batch)->used, input + 1, inputs, true))
+
+/* Each sparse row adds to the gradient of its own inputs' weights. */
+static void add_rows(const Step *step, const Block *block, Matrix delta, real *gradient) {
+    for (int i = 0; i < step->rows; i++)
+        add_entries(step->call->examples, step->thread->batch.order[i],
+                    delta.data + i * delta.stride, block->units, (Matrix){gradient, block->stride});
+}
+
+/* `learn_first_layer` for sparse examples. */
 static void learn_from_entries(const Step *step, Share *share, Matrix delta) {
     const Batch *batch = &step->thread->batch;
     const Block *block = &share->block;
-    const size_t stride = block->stride, padded_units = (size_t)vectors_for(block->units) * LANES;
-    real *stored = step->call->gradient;
-    real *gradient = stored ? stored + block->weights_at : share->gradient;
-#define EACH_USED_INPUT                                                                            \
-    for (int input = next_bit(batch->used, 0, block->rows, true); input < block->rows;             \
-         input = next_bit(batch->used, input + 1, block->rows, true))
-    if (stored) memset(gradient, 0, block->rows * stride * sizeof(real));
-    else EACH_USED_INPUT memset(gradient + input * stride, 0, padded_units * sizeof(real));
-    for (int i = 0; i < step->rows; i++)
-        add_entries(step->call->examples, batch->order[i], delta.data + i * delta.stride,
-                    block->units, (Matrix){gradient, stride});
-    if (stored) return;
-    EACH_USED_INPUT {
-        const size_t at = input * stride;
-        update(step, gradient + at, block->weights_at + at, padded_units, false);
+    if (step->call->gradient) {
+        real *stored = step->call->gradient + block->weights_at;
+        memset(stored, 0, block->rows * block->stride * sizeof(real));
+        add_rows(step, block, delta, stored);
+        return;
+    }
+    const size_t padded_units = (size_t)vectors_for(block->units) * LANES;
+    EACH_USED_INPUT(batch, block->rows) {
+        memset(share->gradient + input * block->stride, 0, padded_units * sizeof(real));
+    }
+    add_rows(step, block, delta, share->gradient);
+    EACH_USED_INPUT(batch, block->rows) {
+        const size_t at = input * block->stride;
+        update(step, share->gradient + at, block->weights_at + at, padded_units, false);
         share->updates[input] = step->number + 1;
     }
 }

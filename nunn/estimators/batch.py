@@ -1,0 +1,75 @@
+"""What one call of `fit` or `partial_fit` was given, once it is checked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nunn.backend import Array
+from nunn.examples.arrays import SparseRows, as_sparse
+from nunn.models.layers import Layer
+from nunn.tables.sources.values import cells_of_values
+from nunn.tables.table import Table
+
+
+class Targets(NamedTuple):
+    """Values, one column of classes, or several columns of labels, whose classes are 0 and 1."""
+
+    y: Array  # [rows, targets]
+    classes: Array | None = None
+
+    @property
+    def are_labels(self) -> bool:
+        return self.classes is not None and self.y.shape[1] > 1
+
+    def output(self) -> Layer:
+        """The last layer of a lone network."""
+        if self.classes is None:
+            return Layer(self.y.shape[1], "linear")
+        if self.are_labels:
+            return Layer(self.y.shape[1], "sigmoid")
+        return Layer(len(self.classes), "softmax")
+
+    def numbered(self) -> Array:
+        """With each class's number in its place."""
+        if self.classes is None or self.are_labels:
+            return self.y
+        return np.searchsorted(self.classes, self.y[:, 0])
+
+    def beside(self, inputs: Table) -> tuple[Table, list[str]]:
+        """One table, and their names in it: y0, y1 and so on, unless an input has such a name."""
+        names = [f"y{k}" for k in range(self.y.shape[1])]
+        while inputs.columns.keys() & names:
+            names = [f"{name}_" for name in names]
+        pairs = zip(names, self.y.T, strict=True)
+        columns = {name: cells_of_values(name, values) for name, values in pairs}
+        return replace(inputs, columns=inputs.columns | columns), names
+
+
+class Batch(NamedTuple):
+    """`x` is a table for a blend, and a matrix for a lone network."""
+
+    x: Table | Array | SparseRows
+    targets: Targets
+    weights: Array | None
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """One below the other, with no weights."""
+        parts = [batch.x for batch in batches]
+        y = np.concatenate([batch.targets.y for batch in batches])
+        targets = batches[0].targets._replace(y=y)
+        if tables := [part for part in parts if isinstance(part, Table)]:
+            first = tables[0]
+            whole = Table.joined([each.renamed(list(first.columns)) for each in tables])
+            return cls(replace(whole, has_names=first.has_names), targets, None)
+        x = sparse.vstack([_for_scipy(part) for part in parts if not isinstance(part, Table)])
+        return cls(as_sparse(x, "X", x.shape[1], "inputs"), targets, None)
+
+
+def _for_scipy(x: Array | SparseRows) -> sparse.csr_array:
+    if not isinstance(x, SparseRows):
+        return sparse.csr_array(x)
+    return sparse.csr_array((x.matrix.values, x.matrix.columns, x.matrix.starts), x.shape)
