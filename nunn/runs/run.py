@@ -124,9 +124,9 @@ class Run(ABC, Generic[ModelType]):
     def summary(self) -> dict[str, Any]:
         """How the first member was trained, for the model's notes."""
         first, history = self.members[0], self.histories[0]
-        refined = (
-            {"refine": first.refinement.model_dump(exclude_none=True)} if first.refinement else {}
-        )
+        refined = {}
+        if first.refinement:
+            refined["refine"] = first.refinement.model_dump(exclude_none=True)
         return {
             "rows": len(first.training().y),
             "epochs": first.arguments.epochs,

@@ -28,9 +28,10 @@ class Features(LazyRows):
 
     def take(self, rows: slice | Array) -> "Features":
         """Some of the rows. All of them, in order, make no copy."""
-        everything = np.arange(len(self))
-        if isinstance(rows, np.ndarray) and np.array_equal(everything[rows], everything):
-            return self
+        if isinstance(rows, np.ndarray) and len(rows) == len(self):
+            everything = np.arange(len(self))
+            if np.array_equal(everything[rows], everything):
+                return self
         return Features(self.encoder, self.values[rows])
 
     def ready(self) -> "Array | Features":

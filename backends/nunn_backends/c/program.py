@@ -6,14 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import (
-    Array,
-    Plan,
-    Program,
-    Rows,
-    SparseMatrix,
-    Steps,
-)
+from nunn.backend import Array, Plan, Program, Rows, SparseMatrix, Steps
 from nunn.errors import DataError, NotFiniteError
 from nunn_backends.c.description import Description
 from nunn_backends.c.native import aligned, ffi, lib
