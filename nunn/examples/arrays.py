@@ -154,7 +154,7 @@ def stored_width(matrix: Array | LazyRows) -> int:
 
 def convert(block: Array, dtype: np.dtype[Any]) -> Array:
     """C-contiguous and in `dtype`. A number too large for it becomes infinity."""
-    if block.dtype == dtype and (type(block) is SparseMatrix or block.flags.c_contiguous):
+    if block.dtype == dtype and (isinstance(block, SparseMatrix) or block.flags.c_contiguous):
         return block
     with np.errstate(over="ignore"):
         return block.astype(dtype, order="C")
