@@ -44,11 +44,11 @@ class LoneRun:
         self._output = output
         self._usual = usual
         self._recipe = recipe
-        self._counts = np.ones(len(rows.y), bool) if rows.weights is None else rows.weights > 0
+        self._has_weight = np.ones(len(rows.y), bool) if rows.weights is None else rows.weights > 0
 
     def untrained(self) -> MlpMatrixNN:
         """For a caller to train."""
-        return self._network(_take(self._rows, self._counts))
+        return self._network(_take(self._rows, self._has_weight))
 
     def train(self, groups: Array, progress: bool | None) -> tuple[MlpMatrixNN, list[History]]:
         """A trial that holds out one fold finds how long to train. Then all the rows are learned.
@@ -67,25 +67,25 @@ class LoneRun:
             arguments = arguments._replace(epochs=epochs, patience=None)
             net, final = self._fit(np.zeros_like(is_held), arguments, progress)
             histories.append(final)
-        net.restore(net.snapshot().with_optimizer(net.optimizer))  # moments would triple its file
+        net.forget_moments()
         return net, histories
 
     def _trial_rows(self, groups: Array) -> Array:
         """A mask of those to hold out. There are none if the user has said how long to train."""
-        recipe, y = self._recipe, self._rows.y[self._counts]
+        recipe, y = self._recipe, self._rows.y[self._has_weight]
         count = recipe.folds or FOLDS
         is_held = np.zeros(len(groups), bool)
         has_length = recipe.epochs and not (recipe.patience or recipe.refine)
         if count > 1 and len(y) >= LEAST_FOLD_ROWS * count and not has_length:
-            relations = Relations(groups).take(self._counts)
+            relations = Relations(groups).take(self._has_weight)
             if cuts := relations.folds(count, y if y.ndim == 1 else None, recipe.seed):
-                is_held[self._counts] = cuts[0].held
+                is_held[self._has_weight] = cuts[0].held
         return is_held
 
     def _fit(
         self, is_held: Array, arguments: FitArguments, progress: bool | None
     ) -> tuple[MlpMatrixNN, History]:
-        learned = _take(self._rows, self._counts & ~is_held)
+        learned = _take(self._rows, self._has_weight & ~is_held)
         member = Member(
             self._usual.name,
             Labels("y", None, None),
@@ -105,9 +105,7 @@ class LoneRun:
         layers = [*usual.layers(), output]
         definition = recipe.definition(rows.x.shape[1], layers, usual.optimizer(), classes)
         is_multilabel = definition.has_independent_outputs
-        definition = definition.changed(
-            dtype=recipe.network_dtype, multilabel=is_multilabel or None
-        )
+        definition = definition.changed(multilabel=is_multilabel or None)
         recipe.check_refinement(definition)
         net = MlpMatrixNN(**recipe.arguments(definition))
         outputs = None

@@ -1,7 +1,7 @@
 """Turning whatever a user passes into matrices of numbers, and explaining what cannot be."""
 
 import sys
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,8 @@ class SparseRows(LazyRows):
 
 def is_sparse(values: object) -> bool:
     """Whether it is one of SciPy's sparse matrices, which it cannot be if SciPy is not in use."""
+    if type(values) is np.ndarray:  # the usual case, which one-row calls need to be quick
+        return False
     scipy = sys.modules.get("scipy.sparse")
     return scipy is not None and scipy.issparse(values)
 
@@ -126,7 +128,7 @@ def as_inputs(x: object, columns: int, adopt: Adopt = no_device) -> tuple[Array 
     """The inputs of a network with `columns` inputs, and whether they were given as one row."""
     if isinstance(x, LazyRows) and x.shape[1] == columns:
         return x, False
-    if type(x) is not np.ndarray and is_sparse(x):
+    if is_sparse(x):
         return as_sparse(x, "x", columns, "inputs"), np.ndim(x) == 1  # type: ignore[arg-type]
     given = as_numbers(as_array(x, "x", adopt), "x")
     matrix = as_matrix(given, "x", columns, "inputs")
@@ -163,6 +165,12 @@ def convert(block: Array, dtype: np.dtype[Any]) -> Array:
 def block_rows(columns: int, dtype: np.dtype[Any]) -> int:
     """How many rows make a block."""
     return max(1, BLOCK_BYTES // (columns * dtype.itemsize))
+
+
+def block_slices(rows: int, columns: int, dtype: np.dtype[Any]) -> Iterator[slice]:
+    """So many rows, a block at a time."""
+    size = block_rows(columns, dtype)
+    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 def refuse_not_finite(matrix: Array | LazyRows, name: str, dtype: np.dtype[Any]) -> None:

@@ -63,7 +63,7 @@ class Dataset:
         self.dtype = dtype
         self.classes = outputs.classes
         self.y: Array | LazyRows
-        if type(y) is not np.ndarray and is_sparse(y):
+        if is_sparse(y):
             self.y = as_sparse(y, "y", outputs.width, "outputs")
         else:
             self.y = self._targets(as_array(y, "y", adopt), outputs)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import Array
-from nunn.examples.arrays import LazyRows, block_rows, to_host
+from nunn.examples.arrays import LazyRows, block_slices, to_host
 
 ROUNDING_ULPS = 8
 
@@ -20,9 +20,7 @@ def center_and_scale(
 
     def blocks(origin: Array) -> Iterator[tuple[Array, Array]]:
         """The shares of the rows that count, and those rows less `origin`."""
-        size = block_rows(matrix.shape[1], np.dtype(np.float64))
-        for start in range(0, len(matrix), size):
-            rows = slice(start, start + size)
+        for rows in block_slices(len(matrix), matrix.shape[1], np.dtype(np.float64)):
             counts = shares[rows] > 0
             yield shares[rows][counts], to_host(matrix[rows])[counts] - origin
 

@@ -215,6 +215,11 @@ class NetworkHolder(ABC):
             self._start(restarted.definition)
             self.restore(restarted)
 
+    def forget_moments(self) -> None:
+        """Once training is over, since they would be two thirds of its file."""
+        with self._lock:
+            self.restore(self.snapshot().with_optimizer(self.optimizer))
+
     def set_scalings(self, scalings: Scalings) -> None:
         """In place of those that `standardize` would measure."""
         with self._lock:

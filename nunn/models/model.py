@@ -187,9 +187,7 @@ class Model(NetworkHolder):
         arrays.refuse_not_finite(rows, "x", np.dtype(self.dtype))
         network = self.network()
         found = np.empty((len(rows), self.sizes[-1], self.inputs))
-        size = arrays.block_rows(self.sizes[-1] * max(self.sizes), found.dtype)
-        for start in range(0, len(rows), size):
-            block = slice(start, start + size)
+        for block in arrays.block_slices(len(rows), self.sizes[-1] * max(self.sizes), found.dtype):
             found[block] = network.jacobian(arrays.to_host(rows[block]))
         return found.squeeze(0) if is_row else found
 
@@ -262,10 +260,9 @@ class Model(NetworkHolder):
         arrays.refuse_not_finite(rows, "x", np.dtype(self.dtype))
         network = self.network()
         outputs = np.empty((len(rows), self.layers[number].size), self.dtype)
-        size = arrays.block_rows(max(self.sizes), np.dtype(np.float64))
-        for start in range(0, len(rows), size):
-            visits = network.layer_visits(arrays.to_host(rows[start : start + size]))
-            outputs[start : start + size] = next(islice(visits, number, None)).output
+        for block in arrays.block_slices(len(rows), max(self.sizes), np.dtype(np.float64)):
+            visits = network.layer_visits(arrays.to_host(rows[block]))
+            outputs[block] = next(islice(visits, number, None)).output
         return outputs
 
     def _as_one_callback(self, callbacks: Iterable[Callback]) -> Callable[[History], bool]:

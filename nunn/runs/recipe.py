@@ -106,6 +106,11 @@ class Recipe(Safeguards):
                     resolve_schedule(choice)
         return choice
 
+    @property
+    def network_dtype(self) -> str:
+        """That of its networks."""
+        return self.dtype
+
     def definition(
         self, inputs: int, layers: list[Layer], optimizer: object, classes: list[Any] | None
     ) -> Definition:
@@ -116,7 +121,7 @@ class Recipe(Safeguards):
             [inputs, *layers],
             loss=self.loss or ("cross_entropy" if gives_shares else "mse"),
             optimizer=self.optimizer or optimizer,
-            dtype=self.dtype,
+            dtype=self.network_dtype,
             seed=self.seed,
             classes=classes,
             standardize=self.standardize,

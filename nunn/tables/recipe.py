@@ -116,7 +116,7 @@ class TableRecipe(Recipe, CellOptions):
         if candidate.is_gated or encoder.ramps or encoder.levels:
             topology = self._embedding(candidate, encoder), *topology
         # The encoding has scaled the inputs already, and a level's number must stay as it is.
-        definition = definition.changed(topology=topology, standardize=False, dtype=encoder.dtype)
+        definition = definition.changed(topology=topology, standardize=False)
         self.check_refinement(definition)
         return definition
 

@@ -82,8 +82,8 @@ class TableRun(Run[TableModel]):
             what = str(error).partition(". ")[0]
             raise DivergenceError(f"{what}: lower the optimizer's learning_rate") from None
         self.model.record = self._assessment.record()
-        for member in self.members:  # their moments would be two thirds of the file
-            member.net.restore(member.net.snapshot().with_optimizer(member.net.optimizer))
+        for member in self.members:
+            member.net.forget_moments()
         return [trainer.finished[member.name] for member in self.members]
 
     def _train_rounds(self, trainer: Trainer) -> None:

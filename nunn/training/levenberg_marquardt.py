@@ -41,8 +41,9 @@ def levenberg_marquardt(objective: Objective) -> Descent:
             share = max(LEAST_DAMPING, share * max(1 / 3, 1 - (2 * agreement - 1) ** 3))
             rise = 2
             point = trial
+            yield point  # first, so that the last iteration does not pay for one more
             curvature, gradient = residuals.normal_equations(point.parameters)
         else:
             share *= rise
             rise *= 2
-        yield point
+            yield point
