@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import PATHS, need_backend, write_images
+from playwright.sync_api import expect, sync_playwright
+from support import PATHS, need_backend, need_program, write_images
 
 from nunn.cli import main
 from nunn.images.folders import SAMPLE
@@ -75,3 +76,27 @@ def digit_model(tmp_path_factory):
 def always_share(monkeypatch):
     """For a test of shared networks that trains too briefly for their trial to mean anything."""
     monkeypatch.setattr("nunn.tables.sharing._is_worse", lambda shared, own: False)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=need_program("chromium"), args=quiet)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A browser page that must raise no error and fetch nothing from elsewhere."""
+    context = browser.new_context(has_touch=True)
+    page = context.new_page()
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    expect.set_options(timeout=20_000)
+    yield page
+    context.close()
+    assert not errors
+    assert all(url.startswith(("http://127.0.0.1:", "file:", "data:")) for url in requests)

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from nunn import __version__
-from nunn.cli import check, demo, digits, listing, model_files, predict, scoring, topo, train
+from nunn.cli import check, demo, digits, export, inspect, listing, predict, scoring, topo, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
 from nunn.tables.remedies import speaking
@@ -24,8 +24,8 @@ from nunn.tables.remedies import speaking
         listing.backends,
         listing.plugins,
         check.check,
-        model_files.inspect,
-        model_files.export,
+        inspect.inspect,
+        export.export,
         topo.topo,
         digits.ocr,
         digits.draw,

@@ -73,8 +73,8 @@ def _plain_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
     for block in table_blocks(request.path, request.options, Expected()):
         reader = reader or PlainReader(model, block, labelled=False, kept=request.keep)
         for rows in _parts(len(block), model.sizes[-1]):
-            outputs, _ = reader.predict(block.take(rows))
-            yield [*_kept(block, request.keep, rows), *_of_network(model, outputs)]
+            inputs, _ = reader.read(block.take(rows))
+            yield [*_kept(block, request.keep, rows), *_of_network(model, model.predict(inputs))]
 
 
 def _of_network(model: Model, outputs: Array) -> list[Written]:

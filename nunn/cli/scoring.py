@@ -39,7 +39,9 @@ def _outcomes(model: Model | TableModel, path: Path, options: FileOptions) -> li
         return model.outcomes(*labelled_rows(model, path, options))
     if is_table(model, path):
         table = read_whole(path, options)
-        return PlainReader(model, table, labelled=True).outcomes(table)
+        reader = PlainReader(model, table, labelled=True)
+        inputs, actual = reader.read(table)
+        return reader.outcomes(table, actual, model.predict(inputs))
     return [image_outcome(model, *read_images(path, "test"))]
 
 

@@ -178,6 +178,11 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
     help="For a table: one small, smooth network, fitted closely. Put it after DATA.",
 )
 @click.option(
+    "--max-parameters",
+    type=click.IntRange(1),
+    help="For a table: one small network, which the usual model teaches.",
+)
+@click.option(
     "--class-weight",
     metavar="balanced|LABEL=WEIGHT",
     multiple=True,
@@ -246,7 +251,7 @@ def train(
     say(f"Saved {out} after {seconds:.1f} s. Reloaded, it predicts the same.")
     if isinstance(run, TableRun):
         for line in run.describe_blends():
-            say(f"Blended {line}.")
+            say(f"{'Kept' if config.max_parameters else 'Blended'} {line}.")
     reviews = run.reviews()
     say_reviews(reviews)
     if csv:

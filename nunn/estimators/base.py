@@ -36,7 +36,7 @@ from nunn.training.history import History
 
 RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
 SCHEMA_ROWS = 100  # that partial fits need, before the preprocessing can be trusted
-_TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal")
+_TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal", "max_parameters")
 
 
 class Estimator(Parameters):
@@ -81,6 +81,8 @@ class Estimator(Parameters):
         if self.refine:
             raise ConfigError("refine needs all the rows at once, and an epoch undoes it: use fit")
         is_first = not hasattr(self, "model_")
+        if is_first and self.max_parameters:
+            raise ConfigError("max_parameters needs a trained teacher: start with fit")
         batch = self._batch(x, targets, sample_weight, reset=is_first)
         if is_first:
             self._start(batch, None, is_sample=True)
@@ -167,6 +169,7 @@ class Estimator(Parameters):
             time=None if self.time is None else _name(self.time, inputs),
             gaps=self.gaps,
             decimal=self.decimal,
+            max_parameters=self.max_parameters,
         )
         told = {"classes": classes, "is_sample": is_sample, "keep_constants": True}
         given = Given(weights, groups=groups, told=told)

@@ -38,6 +38,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     refine: Any = None
     effort: int | None = None
     folds: int | None = None
+    max_parameters: int | None = None
     columns: Any = None
     time: Any = None
     gaps: Any = None

@@ -1,236 +1,188 @@
 """A model as one C99 header, with no heap. Users' text appears only in escaped string literals."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from importlib.resources import files
-from string import Template
+import zlib
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.formulas import Formula, render
+from nunn.errors import ConfigError
+from nunn.formats.definitions import ARITHMETIC, Definitions, Dialect
+from nunn.formats.pipeline import Operations, Pipeline, TablePipeline
+from nunn.formats.written import Written
+from nunn.markup import render_code
 from nunn.models.scores import LEAST_PROBABILITY
-from nunn.models.snapshot import Snapshot
-from nunn.network.exported import Affine, Elementwise, Embed, Exported
-from nunn.tables.blend import ExportedBlend
-from nunn.tables.encoder import Group
-from nunn.tables.encodings import SCALED
+from nunn.network.exported import Elementwise, Exported, RowSoftmax
 from nunn.tables.schema import Schema
 
-_TYPES = {"float32": "float", "float64": "double", "int64": "int"}
-_OPERATIONS = {
-    **{f"op_{f}(a)": f"{f}(a)" for f in ["sqrt", "exp", "expm1", "log", "log1p", "tanh"]},
-    "op_sin(a)": "sin(a)",
-    "op_cos(a)": "cos(a)",
-    "op_remainder(a, b)": "fmod(a, b)",
-    "op_absolute(a)": "fabs(a)",
-    "op_negative(a)": "(-(a))",
-    "op_maximum(a, b)": "((a) > (b) || isnan(a) ? (a) : (b))",
-    "op_minimum(a, b)": "((a) < (b) || isnan(a) ? (a) : (b))",
-    "op_if_less(a, b, x, y)": "((a) < (b) ? (x) : (y))",
-    "op_if_less_equal(a, b, x, y)": "((a) <= (b) ? (x) : (y))",
-    "op_if_equal(a, b, x, y)": "((a) <= (b) && (a) >= (b) ? (x) : (y))",
-}
 NUMBERS_A_LINE = 8
+BLOCKS = (32, 4, 1)  # how many of a layer's outputs are summed at once, while so many are left
+CALL_BYTES = 256  # of the stack, for saved registers and the maths library
+
+_FUNCTIONS = {name: name for name in ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos")}
+_FUNCTIONS["absolute"] = "fabs"
+# Unlike fmax and fmin, these give NaN if either side is.
+_CHOICES = {
+    "maximum": "{0} < {1} || isnan({1}) ? {1} : {0}",
+    "minimum": "{0} > {1} || isnan({1}) ? {1} : {0}",
+    "if_less": "{0} < {1} ? {2} : {3}",
+    "if_less_equal": "{0} <= {1} ? {2} : {3}",
+    "if_equal": "{0} <= {1} && {0} >= {1} ? {2} : {3}",
+}
+
+
+class Real(NamedTuple):
+    """One of C's floating types."""
+
+    name: str
+    dtype: str
+    suffix: str  # of its literals, and of its functions in math.h
+
+    def __str__(self) -> str:
+        return self.name
+
+    def number(self, value: float) -> str:
+        """A bound beyond its range becomes its largest number."""
+        if np.isnan(value):
+            return f"({self})NAN"
+        largest = float(np.finfo(self.dtype).max)
+        return f"{np.dtype(self.dtype).type(min(max(value, -largest), largest))!s}{self.suffix}"
+
+    @property
+    def dialect(self) -> Dialect:
+        calls = {name: f"{own}{self.suffix}({{0}})" for name, own in _FUNCTIONS.items()}
+        calls["remainder"] = f"fmod{self.suffix}({{0}}, {{1}})"
+        return Dialect(self.name, ARITHMETIC | _CHOICES | calls, self.number)
+
+
+REALS = {"float32": Real("float", "float32", "f"), "float64": Real("double", "float64", "")}
+
+
+class Step(NamedTuple):
+    """An operation of a network, and the arrays that it reads and writes."""
+
+    operation: Exported
+    source: str
+    target: str
+    inputs: int
+    outputs: int
+
+
+def _steps(operations: Operations, inputs: int) -> list[Step]:
+    """From `x`, which is only read, through `a` and `b` in turn."""
+    steps = []
+    source = "x"
+    for operation in operations:
+        is_in_place = source != "x" and isinstance(operation, Elementwise | RowSoftmax)
+        target = source if is_in_place else "b" if source == "a" else "a"
+        steps.append(Step(operation, source, target, inputs, operation.outputs(inputs)))
+        source, inputs = target, steps[-1].outputs
+    return steps
+
+
+def _in_blocks(weights: Array) -> Array:
+    """Each block of outputs as [inputs, its outputs], so that a layer reads straight through."""
+    blocks = []
+    for size in BLOCKS:
+        whole = len(weights) // size * size
+        blocks.append(weights[:whole].reshape(-1, size, weights.shape[1]).mT.ravel())
+        weights = weights[whole:]
+    return np.concatenate(blocks)
 
 
 def _literal(text: object) -> str:
     """Octal escapes leave no quote, trigraph or comment mark."""
     data = str(text).encode(errors="replace")
+    if b"\0" in data:
+        raise ConfigError(
+            f"a C string cannot hold the null character in {text!r:.60}: remove it from the data "
+            "and train again, or export to another format"
+        )
     escaped = re.sub(rb"[^\w .,:=()-]", lambda byte: b"\\%03o" % ord(byte[0]), data)
     return f'"{escaped.decode()}"'
 
 
-def _statements(lines: Iterable[str]) -> str:
-    """For a place in a function's body."""
-    return "\n".join(lines).rstrip().replace("\n", "\n    ")
+def _type_of(values: Array) -> str:
+    return str(REALS.get(values.dtype.name, f"{values.dtype.name}_t"))
 
 
-def _loop(count: int, statement: str) -> str:
-    return f"for (int k = 0; k < {count}; k++) {statement};"
+def _lines_of(values: Array) -> str:
+    real = REALS.get(values.dtype.name)
+    suffix = real.suffix if real else ""
+    texts = [f"{v!s}{suffix}," if v == v else f"({real})NAN," for v in values.flat]
+    starts = range(0, len(texts), NUMBERS_A_LINE)
+    return "\n".join("".join(texts[start : start + NUMBERS_A_LINE]) for start in starts)
 
 
-class _Header:
-    """Each method defines something, and returns its name or the code that uses it."""
-
-    def __init__(self, stem: str, dtype: str, inputs: int, outputs: int) -> None:
-        name = re.sub(r"[^0-9A-Za-z]+", "_", stem).strip("_").lower()
-        self.name = name if name[:1].isalpha() else f"model_{name}".rstrip("_")
-        self.dtype = dtype
-        self._common = {
-            "name": self.name,
-            "NAME": self.name.upper(),
-            "real": _TYPES[dtype],
-            "inputs": inputs,
-            "outputs": outputs,
-        }
-        self._definitions: list[str] = []
-        self._counts: Counter[str] = Counter()
-        self._formulas: dict[Formula, str] = {}
-
-    def fill(self, template: str, **values: object) -> str:
-        text = (files(__package__) / "templates" / f"{template}.h").read_text(encoding="utf-8")
-        return Template(text).substitute(self._common | values)
-
-    def text(self, predict: str) -> str:
-        """The whole header, which ends with `predict`."""
-        return self.fill(
-            "header",
-            define_operations="\n".join(f"#define {op} {text}" for op, text in _OPERATIONS.items()),
-            undefine_operations="\n".join(f"#undef {op.partition('(')[0]}" for op in _OPERATIONS),
-            definitions="\n".join(self._definitions),
-            predict=predict,
-        )
-
-    def _new_name(self, role: str) -> str:
-        self._counts[role] += 1
-        return f"{self.name}_{role}{self._counts[role]}"
-
-    def array(self, role: str, values: Array) -> str:
-        name = self._new_name(role)
-        suffix = "f" if values.dtype == np.float32 else ""
-        lines = [
-            "".join(f"{value!s}{suffix}," for value in values.flat[k : k + NUMBERS_A_LINE])
-            for k in range(0, values.size, NUMBERS_A_LINE)
-        ]
-        declaration = f"static const {_TYPES[values.dtype.name]} {name}[] = {{"
-        self._definitions.append("\n".join([declaration, *lines, "};\n"]))
-        return name
-
-    def texts(self, role: str, texts: Iterable[object]) -> None:
-        """A function, since an unused array would be a warning."""
-        listed = ", ".join(map(_literal, texts))
-        self._definitions.append(self.fill("texts", function=f"{self.name}_{role}", texts=listed))
-
-    def formula(self, formula: Formula) -> str:
-        if formula not in self._formulas:
-            function = self._formulas[formula] = self._new_name("formula")
-            inputs = [f"x{number}" for number in range(formula.inputs)]
-            body = render(formula, [*inputs, *map(repr, formula.scalars)], ["result"], "double")
-            may_be_unused = [f"(void)v{number};" for number in range(formula.inputs)]
-            definition = self.fill(
-                "formula",
-                function=function,
-                arguments=", ".join(f"double {name}" for name in inputs),
-                statements=_statements([*re.split(r"(?<=;) ", body), *may_be_unused]),
-            )
-            self._definitions.append(definition)
-        return self._formulas[formula]
-
-    def call(self, formula: Formula, first: str, vectors: Iterable[Array]) -> str:
-        """The formula of `first`, and of place `k` in each of the vectors."""
-        others = [f"(double){self.array('settings', vector)}[k]" for vector in vectors]
-        return f"{self.formula(formula)}({', '.join([first, *others])})"
-
-    def network(self, operations: Sequence[Exported], inputs: int) -> str:
-        lines = []
-        source, width, widest = "x", inputs, 1
-        for number, operation in enumerate(operations):
-            out = f"a[{number % 2}]"
-            if isinstance(operation, Affine):
-                weights = self.array("weights", operation.weights.T.astype(self.dtype))
-                bias = self.array("biases", operation.bias.astype(self.dtype))
-                width, inputs = operation.weights.shape
-                arguments = f"{weights}, {bias}, {inputs}, {width}, {source}, {out}"
-                lines.append(f"{self.name}_layer({arguments});")
-            elif isinstance(operation, Elementwise):
-                value = self.call(operation.formula, f"{source}[k]", operation.vectors)
-                lines.append(_loop(width, f"{out}[k] = {value}"))
-            elif isinstance(operation, Embed):
-                lines += self.embed(operation, source, out)
-                width = operation.width
-            else:
-                lines.append(f"{self.name}_softmax({source}, {out}, {width});")
-            source, widest = out, max(widest, width)
-        function = self._new_name("network")
-        body = {"statements": _statements(lines), "result": source, "outputs": width}
-        self._definitions.append(self.fill("network", function=function, widest=widest, **body))
-        return function
-
-    def embed(self, operation: Embed, source: str, out: str) -> list[str]:
-        lines = []
-        if done := len(operation.factors):
-            factors = self.array("factors", operation.factors)
-            lines.append(_loop(done, f"{out}[k] = {factors}[k] * {source}[k]"))
-        if operation.tables and not self._counts["tables"]:
-            self._definitions.append(self.fill("look_up"))
-        for tables in operation.tables:
-            arguments = [
-                self.array("tables", tables.rows.astype(self.dtype)),
-                self.array("inputs", tables.inputs.astype(np.int64)),
-                self.array("lasts", tables.counts.astype(np.int64)),
-                f"{len(tables.inputs)}, {tables.rows.shape[1]}, {int(tables.are_ranks)}",
-                f"{source}, {out} + {done}",
-            ]
-            lines.append(f"{self.name}_look_up({', '.join(arguments)});")
-            done += tables.width
-        return lines
-
-    def features(self, group: Group) -> str:
-        source = "scaled" if group.encoding.reads_scaled else "input"
-        columns = self.array("columns", group.columns.astype(np.int64))
-        places = self.array("features", group.places.astype(np.int64))
-        value = self.call(group.encoding.formula, f"{source}[{columns}[k]]", group.settings)
-        return _loop(len(group.places), f"x[{places}[k]] += {value}")
-
-    def blend(self, schema: Schema, blend: ExportedBlend) -> str:
-        """Code that fills its targets' outputs."""
-        width = sum(schema.targets[number].width for number in blend.targets)
-        lines = [
-            f"{self.network(operations, schema.encoder.width)}(x, {share!r}, mean);"
-            for operations, share in zip(blend.networks, blend.shares, strict=True)
-        ]
-        if blend.from_mean:
-            lines.append(_loop(width, f"mean[k] = {self.formula(blend.from_mean)}(mean[k])"))
-        targets = (self.target(schema, number, place) for place, number in enumerate(blend.targets))
-        body = {"networks": _statements(lines), "targets": _statements(targets)}
-        return self.fill("blend", width=width, **body)
-
-    def target(self, schema: Schema, number: int, place: int) -> str:
-        """Code that fills a target's outputs, from its `place` in its blend's mean."""
-        target = schema.targets[number]
-        first = sum(earlier.width for earlier in schema.targets[:number])
-        if target.classes:
-            return self.fill("classes", first=first, width=target.width, least=LEAST_PROBABILITY)
-        trend = "/* It has no trend. */"
-        if target.trend:
-            slopes = self.array("trend", schema.encoder.can_trend * target.trend)
-            trend = _loop(len(target.trend), f"baseline += {slopes}[k] * scaled[k]")
-        decode = self.formula(target.decoding())
-        value = {"center": target.center, "trend": trend, "decode": decode}
-        return self.fill("value", first=first, place=place, **value)
+def _prefix(stem: str) -> str:
+    """A C name from a file's. One that is in another script is told apart by its checksum."""
+    name = re.sub(r"[^0-9A-Za-z]+", "_", stem).strip("_").lower()
+    if not (stem.isascii() or re.search("[a-z]", name)):
+        return f"model_{zlib.crc32(stem.encode(errors='replace')):08x}"
+    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
-def network_header(snapshot: Snapshot, stem: str) -> str:
-    """The header's names start with `stem`, so that several models can share a program."""
-    definition = snapshot.definition
-    header = _Header(stem, definition.dtype, definition.inputs, definition.sizes[-1])
-    network = header.network(snapshot.network().exported(), definition.inputs)
-    if definition.classes:
-        header.texts("class_name", definition.classes)
-    return header.text(header.fill("plain", network=network))
+def _levels(schema: Schema) -> dict[str, Any]:
+    """All the categories' texts, column after column."""
+    by_column = [column.texts_of_levels(schema.gaps) for column in schema.columns]
+    return {
+        "first_levels": list(accumulate(map(len, by_column), initial=0)),
+        "levels": [pair for own in by_column for pair in own.items()],
+    }
 
 
-def table_header(schema: Schema, blends: Sequence[ExportedBlend], dtype: str, stem: str) -> str:
-    """`dtype` is that of the weights."""
-    encoder = schema.encoder
-    outputs = schema.output_names()
-    header = _Header(stem, dtype, len(schema.columns), len(outputs))
-    header.texts("input_name", (column.name for column in schema.columns))
-    header.texts("output_name", outputs)
-    by_column = [column.texts_of_levels() for column in schema.columns]
-    # C has no empty arrays, so each ends with an entry that is never read.
-    texts = [*(text for each in by_column for text in each), ""]
-    places = [*(place for each in by_column for place in each.values()), None]
-    predict = header.fill(
-        "table",
-        first_levels=", ".join(map(str, np.cumsum([0, *map(len, by_column)]))),
-        levels=", ".join(map(_literal, texts)),
-        places=", ".join("(double)NAN" if place is None else str(place) for place in places),
-        features=encoder.width,
-        scale=header.call(SCALED.formula, "input[k]", [encoder.centers, encoder.scales]),
-        encode=_statements(map(header.features, encoder.groups)),
-        blends=_statements(header.blend(schema, blend) for blend in blends),
-    )
-    return header.text(predict)
+def _scratch(networks: list[list[Step]]) -> dict[str, int]:
+    """The length of each array that the networks work in."""
+    steps = [step for network in networks for step in network]
+    sizes = {name: max((s.outputs for s in steps if s.target == name), default=0) for name in "ab"}
+    rounded = (step.inputs for step in steps if step.operation.kind == "whole_affine")
+    return sizes | {"whole": max(rounded, default=0)}
+
+
+def _stack_bytes(pipeline: Pipeline, scratch: dict[str, int], real: Real, wide: Real) -> int:
+    reals = scratch["a"] + scratch["b"] + BLOCKS[0]
+    wides = 0
+    if isinstance(pipeline, TablePipeline):
+        reals += pipeline.schema.encoder.width
+        wides = 2 * pipeline.inputs + pipeline.outputs
+    arrays = reals * np.dtype(real.dtype).itemsize + wides * np.dtype(wide.dtype).itemsize
+    return arrays + 2 * scratch["whole"] + CALL_BYTES
+
+
+def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
+    """Its names start with `stem`, so that several models can share a program."""
+    name = _prefix(stem)
+    real = REALS["float32" if is_float32 else pipeline.dtype]  # of the networks
+    wide = REALS["float32" if is_float32 else "float64"]  # of scalings and encodings
+    is_table = isinstance(pipeline, TablePipeline)
+    inputs = pipeline.schema.encoder.width if isinstance(pipeline, TablePipeline) else None
+    steps = partial(_steps, inputs=inputs or pipeline.inputs)
+    networks = list(map(steps, pipeline.networks))
+    scratch = _scratch(networks)
+    define = Definitions(f"{name}_")
+    values = {
+        "name": name,
+        "model": pipeline,
+        "real": real,
+        "wide": wide,
+        "networks": networks,
+        "kinds": {step.operation.kind for network in networks for step in network},
+        "scratch": scratch,
+        "blocks": BLOCKS,
+        "least_probability": LEAST_PROBABILITY,
+        "define": define,
+        "in_blocks": _in_blocks,
+        "literal": _literal,
+        "type_of": _type_of,
+        "lines_of": _lines_of,
+        **(_levels(pipeline.schema) if isinstance(pipeline, TablePipeline) else {}),
+    }
+    body = render_code("c/body.h", is_table=is_table, **values)
+    # Two models whose names come out alike then fail to compile, where one would pass for both.
+    guard = f"{name.upper()}_NUNN_{zlib.crc32(body.encode()):08X}_H"
+    text = render_code("c/header.h", name=name, guard=guard, body=body)
+    stack_bytes = _stack_bytes(pipeline, scratch, real, wide)
+    return Written(text.encode(), define.array_bytes, stack_bytes, f"{name}_predict")

@@ -1,55 +1,120 @@
 """Writing a model in another program's format."""
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from nunn.errors import ConfigError
 from nunn.extras import needs_extra
 from nunn.files import StrPath, as_path, replacing
-from nunn.formats import c_header, cpp_writer
+from nunn.formats import c_header, cpp_writer, scripts
+from nunn.formats.pipeline import Pipeline, pipeline_of
+from nunn.formats.precision import Int8Loss, check_float32, int8_loss
+from nunn.formats.quantizing import quantized
+from nunn.formats.trials import given_trial, made_up_trial
+from nunn.formats.written import Written
 from nunn.models.model import Model
-from nunn.models.snapshot import Snapshot
 from nunn.settings import checks_keywords
 from nunn.tables.model import TableModel
 
-
-def _of_network(snapshot: Snapshot, path: Path) -> bytes:
-    match path.suffix.lower():
-        case ".onnx":
-            with needs_extra("onnx"):
-                from nunn.formats.onnx_graph import network_graph
-            return network_graph(snapshot)
-        case ".h":
-            return c_header.network_header(snapshot, path.stem).encode()
-        case _:
-            return cpp_writer.cpp_json(snapshot)
+SUFFIXES = (".h", ".mjs", ".py", ".onnx", ".json")
+PRECISIONS = ("float32", "int8")
+USE_FLOAT64 = "train it with dtype='float64', and export it with no precision"
 
 
-def _of_table(model: TableModel, path: Path) -> bytes:
-    model.warn_if_unfinished()
-    blends = [blend.exported() for blend in model.blends]
-    match path.suffix.lower():
-        case ".onnx":
-            with needs_extra("onnx"):
-                from nunn.formats.onnx_graph import table_graph
-            return table_graph(model.schema, blends)
-        case ".h":
-            dtype = model.networks[0][0].dtype
-            return c_header.table_header(model.schema, blends, dtype, path.stem).encode()
-        case _:
-            raise cpp_writer.cannot_hold("a table's preprocessing: export to .onnx or .h instead")
+class Export(NamedTuple):
+    """What it takes to run an exported model, and what it has lost."""
+
+    weight_bytes: int
+    stack_bytes: int | None  # of a C header
+    function: str | None  # of a C header
+    int8_loss: Int8Loss | None
+
+    def __str__(self) -> str:
+        text = f"Its weights take {self.weight_bytes:,} bytes."
+        if self.function:
+            text += f" {self.function} needs about {self.stack_bytes:,} bytes of stack."
+        return f"{text}\n{self.int8_loss}" if self.int8_loss else text
 
 
 @checks_keywords
-def export(model: Model | TableModel, path: StrPath) -> None:
-    """Write ONNX (.onnx), a C99 header (.h) or C++ nuNN's MlpNN JSON (.json), by extension."""
+def export(
+    model: Model | TableModel, path: StrPath, *, precision: str | None = None, data: Any = None
+) -> Export:
+    """Write a C99 header (.h), a JavaScript module (.mjs), a Python file (.py), ONNX (.onnx) or
+    C++ nuNN's JSON (.json).
+
+    A header's `precision` is "float32" or "int8". That is checked on `data`, and int8 is calibrated
+    and scored on it: a table with the targets or, for a plain network, `(x, y)`.
+    """
     if not isinstance(model, Model | TableModel):
         raise ConfigError(f"export takes a model, not {model!r:.60}: open a file with nunn.load")
     file = as_path(path)
-    if file.suffix.lower() not in (".onnx", ".h", ".json"):
-        raise ConfigError(f"cannot export to {path}: end the name with .onnx, .h or .json")
-    if isinstance(model, Model):
-        content = _of_network(model.snapshot(), file)
+    check_choices(file, precision, has_data=data is not None)
+    if isinstance(model, TableModel):
+        model.warn_if_unfinished()
+    loss = None
+    if precision:
+        written, loss = _in_precision(model, file, precision, data)
     else:
-        content = _of_table(model, file)
+        written = _as_it_is(model, file)
     with replacing(path) as stream:
-        stream.write(content)
+        stream.write(written.content)
+    return Export(written.weight_bytes, written.stack_bytes, written.function, loss)
+
+
+def check_choices(file: Path, precision: object, *, has_data: bool) -> None:
+    """That they make sense together."""
+    if file.suffix.lower() not in SUFFIXES:
+        raise ConfigError(
+            f"cannot export to {file}: end the name with one of {', '.join(SUFFIXES)}"
+        )
+    if precision not in (None, *PRECISIONS):
+        raise ConfigError(f"precision must be 'float32' or 'int8', not {precision!r:.60}")
+    if precision and file.suffix.lower() != ".h":
+        raise ConfigError("only a C header has a precision: end the name with .h, or leave it out")
+    if has_data and not precision:
+        raise ConfigError("data is for checking a precision: choose one, or leave the data out")
+
+
+def _in_precision(
+    model: Model | TableModel, file: Path, precision: str, data: Any
+) -> tuple[Written, Int8Loss | None]:
+    exact = pipeline_of(model)
+    trials = [] if data is None else [given_trial(model, data)]
+    if isinstance(model, TableModel) or model.definition.scalings:  # it knows its inputs' spread
+        trials.append(made_up_trial(model))
+    if trials:
+        has_doubles = isinstance(model, TableModel) or model.dtype == "float64"
+        check_float32(exact, trials, "leave the precision out" if has_doubles else USE_FLOAT64)
+    if precision == "float32":
+        return c_header.header(exact, file.stem, is_float32=True), None
+    trial = trials[0] if trials else made_up_trial(model)
+    rounded = quantized(exact, trial.sample())
+    loss = int8_loss(model, exact, rounded, trial)
+    return c_header.header(rounded, file.stem, is_float32=True), loss
+
+
+def _as_it_is(model: Model | TableModel, file: Path) -> Written:
+    match file.suffix.lower():
+        case ".mjs":
+            return scripts.javascript_module(pipeline_of(model))
+        case ".py":
+            return scripts.python_file(pipeline_of(model))
+        case ".h":
+            return c_header.header(_with_checked_inputs(model), file.stem, is_float32=False)
+        case ".onnx":
+            with needs_extra("onnx"):
+                from nunn.formats.onnx_graph import onnx_model
+            return onnx_model(_with_checked_inputs(model))
+    if isinstance(model, TableModel):
+        raise cpp_writer.cannot_hold("a table's preprocessing: export to .onnx or .h instead")
+    snapshot = model.snapshot()
+    return Written(cpp_writer.cpp_json(snapshot), snapshot.state[0].nbytes)
+
+
+def _with_checked_inputs(model: Model | TableModel) -> Pipeline:
+    """For a format in which a plain network takes and gives its own dtype."""
+    pipeline = pipeline_of(model)
+    if isinstance(model, Model) and model.definition.scalings and model.dtype == "float32":
+        check_float32(pipeline, [made_up_trial(model)], USE_FLOAT64)
+    return pipeline

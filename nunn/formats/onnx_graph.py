@@ -1,4 +1,4 @@
-"""A model as an ONNX graph. Layers run in float32, and scalings and encodings in float64."""
+"""A model as an ONNX graph. Layers run in their own dtype, and all else in float64."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,21 +9,20 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from nunn.backend import Array
+from nunn.formats.pipeline import Pipeline, PlainPipeline, Readout, TablePipeline
+from nunn.formats.written import Written
 from nunn.formulas import Formula
 from nunn.models.scores import LEAST_PROBABILITY
-from nunn.models.snapshot import Snapshot
 from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
 from nunn.tables.blend import ExportedBlend
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder, Group
-from nunn.tables.encodings import SCALED
-from nunn.tables.schema import Schema
-from nunn.tables.targets import Target
 
 # Pinned, since runtimes refuse versions newer than themselves.
 OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
 FLOAT, DOUBLE, STRING = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.STRING
 
+_ELEMENTS = {"float32": FLOAT, "float64": DOUBLE}
 _DIRECT = {
     "add": "Add",
     "subtract": "Sub",
@@ -44,8 +43,9 @@ _COMPARISONS = {"if_less": "Less", "if_less_equal": "LessOrEqual", "if_equal": "
 class _Graph:
     """Each method adds nodes, and returns the name of their result."""
 
-    def __init__(self, inputs: dict[str, Any]) -> None:
-        """`inputs` has the description of each, by name."""
+    def __init__(self, inputs: dict[str, Any], dtype: str) -> None:
+        """`inputs` has the description of each, by name. `dtype` is that of the networks."""
+        self.real = _ELEMENTS[dtype]
         self.inputs = inputs
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
@@ -60,9 +60,9 @@ class _Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
         return name
 
-    def constant(self, values: Any, element: int = FLOAT) -> str:
+    def constant(self, values: Any, element: int | None = None) -> str:
         name = self._new_name()
-        array = np.asarray(values, helper.tensor_dtype_to_np_dtype(element))
+        array = np.asarray(values, helper.tensor_dtype_to_np_dtype(element or self.real))
         self.constants.append(numpy_helper.from_array(array, name))
         return name
 
@@ -112,10 +112,9 @@ class _Graph:
         return str(result)
 
     def elementwise(self, operation: Elementwise, x: str) -> str:
-        formula, vectors = operation
-        if all(vector.dtype == np.float32 for vector in vectors):
-            return self.formula(formula, [x], vectors, FLOAT)
-        wide = self.formula(formula, [self.add("Cast", x, to=DOUBLE)], vectors, DOUBLE)
+        if self.real == DOUBLE or not operation.needs_float64:
+            return self.formula(operation.formula, [x], operation.vectors, self.real)
+        wide = self.in_float64(operation, self.add("Cast", x, to=DOUBLE))
         return self.add("Cast", wide, to=FLOAT)
 
     def pick(self, matrix: str, columns: Any) -> str:
@@ -166,12 +165,15 @@ class _Graph:
                 x = self.add("Softmax", x, axis=1)
         return x
 
-    def value_of(self, column: Column) -> str:
+    def in_float64(self, operation: Elementwise, x: str) -> str:
+        return self.formula(operation.formula, [x], operation.vectors, DOUBLE)
+
+    def value_of(self, column: Column, gaps: Sequence[str]) -> str:
         """[rows, 1]: a number, or the place of a category's level. A gap is NaN."""
         cells = self.add("Unsqueeze", column.name, self.indices([1]))
         if column.kind != "category":
             return cells
-        places = column.texts_of_levels() | {"": None}
+        places = {"": None} | column.texts_of_levels(gaps)
         place = self.add(
             "LabelEncoder",
             cells,
@@ -199,7 +201,7 @@ class _Graph:
             found = self.add(
                 "MatMul", found, self.constant(group.places[:, None] == places, DOUBLE)
             )
-        return self.add("Cast", found, to=FLOAT)
+        return self.add("Cast", found, to=self.real)
 
     def blend(self, blend: ExportedBlend, x: str) -> str:
         """Its outputs, in float64."""
@@ -210,18 +212,19 @@ class _Graph:
         mean = self.add("Sum", *terms)
         return self.formula(blend.from_mean, [mean], [], DOUBLE) if blend.from_mean else mean
 
-    def target(self, encoder: Encoder, target: Target, mean: str, scaled: str) -> str:
-        """The target's outputs, from its networks' mean."""
-        if target.classes:
+    def readout(self, readout: Readout, mean: str, scaled: str) -> str:
+        """A target's outputs, from its blend's mean."""
+        if readout.decoding is None:
             shares = self.add("Max", mean, self.constant(LEAST_PROBABILITY, DOUBLE))
             return self.add("Div", shares, self.add("ReduceSum", shares, self.indices([1])))
-        baseline = self.constant(target.center, DOUBLE)
-        if target.trend:
-            slopes = self.constant((encoder.can_trend * target.trend)[:, None], DOUBLE)
+        baseline = self.constant(readout.center, DOUBLE)
+        if readout.slopes is not None:
+            slopes = self.constant(readout.slopes[:, None], DOUBLE)
             baseline = self.add("Add", baseline, self.add("MatMul", scaled, slopes))
-        return self.formula(target.decoding(), [mean, baseline], [], DOUBLE)
+        own = self.pick(mean, [readout.place])
+        return self.formula(readout.decoding, [own, baseline], [], DOUBLE)
 
-    def serialize(self, result: str, element: int, width: int, labels: object) -> bytes:
+    def serialize(self, result: str, element: int, width: int, labels: object) -> Written:
         name = "output"
         while name in self.inputs:
             name += "_"
@@ -236,35 +239,44 @@ class _Graph:
             graph, producer_name="nunn", opset_imports=opsets, ir_version=IR_VERSION
         )
         helper.set_model_props(model, {"labels": json.dumps(labels)})
-        return bytes(model.SerializeToString())
+        weight_bytes = sum(len(constant.raw_data) for constant in self.constants)
+        return Written(model.SerializeToString(), weight_bytes)
 
 
-def network_graph(snapshot: Snapshot) -> bytes:
+def _plain_graph(pipeline: PlainPipeline) -> Written:
     """It takes one matrix, `input`."""
-    definition = snapshot.definition
-    shape: list[str | int] = ["rows", definition.inputs]
-    graph = _Graph({"input": helper.make_tensor_value_info("input", FLOAT, shape)})
-    result = graph.network(snapshot.network().exported(), "input")
-    return graph.serialize(result, FLOAT, definition.sizes[-1], definition.classes)
+    shape: list[str | int] = ["rows", pipeline.inputs]
+    matrix = helper.make_tensor_value_info("input", _ELEMENTS[pipeline.dtype], shape)
+    graph = _Graph({"input": matrix}, pipeline.dtype)
+    result = graph.network(pipeline.operations, "input")
+    return graph.serialize(result, graph.real, pipeline.outputs, pipeline.labels)
 
 
-def table_graph(schema: Schema, blends: Sequence[ExportedBlend]) -> bytes:
+def _table_graph(pipeline: TablePipeline) -> Written:
     """It takes a vector for each column."""
+    schema = pipeline.schema
     inputs = {}
     for column in schema.columns:
         element = STRING if column.kind == "category" else DOUBLE
         inputs[column.name] = helper.make_tensor_value_info(column.name, element, ["rows"])
-    graph = _Graph(inputs)
-    encoder = schema.encoder
-    values = graph.add("Concat", *map(graph.value_of, schema.columns), axis=1)
-    scaled = graph.formula(SCALED.formula, [values], [encoder.centers, encoder.scales], DOUBLE)
-    x = graph.features(encoder, values, scaled)
-    by_target = {}
-    for blend in blends:
+    graph = _Graph(inputs, pipeline.dtype)
+    by_column = [graph.value_of(column, schema.gaps) for column in schema.columns]
+    values = graph.add("Concat", *by_column, axis=1)
+    for marking in pipeline.gap_marking:
+        values = graph.in_float64(marking, values)
+    scaled = graph.in_float64(pipeline.scaling, values)
+    x = graph.features(schema.encoder, values, scaled)
+    by_place = {}
+    for blend in pipeline.blends:
         mean = graph.blend(blend, x)
-        for place, number in enumerate(blend.targets):
-            own = mean if len(blend.targets) == 1 else graph.pick(mean, [place])
-            by_target[number] = graph.target(encoder, schema.targets[number], own, scaled)
-    outputs = [by_target[number] for number in sorted(by_target)]
-    labels = schema.output_names()
-    return graph.serialize(graph.add("Concat", *outputs, axis=1), DOUBLE, len(labels), labels)
+        for readout in pipeline.readouts(blend):
+            by_place[readout.first] = graph.readout(readout, mean, scaled)
+    outputs = graph.add("Concat", *(by_place[first] for first in sorted(by_place)), axis=1)
+    return graph.serialize(outputs, DOUBLE, pipeline.outputs, pipeline.labels)
+
+
+def onnx_model(pipeline: Pipeline) -> Written:
+    """Its metadata has the outputs' labels."""
+    if isinstance(pipeline, TablePipeline):
+        return _table_graph(pipeline)
+    return _plain_graph(pipeline)

@@ -92,8 +92,12 @@ def image_outputs(model: Model, pixels: Array) -> Array:
 
 def image_outcome(model: Model, pixels: Array, labels: Array | None = None) -> Outcome:
     """Classify images of bytes."""
-    outputs = image_outputs(model, pixels)
+    return replace(labelled_outcome(model, labels, image_outputs(model, pixels)), images=pixels)
+
+
+def labelled_outcome(model: Model, labels: Array | None, outputs: Array) -> Outcome:
+    """From the outputs for some images."""
     actual = None
     if labels is not None:
         actual = class_numbers(labels, model.classes, max(2, model.sizes[-1]))
-    return replace(Outcome.of_classifier(model.classes, outputs, actual), images=pixels)
+    return Outcome.of_classifier(model.classes, outputs, actual)

@@ -227,9 +227,10 @@ class NetworkHolder(ABC):
             self.restore(replace(self.snapshot(), definition=definition))
 
     @checks_keywords
-    def save(self, place: model_file.Place) -> None:
+    def save(self, place: model_file.Place, *, optimizer_state: bool = True) -> None:
         """Write a model file to a path, atomically, or to an open stream."""
-        model_file.write_model(self.kind(), to_document(self.snapshot()), place)
+        document = to_document(self.snapshot(), optimizer_state=optimizer_state)
+        model_file.write_model(self.kind(), document, place)
 
     def sketch(self) -> list[DrawnLayer]:
         """What a drawing shows of it."""

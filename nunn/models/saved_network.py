@@ -97,9 +97,11 @@ def file_bytes(definition: Definition) -> int:
     return slots * _text_length(count, definition.dtype) + json_bytes
 
 
-def to_document(snapshot: Snapshot) -> Document:
-    """Everything but the file's header."""
+def to_document(snapshot: Snapshot, *, optimizer_state: bool = True) -> Document:
+    """Everything but the file's header. Without its state, the optimizer will start afresh."""
     definition = snapshot.definition
+    if not optimizer_state:
+        snapshot = snapshot.with_optimizer(definition.optimizer)
     document = {
         "dtype": definition.dtype,
         "inputs": definition.inputs,

@@ -1,6 +1,6 @@
 """How a trained table model does on rows that its networks did not learn from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from nunn.runs.member import Member
 from nunn.runs.review import Review, Scored, review
 from nunn.tables.blend import Blend, by_target
 from nunn.tables.contest import Contest
+from nunn.tables.distilling import Distillation
 from nunn.tables.forecast import Forecast
 from nunn.tables.giveaways import giveaways
 from nunn.tables.importances import LEAST_ROWS, added_losses, ranked
@@ -22,6 +23,8 @@ from nunn.tables.record import Measured, Record
 from nunn.tables.remedies import setting
 from nunn.tables.target_values import TREND_FIT
 from nunn.training.history import History
+
+Source = Contest | Distillation  # of a blend, and of its outputs on held-out rows
 
 
 class _Results(NamedTuple):
@@ -40,9 +43,10 @@ class Assessment:
         self,
         model: TableModel,
         material: Material,
-        contests: list[Contest],
-        forecasts: Mapping[Contest, Forecast],
+        contests: Sequence[Source],
+        forecasts: Mapping[Forecast, Blend],
     ) -> None:
+        """Each forecast comes with the networks that answer for it."""
         self._model = model
         self._material = material
         self._contests = contests
@@ -52,10 +56,10 @@ class Assessment:
             self._validation_outputs = model.outputs(material.validation.features)
         self._date: str | None = None  # the column that says which rows are the latest
         self._latest: dict[int, Scored | None] = {}
-        for forecast in forecasts.values():
+        for forecast, blend in forecasts.items():
             self._date = forecast.line.column
             words = f"the latest rows by {self._date}"
-            for number, outputs in forecast.outputs().items():
+            for number, outputs in forecast.outputs(blend).items():
                 rows = material.training, forecast.places
                 self._latest[number] = self._scored(words, number, *rows, outputs)
         self._results = [self._results_of(number) for number in range(len(model.targets))]
@@ -96,7 +100,7 @@ class Assessment:
         return found
 
     def _unseen_rows(
-        self, contest: Contest, blend: Blend
+        self, contest: Source, blend: Blend
     ) -> Iterator[tuple[Blend, Labelled, Array]]:
         """Enough rows, by their places, each with networks that did not learn from them."""
         folds, training = contest.folds, self._material.training

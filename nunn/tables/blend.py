@@ -11,7 +11,7 @@ from nunn.formulas import Formula, exp, log, maximum, trace
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.scores import LEAST_PROBABILITY, as_probabilities
 from nunn.network.algebra import HOST
-from nunn.network.exported import Elementwise, Exported
+from nunn.network.exported import Elementwise, Exported, applied, computed
 
 # A geometric mean is a mean between these two.
 TO_LOGARITHM = trace(lambda probability: log(maximum(probability, LEAST_PROBABILITY)), 1)
@@ -41,6 +41,12 @@ class ExportedBlend(NamedTuple):
     networks: list[list[Exported]]
     shares: list[float]
     from_mean: Formula | None
+
+    def apply(self, x: Array) -> Array:
+        """[rows, outputs], from the features, and in their dtype."""
+        pairs = zip(self.networks, self.shares, strict=True)
+        mean = np.asarray(sum(share * applied(network, x) for network, share in pairs))
+        return computed(self.from_mean, mean) if self.from_mean else mean
 
 
 @dataclass(eq=False)
@@ -75,10 +81,11 @@ class Blend:
 
     def exported(self) -> ExportedBlend:
         """All that an export has to write."""
-        to_term = [Elementwise(TO_LOGARITHM)] if self.geometric else []
+        geometric = self.geometric and len(self.networks) > 1
+        to_term = [Elementwise(TO_LOGARITHM)] if geometric else []
         networks = [[*net.network().exported(), *to_term] for net in self.networks]
         shares = [weight / sum(self.weights) for weight in self.weights]
-        from_mean = FROM_LOGARITHM if self.geometric else None
+        from_mean = FROM_LOGARITHM if geometric else None
         return ExportedBlend(self.targets, networks, shares, from_mean)
 
     def _mean(self, arrays: Iterable[Array]) -> Array:

@@ -1,7 +1,7 @@
 """How a column's values become a network's inputs, which are called features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from nunn.backend import Array
 from nunn.network.algebra import HOST
+from nunn.tables.cells import Cells, as_objects
 from nunn.tables.encodings import (
     COSINE,
     GAP,
@@ -22,6 +23,8 @@ from nunn.tables.encodings import (
     SQUASH,
     Encoding,
 )
+from nunn.tables.writing.gaps import GAPS
+from nunn.tables.writing.levels import UNSEEN, read_levels
 from nunn.tables.writing.variable import Variable
 
 
@@ -111,18 +114,22 @@ class Column(Variable):
         margin = max(self.high - self.low, self.scale)
         return (values < self.low - margin) | (values > self.high + margin)
 
-    def texts_of_levels(self) -> dict[str, int | None]:
-        """The place of each text that training saw in a category. None is a gap."""
-        places: dict[str, int | None] = {str(level): k for k, level in enumerate(self.levels)}
-        for text, level in self.writing.spellings.items():
-            if level is None or level in places:
-                places[text] = None if level is None else places[level]
-        for text, place in list(places.items()):  # a gap makes some programs write 1 as 1.0
-            if re.fullmatch(r"-?\d+(\.0)?", text):
-                whole = text.removesuffix(".0")
-                places.setdefault(whole, place)
-                places.setdefault(f"{whole}.0", place)
-        return places
+    def texts_of_levels(self, gaps: Collection[str]) -> dict[str, int | None]:
+        """The place of each text that training saw in a category. None is a gap, as are the user's
+        `gaps` and the usual ones, if the networks can tell a gap from an unknown level."""
+        texts = [*map(str, self.levels), *self.writing.spellings]
+        if self.kind == "category" and self.has_gaps:
+            texts += [*sorted(GAPS), *gaps]
+        # A gap makes some programs write 1 as 1.0.
+        wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
+        texts += [*wholes, *(f"{whole}.0" for whole in wholes)]
+        cells = Cells.of_array(as_objects(texts))
+        places = read_levels(cells, self.levels, self.writing.spellings, gaps).tolist()
+        return {
+            text: None if np.isnan(place) else int(place)
+            for text, place in zip(texts, places, strict=True)
+            if place != UNSEEN
+        }
 
     def describe(self) -> str:
         """What it is, in a few words."""

@@ -137,11 +137,11 @@ class Contest:
         for fold, cut in enumerate(self.folds.cuts):
             yield cut.held, self.blend(self._voted(self._final_votes, [fold]))
 
-    def member_name(self, entrant: int, fold: str) -> str:
+    def member_name(self, kind: str, fold: str) -> str:
         """It starts with the first target's number, and how many more there are."""
         first, *others = self.targets
         targets = f"{first + 1}+{len(others)}" if others else str(first + 1)
-        return f"{targets}-{self.entrants[entrant].name}-{fold}"
+        return f"{targets}-{kind}-{fold}"
 
     @cached_property
     def held_out_outputs(self) -> Array:
@@ -209,7 +209,7 @@ class Contest:
             folds, entrant = self.folds, self.entrants[number]
             training = folds.training(fold)
             self._members[number, fold] = Member(
-                self.member_name(number, str(fold + 1)),
+                self.member_name(entrant.name, str(fold + 1)),
                 self.labels,
                 entrant.network(fold, training),
                 entrant.fit_arguments(len(training.y), validates=folds.holds_rows_out),

@@ -50,7 +50,7 @@ def timeline(material: Material) -> Timeline | None:
     if not (is_earlier.any() and is_latest.any()):
         return None
     if not material.start:
-        examples = refit(stock.examples, is_earlier)
+        examples = refit(stock.examples, is_earlier, material.recipe.max_parameters)
         stock = stock._replace(examples=examples, x=examples.features.ready())
     return Timeline(name, stock, is_earlier, is_latest)
 
@@ -92,10 +92,14 @@ class Forecast:
         """Once the contest has its leaders."""
         return list(map(self._member, self._contest.leaders()))
 
-    def outputs(self) -> dict[int, Array]:
-        """Each target's, for the latest rows, once its members are trained."""
-        contest, stock = self._contest, self.line.stock
-        blend = contest.blend({self._member(k): votes for k, votes in contest.leaders().items()})
+    def blend(self) -> Blend:
+        """Of its members."""
+        contest = self._contest
+        return contest.blend({self._member(k): votes for k, votes in contest.leaders().items()})
+
+    def outputs(self, blend: Blend) -> dict[int, Array]:
+        """Each target's, for the latest rows, from its trained blend or that one's student."""
+        stock = self.line.stock
         held = self._folds.cuts[STOPPING_FOLD].held
         stopping_means = _means(blend, self._features(self._folds.places(held)))
         targets = stock.with_true_means(blend, self._folds, held, stopping_means)
@@ -114,7 +118,7 @@ class Forecast:
             rows = round((1 - 1 / MOST_FOLDS) * len(contest.folds.y))
             arguments = entrant.fit_arguments(rows, validates=True)
             self._members[number] = Member(
-                contest.member_name(number, "early"),
+                contest.member_name(entrant.name, "early"),
                 contest.labels._replace(inputs=schema.encoder.names),
                 entrant.network(0, folds.training(STOPPING_FOLD)),
                 arguments._replace(epochs=math.ceil(EPOCH_SHARE * arguments.epochs)),

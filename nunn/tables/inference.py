@@ -1,7 +1,7 @@
 """Decides a table's schema from its training rows, and reads those rows by it."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from nunn.tables.features import Features
 from nunn.tables.identifiers import names_people
 from nunn.tables.kinds import decide_input
 from nunn.tables.remedies import column_setting
+from nunn.tables.scaling import Allowance
 from nunn.tables.schema import Schema, SchemaReader, refuse_huge
 from nunn.tables.table import Table
 from nunn.tables.target_values import fit_value, refuse_code_for_gaps, without_wild_values
@@ -36,6 +37,7 @@ class Told(NamedTuple):
     keep_constants: bool = False
     is_smooth: bool = False  # so that no column gets a rank, at which predictions could bend
     dtype: FeatureType = "float32"
+    max_parameters: int | None = None
 
 
 class Examples(NamedTuple):
@@ -109,14 +111,15 @@ def obey(table: Table, schema: Schema, weights: Array | None) -> Examples:
     return Examples(schema, features.take(rows), actual[rows], used_weights, rows, unlabelled)
 
 
-def refit(examples: Examples, rows: Array) -> Examples:
+def refit(examples: Examples, rows: Array, max_parameters: int | None) -> Examples:
     """With the same columns and levels, but scaled as if only some of the rows were known."""
     schema, values = examples.schema, examples.features.values
+    allowance = _allowance(len(schema.order), schema.columns, max_parameters)
     columns = []
     for column, own in zip(schema.columns, values.T, strict=True):
         fitted: Column | str = column
         if column.kind != "category":
-            ramps = scaling.affordable_ramps(len(schema.order)) if column.knots else 0
+            ramps = allowance.ramps if column.knots else 0
             fitted = scaling.fit_quantity(column.bare(), own[rows], ramps, keep_constant=True)
         columns.append(column if isinstance(fitted, str) else fitted)
     features = Features(Encoder(columns, schema.dtype), values)
@@ -185,12 +188,14 @@ def _fit_inputs(
     """The inputs that are worth keeping, on the rows that are used. The others join `left_out`."""
     kept: list[tuple[Column, Array]] = []
     named = _identifiers(candidates, is_used, told)
-    has_ranks = not (told.is_smooth or scaling.is_wide(variable for variable, _ in candidates))
-    ramps = scaling.affordable_ramps(len(table.columns)) if has_ranks else 0
+    variables = [variable for variable, _ in candidates]
+    allowance = _allowance(len(table.columns), variables, told.max_parameters)
+    if told.is_smooth or scaling.is_wide(variables):
+        allowance = allowance._replace(ramps=0)
     for variable, values in candidates:
         column: Column | str = identifiers.IDENTIFIER
         if variable.name not in named:
-            column = _fit_input(variable, values[is_used], ramps, told)
+            column = _fit_input(variable, values[is_used], allowance, told)
         if isinstance(column, str):
             left_out[variable.name] = column
             continue
@@ -210,6 +215,11 @@ def _fit_inputs(
     return Features(Encoder(columns, told.dtype), np.column_stack(kept_values))
 
 
+def _allowance(columns: int, inputs: Sequence[Variable], max_parameters: int | None) -> Allowance:
+    usual = Allowance.of(columns)
+    return usual.within(max_parameters, inputs) if max_parameters else usual
+
+
 def _identifiers(candidates: list[tuple[Variable, Array]], is_used: Array, told: Told) -> set[str]:
     """People come first, since where they group the rows, other things need not."""
     found = set()
@@ -226,11 +236,13 @@ def _identifiers(candidates: list[tuple[Variable, Array]], is_used: Array, told:
     return found
 
 
-def _fit_input(variable: Variable, values: Array, ramps: int, told: Told) -> Column | str:
+def _fit_input(variable: Variable, values: Array, allowance: Allowance, told: Told) -> Column | str:
     is_told = variable.name in told.kinds
     if variable.kind == "category":
-        return scaling.fit_category(variable, values, is_told=is_told)
-    column = scaling.fit_quantity(variable, values, ramps, keep_constant=told.keep_constants)
+        return scaling.fit_category(variable, values, allowance.levels, is_told=is_told)
+    column = scaling.fit_quantity(
+        variable, values, allowance.ramps, keep_constant=told.keep_constants
+    )
     if told.is_sample and isinstance(column, Column):  # later rows may well lie outside its range
         return column.model_copy(update={"low": None, "high": None})
     return column

@@ -32,7 +32,7 @@ from nunn.tables.validation import validation_cut, warn_of_overlap
 
 ROWS_TO_COMPARE = 256
 # The settings that a saved table model has fixed, beyond those of any model.
-FIXED_TABLE_KEYS = {"task", "columns", "effort", "folds"}
+FIXED_TABLE_KEYS = {"task", "columns", "effort", "folds", "max_parameters"}
 
 
 class Given(NamedTuple):
@@ -198,7 +198,8 @@ def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Give
         if name in tasks:
             raise ConfigError(f"'{name}' is a target, so it cannot be the {key}: choose another")
     dtype: FeatureType = "float64" if recipe.network_dtype == "float64" else "float32"
-    return Told(tasks, kinds, group, is_smooth=bool(recipe.refine), dtype=dtype, **given.told)
+    told = Told(tasks, kinds, group, is_smooth=bool(recipe.refine), dtype=dtype, **given.told)
+    return told._replace(max_parameters=recipe.max_parameters)
 
 
 def _stated(table: Table, recipe: TableRecipe, told: Told, given: Given) -> Stated:

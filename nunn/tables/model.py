@@ -114,14 +114,14 @@ class TableModel:
     @checks_keywords
     def predict(self, data: Any) -> Array:
         """[rows, outputs]: for each target, its value or the probability of each class."""
-        features, _, is_row = self._read(data, labelled=False)
+        features, _, is_row = self.read(data, labelled=False)
         outputs = np.hstack(self.outputs(features))
         return outputs.reshape(-1) if is_row else outputs
 
     @checks_keywords
     def predict_interval(self, data: Any, level: float = 0.9) -> tuple[Array, Array]:
         """Low and high, each [rows, targets that are values]. That share of new rows is within."""
-        features, _, is_row = self._read(data, labelled=False)
+        features, _, is_row = self.read(data, labelled=False)
         by_name = self.intervals(features, self.outcomes(features), level)
         low, high = np.stack(list(by_name.values()), axis=-1)
         return (low[0], high[0]) if is_row else (low, high)
@@ -153,7 +153,7 @@ class TableModel:
     @checks_keywords
     def evaluate(self, data: Any) -> dict[str, Scores]:
         """Each target's scores, on the rows that have it."""
-        features, actual, _ = self._read(data, labelled=True)
+        features, actual, _ = self.read(data, labelled=True)
         return {outcome.name: outcome.scores for outcome in self.outcomes(features, actual)}
 
     @checks_keywords
@@ -162,7 +162,7 @@ class TableModel:
 
         It warns of a column that alone gives a target away.
         """
-        features, actual, _ = self._read(data, labelled=True)
+        features, actual, _ = self.read(data, labelled=True)
         explanations = self.explain(features, actual)
         for finding in (each for own in explanations.values() for each in own.findings):
             warnings.warn(str(finding), stacklevel=3)
@@ -170,7 +170,7 @@ class TableModel:
 
     def explain(self, features: Features, actual: Array) -> dict[str, Explanation]:
         """Of each target, on rows that have the targets: `actual` is [rows, targets]."""
-        self._refuse_empty(actual)
+        self.refuse_empty(actual)
         if len(actual) < 2:
             raise DataError("one row cannot be shuffled: give more, and best a few hundred")
         losses: dict[int, Array] = {}
@@ -199,7 +199,7 @@ class TableModel:
         pairs = zip(self.targets, self.outputs(features), strict=True)
         if actual is None:
             return [target.outcome(outputs, None) for target, outputs in pairs]
-        self._refuse_empty(actual)
+        self.refuse_empty(actual)
         return [
             target.outcome(outputs, values)
             for (target, outputs), values in zip(pairs, actual.T, strict=True)
@@ -208,7 +208,7 @@ class TableModel:
     @checks_keywords
     def jacobian(self, data: Any) -> Array:
         """∂output/∂column in raw units, [rows, outputs, columns], for numbers and durations."""
-        features, _, is_row = self._read(data, labelled=False)
+        features, _, is_row = self.read(data, labelled=False)
         # On the way, each ramp and each level has a number for every row.
         pieces = sum(features.encoder.ramps) + sum(features.encoder.levels)
         parts = (self._jacobian(features.take(rows)) for rows in blocks(features, pieces))
@@ -241,7 +241,7 @@ class TableModel:
             )
 
     @checks_keywords
-    def save(self, place: model_file.Place) -> None:
+    def save(self, place: model_file.Place, *, optimizer_state: bool = True) -> None:
         """Write a model file to a path, atomically, or to an open stream."""
         schema = self.schema.model_dump(
             exclude=None if self.schema.dtype == "float64" else {"dtype"}
@@ -251,7 +251,10 @@ class TableModel:
             body["record"] = self.record.model_dump()
         if self.unfinished:
             body["unfinished"] = self.unfinished
-        networks = [[to_document(net.snapshot()) for net in nets] for nets in self.networks]
+        networks = [
+            [to_document(net.snapshot(), optimizer_state=optimizer_state) for net in nets]
+            for nets in self.networks
+        ]
         blends = [
             {key: getattr(blend, key) for key in _SavedBlend.model_fields} for blend in self.blends
         ]
@@ -291,7 +294,7 @@ class TableModel:
     def _repr_svg_(self) -> str:
         return network_svg(self.sketch())
 
-    def _read(self, data: Any, *, labelled: bool) -> tuple[Features, Array, bool]:
+    def read(self, data: Any, *, labelled: bool) -> tuple[Features, Array, bool]:
         """The inputs, the targets if they are wanted, and whether `data` is a single row."""
         variables = [*self.columns, *(self.targets if labelled else [])]
         table, is_row = as_rows(data, [variable.name for variable in variables])
@@ -302,7 +305,8 @@ class TableModel:
         self.warn_if_unfinished()
         return features, actual, is_row
 
-    def _refuse_empty(self, actual: Array) -> None:
+    def refuse_empty(self, actual: Array) -> None:
+        """`actual` is [rows, targets]."""
         for target, values in zip(self.targets, actual.T, strict=True):
             if np.isnan(values).all():
                 raise DataError(f"column '{target.name}' is empty, so nothing can be scored")

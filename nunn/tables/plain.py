@@ -38,8 +38,8 @@ class PlainReader:
             variables += map(_number, self.targets)
         self.cells = CellReader(variables)
 
-    def predict(self, table: Table) -> tuple[Array, Array]:
-        """The outputs for a block of rows, and its targets if it is labelled."""
+    def read(self, table: Table) -> tuple[Array, Array]:
+        """The inputs in a block of rows, and its targets if it is labelled."""
         model = self.model
         values = self.cells.read(table)
         if (is_gap := np.isnan(values)).any():
@@ -49,12 +49,11 @@ class PlainReader:
         inputs, actual = np.hsplit(values, [model.inputs])
         if isinstance(model, ImageModel):  # it learned from bytes that were divided by 255
             inputs = bytes_to_shares(inputs)
-        return model.predict(inputs), actual
+        return inputs, actual
 
-    def outcomes(self, table: Table) -> list[Outcome]:
-        """The predictions for a labelled block of rows, beside its targets."""
+    def outcomes(self, table: Table, actual: Array, predicted: Array) -> list[Outcome]:
+        """The predictions for a labelled block of rows, beside the targets that `read` gave."""
         model = self.model
-        predicted, actual = self.predict(table)
         if self.has_labels:
             if (is_unknown := actual[:, 0] == UNSEEN).mean() > 0.5:
                 raise DataError(

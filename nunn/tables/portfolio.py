@@ -16,6 +16,7 @@ class Candidate(NamedTuple):
     activation: str = "silu"
     dropout: float = 0.0
     rank_size: int = 4  # of each number's embedding
+    level_size: int = 8  # of each large category's
     learning_rate: float = 0.02
     weight_decay: float = 0.05
     # Far over Adam's usual one, so that weights with next to no gradient stay nearly still.
@@ -78,6 +79,14 @@ WIDE_PORTFOLIO = (
 SURROGATE = Candidate(
     "surrogate", (20, 20), "tanh", weight_decay=0, epsilon=1e-8, length=1, is_gated=False
 )
+# These learn from a teacher, which has no noise to guard against. Their widths follow their budget.
+_STUDENT = Candidate("", rank_size=1, level_size=2, weight_decay=0.0025, epsilon=1e-6)
+STUDENTS = (
+    _STUDENT._replace(name="deep", hidden=(1, 1, 1)),
+    _STUDENT._replace(name="lean", hidden=(1, 1), level_size=1),
+    _STUDENT._replace(name="smooth", hidden=(1, 1), rank_size=0),
+)
+ADDITIVE_STUDENT = _STUDENT._replace(name="additive", hidden=(), rank_size=0, level_size=1)
 
 
 def portfolio(effort: int, *, is_wide: bool) -> list[Candidate]:

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from nunn.errors import ConfigError
 from nunn.formulas import Optimizer
@@ -46,6 +47,7 @@ class TableRecipe(Recipe, CellOptions):
     effort: int | None = Field(default=None, ge=0, le=MOST_EFFORT)
     folds: int | None = Field(default=None, ge=1, le=100)
     refine: RefineSettings | None = None
+    max_parameters: int | None = Field(default=None, ge=1)
     n_jobs: int = -1
 
     @field_validator("refine", mode="before")
@@ -59,6 +61,15 @@ class TableRecipe(Recipe, CellOptions):
         if n_jobs == 0:
             raise ValueError("give a number of workers, or -1 for one a core")
         return n_jobs
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.max_parameters and (self.layers or self.refine):
+            raise ValueError(
+                "max_parameters chooses the network: leave it out, or leave out the layers and "
+                "refine"
+            )
+        return self
 
     def tasks(self, table: Table, targets: Sequence[str]) -> dict[str, str | None]:
         """The task of each target, under the table's spelling of its name."""
@@ -134,6 +145,7 @@ class TableRecipe(Recipe, CellOptions):
             ramps=encoder.ramps,
             levels=encoder.levels,
             rank_size=min(candidate.rank_size, affordable),
+            level_size=candidate.level_size,
             gate_gain=GATE_GAIN if is_adam else 1,
         )
 

@@ -2,7 +2,8 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,19 @@ from nunn.runs.member import Member
 from nunn.runs.review import Review
 from nunn.runs.rounds import train_round
 from nunn.runs.run import Run, Trainer, refuse_oversized
-from nunn.tables.assessment import Assessment
+from nunn.tables.assessment import Assessment, Source
+from nunn.tables.blend import Blend
 from nunn.tables.contest import Contest
+from nunn.tables.distilling import Distillation
 from nunn.tables.forecast import Forecast, timeline
 from nunn.tables.material import Material
 from nunn.tables.model import TableModel, Unfinished
 from nunn.tables.record import Record
 from nunn.tables.sharing import Sharing
+from nunn.tables.targets import Target
 from nunn.training.history import History
 
-SHARING_TRIAL_SHARE = 0.3  # of the progress bar
+SHARING_TRIAL_SHARE, TEACHERS_SHARE, RIVALS_SHARE = 0.3, 0.5, 0.4  # of the rest of the progress bar
 
 
 class TableRun(Run[TableModel]):
@@ -41,6 +45,14 @@ class TableRun(Run[TableModel]):
         if material.start:
             self.model.notes = dict(material.start.notes)
         self._forecasts: dict[Contest, Forecast] = {}
+        self._distillations: dict[Contest, Distillation] = {}
+        if recipe.max_parameters:
+            budget = recipe.max_parameters // len(self._contests)
+            self._distillations = {
+                each: Distillation(each, material.stock, budget) for each in self._contests
+            }
+        self._has_students = False
+        self._trained: dict[Member, History] = {}
         quick = [each.definitions()[: len(each.folds.cuts)] for each in self._contests]
         _refuse_oversized([definition for own in quick for definition in own])
         self.members = self._sharing.trial_members() or self._screening_members()
@@ -62,6 +74,10 @@ class TableRun(Run[TableModel]):
     def _contests(self) -> list[Contest]:
         return self._sharing.contests
 
+    @property
+    def _sources(self) -> Sequence[Source]:
+        return list(self._distillations.values()) or self._contests
+
     def _screening_members(self) -> list[Member]:
         return [each for contest in self._contests for each in contest.screening_members()]
 
@@ -69,10 +85,9 @@ class TableRun(Run[TableModel]):
         try:
             with self.progress.shown(trainer.supervision.progress):
                 self._train_rounds(trainer)
+                early_blends = self._train_students(trainer)
             self._make_model(trainer.finished.keys())
-            self._assessment = Assessment(
-                self.model, self._material, self._contests, self._forecasts
-            )
+            self._assessment = Assessment(self.model, self._material, self._sources, early_blends)
         except KeyboardInterrupt:
             trainer.is_stopping = True
             if not self.model.blends:
@@ -84,16 +99,13 @@ class TableRun(Run[TableModel]):
         self.model.record = self._assessment.record()
         for member in self.members:
             member.net.forget_moments()
+        winners = (member for contest in self._contests for member in contest.winners())
+        self._trained = {member: trainer.finished[member.name] for member in winners}
         return [trainer.finished[member.name] for member in self.members]
 
     def _train_rounds(self, trainer: Trainer) -> None:
         """Each round follows from the results before it, never from timing."""
-
-        def train(members: list[Member], share: float) -> None:
-            self._take_up(members, trainer)
-            with self.progress.round(members, share):
-                train_round(trainer, members, self.recipe.n_jobs, self.progress)
-
+        train = partial(self._train_round, trainer)
         if trial := self._sharing.trial_members():
             train(trial, SHARING_TRIAL_SHARE)
             self._sharing.decide()
@@ -106,7 +118,32 @@ class TableRun(Run[TableModel]):
         for contest in self._contests:
             contest.screen()
         members = [each for contest in self._contests for each in contest.all_members()]
-        train(members + self._early_members(self._forecasts), 1)
+        share = TEACHERS_SHARE if self._distillations else 1
+        train(members + self._early_members(self._forecasts), share)
+
+    def _train_students(self, trainer: Trainer) -> dict[Forecast, Blend]:
+        """If there are any. Gives the networks that answer for each forecast."""
+        if not self._distillations:
+            return {forecast: forecast.blend() for forecast in self._forecasts.values()}
+        distillations = self._distillations
+        rivals = [member for each in distillations.values() for member in each.rivals.values()]
+        self._train_round(trainer, rivals, RIVALS_SHARE)
+        by_fold = [member for each in distillations.values() for member in each.fold_students]
+        early = {
+            contest: distillations[contest].early_student(forecast)
+            for contest, forecast in self._forecasts.items()
+        }
+        self._train_round(trainer, [*by_fold, *early.values()], 1)
+        self._has_students = True
+        return {
+            self._forecasts[contest]: distillations[contest].blend(student)
+            for contest, student in early.items()
+        }
+
+    def _train_round(self, trainer: Trainer, members: list[Member], share: float) -> None:
+        self._take_up(members, trainer)
+        with self.progress.round(members, share):
+            train_round(trainer, members, self.recipe.n_jobs, self.progress)
 
     def _plan_forecasts(self) -> None:
         """Unasked, a lone network gets none, which would double its time."""
@@ -135,42 +172,52 @@ class TableRun(Run[TableModel]):
         targets = dict(enumerate(self.model.targets))
         unfinished: dict[str, Unfinished] = {}
         for contest in self._contests:
-            if contest.is_trained(finished):
+            if self._has_students:
+                source = self._distillations[contest]
+                votes, blend = {source.student: 1.0}, source.blend(source.student)
+                targets |= self._with_true_means(blend, source)
+            elif contest.is_trained(finished) and not self._distillations:
                 votes = contest.winners()
-                folds = contest.folds
-                own = contest.blend(votes), folds, folds.scored, contest.held_out_outputs
-                targets |= self._material.stock.with_true_means(*own)
+                blend = contest.blend(votes)
+                targets |= self._with_true_means(blend, contest)
             else:
                 started = contest.best_so_far(finished)
                 votes = started or dict.fromkeys(contest.quick_members([0]), 1)
+                blend = contest.blend(votes)
                 for number in contest.targets:
                     unfinished[targets[number].name] = "partly trained" if started else "untrained"
             members += votes
-            blends.append(contest.blend(votes))
+            blends.append(blend)
         self.members = members
         self.model.unfinished = unfinished
         self.model.targets[:] = targets.values()
         self.model.blends = blends
 
+    def _with_true_means(self, blend: Blend, source: Source) -> dict[int, Target]:
+        folds = source.folds
+        return self._material.stock.with_true_means(
+            blend, folds, folds.scored, source.held_out_outputs
+        )
+
     def reviews(self) -> list[Review]:
-        return self._assessment.reviews(dict(zip(self.members, self.histories, strict=True)))
+        return self._assessment.reviews(self._trained)
 
     def importances(self) -> dict[str, dict[str, float]]:
         return self._assessment.importances()
 
     def describe_blends(self) -> list[str]:
-        """For each contest that had a choice, its targets and what it kept."""
+        """For each contest that had a choice or a student, its targets and what was kept."""
         return [
             f"for {', '.join(self.model.targets[k].name for k in contest.targets):.60}: "
             f"{contest.describe_winners()}"
-            for contest in self._contests
-            if contest.has_choice
+            for contest in self._sources
+            if contest.describe_winners()
         ]
 
     def summary(self) -> dict[str, Any]:
         summary = super().summary() | {"rows": len(self._material.training.targets)}
         blends = "; ".join(self.describe_blends())
-        return summary | ({"blended": blends} if blends else {})
+        return summary | ({"kept" if self._distillations else "blended": blends} if blends else {})
 
     def fingerprint(self) -> int:
         start, training = self._material.start, self._material.training

@@ -1,11 +1,12 @@
 """Fits an input's encoding to its training values, or finds the reason to leave it out."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
+from nunn.limits import MAX_CATEGORIES
 from nunn.tables.columns import Column, scaled_values
 from nunn.tables.writing.clocks import DAY
 from nunn.tables.writing.variable import Variable
@@ -13,6 +14,8 @@ from nunn.tables.writing.variable import Variable
 USUAL_RAMPS, MOST_RAMPS, MOST_RAMPS_IN_ALL = 32, 128, 2048
 LEAST_ROWS_A_RAMP, MOST_ROWS_A_RAMP = 16, 400
 MOST_SEPARATE_LEVELS = 8  # a category with more is embedded
+LEAST_LEAN_RAMPS, PARAMETERS_A_RAMP, PARAMETERS_A_LEVEL = 4, 60, 6
+RANKED_KINDS = ("number", "duration", "time")
 WIDE_NUMBERS = 100
 LIMIT = 10.0  # of a squashed value: high, so that a long tail keeps its slope
 NORMAL_IQR = 1.35  # in standard deviations
@@ -20,7 +23,31 @@ MOST_SPREADS = 30  # a value further out counts as this far, so that one slip ca
 DATE_PERIODS = (365.2425, 7.0, 1.0)
 
 
-def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column | str:
+class Allowance(NamedTuple):
+    """The most that each column's encoding may have."""
+
+    ramps: int
+    levels: int = MAX_CATEGORIES
+
+    @classmethod
+    def of(cls, columns: int) -> "Allowance":
+        """For a table of so many."""
+        return cls(MOST_RAMPS_IN_ALL // columns)
+
+    def within(self, parameters: int, variables: Sequence[Variable]) -> "Allowance":
+        """So that most of a small network's parameters are left for its layers."""
+        numbers = sum(each.kind in RANKED_KINDS for each in variables)
+        categories = sum(len(each.levels) > MOST_SEPARATE_LEVELS for each in variables)
+        ramps = max(LEAST_LEAN_RAMPS, parameters // (PARAMETERS_A_RAMP * max(1, numbers)))
+        levels = max(
+            MOST_SEPARATE_LEVELS + 1, parameters // (PARAMETERS_A_LEVEL * max(1, categories))
+        )
+        return Allowance(min(self.ramps, ramps), min(self.levels, levels))
+
+
+def fit_category(
+    variable: Variable, places: Array, most_levels: int, *, is_told: bool
+) -> Column | str:
     """A category, with the levels that are worth an input."""
     counts = np.bincount(places[places >= 0].astype(int), minlength=len(variable.levels))
     has_gaps = bool(np.isnan(places).any())
@@ -30,7 +57,8 @@ def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column 
         return "constant"
     # A level seen once teaches nothing. It is treated as an unseen one will be.
     least = 1 if is_told else 2
-    levels = [level for level, count in zip(variable.levels, counts, strict=True) if count >= least]
+    commonest = np.sort(np.argsort(-counts, kind="stable")[:most_levels])
+    levels = [variable.levels[k] for k in commonest if counts[k] >= least]
     if not levels:
         return "no value repeats"
     fitted: dict[str, Any] = dict(variable) | {"levels": levels, "has_gaps": has_gaps}
@@ -40,11 +68,6 @@ def fit_category(variable: Variable, places: Array, *, is_told: bool) -> Column 
 def is_wide(variables: Iterable[Variable]) -> bool:
     """So many numbers are pixels, an embedding or a spectrum, and act together."""
     return sum(variable.kind == "number" for variable in variables) >= WIDE_NUMBERS
-
-
-def affordable_ramps(column_count: int) -> int:
-    """For each column of a table."""
-    return MOST_RAMPS_IN_ALL // column_count
 
 
 def fit_quantity(
@@ -65,7 +88,7 @@ def fit_quantity(
         fitted["periods"] = [p for p in periods if np.ptp(present % p) > p / 100]
     if variable.kind == "time":
         fitted["periods"] = [DAY]
-    if variable.kind in ("number", "duration", "time") and most_ramps:
+    if variable.kind in RANKED_KINDS and most_ramps:
         ramps = min(_ramps_for(len(present)), most_ramps)
         fitted["knots"] = _knots(scaled_values(present, center, scale), ramps)
     return Column(**dict(variable), has_gaps=has_gaps, is_embedded=True, limit=LIMIT, **fitted)

@@ -32,7 +32,7 @@ class Sharing:
             self.contests = [self._saved_contest(blend) for blend in material.start.blends]
             return
         numbers = range(len(material.schema.targets))
-        if self._recipe.refine:  # a surrogate is one network, so there is nothing to try
+        if self._recipe.refine or self._recipe.max_parameters:  # each asks for one network
             groups = self._values_by_rows(numbers)
             groups += [[number] for number in numbers if material.schema.targets[number].classes]
             self.contests = [self._new_contest(group) for group in sorted(groups)]

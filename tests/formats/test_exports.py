@@ -3,10 +3,17 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import pytest
+from exported import (
+    assert_close,
+    assert_table_agrees,
+    in_c,
+    in_javascript,
+    in_onnx,
+    in_python,
+    rows_of,
+)
 from support import (
     examples,
     lacking,
@@ -23,18 +30,6 @@ from nunn import formulas as f
 from nunn.network.embedding import Embedding
 from nunn.network.exported import Elementwise
 from nunn.network.stage import Parameter, Stage
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.objects import as_table
-
-WARNINGS = [
-    "-Wall",
-    "-Wextra",
-    "-Wpedantic",
-    "-Wconversion",
-    "-Wshadow",
-    "-Wdouble-promotion",
-    "-Werror",
-]
 
 
 class Everything(nunn.Activation):
@@ -45,51 +40,12 @@ class Everything(nunn.Activation):
         return bent + f.softplus(z) + f.log(1 + f.sqrt(abs(z)))
 
 
-def in_c(model, rows, real, statements=""):
-    nunn.export(model, "9 my-model.h")
-    nunn.export(network(), "second.h")
-    values = ",".join(
-        "{" + ",".join("NAN" if v != v else f"({real}){v!r}" for v in row) + "}"
-        for row in rows.tolist()
-    )
-    Path("main.c").write_text(
-        f"""
-        #include <stdio.h>
-        #include "9 my-model.h"
-        #include "9 my-model.h"
-        #include "second.h"
-        int main(void) {{
-            {real} x[][MODEL_9_MY_MODEL_INPUTS] = {{{values}}}, y[MODEL_9_MY_MODEL_OUTPUTS];
-            {statements}
-            for (int i = 0; i < {len(rows)}; i++, puts("")) {{
-                model_9_my_model_predict(x[i], y);
-                for (int j = 0; j < MODEL_9_MY_MODEL_OUTPUTS; j++) printf("%.17g ", (double)y[j]);
-            }}
-        }}
-    """.replace("NAN", "(double)NAN")
-    )
-    assert "alloc" not in Path("9 my-model.h").read_text()
-    subprocess.run([need_program("cc"), "-std=c99", *WARNINGS, "main.c", "-lm"], check=True)
-    return np.loadtxt(
-        subprocess.run(["./a.out"], capture_output=True, text=True, check=True).stdout.splitlines()
-    )
-
-
-def in_onnx(model, feeds):
-    nunn.export(model, "m.onnx")
-    onnx.checker.check_model("m.onnx", full_check=True)
-    return onnxruntime.InferenceSession("m.onnx").run(None, feeds)[0]
-
-
-def exported_inputs(model, table):
-    features, _ = SchemaReader(model.schema, labelled=False).read(table)
-    return dict(
-        zip([column.name for column in model.columns], features.values.T.copy(), strict=True)
-    )
-
-
-def assert_close(found, expected):
-    assert (np.abs(found - expected) <= 1e-5 * np.ptp(expected, axis=0)).all()
+def assert_all_agree(net, x):
+    expected = net.predict(x)
+    assert_close(in_onnx(net, {"input": x.astype(net.dtype)}), expected)
+    assert_close(in_c(net, x), expected)
+    assert_close(in_javascript(net, x.tolist()), expected)
+    assert_close(in_python(net, x.tolist()), expected)
 
 
 @pytest.mark.parametrize(
@@ -104,10 +60,10 @@ def assert_close(found, expected):
 def test_networks(hidden, output, dtype):
     (x, y), net = examples(), network([5, 20, 9, 3], hidden, output, dtype=dtype, classes=[0, 1, 2])
     net.fit(x, y, epochs=100)  # untrained, an output may barely move, and have no range to speak of
-    assert_close(in_onnx(net, {"input": x}), net.predict(x))
-    assert_close(in_c(net, x, "float" if dtype == "float32" else "double"), net.predict(x))
+    assert_all_agree(net, x)
 
 
+@pytest.mark.filterwarnings("ignore:float32 moves")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_scalings_are_exported_and_dropout_is_not(dtype):
     unit, _ = examples()
@@ -115,8 +71,68 @@ def test_scalings_are_exported_and_dropout_is_not(dtype):
     topology = [5, nunn.Layer(3, "relu", dropout=0.2), nunn.Layer(2, "linear")]
     net = nunn.MlpMatrixNN(topology, standardize=True, clip_norm=1, dtype=dtype, seed=0)
     net.fit(x, unit[:, :2] * [1e-3, 1e4] + [0, 3e4], epochs=5)
-    assert_close(in_onnx(net, {"input": x}), net.predict(x))
-    assert_close(in_c(net, x, "float" if dtype == "float32" else "double"), net.predict(x))
+    assert_all_agree(net, x)
+
+
+def test_a_float64_network_keeps_its_digits_on_large_inputs():
+    unit, _ = examples()
+    x = 1e6 + np.random.default_rng(0).normal(size=unit.shape)
+    net = network([5, 8, 2], output="linear", dtype="float64", standardize=True)
+    net.fit(x, unit[:, :2], epochs=5)
+    assert_all_agree(net, x)
+    raw = network([5, 8, 2], output="linear", dtype="float64")
+    (first, bias), last = raw.get_weights()
+    raw.set_weights([(first, bias - 1e6 * first.sum(axis=1)), last])
+    assert_all_agree(raw, x)
+
+
+@pytest.mark.parametrize("sizes", [[1, 1], [33, 75, 32, 7], [3, 4, 37]])
+def test_layers_of_ragged_sizes(sizes):
+    assert_all_agree(network(sizes, output="linear"), examples(inputs=sizes[0])[0])
+
+
+def test_images_as_bytes_or_as_shares():
+    model = nunn.ImageModel([6, 4, nunn.Layer(3, "linear")], image_shape=(2, 3), seed=0)
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 6))
+    for run in (in_javascript, in_python):
+        for rows in (pixels, pixels / 255):
+            assert_close(run(model, rows.tolist()), model.predict(pixels))
+
+
+@pytest.mark.parametrize("row", [[1, 2], [1, 2, 3, 4, None], {"a": 1}])
+def test_a_script_refuses_a_wrong_row(row):
+    for run in (in_javascript, in_python):
+        [error] = run(network(), [row], errors=True)
+        assert "5 finite numbers" in error
+
+
+def test_headers_of_any_names_share_a_program_or_fail_to_compile():
+    nets = [network(seed=seed) for seed in range(4)]
+    stems = ["модель", "模型", "a-b", "a_b"]
+    names = [nunn.export(net, f"{stem}.h").function for net, stem in zip(nets, stems, strict=True)]
+    assert len(set(names)) == 3
+
+    def compiles(*numbers):
+        includes = "".join(f'#include "{stems[k]}.h"\n' for k in numbers)
+        calls = "".join(f"{names[k]}(x, y);" for k in numbers)
+        code = f"{includes}int main(void) {{ float x[5] = {{0}}, y[3]; {calls} }}"
+        Path("main.c").write_text(code, encoding="utf-8")
+        command = [need_program("cc"), "-fsyntax-only", "-Werror", "main.c"]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    assert compiles(0, 1, 2, 0)
+    assert not compiles(2, 3)
+
+
+def test_a_saved_model_can_leave_out_its_optimizers_state():
+    net, (x, y) = network([5, 300, 3]), examples()
+    net.fit(x, y)
+    net.save("whole.json")
+    net.save("light.json", optimizer_state=False)
+    light = nunn.load("light.json")
+    assert Path("light.json").stat().st_size < 0.4 * Path("whole.json").stat().st_size
+    assert (light.predict(x) == net.predict(x)).all()
+    assert (light.steps_trained, light.epochs_trained) == (0, 1) and net.steps_trained
 
 
 class Shift(Stage):
@@ -143,8 +159,7 @@ class Shift(Stage):
 
 def test_a_new_stage_is_exported_by_its_rule():
     (x, _), net = examples(), nunn.MlpMatrixNN([5, Shift(), 4, Shift(), 2], optimizer="sgd", seed=0)
-    assert_close(in_onnx(net, {"input": x}), net.predict(x))
-    assert_close(in_c(net, x, "float"), net.predict(x))
+    assert_all_agree(net, x)
     with pytest.raises(nunn.ConfigError, match="cannot hold shift"):
         nunn.export(net, "m.json")
 
@@ -157,19 +172,7 @@ def test_a_table_with_hostile_names_and_awkward_scales():
     assert model.targets[2].trend
     rows = frame.head(25).copy()
     rows.loc[0, "colour"], rows.loc[1, "day"], rows.loc[2, "colour"] = "unseen", None, 'b"l\\ue*/'
-    values = exported_inputs(model, as_table(rows))
-    feeds = values | {"colour": rows.colour.fillna("").to_numpy(object)}
-    assert_close(in_onnx(model, feeds), model.predict(rows))
-
-    values["colour"][:3] = 99
-    lookups = [r'"unseen"', f'"{rows.colour[1]}"'.replace('b"l\\', r"b\"l\\"), r'"b\"l\\ue*/"']
-    statements = "".join(
-        f"x[{k}][1] = model_9_my_model_level(1, {text});" for k, text in enumerate(lookups)
-    )
-    assert_close(
-        in_c(model, np.column_stack(list(values.values())), "double", statements),
-        model.predict(rows),
-    )
+    assert_table_agrees(model, rows.to_dict("records"))
 
 
 def test_logarithms_floors_times_trends_over_dates_and_spellings():
@@ -190,11 +193,7 @@ def test_logarithms_floors_times_trends_over_dates_and_spellings():
     skewed, floored, rising = model.targets
     expected = model.predict(table)
     assert skewed.log and rising.trend[2] and (expected[:, 1] == floored.floor).any()
-    values = exported_inputs(model, table)
-    assert_close(in_onnx(model, values | {"district": np.array(districts, object)}), expected)
-    values["district"][:2] = 99
-    lookups = "".join(f'x[{k}][0] = model_9_my_model_level(0, "{districts[k]}");' for k in (0, 1))
-    assert_close(in_c(model, np.column_stack(list(values.values())), "double", lookups), expected)
+    assert_table_agrees(model, rows_of("t.csv"))
 
 
 @pytest.mark.usefixtures("always_share")
@@ -206,18 +205,14 @@ def test_a_blend_with_large_categories_and_shared_networks():
     rows = pd.DataFrame(table).head(40)
     rows.loc[0, "shop"], rows.loc[1, "shop"] = "unseen", None
     rows.loc[2, "x"], rows.loc[3, "x"], rows.loc[4, "x"] = np.nan, -4, 4
-    values = exported_inputs(model, as_table(rows))
-    feeds = values | {"shop": rows.shop.fillna("").to_numpy(object)}
-    assert_close(in_onnx(model, feeds), model.predict(rows))
-    assert_close(in_c(model, np.column_stack(list(values.values())), "double"), model.predict(rows))
+    assert_table_agrees(model, rows.to_dict("records"))
 
 
 @pytest.mark.parametrize("kinds", [{"ramps": [3, 5]}, {"levels": [3, 5]}, {}])
 def test_an_embedding_with_one_kind_of_input(kinds):
     x = np.random.default_rng(0).uniform(-2, 7, (60, 2)).astype("f")
     net = nunn.MlpMatrixNN([2, Embedding(columns=[0, 1], **kinds), nunn.Layer(2, "linear")], seed=0)
-    assert_close(in_onnx(net, {"input": x}), net.predict(x))
-    assert_close(in_c(net, x, "float"), net.predict(x))
+    assert_all_agree(net, x)
 
 
 def test_the_locale_changes_no_byte(tmp_path, cli):

@@ -14,24 +14,27 @@ from nunn.tables.writing.readings import GAP, UNREADABLE
 
 DAY = 86_400.0
 
-_SECONDS = r"([0-5]\d(?:[.,]\d{1,9})?)"
-_TIME = re.compile(rf"(\d\d?):([0-5]\d)(?::{_SECONDS})?\s*(?:([ap])\.?m\.?)?", re.I)
-_DURATION = re.compile(
-    rf"(?:(-?\d{{1,9}}) days?,? \+?)?(-?)(?:(\d{{1,9}}):)?(\d{{1,9}}):{_SECONDS}", re.ASCII
+_SECONDS = r"(?P<second>[0-5]\d(?:[.,]\d{1,9})?)"
+TIME = rf"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::{_SECONDS})?\s*(?:(?P<half>[ap])\.?m\.?)?"
+DURATION = (
+    r"(?:(?P<days>-?\d{1,9}) days?,? \+?)?"
+    rf"(?P<minus>-?)(?:(?P<hour>\d{{1,9}}):)?(?P<minute>\d{{1,9}}):{_SECONDS}"
 )
+_TIME, _DURATION = re.compile(TIME, re.IGNORECASE), re.compile(DURATION, re.ASCII)
 
 
 def seconds_since_midnight(text: str) -> float:
     """Of 14:35, 14:35:10.5 or 2:35 PM."""
     if not (parts := _TIME.fullmatch(text)):
         return UNREADABLE
-    hour = int(parts[1])
-    half = parts[4]
+    hour = int(parts["hour"])
+    half = parts["half"]
     if half:
         if not 1 <= hour <= 12:
             return UNREADABLE
         hour = hour % 12 + (12 if half.lower() == "p" else 0)
-    seconds = 3600 * hour + 60 * int(parts[2]) + float((parts[3] or "0").replace(",", "."))
+    second = float((parts["second"] or "0").replace(",", "."))
+    seconds = 3600 * hour + 60 * int(parts["minute"]) + second
     return seconds if seconds <= DAY else UNREADABLE
 
 

@@ -23,29 +23,28 @@ USUAL_FIRST_YEAR = 1950
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
-_MONTHS = {
+MONTHS = {
     spelling: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
-_YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>[a-z]{3,9})\.?"
+YEAR, _NAME = r"(?P<year>\d{4}|\d\d)", r"(?P<month>[a-z]{3,9})\.?"
 _ORDINAL = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
-_EITHER_FIRST = re.compile(rf"(\d\d?)([-/])(\d\d?)\2{_YEAR}")
-_ONE_ORDER = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        r"(?P<year>\d{4})-(?P<month>\d\d?)",
-        r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
-        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # 1.2.10 is a version
-        rf"{_ORDINAL}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
-        rf"{_NAME}[-/ ]{_ORDINAL}[-/, ]+{_YEAR}",
-        rf"{_NAME}[- ](?P<year>\d{{4}})",
-    )
+_EITHER_FIRST = re.compile(rf"(\d\d?)([-/])(\d\d?)\2{YEAR}")
+ONE_ORDER = [
+    r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    r"(?P<year>\d{4})-(?P<month>\d\d?)",
+    r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)",
+    r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
+    r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # 1.2.10 is a version
+    rf"{_ORDINAL}[-/ ]?{_NAME}[-/, ]*{YEAR}",
+    rf"{_NAME}[-/ ]{_ORDINAL}[-/, ]+{YEAR}",
+    rf"{_NAME}[- ](?P<year>\d{{4}})",
 ]
+WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_ONE_ORDER = [re.compile(pattern, re.IGNORECASE) for pattern in ONE_ORDER]
 _PARTS = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.{5,30}?)"
+    rf"{WEEKDAY}(?P<day>.{{5,30}}?)"
     r"(?:[T, ]+(?P<clock>\d\d?:\d\d[\d:.,]*(?:\s*[ap]\.?m\.?)?)"
     r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d:?\d\d)?)?",
     re.IGNORECASE,
@@ -109,6 +108,13 @@ def _zone_named(name: str | None) -> tzinfo | None:
     with suppress(ValueError, KeyError, OSError):
         return ZoneInfo(str(name))
     return None
+
+
+def fixed_offset(zone: str | None) -> float | None:
+    """In seconds east of UTC, if it is the same on every day."""
+    known = _zone_named(zone)
+    offset = known.utcoffset(None) if known else None
+    return None if offset is None else offset.total_seconds()
 
 
 class _Dates:
@@ -204,7 +210,7 @@ class _Dates:
     def _moment(self, year: str, month: str, day: str, parts: re.Match[str]) -> datetime | None:
         zone = _zone_named(parts["zone"].upper()) if parts["zone"] else None
         with suppress(ValueError, OverflowError):
-            month_number = _MONTHS.get(month.lower()) or int(month)
+            month_number = MONTHS.get(month.lower()) or int(month)
             midnight = datetime(self._year(year), month_number, int(day), tzinfo=zone)
             return midnight + timedelta(seconds=seconds_since_midnight(parts["clock"] or "0:00"))
         return None

@@ -6,19 +6,20 @@ from collections.abc import Collection
 GAPS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "?", "\\N"}
 """In a category, only these spellings: Na is sodium, and Nat is a name."""
 
-_ANY_CASE = {gap.casefold() for gap in GAPS}
-_AMONG_NUMBERS = _ANY_CASE | {"none", "-", "--", "\u2013", "\u2014", "."}
-_PLAIN_NUMBER = re.compile(r"(-?)\+?0*(\d+)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?", re.ASCII)
+ANY_CASE = {gap.casefold() for gap in GAPS}
+AMONG_NUMBERS = ANY_CASE | {"none", "-", "--", "\u2013", "\u2014", "."}
+PLAIN_NUMBER = r"(-?)\+?0*(\d+)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?"
+_PLAIN_NUMBER = re.compile(PLAIN_NUMBER, re.ASCII)
 
 
 def is_usual_gap(text: str) -> bool:
     """Whether it is one of `GAPS`, in any case."""
-    return text.strip().casefold() in _ANY_CASE
+    return text.strip().casefold() in ANY_CASE
 
 
 def is_number_gap(text: str) -> bool:
     """Among numbers and dates, more words can only be a gap."""
-    return text.strip().casefold() in _AMONG_NUMBERS
+    return text.strip().casefold() in AMONG_NUMBERS
 
 
 def shortest_number(text: str) -> str:

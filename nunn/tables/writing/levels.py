@@ -19,7 +19,7 @@ UNSEEN = -1
 RARE_SPELLING = 0.1  # as a share of its common twin
 BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _ALLELES = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # AA, Aa, A/a, AaBb
-_SHORT_BOOLEANS = {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "f": 0.0, "n": 0.0}
+BOOLEAN_TEXTS = BOOLEANS | {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "f": 0.0, "n": 0.0}
 
 
 def level_text(value: Any) -> str:
@@ -130,12 +130,11 @@ def read_levels(
 
 def read_booleans(cells: Cells, gaps: Collection[str]) -> Array:
     """Each value as 0 or 1."""
-    known = BOOLEANS | _SHORT_BOOLEANS
 
     def read_one(value: Any) -> float:
         text = level_text(value)
         if value is None or is_usual_gap(text) or is_told_gap(text, gaps):
             return GAP
-        return known.get(loose_key(text), UNREADABLE)
+        return BOOLEAN_TEXTS.get(loose_key(text), UNREADABLE)
 
     return np.array(list(map(read_one, cells.objects())))

@@ -17,28 +17,30 @@ from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 MARKS = (".", ",")
 LONGEST = 400
 
-_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?"
+CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?"
 _LETTER = r"[^\W\d_]"
 # As in kg, °C, sq ft, kg/m^2 and L/100km.
 _UNIT = rf"(?:[°‰]|{_LETTER})(?:{_LETTER}|[°/.^·]| (?={_LETTER})|(?<=/)\d+|[23](?!\d)){{0,15}}"
 _DECORATED = re.compile(
-    rf"(?P<sign>[-+]?)(?P<currency>{_CURRENCY})?\s*"
+    rf"(?P<sign>[-+]?)(?P<currency>{CURRENCY})?\s*"
     r"(?P<digits>[-+]?[.,]?[0-9](?:[0-9.,' \u00a0\u202f]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"
-    rf"\s*(?P<unit>%|{_CURRENCY}|{_UNIT})?"
+    rf"\s*(?P<unit>%|{CURRENCY}|{_UNIT})?"
 )
-_DIGITS = {
-    mark: re.compile(
-        rf"[-+]?([1-9]\d{{0,2}}(([{groups} '\u00a0\u202f]\d{{3}})+|(,\d\d)+,\d{{3}})|\d*)"
-        rf"(\{mark}\d*)?(e[-+]?\d+)?",
-        re.IGNORECASE,
-    )
-    for mark, groups in [(".", ","), (",", ".")]
-}
 _WITHOUT_GROUPS = {
     ".": str.maketrans("", "", ", '\u00a0\u202f"),
     ",": str.maketrans(",", ".", ". '\u00a0\u202f"),
 }
 _ONE_GROUP = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def digits_pattern(mark: str) -> str:
+    """A number with that decimal mark and no sign. Its digits may be in groups, as in India too."""
+    between = f"[{',' if mark == '.' else '.'} '\u00a0\u202f]"
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:{between}\d{{3}})+|(?:,\d\d)+,\d{{3}})"
+    return rf"(?P<whole>{grouped}|\d*)(?:\{mark}(?P<fraction>\d*))?(?:[eE](?P<exponent>[-+]?\d+))?"
+
+
+_DIGITS = {mark: re.compile(f"[-+]?{digits_pattern(mark)}") for mark in MARKS}
 
 
 class Numbers(NamedTuple):
@@ -60,7 +62,7 @@ class Numbers(NamedTuple):
 
 def is_currency(unit: str) -> bool:
     """Whether a unit is a currency's sign."""
-    return bool(re.fullmatch(_CURRENCY, unit))
+    return bool(re.fullmatch(CURRENCY, unit))
 
 
 def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
@@ -84,13 +86,19 @@ def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
     return Numbers(readings, units)
 
 
+def gap_numbers(gaps: Collection[str]) -> list[float]:
+    """The number that each of the user's gaps stands for, or NaN."""
+    return [next(filter(np.isfinite, _read_text(gap)[:2]), GAP) for gap in gaps]
+
+
 def _told_gaps(cells: Cells, readings: Readings, gaps: Collection[str]) -> Array:
     """By their number, but for a cell such as 9.999, which may not be 9999."""
-    numbers = [next(filter(np.isfinite, _read_text(gap)[:2]), GAP) for gap in gaps]
     precision = cells.values.dtype if cells.values.dtype.kind == "f" else np.dtype(float)
     values = readings.preferring()
     with np.errstate(over="ignore"):
-        is_gap = np.isin(values, np.array(numbers).astype(precision)) & np.isfinite(values)
+        is_gap = np.isin(values, np.array(gap_numbers(gaps)).astype(precision)) & np.isfinite(
+            values
+        )
     for place in np.flatnonzero(readings.doubtful() | np.isinf(values)).tolist():
         is_gap[place] = is_told_gap(str(cells.values[place]), gaps)
     return is_gap

@@ -16,7 +16,7 @@ from nunn.tables.table import Table
 from nunn.tables.writing.clocks import read_durations, read_times
 from nunn.tables.writing.dates import any_dates, order_of, read_dates
 from nunn.tables.writing.levels import read_booleans, read_levels
-from nunn.tables.writing.numbers import read_numbers
+from nunn.tables.writing.numbers import gap_numbers, read_numbers
 from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 from nunn.tables.writing.variable import Variable
 
@@ -121,6 +121,17 @@ class CellReader:
         # Between commas, a quoted 1,2 may be a list, and proves nothing of other columns.
         is_list = way == table.separator and not own
         return None if is_list or _is_slip(column, table, way, count) else way
+
+
+def gap_codes(variable: Variable, gaps: Sequence[str]) -> Array:
+    """The value that each of the user's gaps would have as a cell of a column, or NaN."""
+    if variable.kind == "number":
+        return np.array(gap_numbers(gaps))
+    if variable.kind in ("category", "boolean") or not gaps:
+        return np.full(len(gaps), GAP)
+    cells = Cells.of_texts(gaps, np.arange(len(gaps)))
+    values = _read(variable, cells, ()).readings.preferring(variable.writing.way)
+    return np.where(np.isinf(values), GAP, values)
 
 
 def _is_slip(column: _Read, table: Table, way: str, proofs: int) -> bool:

@@ -1,13 +1,10 @@
-"""`nunn inspect` and `nunn export`."""
+"""`nunn inspect`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from nunn.cli.outputs import check_output
-from nunn.cli.terminal import columns, note, say
-from nunn.formats import exporting
+from nunn.cli.terminal import columns, say
 from nunn.formats.loading import load
 from nunn.images.model import ImageModel
 from nunn.models.model import Model
@@ -93,13 +90,3 @@ def inspect(model_file: str) -> None:
             if column.kind == "number"
         }
         say("\n" + columns((name, role, scaling.get(name, "")) for name, role in model.describe()))
-
-
-@click.command()
-@click.argument("model")
-@click.argument("out")
-def export(model: str, out: str) -> None:
-    """Write a model as ONNX (.onnx), a C99 header (.h) or C++ nuNN's JSON (.json)."""
-    check_output(Path(out), Path(model))
-    exporting.export(load(model), out)
-    note(f"Wrote {out}")

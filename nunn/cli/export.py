@@ -1,0 +1,62 @@
+"""`nunn export`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nunn.cli.config import data_files, locate
+from nunn.cli.outputs import check_output
+from nunn.cli.sources import is_table, labelled_rows
+from nunn.cli.terminal import file_options, note, say
+from nunn.formats import exporting
+from nunn.formats.loading import load
+from nunn.formats.trials import Trial, table_trial
+from nunn.images.folders import read_images
+from nunn.images.model import check_shape, labelled_outcome
+from nunn.images.pixels import Pixels
+from nunn.models.model import Model
+from nunn.tables.model import TableModel
+from nunn.tables.plain import PlainReader
+from nunn.tables.sources.files import FileOptions, read_whole
+
+
+def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> Trial:
+    """From the data that `nunn evaluate` takes."""
+    if isinstance(model, TableModel):
+        features, actual = labelled_rows(model, path, options)
+        return table_trial(model, features.values, actual)
+    if is_table(model, path):
+        table = read_whole(path, options)
+        reader = PlainReader(model, table, labelled=True)
+        inputs, actual = reader.read(table)
+        return Trial(inputs, partial(reader.outcomes, table, actual))
+    pixels, labels = read_images(path, "test")
+    check_shape(model, pixels)
+    return Trial(Pixels(pixels, model.dtype), lambda y: [labelled_outcome(model, labels, y)])
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL")
+@click.argument("out", type=Path)
+@click.option(
+    "--precision",
+    type=click.Choice(exporting.PRECISIONS),
+    help="For a C header that uses no double.",
+)
+@click.option("--data", metavar="DATA", help="Rows with targets, to calibrate and score int8 on.")
+@file_options
+def export(
+    model_file: str, out: Path, precision: str | None, data: str | None, **options: Any
+) -> None:
+    """Write a model as a C99 header (.h), a JavaScript module (.mjs), a Python file (.py), ONNX
+    (.onnx) or C++ nuNN's JSON (.json)."""
+    exporting.check_choices(out, precision, has_data=data is not None)
+    source = None if data is None else locate(data)
+    check_output(out, Path(model_file), *(data_files(source) if source else []))
+    model = load(model_file)
+    trial = source and _trial(model, source, FileOptions(**options))
+    say(f"Wrote {out}. {exporting.export(model, out, precision=precision, data=trial)}")
+    if precision == "int8" and not source:
+        note("Give --data to calibrate it on real rows, and to see the score that it loses.")

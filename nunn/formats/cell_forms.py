@@ -1,0 +1,136 @@
+"""How each column's cells may be written, as data for the exports that take raw rows.
+
+A form is a regular expression, in what Python's and JavaScript's have in common, whose named groups
+are the parts of a value. A cell that fits no form is an error there, and is never guessed at.
+"""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from nunn.tables.columns import Column
+from nunn.tables.schema import Schema
+from nunn.tables.writing import clocks, dates, gaps, levels, numbers
+from nunn.tables.writing.variable import Writing
+
+_MINUS = "[-\u2212]"
+_COMMA_OR_THOUSANDS = r"\D*[1-9]\d{0,2},\d{3}(?![\d.,])"
+_DAY_OR_MONTH = r"0?(?P<either>[1-9]|1[0-2])[-/](?!0?(?P=either)\D)0?(?:[1-9]|1[0-2])[-/]"
+_OFFSET = r"(?P<east>[-+]\d\d)(?::?(?P<east_minutes>\d\d))?"
+_DIRECTIVES = {
+    "%Y": r"(?P<year>\d{4})",
+    "%y": r"(?P<year>\d\d)",
+    "%m": r"(?P<month>\d\d?)",
+    "%b": r"(?P<month>[a-z]{3})",
+    "%B": r"(?P<month>[a-z]{3,9})",
+    "%d": r"(?P<day>[0-3]?\d)",
+    "%a": r"[a-z]{3}",
+    "%A": r"[a-z]{6,9}",
+    "%H": r"(?P<hour>[0-2]?\d)",
+    "%I": r"(?P<hour>[01]?\d)",
+    "%p": r"(?P<half>[ap])m",
+    "%M": r"(?P<minute>[0-5]?\d)",
+    "%S": r"(?P<second>[0-5]?\d)",
+    "%S.%f": r"(?P<second>[0-5]?\d\.\d{1,6})",
+    "%z": rf"(?P<zone>Z|{_OFFSET})",
+}
+_WANTED = {
+    "number": "a number, written as in training",
+    "boolean": "true or false",
+    "date": "a date, such as 2024-12-31, with a zone if training's had one",
+    "time": "a time of day, such as 14:35",
+    "duration": "a duration, such as 1:02:03",
+}
+
+
+def _number_forms(writing: Writing) -> list[str]:
+    """Training's decimal mark comes first."""
+    sign = numbers.CURRENCY if not writing.unit else re.escape(writing.unit)
+    before = rf"(?:{sign})?\s*" if not writing.unit or numbers.is_currency(writing.unit) else ""
+    after = {"%": "(?P<percent>%)", None: f"(?:(?P<percent>%)|{sign})?"}.get(
+        writing.unit, f"(?:(?:{sign})(?:(?<=[a-z]{{2}})s)?)?"
+    )
+    forms = [r"(?P<whole>0+)(?:[.,]0*)?"]
+    for mark in sorted(numbers.MARKS, key=lambda mark: mark != writing.way):
+        digits = rf"(?=[.,]?\d){numbers.digits_pattern(mark)}\s*"
+        certain = "" if writing.way else f"(?!{_COMMA_OR_THOUSANDS})"
+        forms += [
+            rf"{certain}(?:(?P<minus>{_MINUS})|\+)?{before}{digits}{after}",
+            rf"{certain}{before}(?:(?P<minus>{_MINUS})|\+){digits}{after}",
+            rf"{certain}(?P<minus>\(){before}{digits}{after}\)",
+            rf"{certain}(?P<minus>\(){before}{digits}\){after}",
+        ]
+    return forms
+
+
+def _told_form(date_format: str) -> list[str]:
+    """Nothing, if it has a directive that no form has."""
+    pieces = re.findall(r"%S\.%f|%.|.", date_format, re.DOTALL)
+    if any(len(piece) > 1 and piece not in _DIRECTIVES for piece in pieces):
+        return []
+    texts = (r"\s+" if piece == " " else re.escape(piece) for piece in pieces)
+    return ["".join(map(_DIRECTIVES.get, pieces, texts))]
+
+
+def _date_forms(writing: Writing) -> list[str]:
+    first, second = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
+    if writing.way == "month first":
+        first, second = second, first
+    orders = [(first, second)]
+    if not dates.order_of(writing.date_format):
+        orders.append((second, first))
+    certain = "" if writing.way else f"(?!{_DAY_OR_MONTH})"
+    days = [
+        *dates.ONE_ORDER,
+        *(rf"{certain}{a}(?P<mark>[-/]){b}(?P=mark){dates.YEAR}" for a, b in orders),
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
+    ]
+    clock = rf"(?:[T, ]+{clocks.TIME} ?(?P<zone>Z|UTC|GMT|{_OFFSET})?)?"
+    told = _told_form(writing.date_format) if writing.date_format else []
+    return [*told, *(f"{dates.WEEKDAY}{day}{clock}" for day in days)]
+
+
+def _forms(column: Column) -> list[str]:
+    match column.kind:
+        case "number":
+            return _number_forms(column.writing)
+        case "date":
+            return _date_forms(column.writing)
+        case "time":
+            return [clocks.TIME]
+        case _:
+            return [clocks.DURATION]
+
+
+def _column(column: Column, told_gaps: Collection[str], forms: list[list[str]]) -> dict[str, Any]:
+    """Its forms are added to `forms`, unless another column has the same."""
+    described: dict[str, Any] = {"name": column.name, "kind": column.kind}
+    if column.kind == "category":
+        texts = list(column.texts_of_levels(told_gaps).items())
+        return described | {"levels": list(map(str, column.levels)), "texts": texts}
+    if column.kind == "boolean":
+        return described
+    if (own := _forms(column)) not in forms:
+        forms.append(own)
+    described["forms"] = forms.index(own)
+    if column.kind == "date":
+        described["first_year"] = column.writing.first_year
+        described["has_zones"] = column.writing.zone is not None
+        described["east"] = dates.fixed_offset(column.writing.zone)
+    return described
+
+
+def described_cells(schema: Schema) -> dict[str, Any]:
+    """All that a reader of raw rows needs, in what JSON can hold."""
+    forms: list[list[str]] = []
+    return {
+        "columns": [_column(column, schema.gaps, forms) for column in schema.columns],
+        "forms": forms,
+        "wanted": _WANTED,
+        "booleans": list(levels.BOOLEAN_TEXTS.items()),
+        "months": list(dates.MONTHS.items()),
+        "plain_number": gaps.PLAIN_NUMBER,
+        "usual_gaps": sorted(gaps.ANY_CASE),
+        "number_gaps": sorted(gaps.AMONG_NUMBERS),
+        "told_gaps": sorted(map(gaps.shortest_number, schema.gaps)),
+    }

@@ -1,0 +1,117 @@
+"""What a lower precision does to a model's answers. None is lost in silence."""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.drawing.numbers import in_digits
+from nunn.errors import ConfigError
+from nunn.formats.pipeline import Pipeline, TablePipeline
+from nunn.formats.trials import Trial, by_target
+from nunn.models.model import Model
+from nunn.models.outcome import Outcome
+from nunn.models.scores import Scores
+from nunn.reports.score_text import TITLES, shown
+from nunn.tables.model import TableModel
+from nunn.tables.plain import network_outcomes
+from nunn.tables.targets import Target
+
+# Of an output's range: what float32 may move it by without a word, and at all.
+TOLERANCE, MOST_ERROR = 1e-5, 1e-2
+MOST_LINES = 10
+
+
+def check_float32(pipeline: Pipeline, trials: list[Trial], remedy: str) -> None:
+    """It holds seven digits, which is too few for a Unix time that spans an hour."""
+    values = np.vstack([trial.sample() for trial in trials])
+    exact = pipeline.apply(values)
+    with np.errstate(all="ignore"):
+        rounded = pipeline.apply(values.astype(np.float32))
+    ranges = np.where(pipeline.are_shares, 1, np.ptp(exact, axis=0))
+    moves = np.nan_to_num(np.abs(rounded - exact), nan=np.inf).max(axis=0)
+    with np.errstate(over="ignore"):
+        error = float((moves / np.where(ranges > 0, ranges, np.inf)).max())
+    if error <= TOLERANCE:
+        return
+    amount = f"up to {error:.1g} of its range" if error < 1 else "more than its range"
+    words = f"float32 moves an output by {amount}{_cause(pipeline, values)}"
+    if not error <= MOST_ERROR:
+        raise ConfigError(f"{words}: subtract a round number from such values, or {remedy}")
+    warnings.warn(f"{words}. For less, {remedy}", stacklevel=5)
+
+
+def _cause(pipeline: Pipeline, values: Array) -> str:
+    if not isinstance(pipeline, TablePipeline):
+        return ", since some values are large beside their spread"
+    with np.errstate(all="ignore"):
+        _, rounded = pipeline.encoded(values.astype(np.float32))
+    moves = np.nan_to_num(np.abs(rounded - pipeline.encoded(values)[1]), nan=np.inf).max(axis=0)
+    if moves.max() <= TOLERANCE:
+        return ", since a target is large beside its spread"
+    column = pipeline.schema.columns[pipeline.schema.encoder.feature_columns[moves.argmax()]]
+    return f", since it cannot tell close values of '{column.name}' apart"
+
+
+class Int8Loss(NamedTuple):
+    """Both are by target, with the keys of `evaluate`.
+
+    On rows that were made up, the model's own answers stand for the truth.
+    """
+
+    before: dict[str, Scores]
+    after: dict[str, Scores]
+    is_made_up: bool
+
+    def __str__(self) -> str:
+        rows = max(scores["rows"] for scores in self.after.values())
+        heading = f"On {rows:,} {'made-up rows' if self.is_made_up else 'rows'}, int8 changes"
+        lines = [f"{heading} {name}: {self._change(name)}." for name in self.after]
+        if len(lines) > MOST_LINES:
+            lines[MOST_LINES:] = [f"There are {len(lines) - MOST_LINES:,} more targets."]
+        return "\n".join(lines)
+
+    def _change(self, name: str) -> str:
+        before, after = self.before[name], self.after[name]
+        has_classes = "accuracy" in after
+        if self.is_made_up and has_classes:
+            return f"{1 - after['accuracy']:.2%} of the answers"
+        if self.is_made_up:
+            spread = in_digits(after["baseline"]["rmse"])
+            return f"by an RMS of {in_digits(after['rmse'])}, beside a spread of {spread}"
+        keys = ("accuracy", "log_loss") if has_classes else ("rmse", "mae")
+        return ", ".join(
+            f"{TITLES[key]} from {shown(key, before[key])} to {shown(key, after[key])}"
+            for key in keys
+        )
+
+
+def int8_loss(
+    model: Model | TableModel, exact: Pipeline, rounded: Pipeline, trial: Trial
+) -> Int8Loss:
+    """`exact` and `rounded` are the model's, before and after its weights are rounded."""
+    outputs = trial.outputs(exact), trial.outputs(rounded)
+    if trial.score:
+        before, after = map(trial.score, outputs)
+    else:
+        before, after = (_beside(model, own, outputs[0]) for own in outputs)
+    return Int8Loss(_by_name(before), _by_name(after), is_made_up=trial.score is None)
+
+
+def _by_name(outcomes: list[Outcome]) -> dict[str, Scores]:
+    return {outcome.name: outcome.scores for outcome in outcomes}
+
+
+def _beside(model: Model | TableModel, outputs: Array, exact: Array) -> list[Outcome]:
+    """With the answers that `exact` stands for as the truth."""
+
+    def outcomes(own: Array) -> list[Outcome]:
+        if isinstance(model, TableModel):
+            nothing = [None] * len(model.targets)
+            return list(map(Target.outcome, model.targets, by_target(model, own), nothing))
+        return network_outcomes(model, own, None)
+
+    pairs = zip(outcomes(outputs), outcomes(exact), strict=True)
+    return [replace(own, actual=truth.predicted) for own, truth in pairs]

@@ -1,0 +1,133 @@
+"""Rounds a model's weights to 8-bit whole numbers, so that its outputs move as little as they can.
+
+The rounding follows GPTQ (Frantar and others, 2022): what rounding one input's weights changes, on
+some rows, is made up for in the weights of the inputs that are yet to be rounded.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.formats.pipeline import Operations, Pipeline
+from nunn.network.algebra import MULTIPLY
+from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
+
+MOST_WEIGHT, MOST_INPUT, MOST_SUM = 2**7 - 1, 2**15 - 1, 2**31 - 1
+LEAST_INPUT_STEPS = 127
+LEAST_LARGEST_INPUT = 1e-30
+DAMPING = 0.05  # of the mean variance, so that rows unlike these are not made worse
+INPUTS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class WholeAffine(Exported):
+    """W x + b, where row j of W is in units of `steps[j]`.
+
+    Each row of inputs is rounded too, in whatever unit makes its largest `most`.
+    """
+
+    kind = "whole_affine"
+
+    weights: Array
+    steps: Array
+    bias: Array
+    most: int
+
+    def apply(self, x: Array) -> Array:
+        unit = np.abs(x).max(axis=1, keepdims=True, initial=LEAST_LARGEST_INPUT) / self.most
+        sums = np.round(x / unit) @ self.weights.T.astype(float)
+        return np.asarray(sums * unit * self.steps + self.bias, x.dtype)
+
+    def outputs(self, inputs: int) -> int:
+        return len(self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class WholeEmbed(Embed):
+    """Each table is in units of its own step."""
+
+    kind = "whole_embed"
+
+    steps: list[Array]  # for each of `tables`
+
+    def apply(self, x: Array) -> Array:
+        pairs = zip(self.tables, self.steps, strict=True)
+        tables = [own._replace(rows=own.rows * _by_row(own, steps)) for own, steps in pairs]
+        return Embed(self.factors, tables).apply(x)
+
+
+def quantized(pipeline: Pipeline, values: Array) -> Pipeline:
+    """Calibrated on some rows of its inputs."""
+    return pipeline.changed(_quantized_network, values)
+
+
+def _quantized_network(operations: Operations, x: Array) -> Operations:
+    quantized: Operations = []
+    for operation in _evened(operations):
+        if isinstance(operation, Affine):
+            operation = _whole_affine(operation, x)
+        elif isinstance(operation, Embed) and operation.tables:
+            operation = _whole_embed(operation)
+        quantized.append(operation)
+        x = operation.apply(x)
+    return quantized
+
+
+def _evened(operations: Operations) -> Operations:
+    """Raw inputs may be in any units, and the small weights of a large one must not round to 0."""
+    first, *others = operations
+    if not isinstance(first, Affine):
+        return operations
+    factors = _steps_for(np.abs(first.weights).max(axis=0))
+    return [Elementwise(MULTIPLY, (factors,)), Affine(first.weights / factors, first.bias), *others]
+
+
+def _steps_for(largest: Array) -> Array:
+    return np.asarray(np.maximum(largest / MOST_WEIGHT, np.finfo(np.float32).tiny), np.float32)
+
+
+def _whole_affine(affine: Affine, x: Array) -> WholeAffine:
+    steps = _steps_for(np.abs(affine.weights).max(axis=1))
+    exact = affine.weights / steps[:, None].astype(float)
+    starts = range(0, x.shape[1], INPUTS_AT_ONCE)
+    blocks = [slice(start, start + INPUTS_AT_ONCE) for start in starts]
+    whole = np.hstack([_rounded(exact[:, block], x[:, block]) for block in blocks])
+    most = min(MOST_INPUT, MOST_SUM // int(np.abs(whole).sum(axis=1).max(initial=1)))
+    if most < LEAST_INPUT_STEPS:
+        raise ConfigError(
+            f"a layer of {x.shape[1]:,} inputs could overflow a 32-bit sum: export it as float32"
+        )
+    mean_change = steps * ((whole - exact) @ x.mean(axis=0))
+    return WholeAffine(whole.astype(np.int8), steps, affine.bias - mean_change, most)
+
+
+def _rounded(weights: Array, x: Array) -> Array:
+    """[outputs, inputs], input by input."""
+    centred = x - x.mean(axis=0)
+    covariance = centred.T @ centred
+    damping = DAMPING * covariance.diagonal().mean() or 1.0
+    inverse = np.linalg.inv(covariance + damping * np.eye(len(covariance)))
+    shares = np.linalg.cholesky(inverse).T
+    weights = weights.copy()
+    for k, own in enumerate(shares):
+        whole = np.round(weights[:, k]).clip(-MOST_WEIGHT, MOST_WEIGHT)
+        weights[:, k + 1 :] -= np.outer(weights[:, k] - whole, own[k + 1 :] / own[k])
+        weights[:, k] = whole
+    return weights
+
+
+def _by_row(tables: LookupTables, steps: Array) -> Array:
+    return np.repeat(steps, tables.counts + 1)[:, None]
+
+
+def _whole_embed(embed: Embed) -> WholeEmbed:
+    all_tables, all_steps = [], []
+    for tables in embed.tables:
+        largest = np.maximum.reduceat(np.abs(tables.rows).max(axis=1), tables.first_rows())
+        steps = _steps_for(largest)
+        rows = np.round(tables.rows / _by_row(tables, steps)).astype(np.int8)
+        all_tables.append(tables._replace(rows=rows))
+        all_steps.append(steps)
+    return WholeEmbed(embed.factors, all_tables, all_steps)

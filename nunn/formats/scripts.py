@@ -1,0 +1,104 @@
+"""A model as one JavaScript module, or as one Python file. Users' text appears only as data."""
+
+import base64
+import json
+import math
+import pprint
+import re
+from collections.abc import Callable
+from typing import Any
+
+from nunn.backend import Array
+from nunn.formats.cell_forms import described_cells
+from nunn.formats.definitions import ARITHMETIC, Definitions, Dialect
+from nunn.formats.pipeline import Pipeline, TablePipeline
+from nunn.formats.written import Written
+from nunn.markup import render_code
+from nunn.models.scores import LEAST_PROBABILITY
+
+_FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos")
+
+JAVASCRIPT = Dialect(
+    "javascript",
+    {
+        **ARITHMETIC,
+        **{name: f"Math.{name}({{0}})" for name in _FUNCTIONS},
+        "absolute": "Math.abs({0})",
+        "maximum": "Math.max({0}, {1})",
+        "minimum": "Math.min({0}, {1})",
+        "remainder": "{0} % {1}",
+        "if_less": "{0} < {1} ? {2} : {3}",
+        "if_less_equal": "{0} <= {1} ? {2} : {3}",
+        "if_equal": "{0} === {1} ? {2} : {3}",
+    },
+    json.dumps,  # which also writes NaN and Infinity as JavaScript does
+)
+PYTHON = Dialect(
+    "python",
+    {
+        **ARITHMETIC,
+        **{name: f"np.{name}({{0}})" for name in (*_FUNCTIONS, "absolute")},
+        "maximum": "np.maximum({0}, {1})",
+        "minimum": "np.minimum({0}, {1})",
+        "remainder": "np.fmod({0}, {1})",
+        "if_less": "np.where({0} < {1}, {2}, {3})",
+        "if_less_equal": "np.where({0} <= {1}, {2}, {3})",
+        "if_equal": "np.where({0} == {1}, {2}, {3})",
+    },
+    lambda value: repr(value) if math.isfinite(value) else f"float('{value}')",
+)
+
+
+def _base64_of(values: Array) -> str:
+    return base64.b64encode(values.astype(values.dtype.newbyteorder("<")).tobytes()).decode()
+
+
+def _javascript_literal(value: Any) -> str:
+    """With no `<`, so that it cannot end a page's script."""
+    return json.dumps(value).replace("<", r"\u003c")
+
+
+def _python_literal(value: Any) -> str:
+    return pprint.pformat(value, width=100, compact=True, sort_dicts=False)
+
+
+def _in_javascript(pattern: str) -> str:
+    """It writes named groups in another way."""
+    return re.sub(r"\(\?P=(\w+)\)", r"\\k<\1>", pattern.replace("(?P<", "(?<"))
+
+
+def _script(
+    template: str,
+    pipeline: Pipeline,
+    dialect: Dialect,
+    literal: Callable[[Any], str],
+    cells: dict[str, Any] | None,
+) -> Written:
+    define = Definitions()
+    text = render_code(
+        template,
+        model=pipeline,
+        cells=cells,
+        kinds={operation.kind for network in pipeline.networks for operation in network},
+        least_probability=LEAST_PROBABILITY,
+        define=define,
+        dialect=dialect,
+        literal=literal,
+        base64_of=_base64_of,
+    )
+    return Written(text.encode(), define.array_bytes)
+
+
+def javascript_module(pipeline: Pipeline) -> Written:
+    """It imports nothing."""
+    cells = None
+    if isinstance(pipeline, TablePipeline):
+        cells = described_cells(pipeline.schema)
+        cells["forms"] = [list(map(_in_javascript, own)) for own in cells["forms"]]
+    return _script("javascript/model.mjs", pipeline, JAVASCRIPT, _javascript_literal, cells)
+
+
+def python_file(pipeline: Pipeline) -> Written:
+    """It needs only NumPy."""
+    cells = described_cells(pipeline.schema) if isinstance(pipeline, TablePipeline) else None
+    return _script("python/model.py", pipeline, PYTHON, _python_literal, cells)

@@ -1,5 +1,0 @@
-{
-    double mean[$width] = {0};
-    $networks
-    $targets
-}

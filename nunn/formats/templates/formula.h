@@ -1,5 +1,0 @@
-static inline double $function($arguments) {
-    double result;
-    $statements
-    return result;
-}

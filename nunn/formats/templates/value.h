@@ -1,5 +1,0 @@
-{
-    double baseline = $center;
-    $trend
-    output[$first] = $decode(mean[$place], baseline);
-}

@@ -1,0 +1,112 @@
+"""Rows on which a model is compared with its export in a lower precision."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.examples.arrays import LazyRows, block_slices, refuse_not_finite, to_host
+from nunn.formats.pipeline import Pipeline
+from nunn.images.model import ImageModel
+from nunn.models.model import Model
+from nunn.models.outcome import Outcome
+from nunn.tables.columns import Column
+from nunn.tables.model import TableModel
+from nunn.tables.plain import network_outcomes
+from nunn.tables.scaling import NORMAL_IQR
+from nunn.tables.targets import Target
+
+SAMPLE_ROWS, MOST_SAMPLE_NUMBERS = 2000, 8_000_000
+GAP_SHARE = 0.05
+
+Scorer = Callable[[Array], list[Outcome]]  # of the outputs for all the rows
+
+
+class Trial(NamedTuple):
+    """Rows of a pipeline's inputs. Those that are made up have no targets, and so no `score`."""
+
+    values: Array | LazyRows
+    score: Scorer | None = None
+
+    def sample(self) -> Array:
+        """Some of them, evenly spread."""
+        step = math.ceil(len(self.values) / _sample_rows(self.values.shape[1]))
+        return np.asarray(to_host(self.values[np.arange(0, len(self.values), step)]), float)
+
+    def outputs(self, pipeline: Pipeline) -> Array:
+        """For all of them."""
+        slices = block_slices(len(self.values), self.values.shape[1], np.dtype(float))
+        blocks = (np.asarray(to_host(self.values[rows]), float) for rows in slices)
+        return np.concatenate(list(map(pipeline.apply, blocks)))
+
+
+def given_trial(model: Model | TableModel, data: Any) -> Trial:
+    """From a table that has the targets or, for a plain network, from `(x, y)`."""
+    if isinstance(data, Trial):
+        return data
+    if isinstance(model, TableModel):
+        features, actual, _ = model.read(data, labelled=True)
+        return table_trial(model, features.values, actual)
+    if not isinstance(data, tuple) or len(data) != 2:
+        raise ConfigError(f"data must be a pair (x, y), as `fit` takes, not {data!r:.60}")
+    examples = model.examples(*data, None)
+    refuse_not_finite(examples.x, "x", np.dtype(model.dtype))
+    return Trial(examples.x, partial(network_outcomes, model, actual=to_host(examples.y[:])))
+
+
+def table_trial(model: TableModel, values: Array, actual: Array) -> Trial:
+    """`actual` is [rows, targets]."""
+    model.refuse_empty(actual)
+
+    def score(outputs: Array) -> list[Outcome]:
+        return list(map(Target.outcome, model.targets, by_target(model, outputs), actual.T))
+
+    return Trial(values, score)
+
+
+def by_target(model: TableModel, outputs: Array) -> list[Array]:
+    """Each one's part of the outputs."""
+    return np.hsplit(outputs, np.cumsum([target.width for target in model.targets])[:-1])
+
+
+def made_up_trial(model: Model | TableModel) -> Trial:
+    """Each input is drawn on its own, from what the model knows of how training's were spread."""
+    random = np.random.default_rng(0)
+    if isinstance(model, TableModel):
+        rows = _sample_rows(len(model.columns))
+        return Trial(np.column_stack([_drawn(column, rows, random) for column in model.columns]))
+    shape = _sample_rows(model.inputs), model.inputs
+    if scalings := model.definition.scalings:
+        return Trial(random.normal(*scalings.inputs.vectors(), shape))
+    return Trial(
+        random.random(shape) if isinstance(model, ImageModel) else random.normal(size=shape)
+    )
+
+
+def _sample_rows(inputs: int) -> int:
+    return min(SAMPLE_ROWS, math.ceil(MOST_SAMPLE_NUMBERS / inputs))
+
+
+def _drawn(column: Column, rows: int, random: "np.random.Generator") -> Array:
+    if column.kind in ("category", "boolean"):
+        values = random.integers(len(column.levels) or 2, size=rows).astype(float)
+    else:
+        values = column.center + column.scale * _scaled(column, rows, random)
+        if column.low is not None and column.high is not None:
+            values = values.clip(column.low, column.high)
+            if column.low % 1 == column.high % 1 == 0 and column.high - column.low > 1:
+                values = values.round()
+    return np.where(random.random(rows) < GAP_SHARE * column.has_gaps, np.nan, values)
+
+
+def _scaled(column: Column, rows: int, random: "np.random.Generator") -> Array:
+    """Knots are quantiles of training's values."""
+    if not column.knots:
+        return random.normal(0, 1 / NORMAL_IQR, rows)
+    return np.asarray(
+        np.interp(random.random(rows), np.linspace(0, 1, len(column.knots)), column.knots)
+    )

@@ -1,0 +1,186 @@
+"""`max_parameters`: one small network, the student, learns to answer as a contest's blend does."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.models.definition import Definition
+from nunn.models.matrix import MlpMatrixNN
+from nunn.plugins.selection import SideBySide
+from nunn.runs.member import FitArguments, Member, Split
+from nunn.tables.blend import Blend, from_mean_term, term
+from nunn.tables.contest import Contest
+from nunn.tables.features import map_blocks
+from nunn.tables.folds import Stock
+from nunn.tables.forecast import Forecast
+from nunn.tables.lessons import Lesson
+from nunn.tables.portfolio import ADDITIVE_STUDENT, STUDENTS, Candidate
+from nunn.tables.recipe import LEAST_EPOCHS, SCHEDULE, TableRecipe
+from nunn.tables.schema import Schema
+
+WIDTHS = range(2, 129)
+NARROW = 8  # below this width, hidden layers may do more harm than good
+ROWS_SEEN, BATCH_SIZE = 2_500_000, 256
+
+
+class Distillation:
+    """The blend teaches each kind of student that fits, and the closest one is kept.
+
+    To score that one, each fold's own networks teach another of its kind.
+    """
+
+    def __init__(self, contest: Contest, stock: Stock, budget: int) -> None:
+        self.targets = contest.targets
+        self.folds = contest.folds
+        self._contest = contest
+        self._stock = stock
+        self._teacher = contest.entrants[0].definition
+        # A user's other settings are for the teacher.
+        kept = {key: getattr(stock.recipe, key) for key in ("backend", "dtype", "seed", "epochs")}
+        self._recipe = TableRecipe(**kept)
+        self._candidates = self._candidates_within(budget)
+
+    @cached_property
+    def rivals(self) -> dict[Candidate, Member]:
+        """The members to train first, once the contest has its winners."""
+        contest = self._contest
+        lesson = self._lesson(contest.blend(contest.winners()), self._stock, slice(None))
+        training, test = lesson.training(), lesson.test()
+        return {
+            candidate: replace(
+                self._student(candidate, lesson, self._stock, candidate.name),
+                training=partial(Split, *training),
+                validation=partial(Split, *test),
+            )
+            for candidate in self._candidates
+        }
+
+    @cached_property
+    def fold_students(self) -> list[Member]:
+        """The members to train next, if any rows are held out."""
+        if not self.folds.holds_rows_out:
+            return []
+        students = []
+        for fold, (_, teacher) in enumerate(self._contest.fold_blends()):
+            lesson = self._lesson(teacher, self._stock, self.folds.cuts[fold].learned)
+            students.append(self._student(self._best, lesson, self._stock, f"fold{fold + 1}"))
+        return students
+
+    def early_student(self, forecast: Forecast) -> Member:
+        """One that a forecast's networks teach, from the earlier rows alone."""
+        stock = forecast.line.stock
+        is_earlier = forecast.line.is_earlier[self.folds.is_known]
+        lesson = self._lesson(forecast.blend(), stock, is_earlier)
+        return self._student(self._best, lesson, stock, "early")
+
+    @property
+    def student(self) -> Member:
+        """The one that is kept."""
+        return self.rivals[self._best]
+
+    def blend(self, student: Member) -> Blend:
+        """Of that one network, which any more training gives the loss that the teacher had."""
+        snapshot = student.net.snapshot()
+        definition = snapshot.definition.changed(loss=self._teacher.loss)
+        network = MlpMatrixNN.from_snapshot(
+            replace(snapshot, definition=definition), SideBySide(self._recipe.backend)
+        )
+        network.forget_moments()
+        return Blend(self.targets, [network], [1.0], self._contest.entrants[0].geometric)
+
+    def winners(self) -> dict[Member, float]:
+        """The teacher's members, since only their curves say anything of the data."""
+        return self._contest.winners()
+
+    def describe_winners(self) -> str:
+        """The student, in words."""
+        count = self.student.net.parameter_count
+        teachers = len(self._contest.winners())
+        return f"one network of {count:,} parameters, taught by a blend of {teachers}"
+
+    def fold_blends(self) -> Iterator[tuple[Array, Blend]]:
+        """For each fold, a mask of the rows that it holds out, and its student."""
+        for cut, student in zip(self.folds.cuts, self.fold_students, strict=True):
+            yield cut.held, self.blend(student)
+
+    @cached_property
+    def held_out_outputs(self) -> Array:
+        """The contest's, plus what each fold's student changes.
+
+        A student's own would share in the luck of its teachers' best epochs.
+        """
+        folds = self.folds
+        if not folds.holds_rows_out:
+            return self._outputs(self.blend(self.student), slice(None))
+        geometric = self._contest.entrants[0].geometric
+        as_term = partial(term, geometric=geometric)
+        terms = as_term(self._contest.held_out_outputs).copy()
+        pairs = zip(self.fold_blends(), self._contest.fold_blends(), strict=True)
+        for (held, student), (_, teacher) in pairs:
+            own, taught = (as_term(self._outputs(each, held)) for each in (student, teacher))
+            terms[held[folds.scored]] += own - taught
+        return from_mean_term(terms, geometric=geometric)
+
+    @cached_property
+    def _best(self) -> Candidate:
+        """Once the rivals are trained."""
+
+        def loss(candidate: Candidate) -> float:
+            rival = self.rivals[candidate]
+            assert rival.validation
+            return rival.net.cost(*rival.validation())
+
+        return min(self._candidates, key=loss)
+
+    def _outputs(self, blend: Blend, rows: Array | slice) -> Array:
+        return np.concatenate(map_blocks(self.folds.split(rows).x, blend.outputs))
+
+    def _candidates_within(self, budget: int) -> list[Candidate]:
+        """Each as wide as it can be."""
+
+        def size(candidate: Candidate) -> int:
+            return self._definition(candidate, self._stock.examples.schema).chain.parameter_count
+
+        found = []
+        for kind in STUDENTS:
+            by_width = [kind._replace(hidden=(width,) * len(kind.hidden)) for width in WIDTHS]
+            found += by_width[: bisect_right(by_width, budget, key=size)][-1:]
+        if all(each.hidden[0] < NARROW for each in found) and size(ADDITIVE_STUDENT) <= budget:
+            found.append(ADDITIVE_STUDENT)
+        if not found:
+            raise ConfigError(
+                f"max_parameters leaves {budget:,} for {self._contest.labels.target:.100}, and no "
+                "network for these columns is so small: raise it, or set some columns to 'ignore'"
+            )
+        return found
+
+    def _definition(self, candidate: Candidate, schema: Schema) -> Definition:
+        targets = [schema.targets[number] for number in self.targets]
+        return self._recipe.definition_for(candidate, schema.encoder, targets)
+
+    def _lesson(self, teacher: Blend, stock: Stock, rows: Array | slice) -> Lesson:
+        features, places = stock.examples.features, self.folds.places(rows)
+        return Lesson(teacher, features, places, bool(self._teacher.classes), self._recipe.seed)
+
+    def _student(self, candidate: Candidate, lesson: Lesson, stock: Stock, name: str) -> Member:
+        """It starts by giving every row the same answer, as its teachers did."""
+        recipe, schema = self._recipe, stock.examples.schema
+        settings: dict[str, Any] = {"backend": SideBySide(recipe.backend)}
+        net = MlpMatrixNN(**recipe.arguments(self._definition(candidate, schema)) | settings)
+        *earlier, (last, bias) = net.get_weights()
+        net.set_weights([*earlier, (0 * last, bias)])
+        epochs = recipe.epochs or max(ROWS_SEEN // lesson.rows, LEAST_EPOCHS)
+        return Member(
+            self._contest.member_name("student", name),
+            self._contest.labels._replace(inputs=schema.encoder.names),
+            net,
+            FitArguments(epochs, BATCH_SIZE, True, SCHEDULE, patience=None, target_loss=None),
+            lesson.training,
+            None,
+        )
