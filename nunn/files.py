@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from nunn.errors import ConfigError, FileError, MissingFileError
 
 StrPath = str | os.PathLike[str]
+
+MOVE_ATTEMPTS, MOVE_SECONDS = 20, 2.0
 
 
 def as_path(path: StrPath) -> Path:
@@ -64,7 +67,20 @@ def replacing(path: StrPath) -> Iterator[IO[bytes]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(target)
+        _move(draft, target)
+
+
+def _move(draft: Path, target: Path) -> None:
+    """Windows cannot replace a file that is open, as a new one briefly is in a virus scanner."""
+    for _ in range(MOVE_ATTEMPTS):
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(MOVE_SECONDS / MOVE_ATTEMPTS)
+    raise FileError(
+        f"cannot replace {target}: it is open in another program, or protected. Close it there, or "
+        "choose another file."
+    )
 
 
 def check_writable(path: StrPath) -> None:

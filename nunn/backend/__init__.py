@@ -5,6 +5,7 @@ from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined
 from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import Program, Rows, Steps, require_finite
 from nunn.backend.sparse import SparseMatrix
+from nunn.cores import available_threads
 from nunn.extras import install_hint
 from nunn.network.algebra import Array, Reduction, Shape
 from nunn.network.dropout import Dropout
@@ -35,6 +36,7 @@ __all__ = [
     "Shape",
     "SparseMatrix",
     "Steps",
+    "available_threads",
     "install_hint",
     "require_finite",
 ]

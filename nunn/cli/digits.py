@@ -1,7 +1,7 @@
 """`nunn ocr` and `nunn draw`."""
 
 import sys
-import threading
+import time
 import webbrowser
 from pathlib import Path
 
@@ -81,6 +81,7 @@ def draw(model: str, backend: str | None, port: int) -> None:
     try:
         if sys.stderr.isatty():
             webbrowser.open(server.url)
-        threading.Event().wait()
+        while True:
+            time.sleep(60)  # on Windows, Ctrl-C ends a sleep, but no wait for a lock
     finally:
         server.close()

@@ -1,5 +1,6 @@
 """The `nunn` command: its subcommands, and how failures become exit statuses."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -55,11 +56,21 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
     return 1
 
 
+def _write_utf8() -> None:
+    """To files and pipes, as nunn reads them. Windows would use a code page with few letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+
+
 def main() -> NoReturn:
     """The entry point of `nunn`."""
+    _write_utf8()
     sys.exit(run(nunn))
 
 
 def topo_main() -> NoReturn:
     """The entry point of `nunn_topo`."""
+    _write_utf8()
     sys.exit(run(topo.nunn_topo))

@@ -68,6 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
 class PageServer(ThreadingHTTPServer):
     """Serves from a background thread until `close`. Port 0 is any free one."""
 
+    allow_reuse_address = sys.platform != "win32"  # where it would share a port that is in use
+
     def __init__(self, routes: Routes, port: int) -> None:
         try:
             super().__init__(("127.0.0.1", whole_number("port", port, 0, 65_535)), _Handler)

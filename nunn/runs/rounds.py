@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from nunn.cores import usable_cores
 from nunn.extras import needs_extra
 from nunn.models.matrix import MlpMatrixNN
 from nunn.runs.fair_outputs import FairOutputs
@@ -48,7 +49,7 @@ def train_round(
     waiting.sort(key=_work, reverse=True)
     if n_jobs == -1:
         turns = sum(map(_work, waiting)) // max(map(_work, waiting), default=1)  # of the longest
-        n_jobs = worker_count(turns, joblib.cpu_count())
+        n_jobs = worker_count(turns, min(joblib.cpu_count(), usable_cores()))
     calls = (joblib.delayed(_train)(trainer, member, progress) for member in waiting)
     trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)(calls)
     for member, (history, net, fair) in zip(waiting, trained, strict=True):

@@ -1,11 +1,12 @@
 """Spreads NumPy's work on a large table over a few cores."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
+
+from nunn.cores import available_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -13,17 +14,11 @@ Result = TypeVar("Result")
 MOST_THREADS = 4  # more would only queue for Python's lock between NumPy's calls
 
 
-def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(MOST_THREADS, cores or 1, int(limit) if limit.isdecimal() else MOST_THREADS)
-
-
 def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, but a few items ahead. The threads end with it, so a later `fork` is safe."""
     items = iter(items)
     first_two = list(islice(items, 2))
-    if len(first_two) < 2 or (count := _thread_count()) < 2:
+    if len(first_two) < 2 or (count := min(MOST_THREADS, available_threads())) < 2:
         yield from map(work, chain(first_two, items))
         return
     with ThreadPoolExecutor(count) as pool:

@@ -1,15 +1,15 @@
 import platform
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import bits, examples, flat, need_backend, need_program, network, run_python
+from support import bits, examples, flat, need_backend, network, run_python
 
 import nunn
 from nunn.backend import Rows, Steps
+from nunn.cores import cpu_quota
 from nunn.formulas import maximum
-from nunn_backends.c import build, compiled_formulas, threads
+from nunn_backends.c import threads
 
 
 @pytest.fixture(autouse=True)
@@ -115,11 +115,27 @@ def test_a_row_predicts_the_same_bits_alone_and_in_any_batch():
 
 
 @pytest.mark.parametrize(
-    ("text", "cores"), [("150000 100000", 2), ("max 100000", np.inf), ("-1 100000", np.inf)]
+    ("groups", "files", "quota"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "c/cpu.max": "1 1"}, np.inf),
+        ("0::/a/b", {"a/b/cpu.max": "8 1", "a/cpu.max": "3 1"}, 3),
+        ("0::/a/b:c", {"a/b:c/cpu.max": "1 2"}, 1),
+        (
+            "3:cpu,cpuacct:/a\n0::/",
+            {"cpu/a/cpu.cfs_quota_us": "4", "cpu/a/cpu.cfs_period_us": "1"},
+            4,
+        ),
+        ("3:cpu:/docker/a", {"cpu/cpu.cfs_quota_us": "2", "cpu/cpu.cfs_period_us": "1"}, 2),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1"}, np.inf),
+    ],
 )
-def test_container_quotas(text, cores):
-    Path("cpu.max").write_text(text)
-    assert threads.cpu_quota([["absent"], ["cpu.max"]]) == cores
+def test_the_quota_of_the_processs_own_group(tmp_path, groups, files, quota):
+    texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (texts | {"proc/self/cgroup": groups}).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(f"{text}\n")
+    assert cpu_quota(tmp_path) == quota
 
 
 def test_the_limit_of_a_joblib_worker_is_honoured(monkeypatch):
@@ -171,41 +187,3 @@ def test_a_failed_allocation_is_an_error_and_the_model_goes_on():
             print("refused", net.train_batch([1, 1], [1]) >= 0)
     """)
     assert output.split() == ["refused", "True"]
-
-
-def run_c_tests(compiler, flags, runner=()):
-    Path("generated_formulas.h").write_text(compiled_formulas.header())
-    sources = [Path(__file__).parent / "c" / "test_kernels.c", build.SOURCES / "pool.c"]
-    command = [
-        compiler,
-        *build.FLAGS,
-        "-Werror",
-        *flags,
-        "-I.",
-        f"-I{build.SOURCES}",
-        *sources,
-        "-lm",
-        "-o",
-        "test",
-    ]
-    subprocess.run(command, check=True)
-    assert (
-        subprocess.run([*runner, "./test"], capture_output=True, text=True, check=True).stdout
-        == "ok\n"
-    )
-
-
-@pytest.mark.parametrize("name", build.kernel_builds(platform.machine()))
-def test_kernels_under_sanitizers(name):
-    from nunn_backends.c.backend import instruction_sets
-
-    if name.split("_")[0] not in instruction_sets():
-        pytest.skip(f"this processor cannot run {name}")
-    sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1"]
-    run_c_tests(need_program("cc"), [*build.kernel_builds(platform.machine())[name], *sanitizers])
-
-
-@pytest.mark.parametrize("name", ["neon_32", "neon_64"])
-def test_neon_under_emulation(name):
-    flags = [*build.kernel_builds("aarch64")[name], "-static"]
-    run_c_tests(need_program("aarch64-linux-gnu-gcc"), flags, [need_program("qemu-aarch64")])

@@ -1,5 +1,6 @@
 """The entry of the C backend."""
 
+import sys
 from importlib import import_module
 
 from nunn import hookimpl
@@ -10,9 +11,12 @@ def _probe() -> str | None:
     try:
         import_module("nunn_backends.c._native")
     except ModuleNotFoundError:
+        tools = "GCC or Clang and Python's headers"
+        if sys.platform == "win32":
+            tools = "MinGW-w64, with its gcc or clang on PATH (Visual Studio cannot build it)"
         return (
             "its extension was not built, most likely for want of a C compiler: "
-            "install GCC or Clang and Python's headers, then reinstall nunn with --no-cache-dir"
+            f"install {tools}, then reinstall nunn with --no-cache-dir"
         )
     except ImportError as error:
         return f"its extension does not load ({error}): reinstall nunn"

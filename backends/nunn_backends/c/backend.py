@@ -6,12 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from nunn.backend import DENSE_CHAIN, Array, Declined, Plan, Settings
+from nunn.backend import DENSE_CHAIN, Array, Declined, Plan, Settings, available_threads
 from nunn.errors import BackendError, DataError
 from nunn.formulas import Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 from nunn_backends.c.program import NativeProgram
-from nunn_backends.c.threads import available_threads
 from nunn_backends.numpy.backend import NumpyBackend
 
 

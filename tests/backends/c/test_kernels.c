@@ -15,8 +15,13 @@
 static void *owned[64];
 static int owned_count;
 
+#if defined(_WIN32)
+#define posix_memalign(into, alignment, bytes) !(*(into) = _aligned_malloc(bytes, alignment))
+#define free _aligned_free
+#endif
+
 static void *memory(size_t bytes) {
-    CHECK(posix_memalign(&owned[owned_count], 64, bytes ? bytes : 1) == 0);
+    CHECK(!posix_memalign(&owned[owned_count], 64, bytes ? bytes : 1));
     return memset(owned[owned_count++], 0, bytes);
 }
 

@@ -1,15 +1,12 @@
 #define _GNU_SOURCE /* for sched_getcpu */
 #include "pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
-#include <time.h>
 
 #include "float_mode.h"
+#include "platform.h"
 
 /* Times are in seconds. */
 static const double SPIN_BEFORE_YIELD = 30e-6, SPIN_BEFORE_SLEEP = 200e-6;
@@ -29,15 +26,8 @@ static struct {
     Job *job;
     void *context;
     int team, helpers, callers_core;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
+    Monitor monitor;
 } pool;
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static int reached(atomic_uint *counter, unsigned goal) {
     return (int)(atomic_load_explicit(counter, memory_order_acquire) - goal) >= 0;
@@ -62,7 +52,7 @@ static void await(atomic_uint *counter, unsigned goal, double limit) {
     while (!spin_briefly(counter, goal)) {
         const double waited = now() - start;
         if (limit > 0 && waited > limit) return;
-        if (waited > SPIN_BEFORE_YIELD) sched_yield(); /* the other thread may need this core */
+        if (waited > SPIN_BEFORE_YIELD) yield_core(); /* the other thread may need this core */
     }
 }
 
@@ -72,63 +62,35 @@ void pool_barrier(int workers) {
     await(&pool.arrivals, (before / team + 1) * team, 0);
 }
 
-#if defined(__linux__)
-static int current_core(void) { return sched_getcpu(); }
-
-/* With no idle core, Linux wakes a helper on its caller's, and leaves it there. That happens after
- * every NumPy product, whose BLAS threads go on spinning for a while. */
-static void leave_core(int core) {
-    cpu_set_t allowed, others;
-    if (core < 0 || core != current_core() || sched_getaffinity(0, sizeof allowed, &allowed))
-        return;
-    others = allowed;
-    CPU_CLR(core, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
-}
-#else
-static int current_core(void) { return -1; }
-static void leave_core(int core) { (void)core; }
-#endif
-
-static void *serve(void *argument) {
+static void serve(void *argument) {
     Worker *self = argument;
     flush_subnormals();
     for (unsigned next = 1;; next++) {
         await(&self->jobs, next, SPIN_BEFORE_SLEEP);
-        pthread_mutex_lock(&pool.mutex);
-        while (!reached(&self->jobs, next)) pthread_cond_wait(&pool.wake, &pool.mutex);
-        pthread_mutex_unlock(&pool.mutex);
+        monitor_lock(&pool.monitor);
+        while (!reached(&self->jobs, next)) monitor_sleep(&pool.monitor);
+        monitor_unlock(&pool.monitor);
         leave_core(pool.callers_core);
         pool.job(pool.context, (int)(self - pool.workers), pool.team);
         atomic_fetch_add(&pool.finished, 1);
     }
-    return NULL;
 }
 
 /* A forked child has none of the parent's threads, so it starts from an empty pool. */
 static void reset(void) {
     memset(&pool, 0, sizeof pool);
-    pthread_mutex_init(&pool.mutex, NULL);
-    pthread_cond_init(&pool.wake, NULL);
+    monitor_open(&pool.monitor);
 }
 
 __attribute__((constructor)) static void start_up(void) {
     reset();
-    pthread_atfork(NULL, NULL, reset);
+    after_fork(reset);
 }
 
 /* Returns the size of the team, which is smaller if the system refuses a thread. */
 static int hire(int team) {
     while (pool.helpers + 1 < team) {
-        sigset_t all, callers;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &callers); /* signals belong to Python's threads */
-        pthread_t thread;
-        int failed = pthread_create(&thread, NULL, serve, &pool.workers[pool.helpers + 1]);
-        pthread_sigmask(SIG_SETMASK, &callers, NULL);
-        if (failed) return pool.helpers + 1;
-        pthread_detach(thread);
+        if (!start_thread(&pool.workers[pool.helpers + 1])) return pool.helpers + 1;
         pool.helpers++;
     }
     return team;
@@ -141,10 +103,10 @@ static bool run_together(Job *job, void *context, int wanted) {
     pool.job = job, pool.context = context, pool.team = team, pool.callers_core = current_core();
     atomic_store(&pool.arrivals, 0);
     atomic_store(&pool.finished, 0);
-    pthread_mutex_lock(&pool.mutex);
+    monitor_lock(&pool.monitor);
     for (int worker = 1; worker < team; worker++) atomic_fetch_add(&pool.workers[worker].jobs, 1);
-    pthread_mutex_unlock(&pool.mutex);
-    pthread_cond_broadcast(&pool.wake);
+    monitor_unlock(&pool.monitor);
+    monitor_wake_all(&pool.monitor);
     job(context, 0, team);
     await(&pool.finished, (unsigned)team - 1, 0);
     atomic_flag_clear(&pool.taken);
