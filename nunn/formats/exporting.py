@@ -8,7 +8,13 @@ from nunn.extras import needs_extra
 from nunn.files import StrPath, as_path, replacing
 from nunn.formats import c_header, cpp_writer, scripts
 from nunn.formats.pipeline import Pipeline, pipeline_of
-from nunn.formats.precision import Int8Loss, check_float32, int8_loss
+from nunn.formats.precision import (
+    TOLERANCE,
+    TOLERANCE_BESIDE_INT8,
+    Int8Loss,
+    check_float32,
+    int8_loss,
+)
 from nunn.formats.quantizing import quantized
 from nunn.formats.trials import given_trial, made_up_trial
 from nunn.formats.written import Written
@@ -85,7 +91,9 @@ def _in_precision(
         trials.append(made_up_trial(model))
     if trials:
         has_doubles = isinstance(model, TableModel) or model.dtype == "float64"
-        check_float32(exact, trials, "leave the precision out" if has_doubles else USE_FLOAT64)
+        remedy = "leave the precision out" if has_doubles else USE_FLOAT64
+        tolerance = TOLERANCE_BESIDE_INT8 if precision == "int8" else TOLERANCE
+        check_float32(exact, trials, remedy, tolerance)
     if precision == "float32":
         return c_header.header(exact, file.stem, is_float32=True), None
     trial = trials[0] if trials else made_up_trial(model)

@@ -20,11 +20,13 @@ from nunn.tables.plain import network_outcomes
 from nunn.tables.targets import Target
 
 # Of an output's range: what float32 may move it by without a word, and at all.
-TOLERANCE, MOST_ERROR = 1e-5, 1e-2
+TOLERANCE, TOLERANCE_BESIDE_INT8, MOST_ERROR = 1e-5, 1e-3, 1e-2
 MOST_LINES = 10
 
 
-def check_float32(pipeline: Pipeline, trials: list[Trial], remedy: str) -> None:
+def check_float32(
+    pipeline: Pipeline, trials: list[Trial], remedy: str, tolerance: float = TOLERANCE
+) -> None:
     """It holds seven digits, which is too few for a Unix time that spans an hour."""
     values = np.vstack([trial.sample() for trial in trials])
     exact = pipeline.apply(values)
@@ -34,7 +36,7 @@ def check_float32(pipeline: Pipeline, trials: list[Trial], remedy: str) -> None:
     moves = np.nan_to_num(np.abs(rounded - exact), nan=np.inf).max(axis=0)
     with np.errstate(over="ignore"):
         error = float((moves / np.where(ranges > 0, ranges, np.inf)).max())
-    if error <= TOLERANCE:
+    if error <= tolerance:
         return
     amount = f"up to {error:.1g} of its range" if error < 1 else "more than its range"
     words = f"float32 moves an output by {amount}{_cause(pipeline, values)}"
