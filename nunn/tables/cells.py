@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nunn.backend import Array
+from nunn.limits import MAX_CATEGORIES
 
 TEXT = np.dtypes.StringDType()
 
@@ -27,6 +28,7 @@ class Cells:
     places: Array
     origin: Origin = "typed"
     zone: str | None = None  # of datetime64 values, which are then in UTC
+    padded: frozenset[str] = frozenset()  # a file's texts that had space around them, if few
 
     @classmethod
     def of_array(cls, values: Array, origin: Origin = "typed", zone: str | None = None) -> "Cells":
@@ -36,7 +38,10 @@ class Cells:
     @classmethod
     def of_texts(cls, texts: Sequence[str], places: Array) -> "Cells":
         """Text from a file, where the space around a cell means nothing."""
-        return cls(np.strings.strip(np.array(texts, TEXT)), places, "file")
+        written = np.array(texts, TEXT)
+        values = np.strings.strip(written)
+        padded = written[written != values].tolist() if len(values) <= MAX_CATEGORIES else []
+        return cls(values, places, "file", padded=frozenset(padded))
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -46,7 +51,10 @@ class Cells:
             values = [as_objects(part.objects()) for part in parts]
         starts = np.cumsum([0, *map(len, values[:-1])]).tolist()
         places = [part.places + start for part, start in zip(parts, starts, strict=True)]
-        return replace(parts[0], values=np.concatenate(values), places=np.concatenate(places))
+        padded = frozenset[str]().union(*(part.padded for part in parts))
+        return replace(
+            parts[0], values=np.concatenate(values), places=np.concatenate(places), padded=padded
+        )
 
     def __len__(self) -> int:
         return len(self.places)

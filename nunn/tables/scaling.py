@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nunn.backend import Array
+from nunn.examples.labels import Label
 from nunn.limits import MAX_CATEGORIES
+from nunn.tables.cells import Cells, as_objects
 from nunn.tables.columns import Column, scaled_values
 from nunn.tables.writing.clocks import DAY
-from nunn.tables.writing.variable import Variable
+from nunn.tables.writing.levels import UNSEEN, read_levels
+from nunn.tables.writing.variable import Variable, Writing
 
 USUAL_RAMPS, MOST_RAMPS, MOST_RAMPS_IN_ALL = 32, 128, 2048
 LEAST_ROWS_A_RAMP, MOST_ROWS_A_RAMP = 16, 400
 MOST_SEPARATE_LEVELS = 8  # a category with more is embedded
 LEAST_LEAN_RAMPS, PARAMETERS_A_RAMP, PARAMETERS_A_LEVEL = 4, 60, 6
+LEAST_RAMP = 1e-12  # in the scaled value
 RANKED_KINDS = ("number", "duration", "time")
 WIDE_NUMBERS = 100
 LIMIT = 10.0  # of a squashed value: high, so that a long tail keeps its slope
@@ -61,8 +65,20 @@ def fit_category(
     levels = [variable.levels[k] for k in commonest if counts[k] >= least]
     if not levels:
         return "no value repeats"
-    fitted: dict[str, Any] = dict(variable) | {"levels": levels, "has_gaps": has_gaps}
+    writing = _with_dropped_spellings(variable, levels)
+    fitted = dict(variable) | {"levels": levels, "has_gaps": has_gaps, "writing": writing}
     return Column(**fitted, is_embedded=len(levels) > MOST_SEPARATE_LEVELS)
+
+
+def _with_dropped_spellings(variable: Variable, kept: list[Label]) -> Writing:
+    """A level that is dropped is read as any that it is spelt much like. Exports need it listed."""
+    spellings = dict(variable.writing.spellings)
+    dropped = sorted(map(str, set(variable.levels) - set(kept)))
+    places = read_levels(Cells.of_array(as_objects(dropped)), kept, spellings, ())
+    for text, place in zip(dropped, places.tolist(), strict=True):
+        if place != UNSEEN:
+            spellings[text] = None if np.isnan(place) else str(kept[int(place)])
+    return variable.writing.model_copy(update={"spellings": spellings})
 
 
 def is_wide(variables: Iterable[Variable]) -> bool:
@@ -132,4 +148,6 @@ def _knots(scaled: Array, ramps: int) -> list[float]:
         ramps = min(ramps - 1, len(scaled) // LEAST_ROWS_A_RAMP)
     quantiles = np.quantile(scaled, np.linspace(0, 1, ramps + 1)) if ramps > 0 else scaled[:0]
     knots = np.unique(np.concatenate([quantiles, around_mode]))
-    return knots.tolist() if len(knots) > 2 or len(around_mode) else []
+    # Rounding must not split a knot in two, with a whole step between them.
+    knots = knots[np.diff(knots, prepend=-np.inf) > LEAST_RAMP * np.maximum(1, np.abs(knots))]
+    return knots.tolist() if len(knots) > 2 or (len(around_mode) and len(knots) > 1) else []

@@ -125,6 +125,14 @@ def test_float32_is_refused_or_doubted_where_it_loses_digits():
             nunn.export(net, name)
 
 
+@pytest.mark.filterwarnings("error")
+def test_values_that_only_rounding_tells_apart_share_a_knot():
+    x = np.tile([0.1, 0.3, 0.1 + 0.2, 0.7], 100)
+    model = quick_model({"x": x, "y": np.sin(9 * x)}, task="regression", epochs=20)
+    assert len(model.columns[0].knots) == 3
+    assert_close(in_c(model, x[:4, None], precision="float32"), model.predict(x[:4, None]))
+
+
 @pytest.mark.parametrize("precision", [None, "int8"])
 def test_the_layers_vectorise_at_o2(precision):
     nunn.export(network([70, 75, 37, 3], hidden="relu"), "m.h", precision=precision)

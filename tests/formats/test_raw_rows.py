@@ -64,7 +64,7 @@ WRITERS = {
     "yearly": lambda k: f"01/01/{1980 + k}",
     "clock": lambda k: f"{moment(k):%I:%M %p}",
     "wait": lambda k: f"{k} days, {k % 24}:00:30" if k % 2 else f"{9 * k}:00:30",
-    "spellings": lambda k: "Hills" if k == 7 else ["hills", "town", " town "][k % 3],
+    "spellings": lambda k: "Hills" if k == 7 else ["hills", "town", " town\u00a0"][k % 3],
     "regions": one_of("NA", "EU", "AS"),
     "alleles": one_of("AA", "Aa", "aa"),
     "codes": one_of("01", "002", "3+", "1.0", "1e3"),
@@ -98,8 +98,7 @@ def test_random_schemas_on_the_training_tables_own_cells(writers, names, gap, ta
     columns = table_of(writers, np.random.default_rng(seed), names, gap)
     table = write_table("t.csv", columns, separator="\t")
     model = quick_model(table, targets, epochs=20, folds=1 + seed % 2, gaps=["-200"])
-    rows = [{name: cell.strip() for name, cell in row.items()} for row in rows_of("t.csv", "\t")]
-    assert_table_agrees(model, rows, model.predict(table))
+    assert_table_agrees(model, rows_of("t.csv", "\t"), model.predict(table))
 
 
 def test_every_way_of_writing_at_once():
@@ -192,6 +191,14 @@ def test_a_code_for_a_gap_and_the_space_around_a_level():
     }
     assert_close(in_onnx(model, feeds), expected)
     assert_close(in_c(model, [(size, f" {kind}\r\n") for size, kind in rows]), expected)
+
+
+def test_levels_as_a_file_pads_or_misspells_them():
+    kinds = [" Male", "Female  ", " NA", " Male"] * 5 + ["FEMALE"]
+    table = write_table("t.csv", {"kind": kinds, "y": list(map(len, kinds))})
+    model = quick_model(table, epochs=20)
+    assert model.columns[0].levels == ["Female", "Male"]
+    assert_table_agrees(model, rows_of("t.csv"), model.predict(table))
 
 
 def test_c_refuses_a_level_that_no_string_can_hold():

@@ -1,4 +1,3 @@
-import os
 import signal
 import threading
 import time
@@ -214,7 +213,7 @@ def test_ctrl_c_reaches_the_caller_inside_a_long_epoch(backend):
     net, (x, y) = network([5, 900, 900, 3], backend=backend), examples(400_000)
     net.fit(x[:9], y[:9], batch_size=2)
     before = bits(net)
-    threading.Timer(0.6, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.6, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         net.fit(x, y, batch_size=2)
         time.sleep(5)

@@ -59,6 +59,10 @@ def count_levels(cells: Cells, gaps: Collection[str], *, join: bool = True) -> L
         for rare, common in _rare_spellings(counts).items():
             counts[common] += counts.pop(rare)
             spellings[rare] = common
+    # An export is handed its cells as they are in the file.
+    for text in sorted(cells.padded):
+        if (bare := text.strip()) in counts or bare in spellings:
+            spellings[text] = spellings.get(bare, bare)
     spellings.pop("", None)
     return Levels(counts, spellings)
 
