@@ -66,8 +66,8 @@ def fit_category(
     if not levels:
         return "no value repeats"
     writing = _with_dropped_spellings(variable, levels)
-    fitted = dict(variable) | {"levels": levels, "has_gaps": has_gaps, "writing": writing}
-    return Column(**fitted, is_embedded=len(levels) > MOST_SEPARATE_LEVELS)
+    fitted: dict[str, Any] = dict(variable) | {"levels": levels, "writing": writing}
+    return Column(**fitted, has_gaps=has_gaps, is_embedded=len(levels) > MOST_SEPARATE_LEVELS)
 
 
 def _with_dropped_spellings(variable: Variable, kept: list[Label]) -> Writing:

@@ -56,7 +56,7 @@ def test_a_file_that_stays_open_is_kept_and_named(reader, monkeypatch):
     monkeypatch.setattr("nunn.files.MOVE_SECONDS", 0.1)
     with pytest.raises(nunn.FileError, match=r"m\.json: it is open in another program"):
         network().save("m.json")
-    assert reader.read() == "precious" and os.listdir() == ["m.json"]
+    assert reader.read() == "precious" and list(Path().iterdir()) == [Path("m.json")]
 
 
 def test_a_port_is_never_shared():
