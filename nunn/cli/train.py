@@ -124,9 +124,9 @@ def _save_interrupted(run: Run[Any], out: Path) -> None:
         note(run.model.describe_unfinished())
 
 
-def _save(run: Run[Any], config: TrainConfig) -> None:
+def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     run.model.notes["training"] = {"data": Path(config.data).name, **run.summary()}
-    run.model.save(config.out)
+    run.model.save(config.out, optimizer_state=optimizer_state)
     reloaded = load(config.out, run.members[0].net.backend)
     if run.predict_some(reloaded) != run.predict_some(run.model):
         raise ModelFileError(
@@ -194,6 +194,7 @@ def _save(run: Run[Any], config: TrainConfig) -> None:
 )
 @click.option("--augment", flag_value=True, default=None, help="Shift, rotate and scale images.")
 @click.option("--seed", type=click.IntRange(0), help="Fixes weights and shuffles.  [default: 0]")
+@click.option("--no-optimizer-state", is_flag=True, help="Save a model of images without it.")
 @click.option("--report", type=Path, metavar="FILE.html", help="Write a page about the run.")
 @click.option("--history", "csv", type=Path, metavar="FILE.csv", help="Write each epoch's losses.")
 @click.option("--watch", is_flag=True, help="Serve a page that redraws during training.")
@@ -213,6 +214,7 @@ def train(
     watch: bool,
     port: int,
     resume: bool,
+    no_optimizer_state: bool,
     checkpoint_seconds: float,
     **flags: Any,
 ) -> None:
@@ -241,7 +243,7 @@ def train(
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
     try:
         _train(run, checkpoints, Path(config.data).name, port if watch else None)
-        _save(run, config)
+        _save(run, config, optimizer_state=not no_optimizer_state)
     except KeyboardInterrupt:
         _save_interrupted(run, out)
         raise

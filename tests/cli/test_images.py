@@ -157,6 +157,12 @@ def test_a_failed_run_does_not_replace_a_model(images, cli):
     assert Path("model.json").read_text() == "precious"
 
 
+def test_the_optimizers_state_can_be_left_out(images, cli):
+    cli("train", images, "--epochs=1", "--out=whole.json")
+    cli("train", images, "--epochs=1", "--no-optimizer-state")
+    assert Path("model.json").stat().st_size < 0.4 * Path("whole.json").stat().st_size
+
+
 def stop_training(how, *arguments):
     command = [sys.executable, "-m", "nunn", "train", SAMPLE, *map(str, arguments)]
     with subprocess.Popen(
