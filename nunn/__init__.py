@@ -15,7 +15,7 @@ from nunn.errors import (
 )
 from nunn.formats.exporting import export
 from nunn.formats.loading import load
-from nunn.formulas import Activation, Loss, Optimizer
+from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
 from nunn.images.augment import Augmented
 from nunn.images.model import ImageModel
@@ -51,6 +51,7 @@ __all__ = [
     "FormulaError",
     "History",
     "ImageModel",
+    "Initializer",
     "Layer",
     "LiveView",
     "Loss",
@@ -62,6 +63,7 @@ __all__ = [
     "Optimizer",
     "Perceptron",
     "PluginError",
+    "Schedule",
     "Sgd",
     "StepFunction",
     "TableModel",

@@ -7,8 +7,10 @@ import numpy as np
 from nunn.backend.backpropagation import Batch, backpropagate, clip, row_losses
 from nunn.backend.interface import ComputeBackend, Declined
 from nunn.backend.plan import Plan
+from nunn.backend.probing import lacking_operations
 from nunn.backend.program import SMALLEST_MOMENT, Program, Rows, Steps, require_finite
 from nunn.backend.recording import Recorded, Recording
+from nunn.errors import BackendError
 from nunn.formulas import trace, where
 from nunn.network import passes
 from nunn.network.algebra import Array
@@ -52,6 +54,11 @@ class DefaultProgram(Program):
 
     def __init__(self, backend: ComputeBackend[Any], plan: Plan, reason: str) -> None:
         super().__init__(plan)
+        for name, error in lacking_operations(backend, plan.operations, plan.dtype).items():
+            raise BackendError(
+                f"backend '{backend.name}' lacks the operation {name}, which this network uses "
+                f"({error!r:.200}): choose another backend, or other formulas"
+            ) from error
         self.backend = backend
         self.path = f"default program ({reason})"
         self.state = backend.allocate(plan.state_shape, plan.dtype)

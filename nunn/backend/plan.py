@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nunn.formulas import Formula, Loss, Optimizer
+from nunn.formulas import OPTIONAL_OPERATIONS, Formula, Loss, Optimizer
 from nunn.formulas.tracing import LossInput, Update, trace_clipping, trace_loss
 from nunn.network.activate import Activate
 from nunn.network.chain import Chain
@@ -52,7 +52,8 @@ class Plan(Chain):
     ) -> Self:
         """Trace the formulas of a training step."""
         output = next(stage for stage in reversed(stages) if isinstance(stage, Activate))
-        loss_input, loss_formula = trace_loss(loss, output.activation)
+        outputs = Chain(inputs, tuple(stages)).sizes[-1]
+        loss_input, loss_formula = trace_loss(loss, output.activation, outputs)
         clipping = None if clip_norm is None else trace_clipping(clip_norm)
         update = Update(optimizer)
         return cls(
@@ -60,10 +61,17 @@ class Plan(Chain):
         )
 
     @cached_property
+    def operations(self) -> set[str]:
+        """The names of those that its activations, its loss and its updates use."""
+        formulas = [*self.activations, *self.hidden, self.loss, self.update.formula, self.clipping]
+        used = set[str]().union(*(formula.operations for formula in formulas if formula))
+        return used | ({"exp", "log"} if self.softmax else set())
+
+    @cached_property
     def needs(self) -> frozenset[str]:
         """What a program must be able to run. It is never given a plan that needs more."""
         names = [stage.name for stage in self.stages]
-        needs = set(names)
+        needs = set(names) | (self.operations & OPTIONAL_OPERATIONS)
         if self.clipping:
             needs.add("clipping")
         if not _BY_LAYER.fullmatch(" ".join(name for name in names if name in _KNOWN)):

@@ -57,6 +57,7 @@ def export(
     check_output(out, Path(model_file), *(data_files(source) if source else []))
     model = load(model_file)
     trial = source and _trial(model, source, FileOptions(**options))
-    say(f"Wrote {out}. {exporting.export(model, out, precision=precision, data=trial)}")
-    if precision == "int8" and not source:
+    result = exporting.export(model, out, precision=precision, data=trial)
+    say(f"Wrote {out}. {result}")
+    if result.int8_loss and result.int8_loss.is_made_up:
         note("Give --data to calibrate it on real rows, and to see the score that it loses.")

@@ -51,7 +51,7 @@ def backends(as_json: bool) -> None:
 @click.command()
 @json_option
 def plugins(as_json: bool) -> None:
-    """List every registered backend, activation, loss and optimizer."""
+    """List every registered backend, activation, loss, optimizer, schedule and initializer."""
     found = [
         {
             "kind": kind,

@@ -122,6 +122,8 @@ def _save_interrupted(run: Run[Any], out: Path) -> None:
     note(f"\nInterrupted. What was learned so far is in {file}")
     if isinstance(run, TableRun) and run.model.unfinished:
         note(run.model.describe_unfinished())
+        if run.recipe.max_parameters:
+            note("Those are still teachers, and not within max_parameters: finish with --resume")
 
 
 def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
@@ -194,7 +196,9 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
 )
 @click.option("--augment", flag_value=True, default=None, help="Shift, rotate and scale images.")
 @click.option("--seed", type=click.IntRange(0), help="Fixes weights and shuffles.  [default: 0]")
-@click.option("--no-optimizer-state", is_flag=True, help="Save a model of images without it.")
+@click.option(
+    "--no-optimizer-state", is_flag=True, help="Leave the optimizer's moments out of the file."
+)
 @click.option("--report", type=Path, metavar="FILE.html", help="Write a page about the run.")
 @click.option("--history", "csv", type=Path, metavar="FILE.csv", help="Write each epoch's losses.")
 @click.option("--watch", is_flag=True, help="Serve a page that redraws during training.")

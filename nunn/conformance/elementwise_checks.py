@@ -118,7 +118,7 @@ def _slope(subject: Activation | Loss, no_backend: object, dtype: np.dtype[Any],
     formula = (
         trace_activation_and_slope(subject)
         if isinstance(subject, Activation)
-        else trace_loss(subject, Linear())[1]
+        else trace_loss(subject, Linear(), 2)[1]
     )
     random = np.random.default_rng(seed)
     x = np.concatenate(

@@ -163,7 +163,7 @@ class Estimator(Parameters):
         classes = None if targets.classes is None else targets.classes.tolist()
         recipe = self._recipe(
             SURROGATE if self.refine else QUICK,
-            "softmax" if classes else "linear",
+            "softmax" if classes else self._output_for_values(),
             task="classification" if classes else "regression",
             columns=_by_name(self.columns, inputs),
             time=None if self.time is None else _name(self.time, inputs),
@@ -188,7 +188,7 @@ class Estimator(Parameters):
         for key in _TABLE_PARAMETERS:
             if getattr(self, key) is not None:
                 raise DataError(f"{key} does not apply to sparse rows: leave it out")
-        output = targets.output()
+        output = targets.output(self._output_for_values)
         usual = candidate_for(x.shape, is_refined=bool(self.refine))
         recipe = self._recipe(usual, output.activation.name)
         run = LoneRun(Split(x, targets.numbered(), weights), output, usual, recipe)

@@ -1,6 +1,6 @@
 """What one call of `fit` or `partial_fit` was given, once it is checked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,10 +24,10 @@ class Targets(NamedTuple):
     def are_labels(self) -> bool:
         return self.classes is not None and self.y.shape[1] > 1
 
-    def output(self) -> Layer:
-        """The last layer of a lone network."""
+    def output(self, for_values: Callable[[], str]) -> Layer:
+        """The last layer of a lone network. `for_values` names the activation for values."""
         if self.classes is None:
-            return Layer(self.y.shape[1], "linear")
+            return Layer(self.y.shape[1], for_values())
         if self.are_labels:
             return Layer(self.y.shape[1], "sigmoid")
         return Layer(len(self.classes), "softmax")

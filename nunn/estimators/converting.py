@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.estimators.moving import in_our_words
+from nunn.formulas.losses import Poisson
 from nunn.models.definition import Scalings
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
@@ -47,7 +48,7 @@ def _network(mlp: Any, backend: BackendChoice) -> MlpMatrixNN:
     is_multilabel = names[-1] == "sigmoid" and mlp.n_outputs_ > 1
     net = MlpMatrixNN(
         [len(mlp.coefs_[0]), *map(Layer, map(len, mlp.intercepts_), names)],
-        loss="cross_entropy" if hasattr(mlp, "classes_") else "mse",
+        loss={"exp": Poisson, "linear": "mse"}.get(names[-1], "cross_entropy"),
         backend=backend,
         dtype=mlp.coefs_[0].dtype,
         classes=None if is_multilabel else getattr(mlp, "classes_", None),

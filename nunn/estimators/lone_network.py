@@ -10,9 +10,10 @@ from nunn.limits import MAX_PARAMETERS
 from nunn.models.definition import Scalings
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
-from nunn.network.scaling import OutputScaling
+from nunn.models.standardizing import output_scaling
 from nunn.runs.member import FitArguments, Labels, Member, Split
 from nunn.runs.splits import Relations
+from nunn.tables.entrants import mean_as_logits
 from nunn.tables.folds import LEAST_FOLD_ROWS
 from nunn.tables.portfolio import SURROGATE, Candidate
 from nunn.tables.recipe import FOLDS, TableRecipe
@@ -100,7 +101,7 @@ class LoneRun:
     def _network(self, rows: Split) -> MlpMatrixNN:
         """It takes raw rows, and gives values in their own units."""
         recipe, usual, output = self._recipe, self._usual, self._output
-        has_values = output.activation.name == "linear"
+        has_values = output.activation.name not in ("sigmoid", "softmax")
         classes = None if has_values else list(range(output.size))
         layers = [*usual.layers(), output]
         definition = recipe.definition(rows.x.shape[1], layers, usual.optimizer(), classes)
@@ -109,14 +110,18 @@ class LoneRun:
         recipe.check_refinement(definition)
         net = MlpMatrixNN(**recipe.arguments(definition))
         outputs = None
-        if has_values:
-            outputs = OutputScaling.of(*center_and_scale(rows.y, rows.weights, np.dtype(net.dtype)))
+        if definition.is_linear:
+            spread = center_and_scale(rows.y, rows.weights, np.dtype(net.dtype))
+            outputs = output_scaling(net.loss, *spread)
         assert isinstance(rows.x, np.ndarray | SparseRows)
         net.set_scalings(Scalings(inputs=input_scaling(rows.x), outputs=outputs))
         if is_multilabel:  # most labels are rare, which would else take epochs to learn
             shares = rows.y.mean(axis=0).clip(LEAST_SHARE, 1 - LEAST_SHARE)
             *earlier, (last, _) = net.get_weights()
             net.set_weights([*earlier, (last, np.log(shares / (1 - shares)))])
+        if has_values and not outputs:
+            *earlier, (last, _) = net.get_weights()
+            net.set_weights([*earlier, (0 * last, mean_as_logits(output.activation, rows))])
         return net
 
 

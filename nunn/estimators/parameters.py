@@ -10,8 +10,10 @@ from sklearn.utils import check_random_state
 
 from nunn.errors import ConfigError
 from nunn.estimators.moving import ARGUMENTS, in_our_words, refuse_their_names
-from nunn.formulas import Optimizer
+from nunn.formulas import Loss, Optimizer
+from nunn.formulas.loss_needs import output_for_values
 from nunn.models.saved_network import describe
+from nunn.plugins.registry import resolve
 from nunn.runs.recipe import LayerChoice
 from nunn.settings import name_and_options
 from nunn.tables.portfolio import Candidate
@@ -66,6 +68,9 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
             n_jobs=self.n_jobs or 1,
             **more,
         )
+
+    def _output_for_values(self) -> str:
+        return output_for_values(resolve(Loss, in_our_words(self.loss) or "mse"))
 
     @property
     def _batch_size(self) -> Any:

@@ -30,6 +30,7 @@ from nunn.examples.labels import (
     is_text,
     learn_classes,
 )
+from nunn.formulas import Loss
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
 CALL_FLOPS = 4e9  # one call into a backend stays this short, so that Ctrl-C gets through
@@ -130,6 +131,16 @@ class Dataset:
                 f"y runs from {low:g} to {high:g}, but the last layer only gives 0 to 1: "
                 'to predict such values, end with Layer(size, "linear")',
                 stacklevel=5,
+            )
+
+    def refuse_targets_outside(self, loss: Loss) -> None:
+        """For a loss that has a least target."""
+        if loss.least_target == -np.inf or isinstance(self.y, LazyRows):
+            return
+        if (least := float(self.y.min())) < loss.least_target:
+            raise DataError(
+                f"a target is {least:g}, but the loss {loss.name} takes none below "
+                f"{loss.least_target:g}: correct it, or choose another loss"
             )
 
     def refuse_not_finite(self) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.formats.definitions import ARITHMETIC, Definitions, Dialect
+from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.pipeline import Operations, Pipeline, TablePipeline
 from nunn.formats.written import Written
 from nunn.markup import render_code
@@ -22,8 +21,7 @@ NUMBERS_A_LINE = 8
 BLOCKS = (32, 4, 1)  # how many of a layer's outputs are summed at once, while so many are left
 CALL_BYTES = 256  # of the stack, for saved registers and the maths library
 
-_FUNCTIONS = {name: name for name in ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos")}
-_FUNCTIONS["absolute"] = "fabs"
+_FUNCTIONS = {**{name: name for name in FUNCTIONS}, "erf": "erf", "absolute": "fabs"}
 # Unlike fmax and fmin, these give NaN if either side is.
 _CHOICES = {
     "maximum": "{0} < {1} || isnan({1}) ? {1} : {0}",
@@ -157,10 +155,7 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
     name = _prefix(stem)
     real = REALS["float32" if is_float32 else pipeline.dtype]  # of the networks
     wide = REALS["float32" if is_float32 else "float64"]  # of scalings and encodings
-    is_table = isinstance(pipeline, TablePipeline)
-    inputs = pipeline.schema.encoder.width if isinstance(pipeline, TablePipeline) else None
-    steps = partial(_steps, inputs=inputs or pipeline.inputs)
-    networks = list(map(steps, pipeline.networks))
+    networks = [_steps(operations, pipeline.network_inputs) for operations in pipeline.networks]
     scratch = _scratch(networks)
     define = Definitions(f"{name}_")
     values = {
@@ -180,7 +175,7 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
         "lines_of": _lines_of,
         **(_levels(pipeline.schema) if isinstance(pipeline, TablePipeline) else {}),
     }
-    body = render_code("c/body.h", is_table=is_table, **values)
+    body = render_code("c/body.h", is_table=isinstance(pipeline, TablePipeline), **values)
     # Two models whose names come out alike then fail to compile, where one would pass for both.
     guard = f"{name.upper()}_NUNN_{zlib.crc32(body.encode()):08X}_H"
     text = render_code("c/header.h", name=name, guard=guard, body=body)

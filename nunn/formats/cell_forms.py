@@ -5,13 +5,17 @@ are the parts of a value. A cell that fits no form is an error there, and is nev
 """
 
 import re
+import sys
 from collections.abc import Collection
 from typing import Any
 
+from nunn.errors import ConfigError
 from nunn.tables.columns import Column
 from nunn.tables.schema import Schema
 from nunn.tables.writing import clocks, dates, gaps, levels, numbers
 from nunn.tables.writing.variable import Writing
+
+MOST_DAYS = 3e6  # up to the year 9999
 
 _MINUS = "[-\u2212]"
 _COMMA_OR_THOUSANDS = r"\D*[1-9]\d{0,2},\d{3}(?![\d.,])"
@@ -32,12 +36,15 @@ _DIRECTIVES = {
     "%M": r"(?P<minute>[0-5]?\d)",
     "%S": r"(?P<second>[0-5]?\d)",
     "%S.%f": r"(?P<second>[0-5]?\d\.\d{1,6})",
+    "%S,%f": r"(?P<second>[0-5]?\d,\d{1,6})",
+    "%Z": "(?:UTC|GMT)",
     "%z": rf"(?P<zone>Z|{_OFFSET})",
 }
 _WANTED = {
     "number": "a number, written as in training",
     "boolean": "true or false",
-    "date": "a date, such as 2024-12-31, with a zone if training's had one",
+    "date": "a date, as text such as 2024-12-31, with a zone if training's had one",
+    "category": "one level, as text",
     "time": "a time of day, such as 14:35",
     "duration": "a duration, such as 1:02:03",
 }
@@ -46,15 +53,16 @@ _WANTED = {
 def _number_forms(writing: Writing) -> list[str]:
     """Training's decimal mark comes first."""
     sign = numbers.CURRENCY if not writing.unit else re.escape(writing.unit)
+    # As in $12 and in 12 lbs. Only a currency may come before, and only % may not be left out.
     before = rf"(?:{sign})?\s*" if not writing.unit or numbers.is_currency(writing.unit) else ""
     after = {"%": "(?P<percent>%)", None: f"(?:(?P<percent>%)|{sign})?"}.get(
         writing.unit, f"(?:(?:{sign})(?:(?<=[a-z]{{2}})s)?)?"
     )
-    forms = [r"(?P<whole>0+)(?:[.,]0*)?"]
+    forms = [r"(?P<whole>0+)(?:[.,]0*)?"]  # a zero needs no unit
     for mark in sorted(numbers.MARKS, key=lambda mark: mark != writing.way):
         digits = rf"(?=[.,]?\d){numbers.digits_pattern(mark)}\s*"
         certain = "" if writing.way else f"(?!{_COMMA_OR_THOUSANDS})"
-        forms += [
+        forms += [  # -$5, $-5, ($5) and (5)%
             rf"{certain}(?:(?P<minus>{_MINUS})|\+)?{before}{digits}{after}",
             rf"{certain}{before}(?:(?P<minus>{_MINUS})|\+){digits}{after}",
             rf"{certain}(?P<minus>\(){before}{digits}{after}\)",
@@ -63,13 +71,16 @@ def _number_forms(writing: Writing) -> list[str]:
     return forms
 
 
-def _told_form(date_format: str) -> list[str]:
-    """Nothing, if it has a directive that no form has."""
-    pieces = re.findall(r"%S\.%f|%.|.", date_format, re.DOTALL)
-    if any(len(piece) > 1 and piece not in _DIRECTIVES for piece in pieces):
-        return []
+def _told_form(date_format: str) -> str:
+    pieces = re.findall(r"%S[.,]%f|%.|.", date_format, re.DOTALL)
+    for piece in pieces:
+        if len(piece) > 1 and piece not in _DIRECTIVES:
+            raise ConfigError(
+                f"a script cannot read the {piece} of the date format '{date_format}': train on "
+                "dates such as 2024-12-31, or export to C or ONNX, which take days"
+            )
     texts = (r"\s+" if piece == " " else re.escape(piece) for piece in pieces)
-    return ["".join(map(_DIRECTIVES.get, pieces, texts))]
+    return "".join(map(_DIRECTIVES.get, pieces, texts))
 
 
 def _date_forms(writing: Writing) -> list[str]:
@@ -86,7 +97,7 @@ def _date_forms(writing: Writing) -> list[str]:
         r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:\.0)?",
     ]
     clock = rf"(?:[T, ]+{clocks.TIME} ?(?P<zone>Z|UTC|GMT|{_OFFSET})?)?"
-    told = _told_form(writing.date_format) if writing.date_format else []
+    told = [_told_form(writing.date_format)] if writing.date_format else []
     return [*told, *(f"{dates.WEEKDAY}{day}{clock}" for day in days)]
 
 
@@ -102,9 +113,28 @@ def _forms(column: Column) -> list[str]:
             return [clocks.DURATION]
 
 
+def _wanted(column: Column) -> str:
+    """For the error about a cell."""
+    if column.writing.unit == "%":
+        return "a percentage, as the text 12% or the number 0.12"
+    if date_format := column.writing.date_format:
+        return f"a date, as {date_format}"
+    return _WANTED[column.kind]
+
+
+def _numbers_below(column: Column) -> float:
+    """A cell that is a number of a lesser size is taken as it is. Any other is read as text."""
+    if column.kind == "date":  # days since 1970, unless it could be a date such as 240131
+        return 0 if column.writing.date_format else MOST_DAYS
+    if column.writing.unit == "%":  # a fraction, so 18 is a slip unless training had 1800%
+        return 2 * max(1, abs(column.low or 0), abs(column.high or 0))
+    return sys.float_info.max
+
+
 def _column(column: Column, told_gaps: Collection[str], forms: list[list[str]]) -> dict[str, Any]:
     """Its forms are added to `forms`, unless another column has the same."""
     described: dict[str, Any] = {"name": column.name, "kind": column.kind}
+    described["wanted"] = _wanted(column)
     if column.kind == "category":
         texts = list(column.texts_of_levels(told_gaps).items())
         return described | {"levels": list(map(str, column.levels)), "texts": texts}
@@ -113,6 +143,7 @@ def _column(column: Column, told_gaps: Collection[str], forms: list[list[str]]) 
     if (own := _forms(column)) not in forms:
         forms.append(own)
     described["forms"] = forms.index(own)
+    described["numbers_below"] = _numbers_below(column)
     if column.kind == "date":
         described["first_year"] = column.writing.first_year
         described["has_zones"] = column.writing.zone is not None
@@ -126,7 +157,6 @@ def described_cells(schema: Schema) -> dict[str, Any]:
     return {
         "columns": [_column(column, schema.gaps, forms) for column in schema.columns],
         "forms": forms,
-        "wanted": _WANTED,
         "booleans": list(levels.BOOLEAN_TEXTS.items()),
         "months": list(dates.MONTHS.items()),
         "plain_number": gaps.PLAIN_NUMBER,

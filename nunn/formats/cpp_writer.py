@@ -5,6 +5,7 @@ import json
 from nunn.backend import DENSE_CHAIN
 from nunn.errors import ConfigError
 from nunn.formulas.activations import LeakyRelu, Linear, Relu, Sigmoid, Tanh
+from nunn.formulas.losses import CrossEntropy, Mse
 from nunn.formulas.optimizers import Sgd
 from nunn.models.definition import Definition
 from nunn.models.snapshot import Snapshot
@@ -28,8 +29,8 @@ def _check(definition: Definition) -> None:
                 f"the activation {layer.activation!r}: use sigmoid, tanh, relu, "
                 "leaky_relu or linear"
             )
-    if definition.loss.name not in ("mse", "cross_entropy"):
-        raise cannot_hold(f"the loss {definition.loss.name}: use mse or cross_entropy")
+    if definition.loss not in (Mse(), CrossEntropy()):
+        raise cannot_hold(f"the loss {definition.loss.name}: use mse or plain cross_entropy")
     if type(optimizer := definition.optimizer) is not Sgd:
         raise cannot_hold(f"the optimizer {optimizer.name}: call set_optimizer('sgd') first")
     if definition.classes and definition.classes != tuple(range(len(definition.classes))):

@@ -18,6 +18,7 @@ ARITHMETIC = {
     "divide": "{0} / {1}",
     "negative": "-{0}",
 }
+FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos")  # in every language
 
 
 class Dialect(NamedTuple):
@@ -45,6 +46,7 @@ class Definitions:
     def __init__(self, prefix: str = "") -> None:
         self.arrays: dict[str, Array] = {}
         self.functions: list[Function] = []
+        self.operations: set[str] = set()  # that the functions use
         self._prefix = prefix
         self._counts: Counter[str] = Counter()
         self._names: dict[Hashable, str] = {}
@@ -69,6 +71,7 @@ class Definitions:
         key = formula, dialect.name
         if key not in self._names:
             self._names[key] = self._new_name("formula")
+            self.operations |= formula.operations
             self.functions.append(_function(self._names[key], formula, dialect))
         return self._names[key]
 

@@ -1,7 +1,10 @@
 """Writing a model in another program's format."""
 
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from nunn.errors import ConfigError
 from nunn.extras import needs_extra
@@ -53,7 +56,10 @@ def export(
     and scored on it: a table with the targets or, for a plain network, `(x, y)`.
     """
     if not isinstance(model, Model | TableModel):
-        raise ConfigError(f"export takes a model, not {model!r:.60}: open a file with nunn.load")
+        raise ConfigError(
+            f"export takes a model, not {model!r:.60}: open a file with nunn.load, or give an "
+            "estimator's model_"
+        )
     file = as_path(path)
     check_choices(file, precision, has_data=data is not None)
     if isinstance(model, TableModel):
@@ -86,9 +92,8 @@ def _in_precision(
     model: Model | TableModel, file: Path, precision: str, data: Any
 ) -> tuple[Written, Int8Loss | None]:
     exact = pipeline_of(model)
-    trials = [] if data is None else [given_trial(model, data)]
-    if isinstance(model, TableModel) or model.definition.scalings:  # it knows its inputs' spread
-        trials.append(made_up_trial(model))
+    given = None if data is None else given_trial(model, data)
+    trials = [trial for trial in (given, made_up_trial(model)) if trial]
     if trials:
         has_doubles = isinstance(model, TableModel) or model.dtype == "float64"
         remedy = "leave the precision out" if has_doubles else USE_FLOAT64
@@ -96,9 +101,14 @@ def _in_precision(
         check_float32(exact, trials, remedy, tolerance)
     if precision == "float32":
         return c_header.header(exact, file.stem, is_float32=True), None
-    trial = trials[0] if trials else made_up_trial(model)
-    rounded = quantized(exact, trial.sample())
-    loss = int8_loss(model, exact, rounded, trial)
+    if not trials:
+        warnings.warn(
+            "int8 is neither calibrated nor scored, since the network knows nothing of its inputs: "
+            "give some data",
+            stacklevel=4,
+        )
+    rounded = quantized(exact, trials[0].sample() if trials else np.zeros((1, exact.inputs)))
+    loss = int8_loss(model, exact, rounded, trials[0]) if trials else None
     return c_header.header(rounded, file.stem, is_float32=True), loss
 
 
@@ -123,6 +133,6 @@ def _as_it_is(model: Model | TableModel, file: Path) -> Written:
 def _with_checked_inputs(model: Model | TableModel) -> Pipeline:
     """For a format in which a plain network takes and gives its own dtype."""
     pipeline = pipeline_of(model)
-    if isinstance(model, Model) and model.definition.scalings and model.dtype == "float32":
-        check_float32(pipeline, [made_up_trial(model)], USE_FLOAT64)
+    if isinstance(model, Model) and model.dtype == "float32" and (trial := made_up_trial(model)):
+        check_float32(pipeline, [trial], USE_FLOAT64)
     return pipeline

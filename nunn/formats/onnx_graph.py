@@ -86,9 +86,14 @@ class _Graph:
             lost = add("Div", add("Sub", a, add("Sub", total, constant(1))), total)
             return add("Add", add("Log", total), select("Equal", lost, lost, lost, constant(0)))
 
+        def in_float32(kind: str, a: str) -> str:
+            """Which is all that some runtimes have."""
+            return add("Cast", add(kind, add("Cast", a, to=FLOAT)), to=element)
+
         def wave(kind: str, angle: str) -> str:
-            """In float32, which is all that some runtimes have."""
-            return add("Cast", add(kind, add("Cast", angle, to=FLOAT)), to=element)
+            if element == DOUBLE:  # whole turns would take up float32's digits
+                angle = add("Mod", angle, constant(2 * np.pi), fmod=1)
+            return in_float32(kind, angle)
 
         return {
             **{name: partial(add, kind) for name, kind in _DIRECT.items()},
@@ -97,6 +102,7 @@ class _Graph:
             "log1p": log1p,
             "sin": partial(wave, "Sin"),
             "cos": partial(wave, "Cos"),
+            "erf": partial(in_float32, "Erf"),
             "remainder": partial(add, "Mod", fmod=1),
         }
 

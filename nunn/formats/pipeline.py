@@ -42,6 +42,10 @@ class PlainPipeline:
     def networks(self) -> list[Operations]:
         return [self.operations]
 
+    @property
+    def network_inputs(self) -> int:
+        return self.inputs
+
     def apply(self, values: Array) -> Array:
         """[rows, outputs], computed in the dtype of `values`."""
         return applied(self.operations, values)
@@ -94,6 +98,10 @@ class TablePipeline:
     @property
     def networks(self) -> list[Operations]:
         return [network for blend in self.blends for network in blend.networks]
+
+    @property
+    def network_inputs(self) -> int:
+        return self.schema.encoder.width
 
     @property
     def are_shares(self) -> list[bool]:

@@ -69,8 +69,8 @@ class Int8Loss(NamedTuple):
 
     def __str__(self) -> str:
         rows = max(scores["rows"] for scores in self.after.values())
-        heading = f"On {rows:,} {'made-up rows' if self.is_made_up else 'rows'}, int8 changes"
-        lines = [f"{heading} {name}: {self._change(name)}." for name in self.after]
+        heading = f"On {rows:,} {'made-up ' * self.is_made_up}row{'s' * (rows > 1)}, int8 changes"
+        lines = [f"{heading} {self._change(name)}, for '{name}'." for name in self.after]
         if len(lines) > MOST_LINES:
             lines[MOST_LINES:] = [f"There are {len(lines) - MOST_LINES:,} more targets."]
         return "\n".join(lines)
@@ -82,7 +82,9 @@ class Int8Loss(NamedTuple):
             return f"{1 - after['accuracy']:.2%} of the answers"
         if self.is_made_up:
             spread = in_digits(after["baseline"]["rmse"])
-            return f"by an RMS of {in_digits(after['rmse'])}, beside a spread of {spread}"
+            return (
+                f"the answers by an RMS of {in_digits(after['rmse'])}, beside a spread of {spread}"
+            )
         keys = ("accuracy", "log_loss") if has_classes else ("rmse", "mae")
         return ", ".join(
             f"{TITLES[key]} from {shown(key, before[key])} to {shown(key, after[key])}"

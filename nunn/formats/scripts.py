@@ -10,19 +10,18 @@ from typing import Any
 
 from nunn.backend import Array
 from nunn.formats.cell_forms import described_cells
-from nunn.formats.definitions import ARITHMETIC, Definitions, Dialect
+from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.pipeline import Pipeline, TablePipeline
 from nunn.formats.written import Written
 from nunn.markup import render_code
 from nunn.models.scores import LEAST_PROBABILITY
 
-_FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "tanh", "sin", "cos")
-
 JAVASCRIPT = Dialect(
     "javascript",
     {
         **ARITHMETIC,
-        **{name: f"Math.{name}({{0}})" for name in _FUNCTIONS},
+        **{name: f"Math.{name}({{0}})" for name in FUNCTIONS},
+        "erf": "erf({0})",
         "absolute": "Math.abs({0})",
         "maximum": "Math.max({0}, {1})",
         "minimum": "Math.min({0}, {1})",
@@ -37,7 +36,8 @@ PYTHON = Dialect(
     "python",
     {
         **ARITHMETIC,
-        **{name: f"np.{name}({{0}})" for name in (*_FUNCTIONS, "absolute")},
+        **{name: f"np.{name}({{0}})" for name in (*FUNCTIONS, "absolute")},
+        "erf": "np.vectorize(math.erf, otypes=[float])({0})",
         "maximum": "np.maximum({0}, {1})",
         "minimum": "np.minimum({0}, {1})",
         "remainder": "np.fmod({0}, {1})",

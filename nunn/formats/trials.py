@@ -11,7 +11,6 @@ from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.examples.arrays import LazyRows, block_slices, refuse_not_finite, to_host
 from nunn.formats.pipeline import Pipeline
-from nunn.images.model import ImageModel
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.columns import Column
@@ -73,18 +72,17 @@ def by_target(model: TableModel, outputs: Array) -> list[Array]:
     return np.hsplit(outputs, np.cumsum([target.width for target in model.targets])[:-1])
 
 
-def made_up_trial(model: Model | TableModel) -> Trial:
-    """Each input is drawn on its own, from what the model knows of how training's were spread."""
+def made_up_trial(model: Model | TableModel) -> Trial | None:
+    """Each input is drawn on its own, if the model knows how training's were spread."""
     random = np.random.default_rng(0)
     if isinstance(model, TableModel):
         rows = _sample_rows(len(model.columns))
         return Trial(np.column_stack([_drawn(column, rows, random) for column in model.columns]))
-    shape = _sample_rows(model.inputs), model.inputs
-    if scalings := model.definition.scalings:
-        return Trial(random.normal(*scalings.inputs.vectors(), shape))
-    return Trial(
-        random.random(shape) if isinstance(model, ImageModel) else random.normal(size=shape)
-    )
+    if model.definition.scalings is None:
+        return None
+    center, scale = model.definition.scalings.inputs.vectors()
+    spread = np.where(scale == 1, 0, scale)  # that scale marks a constant column
+    return Trial(random.normal(center, spread, (_sample_rows(model.inputs), model.inputs)))
 
 
 def _sample_rows(inputs: int) -> int:

@@ -4,6 +4,8 @@ from nunn.formulas.activations import ACTIVATIONS
 from nunn.formulas.expression import (
     Value,
     absolute,
+    cos,
+    erf,
     exp,
     expm1,
     log,
@@ -12,15 +14,16 @@ from nunn.formulas.expression import (
     minimum,
     sigmoid,
     sign,
+    sin,
     softplus,
     sqrt,
     tanh,
     where,
 )
 from nunn.formulas.formula import Formula, trace
-from nunn.formulas.kinds import Activation, Loss, Optimizer, Step
+from nunn.formulas.kinds import Activation, Initializer, Loss, Optimizer, Schedule, Step
 from nunn.formulas.losses import LOSSES
-from nunn.formulas.operations import OPERATIONS
+from nunn.formulas.operations import OPERATIONS, OPTIONAL_OPERATIONS
 from nunn.formulas.optimizers import OPTIMIZERS
 from nunn.formulas.render import render
 
@@ -29,13 +32,18 @@ __all__ = [
     "LOSSES",
     "OPERATIONS",
     "OPTIMIZERS",
+    "OPTIONAL_OPERATIONS",
     "Activation",
     "Formula",
+    "Initializer",
     "Loss",
     "Optimizer",
+    "Schedule",
     "Step",
     "Value",
     "absolute",
+    "cos",
+    "erf",
     "exp",
     "expm1",
     "log",
@@ -45,6 +53,7 @@ __all__ = [
     "render",
     "sigmoid",
     "sign",
+    "sin",
     "softplus",
     "sqrt",
     "tanh",

@@ -1,6 +1,6 @@
 """The built-in activations."""
 
-from nunn.formulas.expression import Value, exp, maximum, sigmoid, tanh, where
+from nunn.formulas.expression import Value, erf, exp, maximum, sigmoid, tanh, where
 from nunn.formulas.kinds import Activation
 
 
@@ -63,6 +63,16 @@ class Silu(Activation):
         return z * sigmoid(z)
 
 
+class Gelu(Activation):
+    """z times the share of a standard normal distribution that lies below z."""
+
+    name = "gelu"
+    initialization = "he"
+
+    def forward(self, z: Value) -> Value:
+        return z * (0.5 + 0.5 * erf(z * 0.5**0.5))
+
+
 class Exp(Activation):
     """e to the power z, for an output that is always positive."""
 
@@ -81,4 +91,4 @@ class Softmax(Activation):
         return z  # softmax is not elementwise: its stage does the rest
 
 
-ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Exp, Softmax)
+ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Gelu, Exp, Softmax)

@@ -1,8 +1,20 @@
 """Symbolic differentiation of traced values."""
 
+import math
 from typing import Any
 
-from nunn.formulas.expression import Expression, Value, apply, exp, log, sigmoid, sign, where
+from nunn.formulas.expression import (
+    Expression,
+    Value,
+    apply,
+    cos,
+    exp,
+    log,
+    sigmoid,
+    sign,
+    sin,
+    where,
+)
 
 
 def _is(value: Value, whole: int) -> bool:
@@ -59,6 +71,12 @@ def _chain_rule(y: Expression, slopes: list[Value]) -> Any:
             return da / (1 + a)
         case "tanh", _, da:
             return times(da, 1 - y * y)
+        case "sin", a, da:
+            return times(da, cos(a))
+        case "cos", a, da:
+            return times(da, -sin(a))
+        case "erf", a, da:
+            return times(da, 2 / math.sqrt(math.pi) * exp(-(a * a)))
         case "sigmoid", _, da:
             return times(da, y * (1 - y))
         case "softplus", a, da:

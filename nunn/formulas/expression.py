@@ -147,6 +147,7 @@ maximum, minimum = _function("maximum"), _function("minimum")
 exp, expm1 = _function("exp"), _function("expm1")
 log, log1p = _function("log"), _function("log1p")
 sqrt, tanh = _function("sqrt"), _function("tanh")
+sin, cos, erf = _function("sin"), _function("cos"), _function("erf")
 sigmoid, softplus = _function("sigmoid"), _function("softplus")
 
 # These stay whole until they are differentiated, since the chain rule through their parts would

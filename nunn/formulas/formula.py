@@ -29,6 +29,11 @@ class Formula(NamedTuple):
         """Everything but the scalars' values, which are run-time data: a key for compiled code."""
         return self.inputs, len(self.scalars), self.instructions, self.outputs
 
+    @property
+    def operations(self) -> set[str]:
+        """The names of those that it uses."""
+        return {operation for operation, _ in self.instructions}
+
     def spent_results(self) -> list[list[int]]:
         """For each instruction, the earlier results that nothing needs after it."""
         first_result = self.inputs + len(self.scalars)

@@ -1,14 +1,19 @@
-"""The three kinds of formula. Each is a pydantic class of settings with a function of scalars."""
+"""The kinds of thing that a plugin adds. Each is a pydantic class of settings with a function."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from nunn.formulas.derivative import derivative
 from nunn.formulas.expression import Value
 from nunn.settings import Settings
+
+TargetUnits = Literal["standardized", "scaled", "raw"]
 
 
 class Named(Settings):
@@ -22,7 +27,7 @@ class Activation(Named):
     """The f of a layer a = f(W x + b)."""
 
     kind = "activation"
-    initialization: ClassVar[Literal["glorot", "he"]] = "glorot"
+    initialization: ClassVar[str] = "glorot"  # the name of an initializer
 
     @abstractmethod
     def forward(self, z: Value) -> Value:
@@ -37,6 +42,9 @@ class Loss(Named):
     """The cost of one output. It is summed over a row's outputs and averaged over the rows."""
 
     kind = "loss"
+    outputs: ClassVar[tuple[str, ...]] = ()  # the last activations that it suits, if not all
+    targets: ClassVar[TargetUnits | None] = None  # what a recipe may do to them
+    least_target: ClassVar[float] = -math.inf
 
     @abstractmethod
     def value(self, y: Value, t: Value) -> Value:
@@ -45,6 +53,18 @@ class Loss(Named):
     def slope(self, y: Value, t: Value) -> Value:
         """The derivative of the cost by `y`. Override it only for stability or speed."""
         return derivative(self.value(y, t), y)
+
+    def of_logit(self, z: Value, t: Value) -> Value | None:
+        """The same cost from the last layer's z, before any of `outputs` but softmax."""
+        return None
+
+    def of_log_probability(self, log_y: Value, t: Value) -> Value | None:
+        """The same cost from the logarithm of a softmax's output."""
+        return None
+
+    def adjusted_target(self, t: Value, classes: int) -> Value:
+        """What training takes in place of `t`. A sigmoid output has two classes."""
+        return t
 
 
 class Step(NamedTuple):
@@ -68,3 +88,26 @@ class Optimizer(Named):
         self, parameter: Value, gradient: Value, state: Sequence[Value], step: Step
     ) -> tuple[Value, Sequence[Value]]:
         """The new parameter and the new state."""
+
+
+class Schedule(Named):
+    """How the learning rate changes during training."""
+
+    kind = "schedule"
+
+    @abstractmethod
+    def factors(self, position: NDArray[Any], step: float, run: range) -> NDArray[Any]:
+        """Multipliers of the rate, for steps that start at `position` and last `step` epochs.
+
+        Positions count epochs over the model's whole life, and `run` is the epochs of this `fit`.
+        """
+
+
+class Initializer(Named):
+    """How a layer's first weights are drawn. Its biases start at zero."""
+
+    kind = "initializer"
+
+    @abstractmethod
+    def weights(self, inputs: int, outputs: int, random: "np.random.Generator") -> NDArray[Any]:
+        """[outputs, inputs], from nothing but `random`, so that a seed fixes them."""

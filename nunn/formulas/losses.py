@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from nunn.formulas.expression import Value, absolute, log, softplus, where
+from nunn.formulas.expression import Value, absolute, exp, log, softplus, where
 from nunn.formulas.kinds import Loss
 
 
@@ -36,10 +36,38 @@ class Huber(Loss):
         return where(error <= self.delta, error**2 / 2, self.delta * (error - self.delta / 2))
 
 
+class Quantile(Loss):
+    """The pinball loss, which is least at that quantile of the targets."""
+
+    name = "quantile"
+
+    quantile: float = Field(default=0.5, gt=0, lt=1)
+
+    def value(self, y: Value, t: Value) -> Value:
+        return where(t > y, self.quantile, self.quantile - 1) * (t - y)
+
+
+class Poisson(Loss):
+    """Half the Poisson deviance, for counts and rates."""
+
+    name = "poisson"
+    outputs = ("exp",)
+    least_target = 0
+
+    def value(self, y: Value, t: Value) -> Value:
+        return self.of_logit(log(y), t)
+
+    def of_logit(self, z: Value, t: Value) -> Value:
+        return exp(z) - t + where(t > 0, t * (log(t) - z), 0)
+
+
 class CrossEntropy(Loss):
     """Categorical on a softmax output, binary on sigmoid outputs. Both train from the logits."""
 
     name = "cross_entropy"
+    outputs = ("sigmoid", "softmax")
+
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
 
     def value(self, y: Value, t: Value) -> Value:
         return self.of_log_probability(log(y), t)
@@ -52,5 +80,11 @@ class CrossEntropy(Loss):
         """The binary form, -t log y - (1 - t) log(1 - y) for y = sigmoid(z)."""
         return t * softplus(-z) + (1 - t) * softplus(z)
 
+    def adjusted_target(self, t: Value, classes: int) -> Value:
+        """That share of each label is spread over all the classes."""
+        if not self.label_smoothing:
+            return t
+        return (1 - self.label_smoothing) * t + self.label_smoothing / classes
 
-LOSSES = (Mse, Mae, Huber, CrossEntropy)
+
+LOSSES = (Mse, Mae, Huber, Quantile, Poisson, CrossEntropy)

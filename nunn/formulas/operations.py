@@ -1,9 +1,16 @@
 """The operations that a backend must offer, defined by what NumPy does."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+
+
+def _erf(x: Any) -> Any:
+    """NumPy has none."""
+    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.result_type(x, 1.0))
+
 
 OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "add": np.add,
@@ -23,19 +30,17 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "if_less": lambda a, b, then, otherwise: np.where(a < b, then, otherwise),
     "if_less_equal": lambda a, b, then, otherwise: np.where(a <= b, then, otherwise),
     "if_equal": lambda a, b, then, otherwise: np.where(a == b, then, otherwise),
-}
-
-# A table's encoding also uses these. It runs on the host and in exports, never on a backend,
-# and these are never differentiated.
-HOST_OPERATIONS: Mapping[str, Callable[..., Any]] = {
-    **OPERATIONS,
     "sin": np.sin,
     "cos": np.cos,
-    "remainder": np.fmod,
+    "erf": _erf,
 }
+OPTIONAL_OPERATIONS = frozenset({"sin", "cos", "erf"})
+"""A backend conforms without these, and a program gets them only if it asks."""
+
+# A table's encoding also takes remainders, on the host and in exports, but never on a backend.
+HOST_OPERATIONS: Mapping[str, Callable[..., Any]] = {**OPERATIONS, "remainder": np.fmod}
 
 
 def arity(operation: str) -> int:
     """How many operands an operation takes."""
-    function = OPERATIONS[operation]
-    return function.nin if isinstance(function, np.ufunc) else 4
+    return 4 if operation.startswith("if_") else int(getattr(OPERATIONS[operation], "nin", 1))

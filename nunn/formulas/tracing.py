@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nunn.errors import ConfigError, FormulaError
-from nunn.formulas.activations import Sigmoid, Softmax
+from nunn.formulas.activations import Softmax
 from nunn.formulas.derivative import derivative, times
 from nunn.formulas.expression import Expression, Value, sqrt, where
 from nunn.formulas.formula import Formula, evaluate_scalar, flatten, trace
 from nunn.formulas.kinds import Activation, Loss, Named, Optimizer, Step
-from nunn.formulas.losses import CrossEntropy
 
 LossInput = Literal["logits", "softmax", "log_softmax"]
 
@@ -48,25 +47,37 @@ def trace_activation_and_slope(activation: Activation) -> Formula:
         return trace(both, 1)
 
 
-def trace_loss(loss: Loss, output: Activation) -> tuple[LossInput, Formula]:
-    """What the loss reads of the output layer, u, and (u, target) -> (loss, its slope by u)."""
-
-    def through_activation(z: Value, t: Value) -> tuple[Value, Value]:
-        y = output.forward(z)
-        return loss.value(y, t), times(loss.slope(y, t), output.slope(z, y))
-
-    if not isinstance(loss, CrossEntropy):
-        with _tracing(loss):
-            reads: LossInput = "softmax" if isinstance(output, Softmax) else "logits"
-            return reads, trace(through_activation, 2)
-    if not isinstance(output, Sigmoid | Softmax):
+def trace_loss(loss: Loss, output: Activation, width: int) -> tuple[LossInput, Formula]:
+    """What the loss reads of a last layer of `width`, u, and (u, target) -> (loss, ∂loss/∂u)."""
+    if loss.outputs and output.name not in loss.outputs:
         raise ConfigError(
-            f"cross_entropy needs a sigmoid or softmax output, not {output.name}: "
+            f"{loss.name} needs a {' or '.join(loss.outputs)} output, not {output.name}: "
             "change the last layer's activation, or use mse, mae or huber"
         )
-    form = loss.of_logit if isinstance(output, Sigmoid) else loss.of_log_probability
-    formula = trace(lambda u, t: (form(u, t), derivative(form(u, t), u)), 2)
-    return "logits" if isinstance(output, Sigmoid) else "log_softmax", formula
+    is_softmax = isinstance(output, Softmax)
+    from_logits = loss.of_log_probability if is_softmax else loss.of_logit
+
+    def value_and_slope(u: Value, given: Value) -> tuple[Value, Value]:
+        t = loss.adjusted_target(given, width if is_softmax else 2)
+        if (value := from_logits(u, t)) is not None:
+            return value, derivative(value, u)
+        y = output.forward(u)
+        return loss.value(y, t), times(loss.slope(y, t), output.slope(u, y))
+
+    with _tracing(loss):
+        reads_logits = from_logits(Expression("u"), Expression("t")) is not None
+        if reads_logits and not loss.outputs:
+            raise FormulaError("to read logits, it must name the `outputs` that they are of")
+        formula = trace(value_and_slope, 2)
+    if is_softmax:
+        return "log_softmax" if reads_logits else "softmax", formula
+    return "logits", formula
+
+
+def trace_loss_of_outputs(loss: Loss) -> Formula:
+    """(y, target) -> (loss, its slope by y), whatever gave y."""
+    with _tracing(loss):
+        return trace(lambda y, t: (loss.value(y, t), loss.slope(y, t)), 2)
 
 
 def trace_clipping(limit: float) -> Formula:

@@ -211,10 +211,14 @@ class Definition:
         bounds = read_weight_range(weight_range)
         row = np.zeros(self.chain.parameter_count, self.dtype)
         random = np.random.default_rng([self.seed, 0])
-        for stage, parameters in self.chain.links(lambda place: place.view(row)):
-            if bounds and isinstance(stage, Dense):
+        for item, places in zip(self.topology, self.places_by_item(), strict=True):
+            parameters = [place.view(row) for place in places]
+            if isinstance(item, Stage):
+                item.initialize(parameters, random)
+            elif bounds:
                 for array in parameters:
                     array[...] = random.uniform(*bounds, array.shape)
             else:
-                stage.initialize(parameters, random)
+                weights, _ = parameters
+                weights[...] = item.first_weights(weights.shape[1], random)
         return row

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field, field_validator
 
+from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.formulas import Activation
+from nunn.formulas import Activation, Initializer
 from nunn.formulas.activations import Softmax
 from nunn.limits import MAX_LAYER_SIZE, MAX_LAYERS
 from nunn.network.chain import layer_stages
@@ -23,12 +24,14 @@ DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 class Layer(Settings):
     """`size` neurons with an activation: a name, a mapping of name and settings, or an object.
 
-    In each training step, a share `dropout` of their outputs is zeroed.
+    In each training step, a share `dropout` of their outputs is zeroed. `initializer` draws
+    the first weights, in place of the one that the activation names.
     """
 
     size: int = Field(ge=1, le=MAX_LAYER_SIZE)
     activation: Activation
     dropout: DropoutRate = 0.0
+    initializer: Initializer | None = None
 
     def __init__(self, size: int | None = None, activation: Any = "sigmoid", **others: Any) -> None:
         super().__init__(size=size, activation=activation, **others)
@@ -37,6 +40,22 @@ class Layer(Settings):
     @classmethod
     def _resolve(cls, choice: object) -> Activation:
         return resolve(Activation, choice)
+
+    @field_validator("initializer", mode="before")
+    @classmethod
+    def _resolve_initializer(cls, choice: object) -> Initializer | None:
+        return None if choice is None else resolve(Initializer, choice)
+
+    def first_weights(self, inputs: int, random: "np.random.Generator") -> Array:
+        """[size, inputs]."""
+        initializer = self.initializer or resolve(Initializer, self.activation.initialization)
+        weights = np.asarray(initializer.weights(inputs, self.size, random), float)
+        if weights.shape != (self.size, inputs) or not np.isfinite(weights).all():
+            raise ConfigError(
+                f"the initializer {initializer.name} must give finite weights of the shape "
+                f"(outputs, inputs), here {self.size, inputs}, and gave {weights.shape}"
+            )
+        return weights
 
 
 def stages_of(topology: Sequence[Layer | Stage], seed: int) -> list[Stage]:

@@ -15,14 +15,15 @@ from nunn.examples import arrays
 from nunn.examples.arrays import LazyRows, SparseRows
 from nunn.examples.dataset import Dataset, blocks
 from nunn.examples.labels import as_labels, predicted_numbers, present_labels
+from nunn.formulas import Schedule
 from nunn.models.holder import NetworkHolder
 from nunn.models.standardizing import Origins, fix_scalings, from_origin
 from nunn.network.chain import Weights
+from nunn.plugins.registry import resolve
 from nunn.settings import checks_keywords, refuse_unknown, whole_number
 from nunn.training.history import History
 from nunn.training.loop import FitSettings, run_epochs
 from nunn.training.refining import Method, RefineSettings, run_iterations
-from nunn.training.schedules import resolve_schedule
 
 Inputs = ArrayLike | LazyRows
 
@@ -64,7 +65,7 @@ class Model(NetworkHolder):
             epochs=epochs,
             batch_size=self.default_batch_size if batch_size is None else batch_size,
             shuffle=shuffle,
-            schedule=resolve_schedule(schedule),
+            schedule=resolve(Schedule, schedule),
             patience=patience,
             target_loss=target_loss,
         )
@@ -209,6 +210,7 @@ class Model(NetworkHolder):
         dataset = self.examples(x, y, weights)
         if self._definition.gives_shares:
             dataset.warn_of_unreachable_targets()
+        dataset.refuse_targets_outside(self.loss)
         return dataset
 
     def _for_program(self, dataset: Dataset) -> Dataset:

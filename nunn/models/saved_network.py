@@ -20,8 +20,10 @@ from nunn.network.stage import Stage, own_stage
 from nunn.plugins.registry import CORE, SCRIPT, registry
 from nunn.settings import Settings, name_and_options
 
+MOVED_INTO_NUNN = {("nunn-formulas", "quantile")}  # by its owner then, and its name
 BYTES_A_LAYER, BYTES_A_NUMBER = 1000, 32  # of JSON, beside the arrays
 
+Owners = dict[str, dict[str, str]]  # of each formula that is not nunn's, by kind and by name
 Texts = list[str]  # of one array: the parameter, then each of the optimizer's moments, if any
 
 
@@ -34,8 +36,10 @@ class SavedLayer(Settings):
     weights: Texts
     biases: Texts
 
-    def item(self) -> Layer:
-        return Layer(self.size, self.activation, dropout=self.dropout)
+    def item(self, plugins: Owners) -> Layer:
+        return Layer(
+            self.size, _formula("activation", self.activation, plugins), dropout=self.dropout
+        )
 
     def arrays(self) -> list[Texts]:
         return [self.weights, self.biases]
@@ -47,7 +51,7 @@ class SavedStage(Settings):
     stage: Document
     parameters: list[Texts]
 
-    def item(self) -> Stage:
+    def item(self, plugins: Owners) -> Stage:
         name, settings = name_and_options(self.stage)
         if (kind := own_stage(name)) is None:
             raise ModelFileError(f"it needs the stage '{name}': import the module that defines it")
@@ -64,7 +68,7 @@ class SavedNetwork(Settings):
     inputs: int
     loss: Document
     optimizer: Document
-    plugins: dict[str, dict[str, str]]  # the owner of each formula that is not nunn's, by kind
+    plugins: Owners
     seed: int
     epochs: int = Field(ge=0, lt=2**53)
     steps: int = Field(ge=0, lt=2**53)
@@ -129,14 +133,13 @@ def to_document(snapshot: Snapshot, *, optimizer_state: bool = True) -> Document
 def from_document(document: Document, kind: str = "") -> Snapshot:
     """Check everything, and allocate no more than the file holds."""
     saved = SavedNetwork(**document)
-    _require_plugins(saved.plugins)
     entries = [
         SavedStage(**each) if "stage" in each else SavedLayer(**each) for each in saved.layers
     ]
     definition = Definition.read(
-        [saved.inputs, *(entry.item() for entry in entries)],
-        loss=saved.loss,
-        optimizer=saved.optimizer,
+        [saved.inputs, *(entry.item(saved.plugins) for entry in entries)],
+        loss=_formula("loss", saved.loss, saved.plugins),
+        optimizer=_formula("optimizer", saved.optimizer, saved.plugins),
         dtype=saved.dtype,
         seed=saved.seed,
         classes=saved.classes,
@@ -201,21 +204,26 @@ def _decode(text: str, into: Array) -> None:
         raise ModelFileError(f"its weights are damaged ({error})") from None
 
 
-def _plugin_owners(formulas: Sequence[Named]) -> dict[str, dict[str, str]]:
+def _plugin_owners(formulas: Sequence[Named]) -> Owners:
     """Who provides each formula that nunn does not."""
-    owners: dict[str, dict[str, str]] = {}
+    owners: Owners = {}
     for formula in formulas:
-        if (owner := registry().find(formula.kind, formula.name).owner) != CORE:
-            owners.setdefault(formula.kind, {})[formula.name] = owner
+        kind, name = formula.kind, formula.name
+        if type(formula) is not registry().own(kind, name):
+            owners.setdefault(kind, {})[name] = registry().find(kind, name).owner
     return owners
 
 
-def _require_plugins(plugins: dict[str, dict[str, str]]) -> None:
-    """Fail, naming the plugin, if one of the formulas is not registered."""
-    for kind, owners in plugins.items():
-        for name, owner in owners.items():
-            if name not in registry().claims.get(kind, {}):
-                remedy = f"install the plugin {owner}"
-                if owner == SCRIPT:
-                    remedy = "it came from a script, so pass its class to nunn.register first"
-                raise ModelFileError(f"it needs the {kind} '{name}': {remedy}")
+def _formula(kind: str, described: Document, plugins: Owners) -> object:
+    """nunn's and a plugin's may share a name, and one must never stand in for the other."""
+    name, settings = name_and_options(described)
+    owner = plugins.get(kind, {}).get(name)
+    if owner is None or (owner, name) in MOVED_INTO_NUNN:
+        own = registry().own(kind, name)
+        return own(**settings) if own else described
+    if all(claim.owner == CORE for claim in registry().claims[kind].get(name, [])):
+        remedy = f"install the plugin {owner}"
+        if owner == SCRIPT:
+            remedy = "it came from a script, so pass its class to nunn.register first"
+        raise ModelFileError(f"it needs the {kind} '{name}': {remedy}")
+    return described

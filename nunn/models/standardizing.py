@@ -10,6 +10,8 @@ from nunn.errors import DataError
 from nunn.examples.arrays import LazyRows, to_host
 from nunn.examples.dataset import Dataset
 from nunn.examples.statistics import center_and_scale
+from nunn.formulas import Loss
+from nunn.formulas.loss_needs import target_units
 from nunn.models.definition import Definition, Scalings
 from nunn.network.scaling import InputScaling, OutputScaling, Scaling
 
@@ -28,12 +30,21 @@ def fix_scalings(definition: Definition, dataset: Dataset) -> Definition:
         center = np.where(_is_far(center, scale), center, center.astype(dataset.dtype))
         return center, scale.astype(dataset.dtype)
 
-    scales_outputs = definition.is_linear and dataset.classes is None
-    scalings = Scalings(
-        inputs=InputScaling.of(*measure(dataset.x)),
-        outputs=OutputScaling.of(*measure(dataset.y)) if scales_outputs else None,
-    )
+    outputs = None
+    if definition.is_linear and dataset.classes is None:
+        outputs = output_scaling(definition.loss, *measure(dataset.y))
+    scalings = Scalings(inputs=InputScaling.of(*measure(dataset.x)), outputs=outputs)
     return definition.changed(scalings=scalings)
+
+
+def output_scaling(loss: Loss, center: Array, scale: Array) -> OutputScaling | None:
+    """For linear outputs whose targets have that centre and spread, as far as the loss allows."""
+    match target_units(loss):
+        case "standardized":
+            return OutputScaling.of(center, scale)
+        case "scaled":
+            return OutputScaling.of(0 * center, np.hypot(center, scale).astype(scale.dtype))
+    return None
 
 
 def _is_far(center: Array, scale: Array) -> Array:

@@ -42,8 +42,7 @@ class Link(NamedTuple):
 def layer_stages(size: int, activation: Activation) -> list[Stage]:
     """The two stages of a plain layer."""
     kind = SoftmaxStage if isinstance(activation, Softmax) else Activate
-    dense = Dense(size=size, initialization=activation.initialization)
-    return [dense, kind.of(activation)]
+    return [Dense(size=size), kind.of(activation)]
 
 
 @dataclass(frozen=True, eq=False)

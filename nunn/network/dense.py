@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from nunn.network.algebra import Algebra, Array, Matrix
 from nunn.network.exported import Affine, Exported
 from nunn.network.stage import Parameter, Stage
@@ -17,7 +15,6 @@ class Dense(Stage):
     is_implied = True
 
     size: int
-    initialization: str = "glorot"
 
     def outputs(self, inputs: int) -> int:
         return self.size
@@ -27,14 +24,6 @@ class Dense(Stage):
             Parameter("W", (self.size, inputs), is_weight=True),
             Parameter("b", (self.size,), is_weight=False),
         ]
-
-    def initialize(self, parameters: Sequence[Array], random: "np.random.Generator") -> None:
-        """He's or Glorot's uniform range. The biases stay zero."""
-        weights, _ = parameters
-        outputs, inputs = weights.shape
-        fan = inputs if self.initialization == "he" else inputs + outputs
-        bound = (6 / fan) ** 0.5
-        weights[...] = random.uniform(-bound, bound, weights.shape)
 
     def forward(self, algebra: Algebra, x: Matrix, parameters: Sequence[Matrix]) -> Matrix:
         weights, bias = parameters

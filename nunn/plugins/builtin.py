@@ -2,7 +2,18 @@
 
 from collections.abc import Iterable
 
-from nunn.formulas import ACTIVATIONS, LOSSES, OPTIMIZERS, Activation, Loss, Optimizer
+from nunn.formulas import (
+    ACTIVATIONS,
+    LOSSES,
+    OPTIMIZERS,
+    Activation,
+    Initializer,
+    Loss,
+    Optimizer,
+    Schedule,
+)
+from nunn.formulas.initializers import INITIALIZERS
+from nunn.formulas.schedules import SCHEDULES
 from nunn.plugins.hooks import hookimpl
 
 
@@ -19,3 +30,13 @@ def nunn_losses() -> Iterable[type[Loss]]:
 @hookimpl
 def nunn_optimizers() -> Iterable[type[Optimizer]]:
     return OPTIMIZERS
+
+
+@hookimpl
+def nunn_schedules() -> Iterable[type[Schedule]]:
+    return SCHEDULES
+
+
+@hookimpl
+def nunn_initializers() -> Iterable[type[Initializer]]:
+    return INITIALIZERS

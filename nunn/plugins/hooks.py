@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pluggy
 
 from nunn.backend import BackendEntry
-from nunn.formulas import Activation, Loss, Optimizer
+from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 
 hookimpl = pluggy.HookimplMarker("nunn")
 _hookspec = pluggy.HookspecMarker("nunn")
@@ -29,3 +29,13 @@ def nunn_losses() -> Iterable[type[Loss]]:  # type: ignore[empty-body]
 @_hookspec
 def nunn_optimizers() -> Iterable[type[Optimizer]]:  # type: ignore[empty-body]
     """The plugin's optimizer classes."""
+
+
+@_hookspec
+def nunn_schedules() -> Iterable[type[Schedule]]:  # type: ignore[empty-body]
+    """The plugin's schedule classes."""
+
+
+@_hookspec
+def nunn_initializers() -> Iterable[type[Initializer]]:  # type: ignore[empty-body]
+    """The plugin's initializer classes."""

@@ -11,7 +11,7 @@ import pluggy
 
 from nunn.backend import INTERFACE_VERSION, BackendEntry
 from nunn.errors import ConfigError, PluginError
-from nunn.formulas import Activation, Loss, Optimizer
+from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.kinds import Named
 from nunn.plugins import hooks
 from nunn.settings import name_and_options, suggest
@@ -23,7 +23,12 @@ HOOKS = {
     "activation": "nunn_activations",
     "loss": "nunn_losses",
     "optimizer": "nunn_optimizers",
+    "schedule": "nunn_schedules",
+    "initializer": "nunn_initializers",
 }
+# Model files of format 1 may hold a plugin's formula under one of these names, so it can keep it.
+SHARED_NAMES = frozenset({"exp", "gelu", "poisson", "quantile"})
+_KINDS = (Activation, Loss, Optimizer, Schedule, Initializer)
 
 Kind = TypeVar("Kind", bound=Named)
 Item = TypeVar("Item")
@@ -50,10 +55,9 @@ def _check(item: Any) -> None:
                 f"backend '{item.name}' targets interface version {item.interface_version}, and "
                 f"this nunn has version {INTERFACE_VERSION}: upgrade the older of the two"
             )
-    elif not (isinstance(item, type) and issubclass(item, Activation | Loss | Optimizer)):
-        raise PluginError(
-            f"{item!r} is not a BackendEntry or an Activation, Loss or Optimizer class"
-        )
+    elif not (isinstance(item, type) and issubclass(item, _KINDS)):
+        kinds = ", ".join(kind.__name__ for kind in _KINDS)
+        raise PluginError(f"{item!r} is not a BackendEntry or a subclass of one of {kinds}")
     elif inspect.isabstract(item):
         raise PluginError(f"{item.__name__} must define {', '.join(item.__abstractmethods__)}")
     name = getattr(item, "name", None)
@@ -94,35 +98,51 @@ class Registry:
             except PluginError as error:
                 self.faults.append(Fault(owner, str(error)))
                 continue
-            claims = self.claims[item.kind].setdefault(item.name, [])
-            claims.append(Registered(item, owner))
-            if len(claims) > 1:
+            self.claims[item.kind].setdefault(item.name, []).append(Registered(item, owner))
+            if len(self._rivals(item.kind, item.name)) > 1:
                 self.faults.append(Fault(owner, self._conflict(item.kind, item.name)))
 
+    def _rivals(self, kind: str, name: str) -> list[Registered]:
+        """The claims to a name, without nunn's if it gives way."""
+        claims = self.claims[kind].get(name, [])
+        return (
+            claims[1:]
+            if name in SHARED_NAMES and len(claims) > 1 and claims[0].owner == CORE
+            else claims
+        )
+
     def _conflict(self, kind: str, name: str) -> str:
-        owners = " and ".join(claim.owner for claim in self.claims[kind][name])
+        owners = " and ".join(claim.owner for claim in self._rivals(kind, name))
         return f"the {kind} name '{name}' is claimed by {owners}: uninstall or rename one"
 
     def add(self, item: Any) -> None:
         """Register from a script. Running a notebook cell again replaces its earlier version."""
         _check(item)
-        claims = self.claims[item.kind].get(item.name)
-        if claims and claims[0].item is item:
+        claims = self.claims[item.kind].get(item.name, [])
+        if any(claim.item is item for claim in claims[:1] + self._rivals(item.kind, item.name)[:1]):
             return
-        if claims and claims[0].owner != SCRIPT:
-            raise PluginError(
-                f"the {item.kind} name '{item.name}' is claimed by {claims[0].owner} and by this "
-                "script: give yours another `name`"
-            )
-        self.claims[item.kind][item.name] = [Registered(item, SCRIPT)]
+        others = [claim for claim in claims if claim.owner != SCRIPT]
+        for _, owner in others:
+            if owner != CORE or item.name not in SHARED_NAMES:
+                raise PluginError(
+                    f"the {item.kind} name '{item.name}' is claimed by {owner} and by this "
+                    "script: give yours another `name`"
+                )
+        self.claims[item.kind][item.name] = [*others, Registered(item, SCRIPT)]
+
+    def own(self, kind: str, name: str) -> Any:
+        """nunn's own item of that name, or None."""
+        return next(
+            (item for item, owner in self.claims[kind].get(name, []) if owner == CORE), None
+        )
 
     def fault_notes(self) -> str:
         """For the error about an unknown name, which may belong to a plugin that failed."""
         return "".join(f". Plugin {owner}: {problem}" for owner, problem in self.faults)
 
     def find(self, kind: str, name: str) -> Registered:
-        """Look a name up. A plugin cannot take a name from nunn, nor from another plugin."""
-        claims = self.claims[kind].get(name)
+        """Look a name up. A plugin cannot take one from another, nor most of nunn's."""
+        claims = self._rivals(kind, name)
         if not claims:
             known = [*self.claims[kind], *(["auto"] if kind == "backend" else [])]
             raise ConfigError(

@@ -10,7 +10,8 @@ from pydantic import Field, field_validator
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.examples.labels import Label
-from nunn.formulas import Activation, Loss, Optimizer
+from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
+from nunn.formulas.loss_needs import output_for_values
 from nunn.models.definition import Definition, Safeguards
 from nunn.models.layers import DropoutRate, Layer
 from nunn.models.matrix import MlpMatrixNN
@@ -19,7 +20,6 @@ from nunn.plugins.selection import BackendChoice
 from nunn.runs.past import KEPT_SETTINGS, Past
 from nunn.settings import Settings, suggest
 from nunn.training.numerical import GradientMethod
-from nunn.training.schedules import resolve_schedule
 
 Trained = TypeVar("Trained", bound=MlpMatrixNN)
 
@@ -46,11 +46,19 @@ class LayerChoice(Settings):
     size: int | None = Field(default=None, ge=1)
     activation: Any
     dropout: DropoutRate = 0.0
+    initializer: Any = None
 
     @field_validator("activation")
     @classmethod
     def _check(cls, choice: object) -> object:
         resolve(Activation, choice)
+        return choice
+
+    @field_validator("initializer")
+    @classmethod
+    def _check_initializer(cls, choice: object) -> object:
+        if choice is not None:
+            resolve(Initializer, choice)
         return choice
 
 
@@ -103,13 +111,22 @@ class Recipe(Safeguards):
                 case "gradient":
                     GradientMethod.of(choice)
                 case _:
-                    resolve_schedule(choice)
+                    resolve(Schedule, choice)
         return choice
 
     @property
     def network_dtype(self) -> str:
         """That of its networks."""
         return self.dtype
+
+    @property
+    def loss_for_values(self) -> Loss:
+        """The user's, or else squared error."""
+        return resolve(Loss, self.loss or "mse")
+
+    def value_layer(self, size: int) -> Layer:
+        """The last layer for targets that are values."""
+        return Layer(size, output_for_values(self.loss_for_values))
 
     def definition(
         self, inputs: int, layers: list[Layer], optimizer: object, classes: list[Any] | None
@@ -190,7 +207,4 @@ class Recipe(Safeguards):
                 f"layers: the last one has size {last.size}, but the data needs {outputs} "
                 "outputs: end with the output layer, and leave its size out"
             )
-        return [
-            Layer(layer.size or outputs, layer.activation, dropout=layer.dropout)
-            for layer in self.layers
-        ]
+        return [Layer(**dict(layer) | {"size": layer.size or outputs}) for layer in self.layers]

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from nunn.formulas import Schedule
+from nunn.formulas.schedules import Cosine
 from nunn.models.outcome import Outcome
+from nunn.plugins.registry import resolve
 from nunn.reports.curve_findings import FLAT, IMPROVING, NOISY, TOO_SHORT
 from nunn.reports.diagnosis import OUT_OF_REACH, Examination
 from nunn.reports.findings import NO_BETTER, Diagnosis, Finding
 from nunn.reports.score_findings import against_the_baseline
 from nunn.runs.member import Member
 from nunn.training.history import History
-from nunn.training.schedules import Cosine, resolve_schedule
 
 _EXPLAINS_A_POOR_SCORE = {OUT_OF_REACH, TOO_SHORT, NOISY, FLAT, IMPROVING}
 
@@ -52,7 +54,7 @@ def review(
     shortfall = against_the_baseline(scored[0].outcome, is_weighted=training.weights is not None)
     # A curve near its yardstick is no fault where the scores show a gain, as over a trend.
     settled = {NO_BETTER} if shortfall and shortfall.kind == NO_BETTER else {NO_BETTER, FLAT}
-    is_annealed = isinstance(resolve_schedule(first.arguments.schedule), Cosine)
+    is_annealed = isinstance(resolve(Schedule, first.arguments.schedule), Cosine)
     readings = {}
     for member, history in histories.items():
         verdicts = examination.verdicts(history, is_annealed=is_annealed)

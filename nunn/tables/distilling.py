@@ -1,7 +1,7 @@
 """`max_parameters`: one small network, the student, learns to answer as a contest's blend does."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
+from nunn.formulas.loss_needs import target_units
 from nunn.models.definition import Definition
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import SideBySide
@@ -43,6 +44,8 @@ class Distillation:
         self._teacher = contest.entrants[0].definition
         # A user's other settings are for the teacher.
         kept = {key: getattr(stock.recipe, key) for key in ("backend", "dtype", "seed", "epochs")}
+        if not self._teacher.classes and target_units(self._teacher.loss) != "standardized":
+            kept["loss"] = self._teacher.loss  # with the last layer and the units that it needs
         self._recipe = TableRecipe(**kept)
         self._candidates = self._candidates_within(budget)
 
@@ -79,6 +82,14 @@ class Distillation:
         lesson = self._lesson(forecast.blend(), stock, is_earlier)
         return self._student(self._best, lesson, stock, "early")
 
+    def is_taught(self, finished: Set[str]) -> bool:
+        """Whether there is a `student` yet. `finished` has the names of trained members."""
+        return {self._name(each.name) for each in self._candidates} <= finished
+
+    def is_scored(self, finished: Set[str]) -> bool:
+        """Whether there are `held_out_outputs` too."""
+        return self.is_taught(finished) and {each.name for each in self.fold_students} <= finished
+
     @property
     def student(self) -> Member:
         """The one that is kept."""
@@ -111,9 +122,11 @@ class Distillation:
 
     @cached_property
     def held_out_outputs(self) -> Array:
-        """The contest's, plus what each fold's student changes.
+        """For the `scored` rows, from students that never saw them.
 
-        A student's own would share in the luck of its teachers' best epochs.
+        A fold's teachers stopped at the epoch that suited its held-out rows, and their student
+        inherits that luck. The contest's outputs have it taken out. So these are the contest's,
+        plus the difference between each fold's student and its teachers.
         """
         folds = self.folds
         if not folds.holds_rows_out:
@@ -138,6 +151,9 @@ class Distillation:
 
         return min(self._candidates, key=loss)
 
+    def _name(self, role: str) -> str:
+        return self._contest.member_name("student", role)
+
     def _outputs(self, blend: Blend, rows: Array | slice) -> Array:
         return np.concatenate(map_blocks(self.folds.split(rows).x, blend.outputs))
 
@@ -150,13 +166,16 @@ class Distillation:
         found = []
         for kind in STUDENTS:
             by_width = [kind._replace(hidden=(width,) * len(kind.hidden)) for width in WIDTHS]
-            found += by_width[: bisect_right(by_width, budget, key=size)][-1:]
+            if fitting := bisect_right(by_width, budget, key=size):
+                found.append(by_width[fitting - 1])
         if all(each.hidden[0] < NARROW for each in found) and size(ADDITIVE_STUDENT) <= budget:
             found.append(ADDITIVE_STUDENT)
         if not found:
+            narrowest = [kind._replace(hidden=(WIDTHS[0],) * len(kind.hidden)) for kind in STUDENTS]
+            least = min(map(size, [*narrowest, ADDITIVE_STUDENT]))
             raise ConfigError(
-                f"max_parameters leaves {budget:,} for {self._contest.labels.target:.100}, and no "
-                "network for these columns is so small: raise it, or set some columns to 'ignore'"
+                f"max_parameters leaves {budget:,} for {self._contest.labels.target:.100}, and the "
+                f"smallest network has {least:,}: raise it, or set some columns to 'ignore'"
             )
         return found
 
@@ -177,7 +196,7 @@ class Distillation:
         net.set_weights([*earlier, (0 * last, bias)])
         epochs = recipe.epochs or max(ROWS_SEEN // lesson.rows, LEAST_EPOCHS)
         return Member(
-            self._contest.member_name("student", name),
+            self._name(name),
             self._contest.labels._replace(inputs=schema.encoder.names),
             net,
             FitArguments(epochs, BATCH_SIZE, True, SCHEDULE, patience=None, target_loss=None),

@@ -6,7 +6,7 @@ from inspect import signature
 from math import pi
 from typing import NamedTuple
 
-from nunn.formulas import Formula, Value, maximum, minimum, sqrt, trace, where
+from nunn.formulas import Formula, Value, cos, maximum, minimum, sin, sqrt, trace, where
 from nunn.formulas.derivative import derivative
 from nunn.formulas.expression import apply
 from nunn.network.lookups import ramp
@@ -58,11 +58,11 @@ def _angle(value: Value, period: Value) -> Value:
 
 
 def _sine(value: Value, period: Value) -> Value:
-    return _zero_for_a_gap(value, apply("sin", _angle(value, period)))
+    return _zero_for_a_gap(value, sin(_angle(value, period)))
 
 
 def _cosine(value: Value, period: Value) -> Value:
-    return _zero_for_a_gap(value, apply("cos", _angle(value, period)))
+    return _zero_for_a_gap(value, cos(_angle(value, period)))
 
 
 def _level(value: Value, number: Value) -> Value:

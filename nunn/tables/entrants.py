@@ -7,10 +7,15 @@ from itertools import groupby
 
 import numpy as np
 
+from nunn.backend import Array
+from nunn.formulas import Activation
 from nunn.formulas.activations import Softmax
+from nunn.formulas.loss_needs import target_units
 from nunn.formulas.losses import CrossEntropy
+from nunn.formulas.tracing import trace_activation
 from nunn.models.definition import Definition
 from nunn.models.matrix import MlpMatrixNN
+from nunn.network.algebra import HOST
 from nunn.plugins.selection import SideBySide
 from nunn.runs.member import FitArguments, Split
 from nunn.tables.blend import Blend
@@ -68,6 +73,8 @@ class NewEntrant(Entrant):
                 counts = np.bincount(training.y, training.weights, len(bias))
                 log_shares = np.log(counts / counts.sum() + LEAST_CLASS_SHARE)
                 bias = log_shares - log_shares.mean()
+            elif not self.definition.classes and target_units(net.loss) != "standardized":
+                bias = mean_as_logits(net.layers[-1].activation, training)
             net.set_weights([*earlier, (0 * last, bias)])
         return net
 
@@ -78,6 +85,14 @@ class NewEntrant(Entrant):
         targets = [schema.targets[number] for number in numbers]
         definition = self.recipe.definition_for(self.candidate, schema.encoder, targets)
         return replace(self, definition=definition)
+
+
+def mean_as_logits(activation: Activation, rows: Split) -> Array:
+    """The z for which the activation comes nearest to each target's mean."""
+    mean = np.average(rows.y, 0, rows.weights)
+    tried = np.concatenate([mean, np.linspace(-20, 20, 4001)])
+    [outputs] = HOST.map(trace_activation(activation), tried)
+    return np.asarray(tried[np.nanargmin(np.abs(outputs - mean[:, None]), axis=1)])
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def timeline(material: Material) -> Timeline | None:
     if not (is_earlier.any() and is_latest.any()):
         return None
     if not material.start:
-        examples = refit(stock.examples, is_earlier, material.recipe.max_parameters)
+        examples = refit(stock.examples, is_earlier, material.told)
         stock = stock._replace(examples=examples, x=examples.features.ready())
     return Timeline(name, stock, is_earlier, is_latest)
 

@@ -9,6 +9,8 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.examples.labels import Label
+from nunn.formulas import Loss
+from nunn.formulas.loss_needs import target_units
 from nunn.tables import identifiers, scaling
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder, FeatureType
@@ -19,7 +21,13 @@ from nunn.tables.remedies import column_setting
 from nunn.tables.scaling import Allowance
 from nunn.tables.schema import Schema, SchemaReader, refuse_huge
 from nunn.tables.table import Table
-from nunn.tables.target_values import fit_value, refuse_code_for_gaps, without_wild_values
+from nunn.tables.target_values import (
+    fit_uncentred_value,
+    fit_value,
+    refuse_code_for_gaps,
+    refuse_values_outside,
+    without_wild_values,
+)
 from nunn.tables.targets import Target
 from nunn.tables.tasks import are_classes, as_classes, decide_target
 from nunn.tables.writing.reader import CellReader
@@ -38,6 +46,7 @@ class Told(NamedTuple):
     is_smooth: bool = False  # so that no column gets a rank, at which predictions could bend
     dtype: FeatureType = "float32"
     max_parameters: int | None = None
+    loss: Loss | None = None  # the user's
 
 
 class Examples(NamedTuple):
@@ -88,12 +97,11 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
     return Examples(schema, features, actual[is_used], used_weights, rows, unlabelled)
 
 
-def obey(table: Table, schema: Schema, weights: Array | None) -> Examples:
+def obey(table: Table, schema: Schema, told: Told, weights: Array | None) -> Examples:
     """More rows for a model that has its schema already."""
     reader = SchemaReader(schema, labelled=True)
     features, actual = reader.read(table)
     unlabelled = {}
-    told = Told({}, {})
     for target, values in zip(schema.targets, actual.T, strict=True):
         target.refuse_unlearnable(table, values)
         unlabelled[target.name] = int(np.isnan(values).sum())
@@ -111,10 +119,10 @@ def obey(table: Table, schema: Schema, weights: Array | None) -> Examples:
     return Examples(schema, features.take(rows), actual[rows], used_weights, rows, unlabelled)
 
 
-def refit(examples: Examples, rows: Array, max_parameters: int | None) -> Examples:
+def refit(examples: Examples, rows: Array, told: Told) -> Examples:
     """With the same columns and levels, but scaled as if only some of the rows were known."""
     schema, values = examples.schema, examples.features.values
-    allowance = _allowance(len(schema.order), schema.columns, max_parameters)
+    allowance = _allowance(len(schema.order), schema.columns, told.max_parameters)
     columns = []
     for column, own in zip(schema.columns, values.T, strict=True):
         fitted: Column | str = column
@@ -127,7 +135,7 @@ def refit(examples: Examples, rows: Array, max_parameters: int | None) -> Exampl
     for number, own in enumerate(examples.targets[rows].T):
         if not np.isnan(own).all():
             variable = targets[number].bare()
-            targets[number] = _fit_target(variable, features.take(rows), own, Told({}, {}))
+            targets[number] = _fit_target(variable, features.take(rows), own, told)
     refitted = schema.changed(columns=columns, targets=targets)
     return examples._replace(schema=refitted, features=features)
 
@@ -173,6 +181,8 @@ def _values_to_learn(
         values = np.where(weights > 0, values, np.nan)
     if np.isnan(values).all():
         raise DataError(f"the target '{target.name}' is empty: choose another column, or fill it")
+    if told.loss and target.kind != "category":
+        refuse_values_outside(table, target.name, values, told.loss)
     if target.kind == "category" or target.name in told.kinds or told.is_sample:
         return values
     return without_wild_values(table, target.name, values)
@@ -267,6 +277,8 @@ def _fit_target(variable: Variable, features: Features, values: Array, told: Tol
         return Target(**dict(variable))
     is_known = ~np.isnan(values)
     known = values[is_known]
+    if told.loss and (units := target_units(told.loss)) != "standardized":
+        return fit_uncentred_value(variable, known, units)
     target = fit_value(variable, features.take(is_known), known, is_sample=told.is_sample)
     if not told.is_smooth:
         return target

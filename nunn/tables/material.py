@@ -63,8 +63,8 @@ class Material:
             table = matched(table, targets, self.start.schema)
         self.recipe = recipe = recipe.following(past)
         table = table.told(recipe)
-        self._told = _told(table, targets, recipe, given)
-        self._stated = _stated(table, recipe, self._told, given)
+        self.told = _told(table, targets, recipe, given)
+        self._stated = _stated(table, recipe, self.told, given)
 
         is_new = self._new_rows(table, past)
         kept, held = self._divide(table, given, is_new)
@@ -101,8 +101,8 @@ class Material:
 
     def _read(self, table: Table, weights: Array | None) -> Examples:
         if self.start:
-            return obey(table, self.start.schema, weights)
-        return infer(table, self._told, weights)
+            return obey(table, self.start.schema, self.told, weights)
+        return infer(table, self.told, weights)
 
     def _new_rows(self, table: Table, past: Past) -> Array:
         """A mask of those that the saved model, if there is one, was not trained on."""
@@ -160,7 +160,7 @@ class Material:
                 f"{groups:,} groups"
             )
         may_have_subjects = groups > rows / 2 and not self.recipe.refine  # a grid looks like them
-        if may_have_subjects and (group := likely_group(examples, self._told.kinds)):
+        if may_have_subjects and (group := likely_group(examples, self.told.kinds)):
             self.remarks.append(
                 f"The rows of each {group} lie together, as one subject's do. If new rows will be "
                 f"of other subjects, the score is too good until you set {setting('group', group)}"
@@ -199,7 +199,8 @@ def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Give
             raise ConfigError(f"'{name}' is a target, so it cannot be the {key}: choose another")
     dtype: FeatureType = "float64" if recipe.network_dtype == "float64" else "float32"
     told = Told(tasks, kinds, group, is_smooth=bool(recipe.refine), dtype=dtype, **given.told)
-    return told._replace(max_parameters=recipe.max_parameters)
+    loss = given.start.networks[0][0].loss if given.start else recipe.loss_for_values
+    return told._replace(max_parameters=recipe.max_parameters, loss=loss)
 
 
 def _stated(table: Table, recipe: TableRecipe, told: Told, given: Given) -> Stated:

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from nunn.errors import ConfigError
 from nunn.formulas import Optimizer
 from nunn.formulas.activations import Exp, Relu, Sigmoid, Softmax
+from nunn.formulas.loss_needs import target_units
 from nunn.formulas.optimizers import Adam
 from nunn.models.definition import Definition
 from nunn.models.layers import Layer
@@ -66,18 +67,20 @@ class TableRecipe(Recipe, CellOptions):
     def _check_budget(self) -> Self:
         if self.max_parameters and (self.layers or self.refine):
             raise ValueError(
-                "max_parameters chooses the network: leave it out, or leave out the layers and "
-                "refine"
+                "max_parameters chooses the network: leave it out, or set no layers, sizes, "
+                "activation or refine"
             )
         return self
 
     def tasks(self, table: Table, targets: Sequence[str]) -> dict[str, str | None]:
         """The task of each target, under the table's spelling of its name."""
         names = list(map(table.find, targets))
+        suited = self.loss_for_values.outputs
+        usual = "regression" if suited and {"sigmoid", "softmax"}.isdisjoint(suited) else None
         if not isinstance(self.task, dict):
-            return dict.fromkeys(names, self.task)
+            return dict.fromkeys(names, self.task or usual)
         given = {table.find(name): task for name, task in self.task.items()}
-        return {name: given.get(name) for name in names}
+        return {name: given.get(name, usual) for name in names}
 
     @property
     def describes_network(self) -> bool:
@@ -114,11 +117,12 @@ class TableRecipe(Recipe, CellOptions):
         classes = targets[0].classes
         outputs = sum(target.width for target in targets)
         hidden = candidate.layers()
-        layers = [*hidden, Layer(outputs, "softmax" if classes else "linear")]
+        layers = [*hidden, Layer(outputs, "softmax") if classes else self.value_layer(outputs)]
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
         last = definition.layers[-1].activation
-        if not classes and isinstance(last, Exp | Relu | Sigmoid | Softmax):
+        is_centred = not classes and target_units(definition.loss) == "standardized"
+        if is_centred and isinstance(last, Exp | Relu | Sigmoid | Softmax):
             raise ConfigError(
                 f"layers: {last.name} is never negative, but a value is learned as its distance "
                 "from the mean: end with a linear layer"

@@ -51,7 +51,6 @@ class TableRun(Run[TableModel]):
             self._distillations = {
                 each: Distillation(each, material.stock, budget) for each in self._contests
             }
-        self._has_students = False
         self._trained: dict[Member, History] = {}
         quick = [each.definitions()[: len(each.folds.cuts)] for each in self._contests]
         _refuse_oversized([definition for own in quick for definition in own])
@@ -134,7 +133,6 @@ class TableRun(Run[TableModel]):
             for contest, forecast in self._forecasts.items()
         }
         self._train_round(trainer, [*by_fold, *early.values()], 1)
-        self._has_students = True
         return {
             self._forecasts[contest]: distillations[contest].blend(student)
             for contest, student in early.items()
@@ -172,11 +170,12 @@ class TableRun(Run[TableModel]):
         targets = dict(enumerate(self.model.targets))
         unfinished: dict[str, Unfinished] = {}
         for contest in self._contests:
-            if self._has_students:
-                source = self._distillations[contest]
-                votes, blend = {source.student: 1.0}, source.blend(source.student)
-                targets |= self._with_true_means(blend, source)
-            elif contest.is_trained(finished) and not self._distillations:
+            distillation = self._distillations.get(contest)
+            if distillation and distillation.is_taught(finished):
+                votes, blend = {distillation.student: 1.0}, distillation.blend(distillation.student)
+                if distillation.is_scored(finished):
+                    targets |= self._with_true_means(blend, distillation)
+            elif contest.is_trained(finished) and not distillation:
                 votes = contest.winners()
                 blend = contest.blend(votes)
                 targets |= self._with_true_means(blend, contest)
@@ -208,10 +207,9 @@ class TableRun(Run[TableModel]):
     def describe_blends(self) -> list[str]:
         """For each contest that had a choice or a student, its targets and what was kept."""
         return [
-            f"for {', '.join(self.model.targets[k].name for k in contest.targets):.60}: "
-            f"{contest.describe_winners()}"
-            for contest in self._sources
-            if contest.describe_winners()
+            f"for {', '.join(self.model.targets[k].name for k in source.targets):.60}: {words}"
+            for source in self._sources
+            if (words := source.describe_winners())
         ]
 
     def summary(self) -> dict[str, Any]:

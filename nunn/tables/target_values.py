@@ -6,6 +6,8 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
+from nunn.formulas import Loss
+from nunn.formulas.kinds import TargetUnits
 from nunn.tables.features import Features
 from nunn.tables.remedies import column_setting, gap_setting
 from nunn.tables.table import Table
@@ -94,6 +96,21 @@ def fit_value(variable: Variable, features: Features, values: Array, *, is_sampl
         log=log,
         floor=None if log else floor,
     )
+
+
+def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:
+    """For a loss to which zero means something, and so with no logarithm or trend either."""
+    scale = float(np.abs(values).mean()) if units == "scaled" else 1.0
+    return Target(**dict(variable), scale=scale or 1.0)
+
+
+def refuse_values_outside(table: Table, name: str, values: Array, loss: Loss) -> None:
+    """For a loss that has a least target."""
+    if (is_below := values < loss.least_target).any():
+        raise DataError(
+            f"{table.cell(name, int(is_below.argmax()))}, but the loss {loss.name} takes no target "
+            f"below {loss.least_target:g}: correct or empty the cell, or choose another loss"
+        )
 
 
 def _skewness(values: Array) -> float:

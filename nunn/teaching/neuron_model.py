@@ -89,12 +89,14 @@ class NeuronModel(Model):
             raise ConfigError("Python floats are float64: for float32, use MlpMatrixNN")
         known = {*ACTIVATIONS, *LOSSES, "cross_entropy", "sgd"}
         unknown = [each.name for each in definition.formulas() if each.name not in known]
+        if getattr(definition.loss, "label_smoothing", 0):
+            unknown.append("label_smoothing")
         if definition.standardize:
             unknown.append("standardize")
         unknown += sorted(plan.needs - DENSE_CHAIN)
         if unknown:
             raise ConfigError(
-                f"{type(self).__name__} has only plain layers, sgd and the built-in activations "
+                f"{type(self).__name__} has only plain layers, sgd and the classic activations "
                 f"and losses: for {unknown[0]}, use MlpMatrixNN"
             )
         assert isinstance(definition.optimizer, Sgd)

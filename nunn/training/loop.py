@@ -14,9 +14,9 @@ from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.examples.arrays import LazyRows
 from nunn.examples.dataset import Dataset
+from nunn.formulas import Schedule
 from nunn.settings import Settings
 from nunn.training.history import Ending, History
-from nunn.training.schedules import Schedule
 from nunn.training.stepper import Epoch, Stepper
 
 
@@ -99,6 +99,19 @@ def _starting_history(
     return history
 
 
+def _factors(schedule: Schedule, run: range, position: Array, step: float) -> Array:
+    """Checked, since a plugin may have given them."""
+    factors = np.asarray(schedule.factors(position, step, run), float)
+    if (
+        factors.shape not in ((), position.shape)
+        or not 0 <= factors.min() <= factors.max() < np.inf
+    ):
+        raise ConfigError(
+            f"the schedule {schedule.name} must give a finite factor of 0 or more for each position"
+        )
+    return factors if factors.ndim else np.full(position.shape, factors)
+
+
 def _is_best_so_far(history: History) -> bool:
     costs = history.validation_loss
     return not history.best_epoch or costs[-1] < costs[history.best_epoch - 1]
@@ -120,7 +133,7 @@ def run_epochs(
     done = len(history.loss)
     first_epoch = stepper.epochs - done
     factors = partial(
-        settings.schedule.factors, run=range(first_epoch, first_epoch + settings.epochs)
+        _factors, settings.schedule, range(first_epoch, first_epoch + settings.epochs)
     )
     batch_size = min(settings.batch_size, dataset.size)
     loaded = stepper.load(dataset)

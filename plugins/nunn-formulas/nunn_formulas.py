@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from nunn import Activation, Loss, Optimizer, hookimpl
-from nunn.formulas import Step, Value, exp, minimum, sign, where
+from nunn.formulas import Step, Value, exp, expm1, log, maximum, minimum, sign, softplus
+
+LEAST_DOUBT = 1e-12  # so that a power below 1 keeps a finite slope
 
 
 class Lion(Optimizer):
@@ -48,15 +50,26 @@ class Mish(Activation):
         return n * share + 4 * minimum(z, self.cutoff) * share * (n - e) * share
 
 
-class Quantile(Loss):
-    """The pinball loss, whose minimum is this quantile of the targets."""
+class Focal(Loss):
+    """Cross-entropy in which an example counts less the surer it is got right (Lin and others,
+    2017). It reads the logits, so it stays finite where a probability rounds to 0."""
 
-    name = "quantile"
+    name = "focal"
+    outputs = ("softmax", "sigmoid")
 
-    quantile: float = Field(default=0.5, gt=0, lt=1)
+    gamma: float = Field(default=2.0, ge=0, le=10)
 
     def value(self, y: Value, t: Value) -> Value:
-        return where(t > y, self.quantile, self.quantile - 1) * (t - y)
+        return self.of_log_probability(log(y), t)
+
+    def of_log_probability(self, log_y: Value, t: Value) -> Value:
+        doubt = maximum(-expm1(log_y), LEAST_DOUBT)
+        return -t * doubt**self.gamma * log_y
+
+    def of_logit(self, z: Value, t: Value) -> Value:
+        """A sigmoid's output is one of two classes."""
+        yes, no = -softplus(-z), -softplus(z)
+        return self.of_log_probability(yes, t) + self.of_log_probability(no, 1 - t)
 
 
 @hookimpl
@@ -71,4 +84,4 @@ def nunn_activations() -> list[type[Activation]]:
 
 @hookimpl
 def nunn_losses() -> list[type[Loss]]:
-    return [Quantile]
+    return [Focal]

@@ -37,7 +37,13 @@ class Everything(nunn.Activation):
 
     def forward(self, z):
         bent = f.where(z <= -1, f.expm1(z), f.where(z == 0, 0, f.tanh(z))) - f.minimum(z, 0.3)
-        return bent + f.softplus(z) + f.log(1 + f.sqrt(abs(z)))
+        return (
+            bent
+            + f.sin(z) * f.cos(3 * z)
+            + f.erf(2 * z)
+            + f.softplus(z)
+            + f.log(1 + f.sqrt(abs(z)))
+        )
 
 
 def assert_all_agree(net, x):
@@ -55,6 +61,7 @@ def assert_all_agree(net, x):
         ("silu", "sigmoid", "float64"),
         ("leaky_relu", "linear", "float32"),
         (Everything(), "tanh", "float32"),
+        (Everything(), "gelu", "float64"),
     ],
 )
 def test_networks(hidden, output, dtype):

@@ -92,10 +92,12 @@ def test_int8_is_what_it_reports_and_calibration_helps():
     loss = nunn.export(net, "m.h", precision="int8", data=(x, y)).int8_loss
     errors = np.sqrt(np.mean((found - y) ** 2, axis=0))
     assert [own["rmse"] for own in loss.after.values()] == pytest.approx(errors, rel=0.02)
-    assert errors.mean() < np.std(in_c(net, x, precision="int8") - y) / 2
-    assert np.isnan(in_c(net, [[np.nan] * 40], flags, precision="int8")).all()
+    assert np.isnan(in_c(net, [[np.nan] * 40], flags, precision="int8", data=(x, y))).all()
+    with pytest.warns(UserWarning, match="neither calibrated nor scored"):
+        assert errors.mean() < np.std(in_c(net, x, precision="int8") - y) / 2
 
 
+@pytest.mark.filterwarnings("ignore:int8 is neither")
 def test_int8_keeps_inputs_of_any_units_and_never_overflows():
     units = np.logspace(-4, 4, 2000)
     net = network([2000, 2], output="linear")
@@ -126,6 +128,15 @@ def test_float32_is_refused_or_doubted_where_it_loses_digits():
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_large_constant_column_loses_nothing():
+    x, _ = examples()
+    x[:, 0] = 5e6
+    net = network([5, 8, 1], output="linear", standardize=True)
+    net.fit(x, x[:, 1], epochs=20)
+    assert_close(in_c(net, x), net.predict(x))
+
+
+@pytest.mark.filterwarnings("error")
 def test_values_that_only_rounding_tells_apart_share_a_knot():
     x = np.tile([0.1, 0.3, 0.1 + 0.2, 0.7], 100)
     model = quick_model({"x": x, "y": np.sin(9 * x)}, task="regression", epochs=20)
@@ -134,6 +145,7 @@ def test_values_that_only_rounding_tells_apart_share_a_knot():
 
 
 @pytest.mark.parametrize("precision", [None, "int8"])
+@pytest.mark.filterwarnings("ignore:int8 is neither")
 def test_the_layers_vectorise_at_o2(precision):
     nunn.export(network([70, 75, 37, 3], hidden="relu"), "m.h", precision=precision)
     Path("m.c").write_text('#include "m.h"\nvoid f(const float *x, float *y) { m_predict(x, y); }')
@@ -148,7 +160,7 @@ def test_the_command_prints_sizes_and_the_score_that_is_lost(cli, small, digit_m
     sensors(300, 1).to_csv("rows.csv", index=False)
     out = cli("export", "small.json", "m.h", "--precision=int8", "--data=rows.csv").out
     assert re.search(r"take [\d,]+ bytes. m_predict needs about [\d,]+ bytes of stack", out)
-    assert re.search(r"On 300 rows.* state: accuracy from \d\d\.\d\d% to", out)
+    assert re.search(r"On 300 rows.* accuracy from \d\d\.\d\d% to.*'state'", out)
     done = cli("export", "small.json", "m.h", "--precision=int8")
     assert "made-up rows" in done.out and "--data" in done.err
     assert "bytes" in cli("export", "small.json", "m.mjs").out

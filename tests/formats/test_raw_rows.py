@@ -178,6 +178,22 @@ def test_a_told_date_format():
     assert_table_agrees(model, rows_of("t.csv"), model.predict(table))
 
 
+def test_cells_that_could_pass_for_others_are_read_rightly_or_refused():
+    days = [f"{moment(k):%y%m%d}" for k in range(ROWS)]
+    shares = [f"{k}%" for k in range(ROWS)]
+    table = {"day": days, "share": shares, "kind": ["a", "b"] * 30, "y": np.sin(range(ROWS))}
+    model = quick_model(table, columns={"day": "%y%m%d"})
+    row = {"day": 220205, "share": 0.18, "kind": "a"}
+    for run in (in_javascript, in_python):
+        rows = [row, row | {"share": 18}, row | {"kind": ["a", "b"]}]
+        outputs, percent, several = run(model, rows, errors=True)
+        assert outputs == pytest.approx(model.predict(row | {"share": "18%"}), abs=1e-6)
+        assert "12%" in percent and "kind" in several
+    weeks = table | {"day": [f"{moment(k):%G-%V-%u}" for k in range(ROWS)]}
+    with pytest.raises(nunn.ConfigError, match="cannot read the %G"):
+        nunn.export(quick_model(weeks, columns={"day": "%G-%V-%u"}), "m.py")
+
+
 def test_a_code_for_a_gap_and_the_space_around_a_level():
     size = [-200 if k % 7 == 0 else k % 11 for k in range(ROWS)]
     kinds = ["a", "b", ""] * (ROWS // 3)

@@ -59,13 +59,19 @@ def test_the_command_resumes_among_the_students(cli, monkeypatch):
     command = ["train", "t.csv", "--target=low", "--max-parameters=400", "--epochs=2", "--folds=2"]
     assert "taught by a blend of 2" in cli(*command, "--out=whole.json", "--report=r.html").out
 
-    def interrupt(member, _):
-        if member.name == "1-student-fold1":
-            raise KeyboardInterrupt
+    def interrupted(name):
+        def interrupt(member, _):
+            if member.name == name:
+                raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch:
-        patch.setattr("nunn.cli.train._note_network", interrupt)
-        assert "partly trained" in cli(*command, status=130).err
+        Path("model.json").unlink(missing_ok=True)
+        with monkeypatch.context() as patch:
+            patch.setattr("nunn.cli.train._note_network", interrupt)
+            return cli(*command, status=130).err
+
+    assert "not within max_parameters" in interrupted("1-quick-1")
+    assert "partly trained" not in interrupted("1-student-fold1")
+    assert sum(sizes(nunn.load("model.json"))) <= 400
     assert "student-deep" not in cli(*command, "--resume").err
     assert Path("model.json").read_bytes() == Path("whole.json").read_bytes()
 
@@ -79,7 +85,7 @@ def test_an_estimator_and_a_table_with_no_rows_to_spare():
 
 
 def test_what_cannot_be_done_is_refused_before_training():
-    with pytest.raises(nunn.ConfigError, match="raise it"):
+    with pytest.raises(nunn.ConfigError, match=r"smallest network has \d\d: raise it"):
         table_run(messy_table(), ["price"], max_parameters=10)
     with pytest.raises(nunn.ConfigError, match="chooses the network"):
         table_run(messy_table(), ["price"], max_parameters=900, refine=True)

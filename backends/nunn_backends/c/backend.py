@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nunn.backend import DENSE_CHAIN, Array, Declined, Plan, Settings, available_threads
 from nunn.errors import BackendError, DataError
-from nunn.formulas import Formula
+from nunn.formulas import OPTIONAL_OPERATIONS, Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 from nunn_backends.c.program import NativeProgram
 from nunn_backends.numpy.backend import NumpyBackend
@@ -32,6 +32,7 @@ class CBackend(NumpyBackend):
 
     Options = COptions
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
+    compiles |= OPTIONAL_OPERATIONS
 
     def __init__(self, options: COptions | None = None) -> None:
         super().__init__(options)

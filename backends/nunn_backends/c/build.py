@@ -103,6 +103,7 @@ class BuildExtension(build_ext):
         ext.sources = [str(folder / "wrapper.c")]
         # Static, so that it needs none of the compiler's DLLs.
         ext.extra_link_args = ["-static"] if sys.platform == "win32" else ["-pthread"]
+        ext.libraries = [] if sys.platform == "win32" else ["m"]
         self.force = True
         super().build_extension(ext)
 

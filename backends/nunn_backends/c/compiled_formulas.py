@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from functools import cache
 
 from nunn.backend import FROM_STANDARD, TO_STANDARD
-from nunn.errors import ConfigError
 from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Formula, render
+from nunn.formulas.losses import CrossEntropy
 from nunn.formulas.operations import arity
 from nunn.formulas.tracing import (
     Update,
@@ -15,6 +15,7 @@ from nunn.formulas.tracing import (
     trace_loss,
 )
 
+USUAL_OUTPUTS = ("linear", "sigmoid", "tanh", "relu", "exp", "softmax")
 OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
 
 
@@ -25,11 +26,9 @@ def compiled_formulas() -> dict[Hashable, Formula]:
     formulas += [TO_STANDARD, FROM_STANDARD, trace_clipping(1.0)]
     for activation in (kind() for kind in ACTIVATIONS):
         formulas += [trace_activation(activation), trace_activation_and_slope(activation)]
-        for loss in LOSSES:
-            try:
-                formulas.append(trace_loss(loss(), activation)[1])
-            except ConfigError:
-                continue  # this loss does not fit this output
+        for loss in [*(kind() for kind in LOSSES), CrossEntropy(label_smoothing=0.1)]:
+            if activation.name in (loss.outputs or USUAL_OUTPUTS):
+                formulas.append(trace_loss(loss, activation, 2)[1])
     return {formula.structure: formula for formula in formulas}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import DENSE_CHAIN, Array, ComputeBackend, Plan, Reduction, Shape
 from nunn.errors import BackendError, OutOfMemoryError
-from nunn.formulas import Formula
+from nunn.formulas import OPTIONAL_OPERATIONS, Formula
 from nunn_backends.device.driver import Driver, Span
 from nunn_backends.device.kernels import Kernels, formula_macros
 from nunn_backends.device.program import DeviceProgram
@@ -27,6 +27,7 @@ class DeviceBackend(ComputeBackend[Matrix]):
     """A subclass starts its driver and names its path."""
 
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
+    compiles |= OPTIONAL_OPERATIONS
 
     def __init__(self, options: Any, driver: Driver, path: str) -> None:
         super().__init__(options)

@@ -2,14 +2,14 @@ import io
 
 import numpy as np
 import pytest
-from nunn_formulas import Lion, Mish, Quantile
+from nunn_formulas import Focal, Lion, Mish
 
 import nunn
 from nunn.conformance import formula_tests
 
 test_lion = formula_tests(Lion(weight_decay=0.1))
 test_mish = formula_tests(Mish())
-test_quantile = formula_tests(Quantile(quantile=0.9))
+test_focal = formula_tests(Focal(gamma=1.5))
 
 
 @pytest.mark.parametrize("z", [-30, -1.5, 0, 0.7, 19, 50])
@@ -17,24 +17,33 @@ def test_mish_matches_its_definition(z):
     assert Mish().forward(z) == pytest.approx(z * np.tanh(np.logaddexp(0, z)), rel=1e-12)
 
 
-def test_all_three_stay_in_the_native_epoch_and_find_the_quantile():
-    net = nunn.MlpMatrixNN(
-        [1, nunn.Layer(4, "mish"), nunn.Layer(1, "linear")],
-        loss={"name": "quantile", "quantile": 0.9},
-        optimizer="lion:learning_rate=0.01",
-        backend="c",
-        seed=0,
+@pytest.mark.parametrize("output", ["softmax", "sigmoid"])
+def test_focal_matches_its_definition_and_stays_finite(output):
+    net = nunn.MlpMatrixNN([2, nunn.Layer(2, output)], loss="focal:gamma=0.5", dtype="float64")
+    net.set_weights([(np.eye(2), [0, 0])])
+    y = net.predict([0.3, -1.0])
+    right = np.array([y[0], 1 - y[1]][: 1 if output == "softmax" else 2])
+    assert net.cost([[0.3, -1.0]], [0]) == pytest.approx(
+        -((1 - right) ** 0.5 * np.log(right)).sum()
     )
-    net.fit(np.ones(101), np.linspace(0, 1, 101), epochs=300, batch_size=101, schedule="cosine")
+    assert np.isfinite(net.gradients([[900, -900], [-900, 900]], [0, 0])[0][0]).all()
+
+
+def test_all_three_stay_in_the_native_epoch_and_learn():
+    layers = [1, nunn.Layer(4, "mish"), nunn.Layer(2, "softmax")]
+    optimizer = "lion:learning_rate=0.01"
+    net = nunn.MlpMatrixNN(layers, loss="focal", optimizer=optimizer, backend="c", seed=0)
+    x = np.linspace(-1, 1, 100)
+    net.fit(x, x > 0.3, epochs=100, schedule="cosine")
     assert net.path.startswith("native epoch")
-    assert net.predict([1.0])[0] == pytest.approx(0.9, abs=0.02)
+    assert (net.classify(x) == (x > 0.3)).mean() > 0.97
 
     net.save(stream := io.StringIO())
-    assert nunn.load(io.StringIO(stream.getvalue())).loss == Quantile(quantile=0.9)
+    assert nunn.load(io.StringIO(stream.getvalue())).loss == Focal()
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"), [(Lion, {"beta1": 1}), (Quantile, {"quantile": 0}), (Mish, {"cutoff": 1})]
+    ("kind", "settings"), [(Lion, {"beta1": 1}), (Focal, {"gamma": -1}), (Mish, {"cutoff": 1})]
 )
 def test_settings_are_validated(kind, settings):
     with pytest.raises(nunn.ConfigError):

@@ -81,6 +81,7 @@ OUT_OF_LINE(expm1)
 OUT_OF_LINE(log)
 OUT_OF_LINE(log1p)
 OUT_OF_LINE(tanh)
+OUT_OF_LINE(erf)
 
 static bool is_sparse;
 
@@ -226,6 +227,7 @@ int main(void) {
                      trial & 2);
     test_function(call_exp, expl), test_function(call_expm1, expm1l),
         test_function(call_tanh, tanhl);
+    test_function(call_erf, erfl);
     test_function(call_log, logl), test_function(call_log1p, log1pl);
 
     const FloatMode before = float_mode();

@@ -80,3 +80,37 @@ INLINE vec op_log1p(vec x) {
     vec sum = 1 + x, lost = (x - (sum - 1)) / sum;
     return op_log(sum) + op_if_equal(lost, lost, lost, splat(0));
 }
+
+/* These are rare, and a sine needs many digits of pi, so they are left to libm. */
+#define BY_LANE(name)                                                                              \
+    INLINE vec op_##name(vec x) {                                                                  \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            x[lane] = BY_PRECISION(__builtin_##name##f, __builtin_##name)(x[lane]);                \
+        return x;                                                                                  \
+    }
+BY_LANE(sin)
+BY_LANE(cos)
+
+#if REAL_BITS == 64
+BY_LANE(erf)
+#else
+INLINE vec polynomial(const float *coefficients, int count, vec x) {
+    vec sum = splat(coefficients[count - 1]);
+    UNROLL for (int k = count - 2; k >= 0; k--) sum = multiply_add(sum, x, splat(coefficients[k]));
+    return sum;
+}
+
+/* Two Chebyshev fits: of erf(x) / x by x^2 up to 1, and of log(1 - erf(x)) + x^2 by x - 1 from
+ * there to 4, where erf has rounded to 1. */
+INLINE vec op_erf(vec x) {
+    static const float INNER[] = {1.1283791f,    -0.37612626f,    0.11283594f,  -0.026854211f,
+                                  0.0051890872f, -0.00080168643f, 7.875875e-05f};
+    static const float OUTER[] = {-0.8496055f,    -0.6389677f,    0.15689526f,
+                                  -0.04157574f,   0.010077808f,   -0.0020543009f,
+                                  0.00032023957f, -3.296083e-05f, 1.6371514e-06f};
+    const vec size = smaller(splat(4), op_absolute(x)), square = size * size;
+    const vec inner = size * polynomial(INNER, 7, square);
+    const vec outer = 1 - op_exp(polynomial(OUTER, 9, size - 1) - square);
+    return (vec)((bits)op_if_less(size, splat(1), inner, outer) | ((bits)x & SIGN_BIT));
+}
+#endif

@@ -74,6 +74,9 @@ FUNCTION vector multiply_add(real s, vector v, vector sum) {
 #define op_log log
 #define op_log1p log1p
 #define op_tanh tanh
+#define op_sin sin
+#define op_cos cos
+#define op_erf erf
 #define op_maximum(a, b) ((a) > (b) || isnan(a) ? (a) : (b))
 #define op_minimum(a, b) ((a) < (b) || isnan(a) ? (a) : (b))
 #define op_if_less(a, b, then, otherwise) ((a) < (b) ? (then) : (otherwise))

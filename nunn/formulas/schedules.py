@@ -1,25 +1,23 @@
-"""How the learning rate changes during training."""
+"""The built-in schedules of the learning rate."""
 
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.settings import Settings, name_and_options, suggest
+from nunn.formulas.kinds import Schedule
+
+Array = NDArray[Any]
 
 
-class Schedule(Settings):
-    """The optimizer's own rate throughout. Subclasses scale it."""
+class Constant(Schedule):
+    """The optimizer's own rate throughout."""
 
-    name: ClassVar[str] = "constant"
+    name = "constant"
 
     def factors(self, position: Array, step: float, run: range) -> Array:
-        """Multipliers for steps that start at `position` and last `step`, both in epochs.
-
-        Positions count over the model's whole life, and `run` is the epochs of this `fit`.
-        """
         return np.ones_like(position)
 
 
@@ -56,12 +54,4 @@ class Cosine(Schedule):
         return np.asarray(self.peak * np.minimum(falling, rising))
 
 
-def resolve_schedule(choice: object) -> Schedule:
-    """A schedule from an object, a name, or a mapping of name and settings."""
-    if isinstance(choice, Schedule):
-        return choice
-    kinds = {kind.name: kind for kind in (Schedule, Decay, Cosine)}
-    name, settings = name_and_options(choice)
-    if name not in kinds:
-        raise ConfigError(f"unknown schedule '{name}'. {suggest(name, kinds)}")
-    return kinds[name](**settings)
+SCHEDULES = (Constant, Decay, Cosine)

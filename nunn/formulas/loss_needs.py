@@ -1,0 +1,67 @@
+"""What a loss needs of its targets and of the layer before it.
+
+A loss may declare that. Otherwise it is found by trying, since a wrong guess would not show.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nunn.errors import ConfigError
+from nunn.formulas.kinds import Loss, TargetUnits
+from nunn.formulas.operations import OPERATIONS
+from nunn.formulas.tracing import trace_loss_of_outputs
+
+Numbers = NDArray[np.float64]
+
+_TARGETS = np.array([0.3, 0.4, 1.1, 2.0, 3.7, 9.0])
+_OUTPUTS = np.array([0.35, 2.9, 0.2, 2.6, 1.3, 5.5])
+_SOME_OUTPUTS = {"linear": [-3, -0.4, 0, 0.5, 3], "exp": [0.1, 0.9, 3], "sigmoid": [0.1, 0.5, 0.9]}
+
+
+def _value_and_slope(loss: Loss, y: Numbers, t: Numbers) -> Numbers:
+    formula = trace_loss_of_outputs(loss)
+    with np.errstate(all="ignore"):
+        results = formula.evaluate(OPERATIONS, [y, t, *map(np.float64, formula.scalars)])
+    return np.array(np.broadcast_arrays(*results, y, t)[:2])
+
+
+def target_units(loss: Loss) -> TargetUnits:
+    """How far its targets may be changed, with its best answer changing in the same way."""
+    if loss.targets:
+        return loss.targets
+
+    def slopes(scale: float = 1, shift: float = 0) -> Numbers:
+        return np.asarray(
+            _value_and_slope(loss, scale * _OUTPUTS + shift, scale * _TARGETS + shift)[1]
+        )
+
+    if all(np.allclose(slopes(shift=shift), slopes()) for shift in (-4.1, 6.3)):
+        return "standardized"
+    with np.errstate(all="ignore"):
+        ratios = slopes(scale=7) / slopes()
+    return "scaled" if np.allclose(ratios, ratios[0]) else "raw"
+
+
+def suited_outputs(loss: Loss) -> list[str]:
+    """The activations that it names, or else the usual ones on whose outputs it is defined."""
+    shares = np.array([[0.2], [0.7]])
+    return list(loss.outputs) or [
+        name
+        for name, outputs in _SOME_OUTPUTS.items()
+        if np.isfinite(_value_and_slope(loss, np.array(outputs, float), shares)).all()
+    ]
+
+
+def output_for_values(loss: Loss) -> str:
+    """The activation for a recipe to end with, when the targets are values."""
+    if target_units(loss) != "standardized" and not loss.outputs:
+        _, (below, above) = _value_and_slope(loss, np.outer([0.5, 2], _TARGETS), _TARGETS)
+        if (below > 0).any() or (above < 0).any():
+            raise ConfigError(
+                f"the loss {loss.name} is not least where y is near the target, so y is no "
+                "prediction of it: define `value` for the prediction, and name the activation that "
+                "gives it, as in outputs = ('exp',)"
+            )
+    return next(
+        (name for name in suited_outputs(loss) if name not in ("sigmoid", "softmax")), "linear"
+    )
