@@ -45,6 +45,10 @@ class BackendError(NunnError, RuntimeError):
     """A backend cannot run here."""
 
 
+class LackingOperationError(BackendError):
+    """A network uses an operation that its backend does not have."""
+
+
 class OutOfMemoryError(BackendError, MemoryError):
     """The host or the device has too little memory."""
 

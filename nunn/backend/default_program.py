@@ -10,7 +10,7 @@ from nunn.backend.plan import Plan
 from nunn.backend.probing import lacking_operations
 from nunn.backend.program import SMALLEST_MOMENT, Program, Rows, Steps, require_finite
 from nunn.backend.recording import Recorded, Recording
-from nunn.errors import BackendError
+from nunn.errors import LackingOperationError
 from nunn.formulas import trace, where
 from nunn.network import passes
 from nunn.network.algebra import Array
@@ -55,11 +55,12 @@ class DefaultProgram(Program):
     def __init__(self, backend: ComputeBackend[Any], plan: Plan, reason: str) -> None:
         super().__init__(plan)
         for name, error in lacking_operations(backend, plan.operations, plan.dtype).items():
-            raise BackendError(
+            raise LackingOperationError(
                 f"backend '{backend.name}' lacks the operation {name}, which this network uses "
                 f"({error!r:.200}): choose another backend, or other formulas"
             ) from error
         self.backend = backend
+        self.is_on_host = backend.is_on_host
         self.path = f"default program ({reason})"
         self.state = backend.allocate(plan.state_shape, plan.dtype)
         self.gradient = backend.allocate((1, plan.parameter_count), plan.dtype)

@@ -28,6 +28,7 @@ class ComputeBackend(ABC, Generic[Matrix]):
 
     name: str = ""  # set from the backend's entry
     device: str = "CPU"
+    is_on_host = False  # whether its matrices take the host's memory
     dtypes: tuple[str, ...] = ("float32", "float64")
     compiles: Set[str] = DENSE_CHAIN  # `compile` gets only plans whose `needs` are among these
 

@@ -11,6 +11,7 @@ from nunn.errors import NotFiniteError
 from nunn.network.algebra import Array
 
 SMALLEST_MOMENT = 1e-30  # a program may set an optimizer's state to zero below this
+MAX_STEPS_A_CALL = 4**7
 
 
 class Rows(NamedTuple):
@@ -33,6 +34,7 @@ class Program(ABC):
     """Holds a network's state on a device. Only one thread at a time calls it."""
 
     path: str  # which code runs, in a few words
+    is_on_host = False  # if so, data that needs converting comes in blocks, to save a whole copy
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

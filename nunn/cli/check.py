@@ -1,6 +1,7 @@
 """`nunn check`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -12,8 +13,10 @@ from nunn.plugins.registry import registry, resolve
 from nunn.plugins.selection import get_backend
 from nunn.settings import name_and_options, suggest
 
+DTYPES = ("float32", "float64")
 
-def _pending(subject: str, effort: int, self_test: bool) -> list[Any]:
+
+def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool) -> list[Any]:
     from nunn import conformance
 
     name = name_and_options(subject)[0]
@@ -21,41 +24,82 @@ def _pending(subject: str, effort: int, self_test: bool) -> list[Any]:
     kinds: list[Any] = [kind for kind in (Activation, Loss, Optimizer) if name in claims[kind.kind]]
     if kinds and name not in claims["backend"]:
         formulas = [resolve(kind, subject) for kind in kinds]
-        return [run for each in formulas for _, run in conformance.formula_checks(each, effort)]
+        return [
+            each for own in formulas for each in conformance.formula_checks(own, effort, backends)
+        ]
     if name not in claims["backend"]:
-        known = [each for names in claims.values() for each in names]
+        known = [
+            each for kind in ("backend", "activation", "loss", "optimizer") for each in claims[kind]
+        ]
         raise ConfigError(
             (f"no backend or formula is named '{name}'. {suggest(name, known)}")
             + registry().fault_notes()
         )
+    if backends:
+        raise ConfigError(f"--backend is for a formula, and {name} is a backend: leave it out")
     backend = get_backend(subject)
     note(f"Checking {backend.name} on {backend.device}")
-    checks = (
-        conformance.self_checks(backend)
-        if self_test
-        else conformance.backend_checks(backend, effort)
-    )
-    return [run for _, run in checks]
+    if self_test:
+        return list(conformance.self_checks(backend))
+    return list(conformance.backend_checks(backend, effort))
+
+
+def _area(label: str) -> str:
+    """As a user may write it, and without its dtype."""
+    area, _, dtype = label.rpartition("-")
+    return (area if dtype in DTYPES else label).replace("-", " ").replace("_", " ").lower()
+
+
+def _chosen(pending: list[Any], only: Sequence[str], dtype: str | None) -> list[Any]:
+    areas = list(dict.fromkeys(_area(label) for label, _ in pending))
+    wanted = list(map(_area, only)) or areas
+    for area in wanted:
+        if area not in areas:
+            raise ConfigError(f"there is no area '{area}'. {suggest(area, areas)}")
+    other_dtypes = tuple(f"-{each}" for each in DTYPES if dtype not in (None, each))
+    return [
+        run for label, run in pending if _area(label) in wanted and not label.endswith(other_dtypes)
+    ]
 
 
 @click.command()
 @click.argument("subject", metavar="BACKEND|FORMULA")
+@click.option("--only", metavar="AREA", multiple=True, help="An area to check, such as training.")
+@click.option("--dtype", type=click.Choice(DTYPES), help="Check only this one.")
+@click.option(
+    "--backend",
+    "backends",
+    metavar="NAME",
+    multiple=True,
+    help="To train a formula on, if not all.",
+)
+@click.option("-x", "--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option(
     "--effort", type=click.IntRange(1), default=1, help="Try this many times as many cases."
 )
 @click.option("--self-test", is_flag=True, help="Add known faults, and show that each is caught.")
-def check(subject: str, effort: int, self_test: bool) -> int:
+def check(
+    subject: str,
+    only: Sequence[str],
+    dtype: str | None,
+    backends: Sequence[str],
+    fail_fast: bool,
+    effort: int,
+    self_test: bool,
+) -> int:
     """Run the conformance kit on a backend, or on an activation, loss or optimizer."""
-    pending = _pending(subject, effort, self_test)
-    results = []
+    runs = _chosen(_pending(subject, effort, backends, self_test), only, dtype)
+    counts: Counter[str] = Counter()
     say(f"{'area':21}{'dtype':9}{'result':9}{'cases':>5}  path, or reason")
-    for run in pending:
-        results.append(result := run())
-        detail = "see below" if result.status == "failed" else result.detail or "array methods"
-        say(f"{result.area:21}{result.dtype:9}{result.status:9}{result.cases:5}  {detail}")
-    for result in results:
-        if result.status == "failed":
-            say(f"\nFAILED {result.area}, {result.dtype}, on the case {result.detail}")
-    counts = Counter(result.status for result in results)
+    for run in runs:
+        result = run()
+        counts[result.status] += 1
+        line = f"{result.area:21}{result.dtype:9}{result.status:9}{result.cases:5}"
+        if result.status != "failed":
+            say(f"{line}  {result.detail or 'array methods'}")
+            continue
+        say(f"{line}\n\n{result.detail}\n")
+        if fail_fast:
+            break
     say(f"\n{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] or not counts["passed"] else 0

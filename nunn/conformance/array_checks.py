@@ -6,11 +6,14 @@ import numpy as np
 from hypothesis import strategies as st
 
 from nunn.backend import Array, ComputeBackend, Reduction
-from nunn.conformance.bounds import Arithmetic, Bounded, exact, expect, require
+from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.conformance.check import SEEDS, SIZES, Check
+from nunn.conformance.mismatch import Where, expect, in_elements, require, shown
 from nunn.formulas import trace
 
 GUARD, GUARD_VALUE = 67, -12345.0  # an odd size, so that views do not start aligned
+TALL = 2**24 + 100
+FAR_ROWS = [2**15 + 1, 2**16 + 1, 2**20 + 3, 2**24 + 1, 2**24 + 3, TALL - 1]
 Backend = ComputeBackend[Any]
 
 
@@ -28,6 +31,9 @@ class Case(NamedTuple):
 CASES = st.builds(Case, SIZES, SIZES, SIZES, st.booleans(), st.booleans(), SEEDS)
 RAGGED = [Case(67, 259, 131, a, b, 0) for a in (False, True) for b in (False, True)]
 RAGGED += [
+    Case(70_001, 3, 2, False, False, 0),
+    Case(2, 70_001, 3, True, False, 0),
+    Case(3, 2, 70_001, False, True, 0),
     Case(5, 5, 5, True, True, 0),
     Case(1, 600, 300, False, True, 0),
     Case(270, 33, 1, False, True, 0),
@@ -97,6 +103,14 @@ def _factors(case: Case, dtype: np.dtype[Any], *, whole: bool) -> list[Array]:
     ]
 
 
+def _in_product(a: Array, b: Array) -> Where:
+    return lambda at: f"a's row = {shown(a[at[0]])}\nb's column = {shown(b[:, at[1]])}"
+
+
+def _in_line(a: Array, axis: int) -> Where:
+    return lambda at: f"It reduces {shown(a[at[0]] if axis else a[:, at[1]])}"
+
+
 def transfers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     """Every bit survives a round trip, and neither side shares memory with the other."""
     values, _ = _factors(case, dtype, whole=False)
@@ -127,20 +141,30 @@ def transfers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
 def _whole_numbers(device: Device, case: Case) -> None:
     backend = device.backend
     a, b = _factors(case, device.dtype, whole=True)
-    expect("matmul", device.multiply(a, b, case), exact(a.astype(int) @ b.astype(int)), a=a, b=b)
+    expect(
+        "matmul",
+        device.multiply(a, b, case),
+        exact(a.astype(int) @ b.astype(int)),
+        _in_product(a, b),
+    )
     for axis in (0, 1):
-        expect("sum", device.reduce("sum", a, axis), exact(a.sum(axis, keepdims=True)), a=a)
+        expect(
+            "sum",
+            device.reduce("sum", a, axis),
+            exact(a.sum(axis, keepdims=True)),
+            _in_line(a, axis),
+        )
         expect(
             "max",
             device.reduce("max", a - 20, axis),
             exact(a.max(axis, keepdims=True) - 20),
-            a=a - 20,
+            _in_line(a - 20, axis),
         )
 
     rows = np.random.default_rng(case.seed).integers(0, case.rows, case.columns)
     out = device.output(len(rows), case.depth)
     backend.gather(device.input(a), rows.copy(), out)
-    expect("gather", backend.read(out), exact(a[rows]), a=a, rows=rows)
+    expect("gather", backend.read(out), exact(a[rows]), lambda at: f"rows[{at[0]}] = {rows[at[0]]}")
 
     # Broadcasting, and outputs that overwrite the inputs that later outputs need.
     first, second, third = (device.output(*a.shape) for _ in range(3))
@@ -149,7 +173,7 @@ def _whole_numbers(device: Device, case: Case) -> None:
     formula = trace(lambda x, r, c, o: (x * r + c - o, x, 3), 4)
     backend.map(formula, [first, *map(device.input, (row, column, one))], [first, second, third])
     for matrix, expected in [(first, a * row + column - one), (second, a), (third, 0 * a + 3)]:
-        expect("map", backend.read(matrix), exact(expected), x=a)
+        expect("map", backend.read(matrix), exact(expected), in_elements(x=a))
 
 
 def whole_numbers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
@@ -169,7 +193,7 @@ def products(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     device = Device(backend, dtype)
     arithmetic = Arithmetic(dtype)
     a, b = _factors(case, dtype, whole=False)
-    expect("matmul", device.multiply(a, b, case), arithmetic.worst_product(a, b), a=a, b=b)
+    expect("matmul", device.multiply(a, b, case), arithmetic.worst_product(a, b), _in_product(a, b))
     a.flat[case.seed % a.size] = np.nan
     sums = [
         arithmetic.worst_product(np.ones((1, case.rows)), a),
@@ -177,8 +201,54 @@ def products(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     ]
     for axis, (value, error) in enumerate(sums):
         expected = Bounded(value, np.nan_to_num(error))
-        expect("sum", device.reduce("sum", a, axis), expected, a=a)
-        expect("max", device.reduce("max", a, axis), exact(a.max(axis, keepdims=True)), a=a)
+        expect("sum", device.reduce("sum", a, axis), expected, _in_line(a, axis))
+        expect(
+            "max",
+            device.reduce("max", a, axis),
+            exact(a.max(axis, keepdims=True)),
+            _in_line(a, axis),
+        )
+
+
+def far_values(backend: Backend, dtype: np.dtype[Any]) -> None:
+    """Numbers near both ends of the dtype's range, and rows of nothing but −∞."""
+    device = Device(backend, dtype)
+    root = float(np.finfo(dtype).max) ** 0.45
+    case = Case(9, 17, 5, False, True, 0)
+    a, b = _factors(case, dtype, whole=True)
+    for scales in [(root, root), (1 / root, 1 / root), (root**2, root**-2)]:
+        left, right = a * scales[0], b * scales[1]
+        expected = Arithmetic(dtype).worst_product(left, right)
+        expect("matmul", device.multiply(left, right, case), expected, _in_product(left, right))
+    low = (a - 20) * root**2
+    low[0], low[:, 0] = -np.inf, -np.inf
+    for axis in (0, 1):
+        largest = exact(low.max(axis, keepdims=True))
+        expect("max", device.reduce("max", low, axis), largest, _in_line(low, axis))
+
+
+def tall_matrix(backend: Backend, dtype: np.dtype[Any]) -> None:
+    """More rows than a float32 can count, or one dimension of a GPU's grid."""
+    device = Device(backend, dtype)
+    rows = np.array(FAR_ROWS)
+    values = np.zeros((TALL, 1), dtype)
+    values[rows, 0] = 1 + np.arange(len(rows))
+    matrix, out = backend.allocate((TALL, 1), dtype), device.output(len(rows), 1)
+    backend.write(matrix, values)
+    backend.map(trace(lambda x: 2 * x, 1), [matrix], [matrix])
+    backend.gather(matrix, rows, out)
+    expected = 2 * values[rows]
+    expect(
+        "gather after map",
+        backend.read(out),
+        exact(expected),
+        lambda at: f"It is row {rows[at[0]]:,}",
+    )
+    last = backend.view(matrix, TALL - 1, (1, 1))
+    expect("a view of the last element", backend.read(last), exact(expected[-1:]))
+    total = device.output(1, 1)
+    backend.reduce("sum", matrix, 0, total)
+    expect(f"a sum of {TALL:,} rows", backend.read(total), exact([[expected.sum()]]))
 
 
 CHECKS = [

@@ -20,7 +20,9 @@ _ULPS = {
     **dict.fromkeys(["maximum", "minimum", "negative", "absolute"], 0),
     **dict.fromkeys(["add", "subtract", "multiply"], ARITHMETIC_ULPS),
     **dict.fromkeys(["divide", "sqrt"], DIVISION_ULPS),
+    "erf": 16,  # OpenCL's promise again
 }
+LOST_IN_SQUARES = 1e-140  # the square of a smaller error would underflow in the reference itself
 
 
 class Bounded(NamedTuple):
@@ -43,13 +45,13 @@ def exact(values: Any) -> Bounded:
     return Bounded(value, np.zeros_like(value))
 
 
-def _distance(a: Array, b: Array) -> Array:
+def distance(a: Array, b: Array) -> Array:
     """|a − b|, where NaN equals NaN and is infinitely far from all else."""
-    distance = np.abs(a - b)
-    if not (is_nan := np.isnan(distance)).any():
-        return np.asarray(distance)
+    apart = np.abs(a - b)
+    if not (is_nan := np.isnan(apart)).any():
+        return np.asarray(apart)
     same = (a == b) | (np.isnan(a) & np.isnan(b))
-    return np.where(same, 0, np.where(is_nan, np.inf, distance))
+    return np.where(same, 0, np.where(is_nan, np.inf, apart))
 
 
 def _ends(operand: Bounded) -> list[Array]:
@@ -81,14 +83,16 @@ class Arithmetic:
             value = function(*(operand.value for operand in operands))
             error = function(a.value, b.value, then.error, otherwise.error)
             doubt = a.error + b.error
-            unsure = (doubt > 0) & (_distance(a.value, b.value) <= doubt)
-            either = _distance(then.value, otherwise.value) + then.error + otherwise.error
+            unsure = (doubt > 0) & (distance(a.value, b.value) <= doubt)
+            either = distance(then.value, otherwise.value) + then.error + otherwise.error
             return Bounded(value, np.where(unsure, either, error))
         ulps = _ULPS.get(name, FUNCTION_ULPS) * self.eps
         value = self._overflowed(function(*(operand.value for operand in operands)))
         error = np.zeros_like(value)
         for corner in product(*map(_ends, operands)):
-            error = np.maximum(error, _distance(self._overflowed(function(*corner)), value))
+            error = np.maximum(error, distance(self._overflowed(function(*corner)), value))
+        if name in ("sin", "cos"):  # their worst may lie between the corners
+            error = np.minimum(operands[0].error, 2)
         size = np.where(np.isfinite(value), np.abs(value) + error, 0)
         error += np.where(np.isfinite(value), ulps * size + self.flushed, 0) if ulps else 0
         unknown = size * (1 + ulps) > self.largest
@@ -101,7 +105,8 @@ class Arithmetic:
     def map(self, formula: Formula, inputs: Sequence[Bounded]) -> list[Bounded]:
         """A formula, with its scalars rounded as a backend receives them."""
         scalars = [exact(self.dtype.type(scalar)) for scalar in formula.scalars]
-        operations = {name: partial(self.operate, name) for name in OPERATIONS}
+        fusing = _Fusing(self)
+        operations = {name: partial(fusing.operate, name) for name in OPERATIONS}
         shape = np.broadcast_shapes(*(each.value.shape for each in inputs))
         results = formula.evaluate(operations, [*inputs, *scalars])
         return [Bounded(*(np.broadcast_to(part, shape) for part in result)) for result in results]
@@ -117,41 +122,28 @@ class Arithmetic:
         layer on layer, until any answer passed."""
         value, worst = self.worst_product(a.value, b.value)
         carried = a.error**2 @ (np.abs(b.value) + b.error) ** 2 + a.value**2 @ b.error**2
-        return Bounded(value, np.sqrt(carried) + worst / len(b.value) ** 0.5)
+        return Bounded(value, np.sqrt(carried) + LOST_IN_SQUARES + worst / len(b.value) ** 0.5)
 
 
-class MismatchError(AssertionError):
-    """A backend's result is wrong."""
+class _Fusing:
+    """A compiler may fuse a product with the sum that it enters, and then it does not overflow.
+    A function such as exp may end in a product too."""
 
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self._arithmetic = arithmetic
+        self._overflows: dict[int, Array] = {}  # of each result, by its id
 
-def _shown(array: Any) -> str:
-    return np.array2string(
-        np.asarray(array), precision=9, threshold=24, edgeitems=2, max_line_width=100
-    )
-
-
-def require(condition: object, problem: str) -> None:
-    """Fail a check, also under `python -O`."""
-    if not condition:
-        raise MismatchError(problem)
-
-
-@np.errstate(all="ignore")
-def expect(what: str, got: Any, expected: Bounded, **inputs: Array) -> None:
-    """Fail, showing the inputs, both results and the allowed error, unless they agree."""
-    got = np.asarray(got)
-    require(
-        got.shape == expected.value.shape,
-        f"{what} has shape {got.shape}, not {expected.value.shape}",
-    )
-    excess = _distance(got.astype(np.float64), expected.value) - expected.error
-    wrong = excess > 0
-    if wrong.any():
-        place = np.unravel_index(np.where(wrong, excess, 0).argmax(), got.shape)
-        arrays = {**inputs, "got": got, "expected": expected.value}
-        raise MismatchError(
-            f"{what} is wrong in {wrong.sum()} of {got.size} places. At {list(map(int, place))}: "
-            f"got {got[place].item()!r}, expected {expected.value[place].item()!r}, "
-            f"allowed error {expected.error[place]:.3g}\n"
-            + "\n".join(f"{name} =\n{_shown(array)}" for name, array in arrays.items())
-        )
+    def operate(self, name: str, *operands: Bounded) -> Bounded:
+        result = self._arithmetic.operate(name, *operands)
+        masks = [self._overflows[id(each)] for each in operands if id(each) in self._overflows]
+        if name in ("multiply", "divide"):
+            a, b = (np.isfinite(operand.value) for operand in operands)
+            self._overflows[id(result)] = a & b & np.isinf(result.value)
+        elif name in ("exp", "expm1"):
+            self._overflows[id(result)] = np.isinf(result.value)
+        elif name == "negative" and masks:
+            self._overflows[id(result)] = masks[0]
+        elif name in ("add", "subtract"):
+            for overflowed in masks:
+                result = Bounded(result.value, np.where(overflowed, np.inf, result.error))
+        return result

@@ -2,44 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import DENSE_CHAIN, Array, ComputeBackend, Plan, Program, Reduction, Shape, Steps
-from nunn.backend.default_program import DefaultProgram, Loaded
+from nunn.backend import DENSE_CHAIN, Array, ComputeBackend, Plan, Program, Reduction, Shape
+from nunn.conformance.broken_program import BrokenProgram
 from nunn.formulas import Formula
 from nunn.formulas.formula import Instruction
+from nunn.network.softmax import SHIFT_AND_EXP
+
+
+class Fault(NamedTuple):
+    """`area` is where to look first, so that it need not wait for every earlier check to pass."""
+
+    area: str
+    description: str
+
 
 FAULTS = {
-    "wrong last tile": "the last of a ragged number of columns repeats its neighbour",
-    "ignored transpose": "a square factor is not transposed",
-    "half precision": "the factors of a product are rounded to ten bits",
-    "scale error": "products are 0.1% too large",
-    "unwritten output": "the last element of a large product is left as it was",
-    "modified input": "a sum clears an element of its input",
-    "write past the end": "gather writes one element too many",
-    "dropped short batch": "a last short batch makes no update",
-    "stale step count": "every step of a call uses the first one's scalars",
-    "aliasing read": "a later write shows in the result of an earlier read",
-    "swallowed NaN": "maximum behaves like C's fmax",
-    "float64 in float32": "formulas round their results to float32",
-    "stale scalars": "a formula is cached with its first scalars",
-    "scaled gradient": "only the program is wrong: its first layer's gradient is 0.1% too large",
-    "ignored row weights": "training treats all rows alike",
-    "repeated mask": "every step of a call drops the same units",
-    "unclipped gradient": "the program says that it clips, and does not",
-    "unscaled inputs": "the program says that it scales the inputs, and does not",
-    "frozen gates": "an embedding's gates get no gradient",
-    "nearest level": "a number below the first level is taken for that level",
-}
-
-# Where to look first, so that these do not wait for every earlier check to pass.
-LIKELY_AREAS = {
-    "scaled gradient": "gradients",
-    **dict.fromkeys(["dropped short batch", "stale step count", "ignored row weights"], "training"),
-    **dict.fromkeys(["repeated mask", "unclipped gradient", "unscaled inputs"], "stages"),
-    **dict.fromkeys(["frozen gates", "nearest level"], "embedding"),
+    "wrong last tile": Fault("exact", "the last of a ragged number of columns is its neighbour"),
+    "ignored transpose": Fault("exact", "a square factor is not transposed"),
+    "half precision": Fault("products", "the factors of a product are rounded to ten bits"),
+    "scale error": Fault("exact", "products are 0.1% too large"),
+    "unwritten output": Fault("exact", "the last element of a large product is left as it was"),
+    "modified input": Fault("memory", "a sum clears an element of its input"),
+    "write past the end": Fault("memory", "gather writes one element too many"),
+    "aliasing read": Fault("transfers", "a later write shows in the result of an earlier read"),
+    "swallowed NaN": Fault("formulas", "maximum behaves like C's fmax"),
+    "float64 in float32": Fault("formulas", "formulas round their results to float32"),
+    "stale scalars": Fault("array sequences", "a formula is cached with its first scalars"),
+    "stale row numbers": Fault("array sequences", "gather knows its row numbers by their address"),
+    "float row numbers": Fault("tall data", "gather holds its row numbers in float32"),
+    "dropped short batch": Fault("training", "a last short batch makes no update"),
+    "stale step count": Fault("training", "every step of a call uses the first one's scalars"),
+    "scaled gradient": Fault("gradients", "the first layer's gradient is 0.1% too large"),
+    "ignored row weights": Fault("training", "training treats all rows alike"),
+    "repeated mask": Fault("stages", "every step of a call drops the same units"),
+    "unclipped gradient": Fault("stages", "the program says that it clips, and does not"),
+    "unscaled inputs": Fault("stages", "the program says that it scales the inputs, and does not"),
+    "frozen gates": Fault("embedding", "an embedding's gates get no gradient"),
+    "nearest level": Fault("embedding", "a number below the first level is taken for that level"),
+    "stale weights": Fault("program sequences", "predict_row does not see what training changed"),
+    "latest data": Fault("program sequences", "it trains on whichever data was loaded last"),
+    "shared settings": Fault("program sequences", "programs of one structure share a loss"),
+    "reused result": Fault("program sequences", "predict overwrites its last result"),
+    "unshifted softmax": Fault("large values", "softmax does not subtract the largest logit"),
+    "16-bit row numbers": Fault("tall data", "train cuts its row numbers to 16 bits"),
+    "short table of steps": Fault("long calls", "a call's scalars repeat after 256 steps"),
 }
 
 
@@ -56,6 +66,7 @@ class Broken(ComputeBackend[Any]):
         self._views: dict[int, tuple[Any, Any, int]] = {}  # each view, its matrix and its end
         self._last_read: tuple[Any, Array] = (None, np.empty(0))
         self._formulas: dict[object, Formula] = {}
+        self._last_rows = np.empty(0), np.empty(0)  # as given, and a copy
 
     def allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Any:
         return self.sound.allocate(shape, dtype)
@@ -97,6 +108,8 @@ class Broken(ComputeBackend[Any]):
     def map(self, formula: Formula, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         if self.fault == "stale scalars":
             formula = self._formulas.setdefault(formula.structure, formula)
+        if self.fault == "unshifted softmax" and formula is SHIFT_AND_EXP:
+            self.sound.write(inputs[1], 0 * self.sound.read(inputs[1]))
         if self.fault == "swallowed NaN":
             instructions = [
                 Instruction("if_less", (*operands[::-1], *operands))
@@ -117,16 +130,24 @@ class Broken(ComputeBackend[Any]):
             self._clear(matrix, 0)
 
     def gather(self, matrix: Any, rows: Array, out: Any) -> None:
+        if self.fault == "float row numbers":
+            rows = np.minimum(rows.astype(np.float32).astype(np.int64), rows.max())
+        if self.fault == "stale row numbers" and rows is self._last_rows[0]:
+            rows = np.minimum(self._last_rows[1], rows.max())
+        else:
+            self._last_rows = rows, rows.copy()
         self.sound.gather(matrix, rows, out)
         if id(out) in self._views:
             self._clear(*self._views[id(out)][1:])
 
     def compile(self, plan: Plan) -> Program:
+        if self.fault == "shared settings":
+            plan = replace(plan, loss=self._formulas.setdefault(plan.loss.structure, plan.loss))
         if self.fault == "unclipped gradient":
             plan = replace(plan, clipping=None)
         if self.fault == "unscaled inputs" and plan.input_scaling:
             plan = replace(plan, stages=plan.stages[1:])
-        return _BrokenProgram(self, plan, self.fault)
+        return BrokenProgram(self, plan, self.fault)
 
     def _clear(self, matrix: Any, index: int) -> None:
         values = self.sound.read(matrix)
@@ -137,45 +158,3 @@ class Broken(ComputeBackend[Any]):
 def _rounded(values: Array) -> Array:
     fraction, exponent = np.frexp(values)
     return np.asarray(np.ldexp(np.round(fraction * 2048) / 2048, exponent))
-
-
-class _BrokenProgram(DefaultProgram):
-    backend: Broken
-    first_step: int  # of the latest call
-
-    def differentiate(self, data: Loaded, rows: Array, step: int | None) -> Any:
-        if self.backend.fault == "repeated mask" and step is not None:
-            step = self.first_step
-        losses = super().differentiate(data, rows, step)
-        if self.backend.fault == "scaled gradient":
-            first = self.backend.view(
-                self.gradient, 0, (1, self.plan.sizes[0] * self.plan.sizes[1])
-            )
-            self.backend.write(first, self.backend.read(first) * 1.001)
-        if self.backend.fault == "frozen gates" and (embedding := self.plan.embedding):
-            shape = 1, embedding.gate_count
-            gates = self.backend.view(self.gradient, embedding.gates_offset, shape)
-            self.backend.write(gates, np.zeros(shape, self.plan.dtype))
-        return losses
-
-    def predict(self, x: Array) -> Array:
-        if self.backend.fault == "nearest level" and (embedding := self.plan.embedding):
-            is_level = np.arange(x.shape[1]) >= x.shape[1] - len(embedding.levels)
-            x = np.where(is_level, np.maximum(x, 0), x)
-        return super().predict(x)
-
-    def train(self, data: Any, order: Array, batch_size: int, steps: Steps) -> Array:
-        fault = self.backend.fault
-        self.first_step = steps.first
-        if fault == "stale step count":
-            steps = steps._replace(scalars=steps.scalars[[0] * len(steps.scalars)])
-        if fault == "ignored row weights":
-            data = data._replace(weights=None)
-        if fault != "dropped short batch" or len(order) % batch_size == 0:
-            return super().train(data, order, batch_size, steps)
-        start = self.read()
-        whole = len(order) // batch_size * batch_size
-        losses = super().train(data, order, batch_size, steps)
-        self.write(start)
-        super().train(data, order[:whole], batch_size, steps)
-        return losses

@@ -15,12 +15,16 @@ SIZES = st.integers(1, 12) | st.sampled_from(EDGES)
 SEEDS = st.integers(0, 2**16)
 
 
+class Skipped(Exception):  # noqa: N818 (an answer, not an error)
+    """Raised by a test, with the reason, if a backend need not pass it."""
+
+
 @dataclass(frozen=True)
 class Check:
     """A test of (backend, dtype, case). It may return the path that ran."""
 
     area: str
     test: Callable[[ComputeBackend[Any], np.dtype[Any], Any], str | None]
-    cases: st.SearchStrategy[Any]
-    examples: int
+    cases: st.SearchStrategy[Any] | None = None
+    examples: int = 0  # how many of `cases` are drawn
     always: Sequence[Any] = ()  # cases that a short random search might miss

@@ -1,5 +1,6 @@
-"""Checks of formulas: every operation, the built-ins, random ones, and derivatives."""
+"""Checks of `map`: every operation, the built-in formulas and random ones."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,36 +8,32 @@ import numpy as np
 from hypothesis import strategies as st
 
 from nunn.backend import Array, ComputeBackend
+from nunn.backend.probing import lacking_operations
+from nunn.conformance import cases
 from nunn.conformance.array_checks import Device
-from nunn.conformance.bounds import Arithmetic, Bounded, exact, expect, require
-from nunn.conformance.check import SEEDS, Check
-from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Activation, Formula, Loss
-from nunn.formulas.activations import Linear, Sigmoid, Softmax
+from nunn.conformance.bounds import Arithmetic, exact
+from nunn.conformance.check import SEEDS, Check, Skipped
+from nunn.conformance.mismatch import expect, in_elements
+from nunn.conformance.program_checks import stages
+from nunn.formulas import (
+    ACTIVATIONS,
+    LOSSES,
+    OPERATIONS,
+    OPTIMIZERS,
+    OPTIONAL_OPERATIONS,
+    Activation,
+    Formula,
+    Value,
+    sin,
+)
+from nunn.formulas.activations import Gelu
 from nunn.formulas.formula import Instruction
-from nunn.formulas.losses import CrossEntropy
 from nunn.formulas.operations import arity
 from nunn.formulas.tracing import Update, trace_activation_and_slope, trace_loss
 
-SPECIAL = [
-    0,
-    1,
-    -1,
-    0.5,
-    1e-8,
-    -1e-8,
-    20,
-    -20,
-    80,
-    -80,
-    100,
-    -100,
-    800,
-    -800,
-    1e30,
-    np.inf,
-    -np.inf,
-    np.nan,
-]
+SPECIAL = [0, 1, -1, 0.5, 1e-8, -1e-8, 20, -20, 80, -80, 100, -100, 800, -800, 1e30]
+SPECIAL += [np.inf, -np.inf, np.nan]
+REQUIRED_OPERATIONS = [name for name in OPERATIONS if name not in OPTIONAL_OPERATIONS]
 
 
 class Case(NamedTuple):
@@ -44,6 +41,9 @@ class Case(NamedTuple):
 
     formula: Formula
     seed: int
+
+    def __repr__(self) -> str:
+        return f"a formula of {len(self.formula.instructions)} operations, with seed {self.seed}"
 
 
 def _inputs(count: int, seed: int, dtype: np.dtype[Any]) -> list[Array]:
@@ -73,9 +73,15 @@ def formula_values(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Cas
     outputs = [device.output(*inputs[0].shape) for _ in formula.outputs]
     backend.map(formula, list(map(device.input, inputs)), outputs)
     expected = Arithmetic(dtype).map(formula, list(map(exact, inputs)))
-    shown = {f"input {number}": values for number, values in enumerate(inputs)}
-    for number, output in enumerate(outputs):
-        expect(f"output {number} of map", backend.read(output), expected[number], **shown)
+    where = in_elements(**{f"x{number}": values for number, values in enumerate(inputs)})
+    arguments = [*(f"x{number}" for number in range(formula.inputs)), *map(str, formula.scalars)]
+    texts = formula.evaluate({name: partial(_written, name) for name in OPERATIONS}, arguments)
+    for text, output, own in zip(texts, outputs, expected, strict=True):
+        expect(f"map's {text}", backend.read(output), own, where)
+
+
+def _written(name: str, *operands: str) -> str:
+    return f"{name}({', '.join(operands):.300})"
 
 
 @st.composite
@@ -85,7 +91,7 @@ def _random_formulas(draw: st.DrawFn) -> Formula:
     first = inputs + len(scalars)
     instructions = []
     for number in range(first, first + draw(st.integers(1, 10))):
-        name = draw(st.sampled_from(list(OPERATIONS)))
+        name = draw(st.sampled_from(REQUIRED_OPERATIONS))
         operands = [draw(st.integers(0, number - 1)) for _ in range(arity(name))]
         if all(inputs <= operand < first for operand in operands):
             operands[0] = 0  # tracing never leaves an operation on scalars alone
@@ -94,59 +100,46 @@ def _random_formulas(draw: st.DrawFn) -> Formula:
     return Formula(inputs, tuple(scalars), tuple(instructions), tuple(results[-4:]))
 
 
+def _each_alone(names: Sequence[str]) -> Formula:
+    """With an output for each operation."""
+    instructions = tuple(Instruction(name, tuple(range(arity(name)))) for name in names)
+    return Formula(4, (), instructions, tuple(range(4, 4 + len(names))))
+
+
 def _fixed_formulas() -> list[Formula]:
-    each_operation = [Instruction(name, tuple(range(arity(name)))) for name in OPERATIONS]
-    formulas = [
-        Formula(4, (), tuple(half), tuple(range(4, 4 + len(half))))
-        for half in (each_operation[::2], each_operation[1::2])
-    ]
+    formulas = [_each_alone(REQUIRED_OPERATIONS[start::2]) for start in (0, 1)]
     formulas += [trace_activation_and_slope(kind()) for kind in ACTIVATIONS]
-    formulas += [
-        trace_loss(kind(), Sigmoid() if kind is CrossEntropy else Linear())[1] for kind in LOSSES
-    ]
-    formulas.append(trace_loss(CrossEntropy(), Softmax())[1])
+    for loss in (kind() for kind in LOSSES):
+        outputs = [kind() for kind in ACTIVATIONS if kind.name in (loss.outputs or ["linear"])]
+        formulas += [trace_loss(loss, output, 2)[1] for output in outputs]
     for kind in OPTIMIZERS:
         update = Update(kind())
         scalars = update.scalars(np.array([0.01]), 3, np.dtype(np.float64))[0, 0]
         formulas.append(update.formula._replace(scalars=tuple(scalars.tolist())))
-    return formulas
+    return [formula for formula in formulas if formula.operations.isdisjoint(OPTIONAL_OPERATIONS)]
 
 
-def _slope(subject: Activation | Loss, no_backend: object, dtype: np.dtype[Any], seed: int) -> str:
-    """The traced slope matches central differences, wherever the function has no kink."""
-    arithmetic = Arithmetic(dtype)
-    formula = (
-        trace_activation_and_slope(subject)
-        if isinstance(subject, Activation)
-        else trace_loss(subject, Linear(), 2)[1]
-    )
-    random = np.random.default_rng(seed)
-    x = np.concatenate(
-        [random.normal(0, 2, 64), random.uniform(0, 1, 64), random.normal(0, 30, 16)]
-    )
-    targets = [exact(random.uniform(0, 1, len(x)))] * (formula.inputs - 1)
+class Wave(Activation):
+    name = "wave"
 
-    def at(shift: float) -> list[Bounded]:
-        return arithmetic.map(formula, [exact(x + shift), *targets])
-
-    step = 1e-5
-    (below, _), (here, slope), (above, _) = at(-step), at(0), at(step)
-    left, right = (here.value - below.value) / step, (above.value - here.value) / step
-    central = (left + right) / 2
-    # The true slope lies between the one-sided ones, but for rounding and a cubic term.
-    rounding = (below.error + above.error) / step + slope.error
-    allowed = np.abs(right - left) + rounding + 1e-8 * (1 + np.abs(central))
-    defined = np.isfinite(central)  # a function such as log has a domain
-    expect(
-        "the slope", slope.value[defined], Bounded(central[defined], allowed[defined]), x=x[defined]
-    )
-    require(defined.any(), "the function is not finite anywhere")
-    return "central differences"
+    def forward(self, z: Value) -> Value:
+        return sin(z)
 
 
-def slope_check(subject: Activation | Loss) -> Check:
-    """The check of one activation's or loss's derivative."""
-    return Check("gradient", np.errstate(all="ignore")(partial(_slope, subject)), SEEDS, 20)
+def optional_operations(backend: ComputeBackend[Any], dtype: np.dtype[Any], seed: int) -> str:
+    """Those that a backend has are right, alone and in a network."""
+    lacking = lacking_operations(backend, OPTIONAL_OPERATIONS, dtype).keys()
+    if not (present := sorted(OPTIONAL_OPERATIONS - lacking)):
+        raise Skipped(f"it lacks {', '.join(lacking)}, and so refuses networks that use them")
+    formula_values(backend, dtype, Case(_each_alone(present), seed))
+    notes = [f"lacks {name}" for name in lacking]
+    for hidden in (Gelu(), Wave()):
+        if trace_activation_and_slope(hidden).operations.isdisjoint(lacking):
+            network = cases.Case(
+                [5, 19, 3], hidden, cases.ENDINGS[0], cases.OPTIMIZERS[0], 9, seed=seed
+            )
+            notes.append(stages(backend, dtype, network))
+    return "; ".join(dict.fromkeys(notes))
 
 
 CHECKS = [
@@ -156,5 +149,6 @@ CHECKS = [
         st.builds(Case, _random_formulas(), SEEDS),
         12,
         [Case(formula, 0) for formula in _fixed_formulas()],
-    )
+    ),
+    Check("optional operations", optional_operations, SEEDS, 2),
 ]

@@ -1,7 +1,7 @@
 """Runs checks under Hypothesis, and turns each into a result."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -10,18 +10,32 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 from nunn.backend import ComputeBackend
-from nunn.conformance import array_checks, elementwise_checks, program_checks
-from nunn.conformance.bounds import MismatchError
-from nunn.conformance.broken import FAULTS, LIKELY_AREAS, Broken
-from nunn.conformance.check import Check
-from nunn.errors import NunnError
+from nunn.conformance import (
+    array_checks,
+    array_sequences,
+    elementwise_checks,
+    extremes,
+    program_checks,
+    program_sequences,
+)
+from nunn.conformance.broken import FAULTS, Broken
+from nunn.conformance.check import Check, Skipped
+from nunn.conformance.formula_checks import networks_with, slope_check
+from nunn.conformance.mismatch import MismatchError
+from nunn.errors import LackingOperationError, NunnError
 from nunn.formulas import Activation, Loss, Optimizer
-from nunn.formulas.activations import Linear, Sigmoid, Softmax
-from nunn.formulas.losses import CrossEntropy, Mse
+from nunn.formulas.activations import Softmax
 from nunn.plugins.registry import registry
 from nunn.plugins.selection import get_backend
 
-CHECKS = [*array_checks.CHECKS, *elementwise_checks.CHECKS, *program_checks.CHECKS]
+CHECKS = [
+    *array_checks.CHECKS,
+    *array_sequences.CHECKS,
+    *elementwise_checks.CHECKS,
+    *program_checks.CHECKS,
+    *program_sequences.CHECKS,
+    *extremes.CHECKS,
+]
 DTYPES = ("float32", "float64")
 MOST_PATHS = 4
 
@@ -58,7 +72,7 @@ def _run(check: Check, backend: Any, dtype: str, effort: int, *, shrink: bool = 
         paths.append(check.test(backend, np.dtype(dtype), case))
 
     search = settings(
-        max_examples=check.examples * effort,
+        max_examples=max(1, check.examples * effort),
         database=None,
         deadline=None,
         phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
@@ -67,12 +81,16 @@ def _run(check: Check, backend: Any, dtype: str, effort: int, *, shrink: bool = 
         verbosity=Verbosity.quiet,
     )
     try:
-        seed(effort)(search(given(check.cases)(attempt)))()  # it ends on the shrunk failing case
+        if check.cases is not None:  # it ends on the shrunk failing case
+            seed(effort)(search(given(check.cases)(attempt)))()
         for case in check.always:
             attempt(case)
+    except Skipped as reason:
+        return Result(check.area, dtype, "skipped", 0, str(reason))
     except Exception as error:  # a backend that crashes has failed this check, and no other
         problem = str(error) if isinstance(error, MismatchError) else traceback.format_exc(-4)
-        return Result(check.area, dtype, "failed", len(paths), f"{latest}\n{problem}")
+        case = "".join(f"On {each}:\n" for each in latest if each is not None)
+        return Result(check.area, dtype, "failed", len(paths), case + problem)
     ran = sorted({path for path in paths if path})
     if len(ran) > MOST_PATHS:  # the default program gives a reason for each kind of plan
         ran = sorted({path.partition(" (")[0] for path in ran})
@@ -92,40 +110,31 @@ def backend_checks(subject: Subject, effort: int = 1) -> Iterator[Pending]:
             yield f"{check.area}-{dtype}", partial(run, check, dtype)
 
 
-def formula_checks(formula: Activation | Loss | Optimizer, effort: int = 1) -> Iterator[Pending]:
-    """A formula's gradient, and its numbers in training on every backend."""
-    if isinstance(formula, Optimizer):
-        cases = program_checks.cases(
-            program_checks.HIDDEN[:1], program_checks.ENDINGS[:1], [formula]
-        )
-    else:
-        cases = _cases_with(formula)
-        if not isinstance(formula, CrossEntropy | Softmax):  # these two are not elementwise
-            yield (
-                "gradient",
-                partial(_run, elementwise_checks.slope_check(formula), None, "float64", effort),
-            )
+def formula_checks(
+    formula: Activation | Loss | Optimizer, effort: int = 1, backends: Sequence[str] = ()
+) -> Iterator[Pending]:
+    """A formula's gradient, and its numbers in training on these backends, or else on all."""
+    if not isinstance(formula, Optimizer | Softmax):  # which is not elementwise
+        yield "gradient", partial(_run, slope_check(formula), None, "float64", effort)
 
     def run(name: str, dtype: str) -> Result:
-        check = Check(f"on {name}", program_checks.training, cases, 8)
+        check = Check(f"on {name}", _training_if_it_can, networks_with(formula), 8)
         try:
             backend = get_backend(name)
         except NunnError as error:
-            return Result(check.area, dtype, "skipped", 0, str(error))
+            return Result(check.area, dtype, "failed" if backends else "skipped", 0, str(error))
         return _run(check, backend, dtype, effort)
 
-    for name in sorted(registry().claims["backend"]):
+    for name in backends or sorted(registry().claims["backend"]):
         for dtype in DTYPES:
             yield f"{name}-{dtype}", partial(run, name, dtype)
 
 
-def _cases_with(formula: Activation | Loss) -> Any:
-    hidden, optimizers = program_checks.HIDDEN[:1], program_checks.OPTIMIZERS[:1]
-    if isinstance(formula, Loss):
-        outputs = [Sigmoid(), Softmax() if isinstance(formula, CrossEntropy) else Linear()]
-        return program_checks.cases(hidden, [(output, formula) for output in outputs], optimizers)
-    hidden = hidden if isinstance(formula, Softmax) else [formula]
-    return program_checks.cases(hidden, [(formula, Mse())], optimizers, least_layers=2)
+def _training_if_it_can(*arguments: Any) -> str:
+    try:
+        return program_checks.training(*arguments)
+    except LackingOperationError as error:
+        raise Skipped(str(error)) from None
 
 
 def self_checks(subject: Subject) -> Iterator[Pending]:
@@ -135,13 +144,13 @@ def self_checks(subject: Subject) -> Iterator[Pending]:
         broken = Broken(_start(subject), fault)
         if fault == "float64 in float32" and "float64" not in broken.dtypes:
             return Result(fault, "", "skipped", 0, "the device has no float64")
-        checks = sorted(CHECKS, key=lambda check: check.area != LIKELY_AREAS.get(fault))
+        checks = sorted(CHECKS, key=lambda check: check.area != FAULTS[fault].area)
         for dtype in ["float64"] if fault == "float64 in float32" else DTYPES:
             for check in checks:
                 result = _run(check, broken, dtype, 1, shrink=False)
                 if result.status == "failed" and "Traceback" not in result.detail:
                     return Result(fault, dtype, "passed", result.cases, f"caught by: {check.area}")
-        return Result(fault, "", "failed", 0, f"not caught: {FAULTS[fault]}")
+        return Result(fault, "", "failed", 0, f"not caught: {FAULTS[fault].description}")
 
     for fault in FAULTS:
         yield fault, partial(run, fault)

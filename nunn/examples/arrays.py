@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from nunn.backend import Array, SparseMatrix
 from nunn.errors import DataError, NunnError
 from nunn.network.chain import Chain
 
+DLPACK_HOST = 1
 BLOCK_BYTES = 4 << 20  # of data that has to be converted, this much is held at a time
 
 Adopt = Callable[[object], Any]
@@ -77,13 +79,26 @@ def as_array(values: object, name: str, adopt: Adopt = no_device) -> Array:
         return values
     if np.ma.is_masked(values):
         raise DataError(f"{name} has masked values: fill them or drop their rows")
+    if getattr(values, "requires_grad", None) is True:  # a tensor, of which only numbers are read
+        values = values.detach()  # type: ignore[attr-defined]
     try:
         adopted: Array | None = adopt(values)
         return np.asarray(values) if adopted is None else adopted
     except NunnError:
         raise
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+        if _is_on_a_device(values):
+            raise DataError(
+                f"{name} is on a device whose arrays the model's backend does not take ({error}): "
+                "copy it to the host, or for an NVIDIA GPU make the model with backend='cupy'"
+            ) from None
         raise DataError(f"{name} is not a rectangular array on the host: {error}") from None
+
+
+def _is_on_a_device(values: object) -> bool:
+    with suppress(AttributeError, TypeError, ValueError, RuntimeError, BufferError):
+        return bool(values.__dlpack_device__()[0] != DLPACK_HOST)  # type: ignore[attr-defined]
+    return False
 
 
 def to_host(array: Any) -> Array:

@@ -11,6 +11,7 @@ from nunn.errors import DataError
 from nunn.examples.arrays import (
     Adopt,
     LazyRows,
+    SparseRows,
     as_array,
     as_matrix,
     as_numbers,
@@ -33,6 +34,7 @@ from nunn.examples.labels import (
 from nunn.formulas import Loss
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
+BRIEF_BYTES = 2 << 30  # and up to this size, for a device
 CALL_FLOPS = 4e9  # one call into a backend stays this short, so that Ctrl-C gets through
 ROWS_TO_WARN_FROM = 1000
 
@@ -104,11 +106,16 @@ class Dataset:
         weights = None if self.weights is None else self.weights[which]
         return Rows(convert(x[which], dtype), convert(y[which], dtype), weights)
 
-    def is_cheap_whole(self) -> bool:
-        """Whether `rows()` needs no large copy, and holds for every epoch."""
+    def is_cheap_whole(self, *, for_a_device: bool = False) -> bool:
+        """Whether `rows()` needs no large copy, and holds for every epoch. A device keeps a copy of
+        its own, so the host's converted one is soon freed."""
         if isinstance(self.x, LazyRows) and self.x.varies:
             return False
-        most_columns = WHOLE_BYTES / (self.size * self.dtype.itemsize)
+        is_brief = for_a_device and not (
+            isinstance(self.x, LazyRows) or isinstance(self.y, SparseRows)
+        )
+        most_bytes = BRIEF_BYTES if is_brief else WHOLE_BYTES
+        most_columns = most_bytes / (self.size * self.dtype.itemsize)
         return all(
             is_ready(matrix, self.dtype) or matrix.shape[1] <= most_columns
             for matrix in (self.x, self.y)

@@ -114,6 +114,7 @@ class NeuronProgram(Program):
     """Feeds rows to a model's `forward` and `backward`."""
 
     path = "plain Python"
+    is_on_host = True
 
     def __init__(self, plan: Plan, model: NeuronModel, momentum: float) -> None:
         super().__init__(plan)

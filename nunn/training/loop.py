@@ -137,6 +137,7 @@ def run_epochs(
     )
     batch_size = min(settings.batch_size, dataset.size)
     loaded = stepper.load(dataset)
+    kept = None if validation is None else stepper.kept_blocks(validation)
 
     def run_one(bar: Any) -> None:
         started = time.perf_counter()
@@ -147,7 +148,7 @@ def run_epochs(
         advance = (lambda rows: None) if bar is None else bar.update
         loss = stepper.run_epoch(Epoch(dataset, loaded, order, batch_size, factors, advance))
         if validation is not None:
-            history.validation_loss.append(stepper.validation_cost(validation))
+            history.validation_loss.append(stepper.validation_cost(validation, kept))
         history.loss.append(loss)
         history.seconds.append(time.perf_counter() - started)
         if bar is not None:

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nunn.backend import Array, Program, Steps
+from nunn.backend import MAX_STEPS_A_CALL, Array, Program, Steps
 from nunn.errors import ConfigError, DivergenceError, NotFiniteError
 from nunn.examples.arrays import block_rows, stored_width
 from nunn.examples.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.formulas import Optimizer
 from nunn.formulas.tracing import Update
+from nunn.training.call_length import CallLength
 
-CALL_SECONDS = 0.15  # Ctrl-C is seen between calls into the backend
-MAX_STEPS_A_CALL = 1 << 15
 STEPS_AHEAD = 256  # single updates share one table of scalars
 KEPT_A_UNIT = 4  # numbers, for the way back
 BLOW_UP = 1000  # a cost this many times its earlier value (and over this) has diverged
@@ -53,7 +52,7 @@ class Stepper:
         self.steps = 0
         self._rate = optimizer.learning_rate
         self._update = program.plan.update
-        self._steps_a_call: dict[int, int] = {}  # by batch size
+        self._lengths: dict[int, CallLength] = {}  # by batch size
         self._last_single: tuple[RestorePoint, float] | None = None  # the last epoch of one batch
         self._ahead: dict[int, Steps] = {}  # by step number
 
@@ -75,15 +74,22 @@ class Stepper:
         self.program.rollback(point.state)
         self.epochs, self.steps = point.epochs, point.steps
 
-    def cost(self, dataset: Dataset) -> float:
+    def cost(self, dataset: Dataset, kept: list[Any] | None = None) -> float:
         """The mean loss of finite examples."""
-        program = self.program
-        parts = (program.load(dataset.rows(rows)) for rows in blocks(program.plan, dataset.x))
-        return sum(map(program.cost, parts)) / dataset.size
+        return sum(map(self.program.cost, kept or self._loaded_blocks(dataset))) / dataset.size
 
-    def validation_cost(self, dataset: Dataset) -> float:
+    def kept_blocks(self, dataset: Dataset) -> list[Any] | None:
+        """Finite examples, loaded once for many calls of `validation_cost`, if that pays."""
+        if not self._loads_whole(dataset):
+            return None
+        try:
+            return list(self._loaded_blocks(dataset))
+        except MemoryError:
+            return None
+
+    def validation_cost(self, dataset: Dataset, kept: list[Any] | None = None) -> float:
         """`cost`, with infinity for NaN, so that it can be compared."""
-        cost = self.cost(dataset)
+        cost = self.cost(dataset, kept)
         return math.inf if math.isnan(cost) else cost
 
     def gradient(self, dataset: Dataset) -> Array:
@@ -99,7 +105,7 @@ class Stepper:
         """The examples on the device, or None if they have to be fed in blocks."""
         self._last_single = None  # a loss on other data is no guide
         try:
-            return self.program.load(dataset.rows()) if dataset.is_cheap_whole() else None
+            return self.program.load(dataset.rows()) if self._loads_whole(dataset) else None
         except MemoryError:
             return None
         except NotFiniteError:
@@ -146,6 +152,13 @@ class Stepper:
         self.epochs += 1
         return loss
 
+    def _loads_whole(self, dataset: Dataset) -> bool:
+        return dataset.is_cheap_whole(for_a_device=not self.program.is_on_host)
+
+    def _loaded_blocks(self, dataset: Dataset) -> Iterator[Any]:
+        program = self.program
+        return (program.load(dataset.rows(rows)) for rows in blocks(program.plan, dataset.x))
+
     def _train_batches(self, epoch: Epoch) -> Array:
         """Each batch's summed loss. It stops early once one is not finite."""
         in_epoch = epoch.batch_count(len(epoch.order))
@@ -175,14 +188,15 @@ class Stepper:
     def _calls(self, epoch: Epoch) -> Iterator[tuple[Any, Array]]:
         """Loaded examples and row numbers for each call. The split never changes the result."""
         plan, batch_size = self.program.plan, epoch.batch_size
-        first_guess = int(CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8)))
+        first_guess = CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8))
+        length = self._lengths.setdefault(batch_size, CallLength(first_guess))
         most = MAX_STEPS_A_CALL
         if epoch.loaded is None:
             width = stored_width(epoch.dataset.x) + plan.sizes[-1]
             most = min(most, block_rows(width, plan.dtype) // batch_size)
         start = 0
         while start < len(epoch.order):
-            steps = max(1, min(self._steps_a_call.get(batch_size, first_guess), most))
+            steps = max(1, min(length.steps, most))
             rows = epoch.order[start : start + steps * batch_size]
             start += len(rows)
             if epoch.loaded is None:
@@ -194,8 +208,7 @@ class Stepper:
         started = time.perf_counter()
         self.steps += len(steps.rates)  # first, since Ctrl-C arrives just as the call returns
         losses = self.program.train(data, rows, batch_size, steps)
-        seconds = max(time.perf_counter() - started, 1e-6)
-        self._steps_a_call[batch_size] = int(len(losses) * CALL_SECONDS / seconds)
+        self._lengths[batch_size].note(len(losses), time.perf_counter() - started)
         return losses
 
     def _check_single_batch(self, dataset: Dataset, before: RestorePoint, loss: float) -> None:

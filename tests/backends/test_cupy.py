@@ -1,16 +1,19 @@
-"""The kernels are compiled and their launches checked anywhere. Running them needs a GPU."""
+"""The kernels are compiled and their launches checked anywhere. Some run on a stand-in for CUDA,
+and the rest need a GPU."""
 
 import re
+import textwrap
 from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from support import bits, examples, lacking, need_backend, network, run_python
+from support import ROOT, bits, examples, lacking, need_backend, need_program, network, run_python
 
 import nunn
 from nunn.backend import Rows
-from nunn.conformance.program_checks import ALL_STAGES, ENDINGS, HIDDEN, OPTIMIZERS, Case, Trial
+from nunn.conformance.cases import ALL_STAGES, ENDINGS, HIDDEN, OPTIMIZERS, Case
+from nunn.conformance.program_checks import Trial
 from nunn.formulas import trace
 from nunn_backends.device import tiling
 from nunn_backends.device.backend import DeviceBackend
@@ -68,6 +71,9 @@ class CompilingDriver(Driver):
     def copy(self, to, source, count, dtype):
         pass
 
+    def wait(self):
+        pass
+
     def build(self, source, threads):
         return source
 
@@ -120,6 +126,68 @@ def test_every_kernel_compiles_and_gets_the_arguments_it_declares(dtype, monkeyp
             exercise(backend, dtype, Case([5, 6, 3], HIDDEN[0], ENDINGS[0], OPTIMIZERS[0], 4))
             backend.matmul(a, a, b)
     assert len(driver.sources) > 40
+
+
+def on_the_stand_in(script):
+    """With `device`, which counts some calls, and the real CuPy over it."""
+    need_program("g++")
+    start = f"""
+        import sys
+        sys.path.insert(0, {str(ROOT / "tests")!r})
+        import cuda_stand_in
+        device = cuda_stand_in.install()
+        import cupy, numpy as np, nunn, pytest
+        from support import bits, examples, flat, network
+    """
+    assert run_python(textwrap.dedent(start) + textwrap.dedent(script)) == ""
+
+
+def test_the_driver_trains_and_leaves_nothing_queued():
+    on_the_stand_in("""
+        (x, y), net, same = examples(100), network(backend="cupy"), network(backend="numpy")
+        for each in (same, net):
+            history = each.fit(x, y, epochs=9, validation=(x, (y + 1) % 3), patience=2)
+        assert history.best_epoch < len(history.loss)
+        with cupy.cuda.Stream(non_blocking=True):
+            np.testing.assert_allclose(flat(net.get_weights()), flat(same.get_weights()), atol=1e-5)
+
+        for size in (3, 8):
+            net.train_batch(x[:size], y[:size])
+        graphs = device.calls["graphs"]
+        for size in (3, 8, 3, 8):
+            net.train_batch(x[:size], y[:size])
+        assert device.calls["graphs"] == graphs > 0
+        with pytest.raises(MemoryError, match="out of memory"):
+            net.backend.driver.allocate(2**42, np.float32)
+    """)
+
+
+def test_arrays_on_the_device_and_when_cublas_is_called():
+    on_the_stand_in("""
+        net, x = network([600, 500], output="linear", backend="cupy"), examples(900, 600)[0]
+        expected = network([600, 500], output="linear", backend="numpy").predict(x)
+        np.testing.assert_allclose(net.predict(x[0]), expected[0], atol=1e-4)
+        assert device.calls["gemm"] == 0
+
+        with cupy.cuda.using_allocator(cupy.cuda.malloc_managed):
+            managed = cupy.ndarray(x.shape, x.dtype)
+        plain = cupy.ndarray(x.shape, x.dtype)
+        for given in (managed, plain):
+            given.set(x)
+            before = device.calls["bytes in"]
+            found = net.predict(given)
+            assert isinstance(found, cupy.ndarray) and device.calls["bytes in"] - before < 1000
+            np.testing.assert_allclose(found.get(), expected, atol=1e-4)
+        assert device.calls["gemm"] == 2 and managed.__dlpack_device__()[0] == 13
+        with pytest.raises(nunn.DataError, match="backend='cupy'"):
+            network([600, 5]).predict(plain)
+    """)
+
+
+def test_a_tensor_that_requires_grad_is_read():
+    torch = pytest.importorskip("torch")
+    net, (x, _) = network(), examples()
+    assert (net.predict(torch.tensor(x, requires_grad=True)) == net.predict(x)).all()
 
 
 def test_with_no_driver_auto_moves_on_and_the_name_fails():

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import ROOT, bits, examples, need_backend, need_program, network, run_python
 
 import nunn
+from nunn.conformance import cases
 from nunn.conformance import program_checks as checks
 from nunn_backends.device.driver import Product
 
@@ -12,14 +15,15 @@ def _device():
     need_backend("opencl")
 
 
-def check_gpu_tiles(units, cases, ending=1, stages=None):
+def check_gpu_tiles(units, shapes, ending=1, stages=None):
     """A script that runs program checks with the tiles of a GPU of this many units."""
     return f"""
         import numpy as np, nunn
-        from nunn.conformance.program_checks import *
+        from nunn.conformance.program_checks import training
+        from nunn.conformance.cases import *
         backend = nunn.get_backend("opencl:tiles=gpu")
         for backend.driver.units in {units}:
-            for sizes, batch in {cases}:
+            for sizes, batch in {shapes}:
                 case = Case(sizes, Tanh(), ENDINGS[{ending}], Adam(), batch, weighted=True)
                 case = case._replace(**{stages or {}})
                 print(training(backend, np.dtype("float32"), case), backend.driver.max_threads)
@@ -35,7 +39,7 @@ def test_gpu_tiles_respect_a_capped_group_size(limit):
 
 @pytest.mark.parametrize(
     "more",
-    [{}, {"ending": 0, "stages": checks.ALL_STAGES}, {"stages": {"embedded": (2, 3), "seed": 6}}],
+    [{}, {"ending": 0, "stages": cases.ALL_STAGES}, {"stages": {"embedded": (2, 3), "seed": 6}}],
 )
 def test_no_races_or_stray_accesses(more):
     prefix = [need_program("oclgrind"), "--data-races"]
@@ -81,10 +85,10 @@ def test_the_schedule_for_a_vendor_library(monkeypatch):
 
     driver.library, driver.run, driver.sequence = "host BLAS", run, lambda work: lambda: run(work)
     monkeypatch.setattr("nunn_backends.device.schedule.LIBRARY_FLOPS", 2 * 21 * 300)
-    case = checks.Case([19, 35, 50, 3], checks.Tanh(), checks.ENDINGS[1], checks.Adam(), 21)
+    case = cases.Case([19, 35, 50, 3], cases.Tanh(), cases.ENDINGS[1], cases.Adam(), 21)
     checks.gradients(backend, dtype, case)
     assert checks.training(backend, dtype, case).endswith("with host BLAS")
-    with_stages = case._replace(**checks.ALL_STAGES)
+    with_stages = case._replace(**cases.ALL_STAGES)
     assert checks.stages(backend, dtype, with_stages).endswith("with host BLAS")
     embedded = with_stages._replace(embedded=(4, 8))
     assert checks.stages(backend, dtype, embedded).endswith("with host BLAS")
@@ -96,6 +100,58 @@ def test_the_host_does_not_wait_inside_an_epoch(monkeypatch):
     monkeypatch.setattr(net.backend.driver, "read", lambda *a: reads.append(1) or read(*a))
     net.fit(*examples(1000), batch_size=2)
     assert len(reads) == 3  # the losses, and the flags for bad data and bad weights
+
+
+def test_float64_data_and_validation_rows_are_uploaded_once(monkeypatch):
+    monkeypatch.setattr("nunn.examples.dataset.WHOLE_BYTES", 100)
+    net, sizes = network(backend="opencl"), []
+    write = net.backend.driver.write
+    monkeypatch.setattr(
+        net.backend.driver, "write", lambda to, v: sizes.append(v.shape) or write(to, v)
+    )
+    x, y = examples(300)
+    net.fit(x.astype(float), y, epochs=3, validation=(x[:70].astype(float), y[:70]))
+    assert [shape for shape in sizes if shape[1:] == (5,)] == [(300, 5), (70, 5)]
+
+
+def test_a_large_buffer_is_filled_in_parts(monkeypatch):
+    import pyopencl as cl
+
+    driver, fill, lengths = nunn.get_backend("opencl").driver, cl.enqueue_fill_buffer, []
+    monkeypatch.setattr("nunn_backends.opencl.backend.FILL_BYTES", 4096)
+    monkeypatch.setattr(cl, "enqueue_fill_buffer", lambda *a: lengths.append(a[-1]) or fill(*a))
+    assert not driver.read(driver.allocate(2500, np.float32), 2500, np.float32).any()
+    assert lengths == [4096, 4096, 1808]
+
+
+def failure(code):
+    import pyopencl as cl
+
+    def fail(*_):
+        raise cl.RuntimeError(cl._cl._ErrorRecord("it failed", code, "a call"))
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [(-4, MemoryError), (-5, MemoryError), (-6, MemoryError), (-30, nunn.BackendError)],
+)
+def test_each_code_for_a_lack_of_memory(code, kind, monkeypatch):
+    driver = nunn.get_backend("opencl").driver
+    monkeypatch.setattr("pyopencl.enqueue_fill_buffer", failure(code))
+    with pytest.raises(kind, match="out of memory" if kind is MemoryError else "OpenCL failed"):
+        driver.allocate(1, np.float32)
+
+
+def test_a_failing_platform_does_not_hide_the_others(monkeypatch):
+    import pyopencl as cl
+
+    broken, working = SimpleNamespace(get_devices=failure(-6)), cl.get_platforms()
+    monkeypatch.setattr(cl, "get_platforms", lambda: [broken, *working])
+    assert nunn.get_backend("opencl").device
+    with pytest.raises(nunn.BackendError, match=r"no device.*it failed"):
+        nunn.get_backend("opencl:platform=0")
 
 
 def test_a_device_without_float64_refuses_it():

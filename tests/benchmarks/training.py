@@ -1,7 +1,7 @@
 """Times an epoch of nunn and of its peers, in float32, on a CPU or a GPU.
 
     python training.py                          the five workloads on the CPU
-    python training.py --gpu                    conformance, then the workloads, on a CUDA GPU
+    python training.py --gpu                    the same on a CUDA GPU
     python training.py 100,77,3/48/adam         any shape, as sizes/batch/optimizer
     python training.py --chart speed.png
 
@@ -13,11 +13,9 @@ import argparse
 import multiprocessing
 import os
 import statistics
-import subprocess
 import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -67,7 +65,8 @@ def examples(work, mnist):
         from nunn.images.mnist import fetch_mnist
 
         pixels, labels = read_images(Path(mnist) if mnist else fetch_mnist(print), "train")
-        x, scores = Pixels(pixels, "float32")[: work.rows], np.eye(10)[labels[: work.rows]]
+        rows = np.arange(work.rows) % len(labels)  # a small folder is repeated
+        x, scores = Pixels(pixels, "float32")[rows], np.eye(10)[labels[rows]]
     else:
         normal = np.random.default_rng(1).standard_normal
         x = normal((work.rows, inputs), dtype=np.float32)
@@ -224,8 +223,23 @@ def median_seconds(epoch, at_least=1.0):
     return statistics.median(seconds)
 
 
-def _time_contestant(name, work, mnist, gpu):
-    return median_seconds(CONTESTANTS[name](work, *examples(work, mnist), gpu))
+def _time_contestant(sender, name, work, mnist, gpu):
+    try:
+        sender.send(median_seconds(CONTESTANTS[name](work, *examples(work, mnist), gpu)))
+    except Exception as error:
+        print(f"{name} failed: {error!r:.300}", file=sys.stderr)
+
+
+def time_alone(name, work, options):
+    """In a process of its own. None if it fails, crashes or is too slow, which stops no other."""
+    context = multiprocessing.get_context("spawn")
+    results, sender = context.Pipe(duplex=False)
+    arguments = sender, name, work, options.mnist, options.gpu
+    process = context.Process(target=_time_contestant, args=arguments)
+    process.start()
+    process.join(options.limit)
+    process.kill()
+    return results.recv() if results.poll() else None
 
 
 def speed_up(times):
@@ -263,30 +277,28 @@ def main():
     )
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--gpu", action="store_true")
-    parser.add_argument(
-        "--only", nargs="+", choices=CONTESTANTS, help="these contestants, and no conformance"
-    )
+    parser.add_argument("--only", nargs="+", choices=CONTESTANTS, help="these contestants")
+    parser.add_argument("--limit", type=float, help="the most seconds for each measurement")
     parser.add_argument("--mnist", help="a folder of IDX files, in place of a download")
     parser.add_argument("--chart", help="a picture to write")
     options = parser.parse_args()
-    if options.gpu and not options.only:
-        subprocess.run([sys.executable, "-m", "nunn", "check", "cupy"], check=True)
     names, results = options.only or (ON_GPU if options.gpu else ON_CPU), {}
     print("| ms an epoch |", " | ".join(names), "| speed-up | GFLOP/s |")
     print("| --- " * (len(names) + 3) + "|")
     for workload in options.workloads:
         work, times = parse_work(workload), results.setdefault(workload, {})
         for name in names:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                times[name] = process.submit(
-                    _time_contestant, name, work, options.mnist, options.gpu
-                ).result()
-        cells = " | ".join(f"{seconds * 1e3:,.1f}" for seconds in times.values())
-        rate = work.flops() / times[names[0]] / 1e9
+            if seconds := time_alone(name, work, options):
+                times[name] = seconds
+        cells = " | ".join(
+            f"{times[name] * 1e3:,.1f}" if name in times else "failed" for name in names
+        )
+        rate = work.flops() / times.get(names[0], np.nan) / 1e9
         print(f"| {workload} | {cells} | {speed_up(times):.2f}× | {rate:,.0f} |", flush=True)
     if options.chart:
         draw_chart(results, options.chart)
+    return any(len(times) < len(names) for times in results.values())
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,7 +4,8 @@ from support import PATHS, need_backend
 import nunn
 from nunn import conformance
 from nunn.conformance.broken import FAULTS, Broken
-from nunn.formulas import ACTIVATIONS, LOSSES, tanh
+from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, exp, log, tanh
+from nunn_backends.numpy.backend import NumpyBackend
 
 
 def assert_conforms(choice, path, only=""):
@@ -13,7 +14,7 @@ def assert_conforms(choice, path, only=""):
             result = run()
             assert result.status == "passed", result.detail
             assert (
-                label.startswith(("transfers", "exact", "products", "memory", "formulas"))
+                label.startswith(("transfers", "exact", "products", "memory", "array", "formulas"))
                 or path in result.detail
             )
 
@@ -56,19 +57,20 @@ def test_a_failure_shows_the_shrunk_case_and_skips_are_not_passes(cli):
     register_broken("aliasing read", ("float32",))
     report = cli("check", "broken", status=1).out
     assert "Case(rows=1, depth=1, columns=1" in report
+    assert report.index("allowed error") < report.index("products")
     assert all(
         word in report
         for word in ("got ", "expected ", "allowed error", "the device has no float64")
     )
-    assert report.endswith("10 skipped\n")
+    assert report.endswith("16 skipped\n")
 
 
-@pytest.mark.parametrize("kind", [*ACTIVATIONS[:-1], *LOSSES[:-1]])
+@pytest.mark.parametrize("kind", [*ACTIVATIONS[:-1], *LOSSES])
 def test_builtin_slopes(kind):
     assert dict(conformance.formula_checks(kind()))["gradient"]().status == "passed"
 
 
-def test_a_wrong_slope_is_caught(cli, monkeypatch):
+def test_a_wrong_slope_is_caught(cli):
     @nunn.register
     class Wrong(nunn.Activation):
         name = "wrong"
@@ -79,6 +81,54 @@ def test_a_wrong_slope_is_caught(cli, monkeypatch):
         def slope(self, z, a):
             return 1.001 - a * a
 
-    claims = nunn.plugins.registry.registry().claims
-    monkeypatch.setitem(claims, "backend", {"numpy": claims["backend"]["numpy"]})
-    assert "the slope is wrong" in cli("check", "wrong", status=1).out
+    assert "the slope is wrong" in cli("check", "wrong", "--backend=numpy", status=1).out
+
+
+def test_a_loss_gets_only_values_that_it_is_defined_for(cli):
+    class Counts(nunn.Loss):
+        name = "counts"
+
+        def value(self, y, t):
+            return y - t * log(y)
+
+    class Binary(nunn.Loss):
+        name = "binary"
+
+        def value(self, y, t):
+            return -t * log(y) - (1 - t) * log(1 - y)
+
+    class Twofold(Counts):
+        name, outputs = "twofold", ("exp",)
+
+        def of_logit(self, z, t):
+            return exp(z) - 2 * t * z
+
+    for kind in (Counts, Binary, Twofold):
+        nunn.register(kind)
+    for name in ("counts", "binary", "poisson"):
+        assert "5 passed" in cli("check", name, "--backend=numpy", "--backend=c").out
+    assert "less of_logit" in cli("check", "twofold", "--only=gradient", status=1).out
+
+
+def test_a_choice_of_areas_and_stopping_at_a_failure_that_names_its_layer(cli):
+    register_broken("scaled gradient", ("float32", "float64"))
+    options = ["check", "broken", "--only=gradients", "--only=array-sequences"]
+    assert "1 passed, 1 failed" in cli(*options, "--dtype=float64", status=1).out
+    report = cli(*options, "-x", status=1).out
+    assert "2 passed, 1 failed" in report and "It is W[0, 0] of layer 1" in report
+    assert "Did you mean 'training'" in cli("check", "numpy", "--only=trainig", status=1).err
+
+
+def test_a_backend_that_lacks_an_operation_refuses_only_what_uses_it():
+    class Older(NumpyBackend):
+        def map(self, formula, inputs, outputs):
+            known = {name: OPERATIONS[name] for name in OPERATIONS if name not in ("erf", "tanh")}
+            formula.evaluate(known, [1.0] * (formula.inputs + len(formula.scalars)))
+            super().map(formula, inputs, outputs)
+
+    for activation, operation in [("gelu", "erf"), ("tanh", "tanh")]:
+        with pytest.raises(nunn.BackendError, match=f"lacks the operation {operation}"):
+            nunn.MlpMatrixNN([2, nunn.Layer(3, activation), 1], backend=Older())
+    assert nunn.MlpMatrixNN([2, nunn.Layer(3, "relu"), 1], backend=Older()).predict([1, 2]) > 0
+    result = dict(conformance.backend_checks(Older()))["optional operations-float32"]()
+    assert result.status == "passed" and "lacks erf" in result.detail

@@ -170,6 +170,7 @@ def test_a_pipeline_converts(scalers):
     theirs = make_pipeline(*scalers, mlp).fit(x, Y)
     from_sklearn(theirs).save("m.json")
     np.testing.assert_allclose(nunn.load("m.json").predict(x)[:, 0], theirs.predict(x), rtol=1e-10)
+    assert nunn.load("m.json").loss.name == "poisson"
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -36,6 +36,8 @@ class Loaded(NamedTuple):
 class NativeProgram(Program):
     """Trains on a layout cut into one part a thread, and predicts from a plain copy of it."""
 
+    is_on_host = True
+
     def __init__(self, plan: Plan, kernels: Any, instruction_set: str, threads: int) -> None:
         super().__init__(plan)
         self.threads = threads

@@ -15,7 +15,7 @@ from nunn.errors import BackendError, NunnError
 from nunn_backends.device.backend import DeviceBackend
 from nunn_backends.device.driver import Driver, Launch, Product, Span
 
-_DLPACK_CUDA = 2
+_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 
 
 class CupyOptions(Settings):
@@ -88,6 +88,10 @@ class CupyDriver(Driver):
         target, origin = (span.buffer.data + span.at * size for span in (to, source))
         with self._on_device():
             target.copy_from_device_async(origin, count * size)
+
+    def wait(self) -> None:
+        with self._on_device():
+            cupy.cuda.get_current_stream().synchronize()
 
     def build(self, source: str, threads: int) -> Any:
         with self._on_device():
@@ -164,7 +168,7 @@ class CupyBackend(DeviceBackend):
 
     def adopt(self, array: object) -> Any:
         where = getattr(array, "__dlpack_device__", None)
-        if where is None or where()[0] != _DLPACK_CUDA:
+        if where is None or where()[0] not in (_DLPACK_CUDA, _DLPACK_MANAGED):
             return None
         adopted = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
         # The core converts such arrays with CuPy, which works on the current device.

@@ -49,7 +49,7 @@ class Product(NamedTuple):
 
 
 class Driver(ABC):
-    """Work runs in the order given. Only `read` and `write` wait for it."""
+    """Work runs in the order given. Only `read` and `wait` are sure to wait for it."""
 
     device: str
     is_cpu: bool
@@ -75,6 +75,10 @@ class Driver(ABC):
     @abstractmethod
     def copy(self, to: Span, source: Span, count: int, dtype: Any) -> None:
         """Copy within the device."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Until all the work is done."""
 
     @abstractmethod
     def build(self, source: str, threads: int) -> Any:

@@ -1,5 +1,6 @@
 """Whole epochs on a device. The host queues the work, and waits only for the losses."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nunn_backends.device.schedule import Schedule, power_of_two_up_to
 from nunn_backends.device.tiling import CHUNK
 
 INFER_ROWS, INFER_VALUES = 4096, 1 << 23  # limits on a block of rows for prediction and cost
+MOST_SCHEDULES = 6
 
 
 class Loaded(NamedTuple):
@@ -25,7 +27,7 @@ class Loaded(NamedTuple):
 
 
 class DeviceProgram(Program):
-    """Holds the state on the device, and a schedule for the latest batch size."""
+    """Holds the state on the device, and schedules for the latest few batch sizes."""
 
     def __init__(self, plan: Plan, kernels: Kernels, path: str) -> None:
         super().__init__(plan)
@@ -39,7 +41,7 @@ class DeviceProgram(Program):
         self.path = self._plain_path = path
         self.state = self.driver.allocate(self.layout.size, plan.dtype)
         self._flag = self.driver.allocate(2, np.int64)
-        self._schedules: dict[bool, Schedule] = {}
+        self._schedules: dict[tuple[int, bool], Schedule] = {}  # the latest comes last
 
     def read(self) -> Array:
         slots = self.driver.read(self.state, self.layout.size, self.plan.dtype)
@@ -50,14 +52,17 @@ class DeviceProgram(Program):
         for padded, plain in self.layout.matching_views(slots, state):
             padded[...] = plain
         self.driver.write(self.state, slots)
+        self.driver.wait()
 
     def checkpoint(self) -> Span:
         copy = self.driver.allocate(self.layout.size, self.plan.dtype)
         self.driver.copy(copy, self.state, self.layout.size, self.plan.dtype)
+        self.driver.wait()
         return copy
 
     def rollback(self, checkpoint: Span) -> None:
         self.driver.copy(self.state, checkpoint, self.layout.size, self.plan.dtype)
+        self.driver.wait()  # as after any change, since the next call may come on another stream
 
     def is_finite(self) -> bool:
         size = self.layout.size
@@ -80,7 +85,7 @@ class DeviceProgram(Program):
         driver, dtype = self.driver, self.plan.dtype
         schedule = self._schedule(batch_size, training=True)
         self.path = self._plain_path
-        if any(map(schedule.is_wide, range(len(schedule.a)))):
+        if any(schedule.is_wide(layer, batch_size) for layer in range(len(schedule.a))):
             self.path += f", with {driver.library}"
         step_count = len(steps.rates)
         width = steps.scalars[0].size
@@ -147,12 +152,19 @@ class DeviceProgram(Program):
         return self._schedule(rows, training=False)
 
     def _schedule(self, batch: int, *, training: bool) -> Schedule:
-        if training not in self._schedules or self._schedules[training].batch != batch:
-            self._schedules.pop(training, None)  # free its memory first
-            self._schedules[training] = Schedule(
-                self.plan, self.kernels, self.state, batch, training=training
-            )
-        return self._schedules[training]
+        key = batch, training
+        schedule = self._schedules.pop(key, None)
+        if schedule is None:
+            if len(self._schedules) == MOST_SCHEDULES:
+                del self._schedules[next(iter(self._schedules))]
+            new = partial(Schedule, self.plan, self.kernels, self.state, batch, training=training)
+            try:
+                schedule = new()
+            except MemoryError:
+                self._schedules.clear()
+                schedule = new()
+        self._schedules[key] = schedule
+        return schedule
 
     def _stage(
         self, schedule: Schedule, data: Loaded, start: int, rows: int, order: Span | None = None

@@ -1,6 +1,7 @@
 """The launches of a training step, and the memory that they work in."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -123,7 +124,7 @@ class Schedule:
         return [
             *deltas,
             *self._products(0, rows),
-            self._update(0, rows, self._blocks(0), keep=True),
+            self._update(0, rows, self._blocks(0, rows), keep=True),
         ]
 
     def forward(self, step: int, rows: int, *, slopes: bool = False, drops: bool = False) -> Work:
@@ -139,7 +140,7 @@ class Schedule:
             w = self._weights(layer)
             a = self.a[layer]
             x_stride, stride = self.strides[layer : layer + 2]
-            if ready := self.is_wide(layer):
+            if ready := self.is_wide(layer, rows):
                 work.append(Product(rows, inputs, outputs, (x, w, a), (x_stride, stride, stride)))
             formula = formulas[layer]
             macros = formula_macros(formula, ["z"], ["a[at]", "slope[at]"][: len(formula.outputs)])
@@ -175,15 +176,15 @@ class Schedule:
         sizes = plan.sizes[-1], self.strides[-1], plan.softmax
         return kernel.over(rows, self.a[-1], out, scaling.vectors, *sizes, scalars=formula.scalars)
 
-    def is_wide(self, layer: int) -> bool:
-        """Whether a layer's products go to the vendor's library."""
-        flops = 2 * self.batch * self.plan.layer_sizes[layer] * self.plan.layer_sizes[layer + 1]
+    def is_wide(self, layer: int, rows: int) -> bool:
+        """Whether a layer's products for so many rows go to the vendor's library."""
+        flops = 2 * rows * self.plan.layer_sizes[layer] * self.plan.layer_sizes[layer + 1]
         return bool(self.driver.library) and flops >= LIBRARY_FLOPS
 
     def _step(self, step: int, rows: int) -> Work:
         work = self.forward(step, rows, slopes=True, drops=True)
         work += [self.loss(step, rows), *self._backward(step, rows), *self._products(step, rows)]
-        blocks = self._blocks(step)
+        blocks = self._blocks(step, rows)
         if self.plan.clipping:  # the gradient is stored and measured first
             work += [self._update(step, rows, blocks, keep=True), self._sum_squares()]
             blocks = [block._replace(ready=True) for block in blocks]
@@ -207,7 +208,7 @@ class Schedule:
         delta = self.delta[layer]
         w = self._weights(layer)
         work: Work = []
-        if ready := self.is_wide(layer):
+        if ready := self.is_wide(layer, rows):
             strides = stride, stride, before_stride
             work.append(
                 Product(rows, outputs, inputs, (delta, w, before), strides, transpose_b=True)
@@ -221,7 +222,7 @@ class Schedule:
     def _products(self, step: int, rows: int) -> Work:
         """The gradients of the wide layers' weights, by the vendor's library."""
         work: Work = []
-        for layer in filter(self.is_wide, range(len(self.a))):
+        for layer in filter(partial(self.is_wide, rows=rows), range(len(self.a))):
             inputs, outputs = self.plan.layer_sizes[layer : layer + 2]
             a_stride, stride = self.strides[layer : layer + 2]
             gradient = self.gradient.plus(self.layout.starts[layer])
@@ -230,7 +231,7 @@ class Schedule:
             work.append(Product(inputs, rows, outputs, spans, strides, transpose_a=True))
         return work
 
-    def _blocks(self, step: int) -> list[Block]:
+    def _blocks(self, step: int, rows: int) -> list[Block]:
         blocks = []
         for layer, (inputs, outputs) in enumerate(pairwise(self.plan.layer_sizes)):
             a_stride, stride = self.strides[layer : layer + 2]
@@ -243,7 +244,7 @@ class Schedule:
                 stride=stride,
                 state_at=self.layout.starts[layer],
                 is_bias=False,
-                ready=self.is_wide(layer),
+                ready=self.is_wide(layer, rows),
             )
             biases = weights._replace(
                 a_at=self.one.at,

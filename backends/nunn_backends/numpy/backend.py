@@ -15,6 +15,7 @@ class NumpyBackend(ComputeBackend[Array]):
     """Matrices are NumPy arrays. Overflow is silent here, because the model reports it."""
 
     device = f"CPU, NumPy {np.__version__}"
+    is_on_host = True
 
     def allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
         return np.empty(shape, dtype)

@@ -10,8 +10,9 @@ from nunn.backend import Auto, BackendEntry, install_hint
 
 _FIND_GPU = """
 import pyopencl as cl
-gpus = [d for p in cl.get_platforms() for d in p.get_devices() if d.type & cl.device_type.GPU]
-raise SystemExit(all(gpu.host_unified_memory for gpu in gpus))
+from nunn_backends.opencl.devices import find_device
+best = find_device(None, None)
+raise SystemExit(not best.type & cl.device_type.GPU or bool(best.host_unified_memory))
 """
 
 

@@ -16,6 +16,12 @@ from nunn_backends.device.backend import DeviceBackend
 from nunn_backends.device.driver import Driver, Launch, Span
 from nunn_backends.opencl.devices import find_device, refuse_after_fork
 
+FILL_BYTES = 1 << 30  # NVIDIA's driver hangs on a fill of 2 GiB
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
 _FLOAT64 = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
 
 
@@ -60,9 +66,9 @@ class OpenCLDriver(Driver):
         try:
             with self._lock:  # a kernel object cannot be given arguments from two threads
                 yield
-        except cl.MemoryError as error:
-            raise self.out_of_memory() from error
         except cl.Error as error:
+            if getattr(error, "code", None) in _OUT_OF_MEMORY:
+                raise self.out_of_memory() from error
             raise BackendError(
                 f"OpenCL failed on {self.device}: {error}. Try another backend"
             ) from error
@@ -73,7 +79,9 @@ class OpenCLDriver(Driver):
             raise self.out_of_memory()
         with self._explained():
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
-            cl.enqueue_fill_buffer(self._queue, buffer, np.int32(0), 0, size)
+            for start in range(0, size, FILL_BYTES):
+                length = min(FILL_BYTES, size - start)
+                cl.enqueue_fill_buffer(self._queue, buffer, np.int32(0), start, length)
         return Span(buffer)
 
     def write(self, to: Span, values: Array) -> None:
@@ -97,6 +105,10 @@ class OpenCLDriver(Driver):
                 cl.enqueue_copy(
                     self._queue, to.buffer, source.buffer, byte_count=count * size, **offsets
                 )
+
+    def wait(self) -> None:
+        with self._explained():
+            self._queue.finish()
 
     def build(self, source: str, threads: int) -> Any:
         info = cl.kernel_work_group_info

@@ -40,12 +40,15 @@ def find_device(platform: int | str | None, device: int | str | None) -> Any:
         raise BackendError(
             "no OpenCL driver is installed: install your GPU's, or pocl-opencl-icd for the CPU"
         ) from None
-    devices = [
-        found for each in _choose(platforms, platform, "platform") for found in each.get_devices()
-    ]
+    devices, faults = [], ""
+    for each in _choose(platforms, platform, "platform"):
+        try:
+            devices += each.get_devices()
+        except cl.Error as error:  # a driver that is left over must not hide the others
+            faults += f" ({error})"
     if not devices:
         raise BackendError(
-            "an OpenCL driver is installed but has no device: check the GPU's driver"
+            f"an OpenCL driver is installed but has no device{faults}: check the GPU's driver"
         )
 
     def strength(found: Any) -> tuple[bool, bool, int]:

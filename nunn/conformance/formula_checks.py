@@ -1,0 +1,101 @@
+"""Checks of a plugin's formula: its slope, and the networks in which to train it."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from nunn.conformance import cases
+from nunn.conformance.bounds import Arithmetic, Bounded, exact
+from nunn.conformance.check import SEEDS, Check
+from nunn.conformance.mismatch import expect, in_elements, require
+from nunn.errors import ConfigError
+from nunn.formulas import Activation, Formula, Loss, Optimizer, Value, exp, trace
+from nunn.formulas.activations import Softmax
+from nunn.formulas.loss_needs import suited_outputs
+from nunn.formulas.losses import Mse
+from nunn.formulas.tracing import trace_activation_and_slope, trace_loss
+from nunn.plugins.registry import resolve
+
+STEP = 1e-5
+
+
+def _outputs_for(loss: Loss) -> list[Activation]:
+    """So that it never gets a value outside its domain."""
+    if not (names := suited_outputs(loss)):
+        raise ConfigError(
+            f"the loss {loss.name} is not finite on linear, exp or sigmoid outputs, with targets "
+            "from 0 to 1: name its `outputs`, and any `least_target`"
+        )
+    return [resolve(Activation, name) for name in names]
+
+
+def networks_with(formula: Activation | Loss | Optimizer) -> st.SearchStrategy[cases.Case]:
+    """Whose other formulas are plain ones."""
+    hidden, optimizers = cases.HIDDEN[:1], cases.OPTIMIZERS[:1]
+    if isinstance(formula, Optimizer):
+        return cases.dense(hidden, cases.ENDINGS[:1], [formula])
+    if isinstance(formula, Loss):
+        # Adam's steps are bounded, so that a steep loss cannot throw the outputs far.
+        endings = [(output, formula) for output in _outputs_for(formula)]
+        return cases.dense(hidden, endings, cases.OPTIMIZERS[1:2])
+    hidden = hidden if isinstance(formula, Softmax) else [formula]
+    return cases.dense(hidden, [(formula, Mse())], optimizers, least_layers=2)
+
+
+def _expect_slope(formula: Formula, x: Any, targets: list[Bounded]) -> None:
+    """It matches central differences, wherever the function is defined and has no kink."""
+
+    def at(shift: float) -> list[Bounded]:
+        return Arithmetic(np.dtype(float)).map(formula, [exact(x + shift), *targets])
+
+    (below, _), (here, slope), (above, _) = at(-STEP), at(0), at(STEP)
+    left, right = (here.value - below.value) / STEP, (above.value - here.value) / STEP
+    central = (left + right) / 2
+    # The true slope lies between the one-sided ones, but for rounding and a cubic term.
+    rounding = (below.error + above.error) / STEP + slope.error
+    allowed = np.abs(right - left) + rounding + 1e-8 * (1 + np.abs(central))
+    is_defined = np.isfinite(central)
+    require(is_defined.any(), "the function is not finite anywhere")
+    expected = Bounded(central, np.where(is_defined, allowed, np.inf))
+    where = in_elements(u=x, target=targets[0].value) if targets else in_elements(z=x)
+    expect("the slope", slope.value, expected, where)
+
+
+def _expect_one_loss(loss: Loss, output: Activation, u: Any, targets: Bounded) -> None:
+    """Its form for logits is the same function as `value`."""
+    is_softmax = isinstance(output, Softmax)
+    form: Any = loss.of_log_probability if is_softmax else loss.of_logit
+    is_binary_twin = not is_softmax and loss.of_log_probability(-1.0, 0.5) is not None
+    if form(-1.0, 0.5) is None or is_binary_twin:
+        return
+
+    def difference(u: Value, t: Value) -> Any:
+        return loss.value(exp(u) if is_softmax else output.forward(u), t) - form(u, t)
+
+    [found] = Arithmetic(np.dtype(float)).map(trace(difference, 2), [exact(u), targets])
+    allowed = np.where(np.isfinite(found.value), found.error + 1e-9, np.inf)
+    where = in_elements(u=u, target=targets.value)
+    expect(f"value, less {form.__name__},", found.value, Bounded(0 * u, allowed), where)
+
+
+@np.errstate(all="ignore")
+def _slope(subject: Activation | Loss, no_backend: object, dtype: object, seed: int) -> str:
+    random = np.random.default_rng(seed)
+    x = np.concatenate([random.normal(0, 2, 64), random.random(64), random.normal(0, 30, 16)])
+    if isinstance(subject, Activation):
+        _expect_slope(trace_activation_and_slope(subject), x, [])
+        return "central differences"
+    targets = exact(max(0, subject.least_target) + random.random(len(x)))
+    for output in _outputs_for(subject):
+        reads, formula = trace_loss(subject, output, 3)
+        u = {"logits": x, "softmax": np.exp(-np.abs(x)), "log_softmax": -np.abs(x)}[reads]
+        _expect_slope(formula, u, [targets])
+        _expect_one_loss(subject, output, u, targets)
+    return "central differences"
+
+
+def slope_check(subject: Activation | Loss) -> Check:
+    """The check of one activation's or loss's derivative."""
+    return Check("gradient", partial(_slope, subject), SEEDS, 20)
