@@ -1,6 +1,6 @@
 """The built-in losses."""
 
-from pydantic import Field
+from pydantic import Field, model_serializer
 
 from nunn.formulas.expression import Value, absolute, exp, log, softplus, where
 from nunn.formulas.kinds import Loss
@@ -68,6 +68,11 @@ class CrossEntropy(Loss):
     outputs = ("sigmoid", "softmax")
 
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
+
+    @model_serializer
+    def _settings(self) -> dict[str, float]:
+        """Files and reports name the smoothing only if there is any."""
+        return dict(self) if self.label_smoothing else {}
 
     def value(self, y: Value, t: Value) -> Value:
         return self.of_log_probability(log(y), t)

@@ -73,7 +73,7 @@ def edited(**changes):
         (lambda: edited(inputs=900_000), "does not hold"),
         (lambda: edited(steps=1), "moments"),
         (
-            lambda: edited(plugins={"loss": {"focal": "nunn-focal"}}),
+            lambda: edited(loss={"name": "focal"}, plugins={"loss": {"focal": "nunn-focal"}}),
             "loss 'focal': install the plugin nunn-focal",
         ),
     ],
