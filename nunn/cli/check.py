@@ -28,6 +28,10 @@ def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool
             each for own in formulas for each in conformance.formula_checks(own, effort, backends)
         ]
     if name not in claims["backend"]:
+        if name in claims["schedule"] or name in claims["initializer"]:
+            raise ConfigError(
+                f"'{name}' runs on the host alone, and is checked whenever it is used"
+            )
         known = [
             each for kind in ("backend", "activation", "loss", "optimizer") for each in claims[kind]
         ]

@@ -14,7 +14,7 @@ from nunn.errors import ConfigError
 from nunn.images.folders import read_images
 from nunn.images.model import image_outcome
 from nunn.models.model import Model
-from nunn.models.outcome import Outcome
+from nunn.models.outcome import Outcome, loss_name
 from nunn.reports.score_text import constant_answer, shown, titles
 from nunn.tables.model import Explanation, TableModel
 from nunn.tables.plain import PlainReader
@@ -71,7 +71,8 @@ def evaluate(model: str, data: str, backend: str | None, as_json: bool, **option
 
 
 def _describe_explanation(target: Target, explanation: Explanation) -> str:
-    heading = f"{'log loss' if target.classes else 'RMSE'} added when shuffled"
+    loss = loss_name(has_classes=bool(target.classes), quantile=target.quantile)
+    heading = f"{loss} added when shuffled"
     rows = zip(explanation.importances, alike(explanation.importances.values()), strict=True)
     return "\n\n".join([columns([("column", heading), *rows]), *map(str, explanation.findings)])
 

@@ -235,11 +235,12 @@ def tall_matrix(backend: Backend, dtype: np.dtype[Any]) -> None:
     values[rows, 0] = 1 + np.arange(len(rows))
     matrix, out = backend.allocate((TALL, 1), dtype), device.output(len(rows), 1)
     backend.write(matrix, values)
-    backend.map(trace(lambda x: 2 * x, 1), [matrix], [matrix])
+    for shaped in (matrix, backend.view(matrix, 0, (1, TALL))):
+        backend.map(trace(lambda x: 2 * x, 1), [shaped], [shaped])
     backend.gather(matrix, rows, out)
-    expected = 2 * values[rows]
+    expected = 4 * values[rows]
     expect(
-        "gather after map",
+        "gather, after a map of one column and one of one row,",
         backend.read(out),
         exact(expected),
         lambda at: f"It is row {rows[at[0]]:,}",

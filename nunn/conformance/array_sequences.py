@@ -149,7 +149,14 @@ def array_sequence(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Cas
         pool.read(twin)
     for count, got, expected in pool.results:
         latest = ", ".join(pool.log[:count][-8:])
-        expect(f"a read after {count} calls (ending with {latest})", got, exact(expected))
+        expect(f"a read after {count} calls (ending with {latest})", got, exact(expected), _hint)
+
+
+def _hint(_: object) -> str:
+    return (
+        "In these calls a formula comes again with other scalars, gather's array is refilled in "
+        "place, both factors may be one matrix, and views share their memory"
+    )
 
 
 SIDES = st.tuples(st.integers(2, 5), st.integers(6, 40))

@@ -106,7 +106,8 @@ class Case(NamedTuple):
     clip_norm: float | None = None
     embedded: tuple[int, int] | None = None  # the number of values for a rank, and for a level
     second: Activation | None = None  # in place of `hidden`, in every second hidden layer
-    magnitude: float = 1.0  # of the inputs
+    magnitude: float = 1.0  # of the inputs, and of their scaling
+    moments: float = 1.0  # their magnitude
     last_biases: tuple[float, float] = (0.0, 0.3)  # their mean and their spread
     first_step: int = 2  # early, while Adam's corrections still change quickly
 
@@ -124,16 +125,16 @@ class Case(NamedTuple):
         output, loss = self.ending
         random = np.random.default_rng([self.seed, 1])
 
-        def scaling(width: int) -> dict[str, Any]:
-            center = random.normal(0, 0.5, width)
-            scale = random.uniform(0.5, 2, width)
+        def scaling(width: int, magnitude: float = 1) -> dict[str, Any]:
+            center = magnitude * random.normal(0, 0.5, width)
+            scale = magnitude * random.uniform(0.5, 2, width)
             return {"center": center.tolist(), "scale": scale.tolist()}
 
         stages: list[Stage] = []
         if self.embedded:
             stages.append(_random_embedding(inputs, *self.embedded, random))
         elif self.scaled:
-            stages.append(InputScaling(**scaling(inputs)))
+            stages.append(InputScaling(**scaling(inputs, self.magnitude)))
         for number, size in enumerate(hidden):
             stages += layer_stages(size, self.second if self.second and number % 2 else self.hidden)
             if self.dropout and number % 2 == 0:
@@ -146,6 +147,7 @@ class Case(NamedTuple):
     def state(self, plan: Plan, random: np.random.Generator) -> Array:
         """One from part-way through training."""
         state = random.uniform(0.001, 0.1, plan.state_shape).astype(plan.dtype)
+        state[1:] *= self.moments
         if plan.embedding:
             size = plan.embedding.parameter_count
             state[0, :size] = random.normal(0, 0.4, size)

@@ -48,8 +48,16 @@ LARGE = [
             (Relu(), 1e-9),
         ]
     ),
+    *(
+        Case([5, 9, 3], Tanh(), ENDINGS[0], Adam(), 6, scaled=True, magnitude=m)
+        for m in (1e-12, 1e12)
+    ),
+    Case([5, 9, 3], Tanh(), ENDINGS[0], Adam(), 6, magnitude=1e-12, moments=1e-24),
 ]
 TALL_OR_WIDE = [
+    Case([2, 3, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], 70_001, **ALL_STAGES),
+    Case([2, 70_001], Tanh(), ENDINGS[1], OPTIMIZERS[0], 2),
+    Case([2, 70_001, 1], Tanh(), ENDINGS[0], OPTIMIZERS[0], 2),
     Case([2, 3, 2], Tanh(), ENDINGS[1], OPTIMIZERS[0], 70_001, weighted=True),
     Case([70_001, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], 2),
     Case([1, 1], Tanh(), ENDINGS[0], OPTIMIZERS[0], len(FAR_ROWS)),

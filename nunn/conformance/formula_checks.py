@@ -67,8 +67,9 @@ def _expect_one_loss(loss: Loss, output: Activation, u: Any, targets: Bounded) -
     """Its form for logits is the same function as `value`."""
     is_softmax = isinstance(output, Softmax)
     form: Any = loss.of_log_probability if is_softmax else loss.of_logit
-    is_binary_twin = not is_softmax and loss.of_log_probability(-1.0, 0.5) is not None
-    if form(-1.0, 0.5) is None or is_binary_twin:
+    # If it has both forms, `value` is the one for softmax, and `of_logit` that for two classes.
+    has_own_form = not is_softmax and loss.of_log_probability(-1.0, 0.5) is not None
+    if form(-1.0, 0.5) is None or has_own_form:
         return
 
     def difference(u: Value, t: Value) -> Any:

@@ -35,7 +35,7 @@ from nunn.formulas.losses import CrossEntropy, Huber, Quantile
 
 CHANGES = ("write", "train", "try_step", "rollback", "load", "diverge", "refuse")
 LOOKS = ("read", "predict", "predict_row", "cost", "gradients", "checkpoint")
-PROGRAMS = 3
+PROGRAMS, SHOWN_CALLS = 3, 12
 DATA_ROWS = (11, 11, 23)  # of each data set. The second has weights.
 
 Verdict = Callable[[Array], Array | None]
@@ -52,7 +52,8 @@ class Call(NamedTuple):
     seed: int
 
     def __repr__(self) -> str:
-        return f"program {self.program}: {self.method}"
+        takes_data = self.method in ("load", "train", "cost", "gradients")
+        return f"{self.method}(data {self.data})" if takes_data else self.method
 
 
 class Script(NamedTuple):
@@ -207,13 +208,20 @@ class Player:
         return lambda _: require(not is_finite, "is_finite missed the NaN that training left")
 
     def refuse(self, data: int) -> Verdict:
-        """A bad row, which must leave no trace."""
-        rows = self._new_rows(1 + 4 * data)
+        """A step with a finite loss and a bad update, and then a bad row. None leaves a trace."""
+        rows, ruinous = self._new_rows(1 + 4 * data), self._new_steps(1)
+        ruinous.scalars[...] = np.nan
+        of_update = self.program.try_step(rows, ruinous)
         rows.x[-1, 0] = np.nan
-        loss = self.program.try_step(rows, self._new_steps(1))
+        of_row = self.program.try_step(rows, self._new_steps(1))
         with suppress(NotFiniteError):
             self.program.predict(rows.x)
-        return lambda _: require(np.isnan(loss), "try_step took NaN in x without returning NaN")
+
+        def verdict(_: Array) -> None:
+            require(np.isnan(of_update), "try_step left NaN in the state without returning NaN")
+            require(np.isnan(of_row), "try_step took NaN in x without returning NaN")
+
+        return verdict
 
     @cached_property
     def _second(self) -> Program:
@@ -256,8 +264,12 @@ def program_sequence(backend: ComputeBackend[Any], dtype: np.dtype[Any], script:
         try:
             after = verdict(states[call.program])
         except MismatchError as error:
-            latest = calls[: number + 1][-6:]
-            raise MismatchError(f"At call {number + 1}, the last of {latest}, {error}") from None
+            own = [each for each in calls[: number + 1] if each.program == call.program]
+            raise MismatchError(
+                f"The latest calls to program {call.program} were {own[-SHOWN_CALLS:]}. Other "
+                "programs had calls between them, and `load` and `predict` get arrays that were "
+                f"refilled in place. At the last,\n{error}"
+            ) from None
         states[call.program] = states[call.program] if after is None else after
     return players[0].program.path
 
@@ -267,7 +279,8 @@ def _around_each_change() -> list[Call]:
     calls = []
     for number, (change, look) in enumerate(product(CHANGES, LOOKS)):
         looking = Call(look, number % 2, number // 2 % len(DATA_ROWS), number)
-        calls += [looking, looking._replace(method=change, seed=1000 + number), looking]
+        fresh = looking._replace(method="write", seed=2000 + number)  # unlike any checkpoint
+        calls += [fresh, looking, looking._replace(method=change, seed=1000 + number), looking]
     return calls
 
 

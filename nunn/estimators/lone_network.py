@@ -107,6 +107,8 @@ class LoneRun:
         definition = recipe.definition(rows.x.shape[1], layers, usual.optimizer(), classes)
         is_multilabel = definition.has_independent_outputs
         definition = definition.changed(multilabel=is_multilabel or None)
+        if has_values:
+            definition = recipe.for_raw_values(definition, float(np.abs(rows.y).mean()) or 1.0)
         recipe.check_refinement(definition)
         net = MlpMatrixNN(**recipe.arguments(definition))
         outputs = None
@@ -121,7 +123,7 @@ class LoneRun:
             net.set_weights([*earlier, (last, np.log(shares / (1 - shares)))])
         if has_values and not outputs:
             *earlier, (last, _) = net.get_weights()
-            net.set_weights([*earlier, (0 * last, mean_as_logits(output.activation, rows))])
+            net.set_weights([*earlier, (0 * last, mean_as_logits(net.layers[-1].activation, rows))])
         return net
 
 

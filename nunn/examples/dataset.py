@@ -34,7 +34,7 @@ from nunn.examples.labels import (
 from nunn.formulas import Loss
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
-BRIEF_BYTES = 2 << 30  # and up to this size, for a device
+DEVICE_BYTES = 2 << 30  # and up to this size, for a device
 CALL_FLOPS = 4e9  # one call into a backend stays this short, so that Ctrl-C gets through
 ROWS_TO_WARN_FROM = 1000
 
@@ -111,10 +111,10 @@ class Dataset:
         its own, so the host's converted one is soon freed."""
         if isinstance(self.x, LazyRows) and self.x.varies:
             return False
-        is_brief = for_a_device and not (
+        goes_whole = for_a_device and not (
             isinstance(self.x, LazyRows) or isinstance(self.y, SparseRows)
         )
-        most_bytes = BRIEF_BYTES if is_brief else WHOLE_BYTES
+        most_bytes = DEVICE_BYTES if goes_whole else WHOLE_BYTES
         most_columns = most_bytes / (self.size * self.dtype.itemsize)
         return all(
             is_ready(matrix, self.dtype) or matrix.shape[1] <= most_columns
@@ -142,9 +142,10 @@ class Dataset:
 
     def refuse_targets_outside(self, loss: Loss) -> None:
         """For a loss that has a least target."""
-        if loss.least_target == -np.inf or isinstance(self.y, LazyRows):
+        y = self.y.matrix.values if isinstance(self.y, SparseRows) else self.y
+        if loss.least_target == -np.inf or isinstance(y, LazyRows) or not y.size:
             return
-        if (least := float(self.y.min())) < loss.least_target:
+        if (least := float(y.min())) < loss.least_target:
             raise DataError(
                 f"a target is {least:g}, but the loss {loss.name} takes none below "
                 f"{loss.least_target:g}: correct it, or choose another loss"

@@ -13,6 +13,17 @@ class Linear(Activation):
         return z
 
 
+class Gain(Activation):
+    """z times `factor`, for a last layer whose targets are large or small, and must stay so."""
+
+    name = "gain"
+
+    factor: float = 1.0
+
+    def forward(self, z: Value) -> Value:
+        return self.factor * z
+
+
 class Sigmoid(Activation):
     """1 / (1 + exp(-z))."""
 
@@ -91,4 +102,4 @@ class Softmax(Activation):
         return z  # softmax is not elementwise: its stage does the rest
 
 
-ACTIVATIONS = (Linear, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Gelu, Exp, Softmax)
+ACTIVATIONS = (Linear, Gain, Sigmoid, Tanh, Relu, LeakyRelu, Silu, Gelu, Exp, Softmax)

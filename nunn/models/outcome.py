@@ -9,6 +9,8 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.examples.labels import predicted_numbers
+from nunn.formulas.loss_needs import value_and_slope
+from nunn.formulas.losses import Quantile
 from nunn.models.scores import (
     Scores,
     as_probabilities,
@@ -29,6 +31,7 @@ class Outcome:
     classes: Sequence[Any] | None = None
     probabilities: Array | None = None
     images: Array | None = None
+    quantile: float | None = None  # that the values are meant as, and not the mean
 
     @classmethod
     def of_classifier(
@@ -51,6 +54,10 @@ class Outcome:
     @cached_property
     def baseline(self) -> "Outcome":
         """The best constant answer for these rows: their mean, or each class's share of them."""
+        if self.quantile:
+            return replace(
+                self, predicted=np.full(len(self.truth), np.quantile(self.truth, self.quantile))
+            )
         if self.classes is None:
             return replace(self, predicted=np.full(len(self.truth), self.truth.mean()))
         shares = as_probabilities(class_counts(self.truth, len(self.classes))[None])
@@ -68,16 +75,24 @@ class Outcome:
     def own_scores(self) -> Scores:
         """Without the baseline."""
         if self.classes is None or self.probabilities is None:
-            return regression_scores(self.truth, self.predicted)
+            scores = regression_scores(self.truth, self.predicted)
+            return scores | ({"pinball": self.loss()} if self.quantile else {})
         return classification_scores(self.truth, self.predicted, self.probabilities, self.classes)
 
     def row_losses(self) -> Array:
-        """Each row's squared error, or its log loss."""
+        """Each row's squared error, its pinball loss or its log loss."""
+        if self.quantile:
+            return value_and_slope(Quantile(quantile=self.quantile), self.predicted, self.truth)[0]
         if self.probabilities is None:
             return np.asarray((self.predicted - self.truth) ** 2)
         return log_losses(self.truth, self.probabilities)
 
     def loss(self) -> float:
-        """The RMSE, or the log loss."""
+        """That which `loss_name` names."""
         mean = float(self.row_losses().mean())
-        return mean if self.classes else mean**0.5
+        return mean if self.classes or self.quantile else mean**0.5
+
+
+def loss_name(*, has_classes: bool, quantile: float | None) -> str:
+    """What a target's outcomes are compared by."""
+    return "log loss" if has_classes else "pinball loss" if quantile else "RMSE"

@@ -215,7 +215,8 @@ def _plugin_owners(formulas: Sequence[Named]) -> Owners:
 
 
 def _formula(kind: str, described: Document, plugins: Owners) -> object:
-    """nunn's and a plugin's may share a name, and one must never stand in for the other."""
+    """What to resolve: nunn's own formula, or else the description of a plugin's. The two may
+    share a name, and one must never stand in for the other."""
     name, settings = name_and_options(described)
     owner = plugins.get(kind, {}).get(name)
     if owner is None or (owner, name) in MOVED_INTO_NUNN:

@@ -13,7 +13,7 @@ from nunn.drawing.network_svg import network_svg
 from nunn.drawing.numbers import alike, linear_axis, showing_difference
 from nunn.drawing.sketch import short, sketch, told_apart
 from nunn.markup import render
-from nunn.models.outcome import Outcome
+from nunn.models.outcome import Outcome, loss_name
 from nunn.models.scores import confusion_matrix, positive_class
 from nunn.pages.pictures import picture
 from nunn.reports.score_text import constant_answer, shown, titles
@@ -56,7 +56,7 @@ def _cards(review: Review, importances: Mapping[str, float]) -> dict[str, Any]:
         "scores": list(map(_scores, review.scored)),
         "columns": _ranking(importances),
         "unranked": max(0, len(importances) - MOST_COLUMNS),
-        "loss": "log loss" if outcome.classes else "RMSE",
+        "loss": loss_name(has_classes=bool(outcome.classes), quantile=outcome.quantile),
         "cost": curves_chart(history.curves(), history.kept_epoch),
     }
     if outcome.classes is None:

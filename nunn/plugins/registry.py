@@ -27,7 +27,7 @@ HOOKS = {
     "initializer": "nunn_initializers",
 }
 # Model files of format 1 may hold a plugin's formula under one of these names, so it can keep it.
-SHARED_NAMES = frozenset({"exp", "gelu", "poisson", "quantile"})
+SHARED_NAMES = frozenset({"exp", "gain", "gelu", "poisson", "quantile"})
 _KINDS = (Activation, Loss, Optimizer, Schedule, Initializer)
 
 Kind = TypeVar("Kind", bound=Named)
@@ -105,11 +105,9 @@ class Registry:
     def _rivals(self, kind: str, name: str) -> list[Registered]:
         """The claims to a name, without nunn's if it gives way."""
         claims = self.claims[kind].get(name, [])
-        return (
-            claims[1:]
-            if name in SHARED_NAMES and len(claims) > 1 and claims[0].owner == CORE
-            else claims
-        )
+        if name in SHARED_NAMES:
+            return [claim for claim in claims if claim.owner != CORE] or claims
+        return claims
 
     def _conflict(self, kind: str, name: str) -> str:
         owners = " and ".join(claim.owner for claim in self._rivals(kind, name))
@@ -119,7 +117,8 @@ class Registry:
         """Register from a script. Running a notebook cell again replaces its earlier version."""
         _check(item)
         claims = self.claims[item.kind].get(item.name, [])
-        if any(claim.item is item for claim in claims[:1] + self._rivals(item.kind, item.name)[:1]):
+        is_in_use = claims and self._rivals(item.kind, item.name)[0].item is item
+        if is_in_use or item is self.own(item.kind, item.name):
             return
         others = [claim for claim in claims if claim.owner != SCRIPT]
         for _, owner in others:

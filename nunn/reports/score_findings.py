@@ -21,7 +21,7 @@ def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | No
     if rows < LEAST_ROWS or np.ptp(outcome.truth) == 0:
         evidence = f"{rows:,} were scored, with {len(np.unique(outcome.truth))} different targets"
         return Finding("too few rows to judge", evidence, "Score more rows")
-    evidence = _comparison(outcome, "accuracy" if outcome.classes else "rmse")
+    evidence = _comparison(outcome, "accuracy" if outcome.classes else _key_of_loss(outcome))
     if not _has_skill(outcome):
         if outcome.loss() < outcome.baseline.loss():
             evidence += ", and any gain could be chance"
@@ -45,9 +45,13 @@ def against_the_latest(shuffled: Outcome, latest: Outcome, advice: str) -> Findi
         return None
     if not (is_beyond_chance and latest.loss() > CLEAR_DRIFT * shuffled.loss()):
         return None
-    key = "log_loss" if latest.classes else "rmse"
+    key = _key_of_loss(latest)
     evidence = f"they have {_measure(latest, key)}, and shuffled rows {_measure(shuffled, key)}"
     return Finding("worse on the latest rows", evidence, advice)
+
+
+def _key_of_loss(outcome: Outcome) -> str:
+    return "log_loss" if outcome.classes else "pinball" if outcome.quantile else "rmse"
 
 
 def _measure(outcome: Outcome, key: str) -> str:

@@ -14,6 +14,7 @@ TITLES = {
     "log_loss": "log loss",
     "auc": "AUC",
     "average_precision": "average precision",
+    "pinball": "pinball loss",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
@@ -46,6 +47,8 @@ def titles(outcome: Outcome) -> dict[str, str]:
 
 def constant_answer(outcome: Outcome) -> str:
     """What the baseline does."""
+    if outcome.quantile:
+        return f"always answering the {outcome.quantile:g} quantile"
     if outcome.classes is None:
         return "always answering the mean"
     return f"always answering {_quoted(outcome.classes[outcome.baseline.predicted[0]])}"

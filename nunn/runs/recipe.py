@@ -11,7 +11,8 @@ from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.examples.labels import Label
 from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
-from nunn.formulas.loss_needs import output_for_values
+from nunn.formulas.activations import Gain
+from nunn.formulas.loss_needs import output_for_values, target_units
 from nunn.models.definition import Definition, Safeguards
 from nunn.models.layers import DropoutRate, Layer
 from nunn.models.matrix import MlpMatrixNN
@@ -22,6 +23,8 @@ from nunn.settings import Settings, suggest
 from nunn.training.numerical import GradientMethod
 
 Trained = TypeVar("Trained", bound=MlpMatrixNN)
+
+RAW_EPSILON = 1e-15  # of Adam
 
 # The settings that a trained model has fixed.
 FIXED_KEYS = {"layers", "weight_range", "loss", "gradient", "dtype", "standardize", "clip_norm"}
@@ -144,6 +147,19 @@ class Recipe(Safeguards):
             standardize=self.standardize,
             clip_norm=self.clip_norm,
         )
+
+    def for_raw_values(self, definition: Definition, size: float) -> Definition:
+        """If its loss needs targets of that `size` as they are, its weights need not grow to it,
+        and its gradients may be of any size too."""
+        if target_units(definition.loss) != "raw":
+            return definition
+        *earlier, last = definition.topology
+        if isinstance(last, Layer) and definition.is_linear and not definition.loss.outputs:
+            last = last.model_copy(update={"activation": Gain(factor=size)})
+        optimizer = definition.optimizer
+        if not self.optimizer:
+            optimizer = optimizer.model_copy(update={"epsilon": RAW_EPSILON})
+        return definition.changed(topology=(*earlier, last), optimizer=optimizer)
 
     def arguments(self, definition: Definition) -> dict[str, Any]:
         """All those of `MlpMatrixNN`."""

@@ -168,7 +168,8 @@ def _as_decided(
     name = target.name
     if target.kind != "number" or name in told.kinds:
         return target, values
-    are_labels = told.tasks[name] is None and are_classes(values)
+    are_counts = told.loss is not None and told.loss.outputs == ("exp",)
+    are_labels = told.tasks[name] is None and not are_counts and are_classes(values)
     refuse_code_for_gaps(table, name, values, are_labels=are_labels)
     return _read(table, [as_classes(table, name)])[0] if are_labels else (target, values)
 
@@ -280,6 +281,7 @@ def _fit_target(variable: Variable, features: Features, values: Array, told: Tol
     if told.loss and (units := target_units(told.loss)) != "standardized":
         return fit_uncentred_value(variable, known, units)
     target = fit_value(variable, features.take(is_known), known, is_sample=told.is_sample)
+    target = target.with_loss(told.loss)
     if not told.is_smooth:
         return target
     # A floor is a corner, and what a trend misses must not outweigh the other targets.

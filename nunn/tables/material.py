@@ -28,6 +28,7 @@ from nunn.tables.relating import (
 from nunn.tables.remedies import setting
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.table import Table, name_key
+from nunn.tables.target_values import refuse_values_outside
 from nunn.tables.validation import validation_cut, warn_of_overlap
 
 ROWS_TO_COMPARE = 256
@@ -186,6 +187,8 @@ class Material:
         for target, values in zip(self.schema.targets, targets.T, strict=True):
             if np.isnan(values).all():
                 raise DataError(f"no validation row has a {target.name}: give rows that have one")
+            if self.told.loss and not target.classes:
+                refuse_values_outside(table, target.name, values, self.told.loss)
         self.remarks += [f"Among the validation rows, {n}" for n in reader.notes()]
         return Labelled(features, targets, row_names(table, self.schema), np.ones(len(table), bool))
 

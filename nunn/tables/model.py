@@ -158,7 +158,7 @@ class TableModel:
 
     @checks_keywords
     def importances(self, data: Any) -> dict[str, dict[str, float]]:
-        """For each target, the RMSE or log loss that each column adds when it is shuffled.
+        """For each target, the RMSE or other loss that each column adds when it is shuffled.
 
         It warns of a column that alone gives a target away.
         """
@@ -273,6 +273,9 @@ class TableModel:
             networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
             blends.append(Blend(networks=networks, **dict(each)))
         _refuse_mismatch(schema, blends)
+        for blend in blends:
+            for number in blend.targets:
+                schema.targets[number] = schema.targets[number].with_loss(blend.networks[0].loss)
         model = cls(schema, blends)
         model.notes = saved.notes
         model.record = saved.record

@@ -20,6 +20,7 @@ from nunn.runs.member import FitArguments
 from nunn.runs.recipe import Recipe
 from nunn.tables.encoder import Encoder
 from nunn.tables.portfolio import MOST_EFFORT, SURROGATE, Candidate, portfolio
+from nunn.tables.remedies import setting
 from nunn.tables.scaling import is_wide
 from nunn.tables.schema import Schema
 from nunn.tables.table import CellOptions, Table
@@ -75,12 +76,10 @@ class TableRecipe(Recipe, CellOptions):
     def tasks(self, table: Table, targets: Sequence[str]) -> dict[str, str | None]:
         """The task of each target, under the table's spelling of its name."""
         names = list(map(table.find, targets))
-        suited = self.loss_for_values.outputs
-        usual = "regression" if suited and {"sigmoid", "softmax"}.isdisjoint(suited) else None
         if not isinstance(self.task, dict):
-            return dict.fromkeys(names, self.task or usual)
+            return dict.fromkeys(names, self.task)
         given = {table.find(name): task for name, task in self.task.items()}
-        return {name: given.get(name, usual) for name in names}
+        return {name: given.get(name) for name in names}
 
     @property
     def describes_network(self) -> bool:
@@ -120,6 +119,10 @@ class TableRecipe(Recipe, CellOptions):
         layers = [*hidden, Layer(outputs, "softmax") if classes else self.value_layer(outputs)]
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
+        if not self.layers:
+            _refuse_unsuited(definition, targets[0])
+        if not classes:
+            definition = self.for_raw_values(definition, targets[0].size)
         last = definition.layers[-1].activation
         is_centred = not classes and target_units(definition.loss) == "standardized"
         if is_centred and isinstance(last, Exp | Relu | Sigmoid | Softmax):
@@ -174,4 +177,14 @@ class TableRecipe(Recipe, CellOptions):
             schedule=self.schedule or SCHEDULE,
             patience=patience if validates else None,
             target_loss=self.target_loss,
+        )
+
+
+def _refuse_unsuited(definition: Definition, target: Target) -> None:
+    loss = definition.loss
+    if loss.outputs and definition.layers[-1].activation.name not in loss.outputs:
+        other_task = "regression" if target.classes else "classification"
+        raise ConfigError(
+            f"the loss {loss.name} does not suit '{target.name}' ({target.describe()}): choose "
+            f"another, train that target on its own, or set {setting('task', other_task)}"
         )

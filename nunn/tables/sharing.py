@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nunn.backend import Array
+from nunn.formulas.loss_needs import target_units
 from nunn.runs.member import Member
 from nunn.tables.blend import Blend
 from nunn.tables.contest import Contest
@@ -89,6 +90,8 @@ class Sharing:
 
     def _values_by_rows(self, numbers: Iterable[int]) -> list[list[int]]:
         """Those of the targets that are values, in groups that are known on the same rows."""
+        if target_units(self._recipe.loss_for_values) == "raw":  # each in a size of its own
+            return [[k] for k in numbers if not self._material.schema.targets[k].classes]
         by_rows: dict[bytes, list[int]] = defaultdict(list)
         for number in numbers:
             if not self._material.schema.targets[number].classes:

@@ -8,6 +8,7 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.formulas import Loss
 from nunn.formulas.kinds import TargetUnits
+from nunn.formulas.loss_needs import target_units, value_and_slope
 from nunn.tables.features import Features
 from nunn.tables.remedies import column_setting, gap_setting
 from nunn.tables.table import Table
@@ -100,16 +101,23 @@ def fit_value(variable: Variable, features: Features, values: Array, *, is_sampl
 
 def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:
     """For a loss to which zero means something, and so with no logarithm or trend either."""
-    scale = float(np.abs(values).mean()) if units == "scaled" else 1.0
-    return Target(**dict(variable), scale=scale or 1.0)
+    size = float(np.abs(values).mean()) or 1.0
+    floor = 0.0 if values.min() >= 0 else None
+    if units == "scaled":
+        return Target(**dict(variable), scale=size, floor=floor)
+    return Target(**dict(variable), size=size, floor=floor)
 
 
 def refuse_values_outside(table: Table, name: str, values: Array, loss: Loss) -> None:
-    """For a loss that has a least target."""
-    if (is_below := values < loss.least_target).any():
+    """Those that a loss is not defined for, as a relative error is not for 0."""
+    is_outside = values < loss.least_target
+    if target_units(loss) != "standardized":
+        costs, _ = value_and_slope(loss, np.array([np.nanmean(np.abs(values)) or 1]), values)
+        is_outside |= ~np.isfinite(costs) & ~np.isnan(values)
+    if is_outside.any():
         raise DataError(
-            f"{table.cell(name, int(is_below.argmax()))}, but the loss {loss.name} takes no target "
-            f"below {loss.least_target:g}: correct or empty the cell, or choose another loss"
+            f"{table.cell(name, int(is_outside.argmax()))}, for which the loss {loss.name} is not "
+            "defined: correct or empty such cells, or choose another loss"
         )
 
 

@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.examples.labels import Label
-from nunn.formulas import Formula, Value, exp, maximum, minimum, trace
+from nunn.formulas import Formula, Loss, Value, exp, maximum, minimum, trace
 from nunn.formulas.derivative import derivative
+from nunn.formulas.losses import Quantile
 from nunn.models.outcome import Outcome
 from nunn.models.scores import as_probabilities
 from nunn.network.algebra import HOST
@@ -34,6 +35,8 @@ class Target(Variable):
     trend: list[float] = Field(default_factory=list)  # for each column's scaled value, or empty
     log: bool = False
     floor: float | None = None
+    quantile: float | None = Field(default=None, exclude=True)  # as its networks' loss says
+    size: float = Field(default=1.0, exclude=True)  # that its networks' outputs are to have
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -50,6 +53,12 @@ class Target(Variable):
     def width(self) -> int:
         """The number of outputs."""
         return len(self.classes) if self.classes else 1
+
+    def with_loss(self, loss: Loss | None) -> Self:
+        """A value that is learned as a quantile is scored as one."""
+        if self.classes or not isinstance(loss, Quantile):
+            return self
+        return self.model_copy(update={"quantile": loss.quantile})
 
     def for_networks(self, values: Array, features: Features) -> Array:
         """What the networks are to output, for the target's values or class numbers."""
@@ -106,7 +115,7 @@ class Target(Variable):
         if actual is not None and (is_gap := np.isnan(actual)).any():
             outputs, actual = outputs[~is_gap], actual[~is_gap]
         if not self.classes:
-            return Outcome(self.name, outputs[:, 0], actual)
+            return Outcome(self.name, outputs[:, 0], actual, quantile=self.quantile)
         numbers = None if actual is None else actual.astype(np.int64)
         return Outcome.of_classifier(self.classes, outputs, numbers, self.name)
 

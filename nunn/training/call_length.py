@@ -10,7 +10,7 @@ from nunn.backend import MAX_STEPS_A_CALL
 
 CALL_SECONDS = 0.15
 RATIO = 4  # of one length to the next
-TOLERATED = 2  # times as long or, beyond the next length, as short
+SLACK = 2  # a length changes only once it is wrong by this factor, so that noise cannot change it
 
 
 def _length_up_to(steps: float) -> int:
@@ -32,7 +32,7 @@ class CallLength:
             self._seen.add(steps)
             return
         affordable = steps * CALL_SECONDS / max(seconds, 1e-6)
-        is_too_long = seconds > TOLERATED * CALL_SECONDS
-        is_too_short = steps == self.steps and affordable > TOLERATED * RATIO * steps
+        is_too_long = seconds > SLACK * CALL_SECONDS
+        is_too_short = steps == self.steps and affordable > SLACK * RATIO * steps
         if is_too_long or is_too_short:
             self.steps = _length_up_to(affordable)

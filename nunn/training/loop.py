@@ -19,6 +19,8 @@ from nunn.settings import Settings
 from nunn.training.history import Ending, History
 from nunn.training.stepper import Epoch, Stepper
 
+ROUNDING = 1e-9  # by which a schedule that falls to zero may miss it
+
 
 class Stopping(Settings):
     """The reasons to stop before the last epoch or iteration."""
@@ -102,14 +104,12 @@ def _starting_history(
 def _factors(schedule: Schedule, run: range, position: Array, step: float) -> Array:
     """Checked, since a plugin may have given them."""
     factors = np.asarray(schedule.factors(position, step, run), float)
-    if (
-        factors.shape not in ((), position.shape)
-        or not 0 <= factors.min() <= factors.max() < np.inf
-    ):
+    are_sound = -ROUNDING <= factors.min() <= factors.max() < np.inf
+    if factors.shape not in ((), position.shape) or not are_sound:
         raise ConfigError(
             f"the schedule {schedule.name} must give a finite factor of 0 or more for each position"
         )
-    return factors if factors.ndim else np.full(position.shape, factors)
+    return np.asarray(np.maximum(factors, np.zeros(position.shape)))
 
 
 def _is_best_so_far(history: History) -> bool:

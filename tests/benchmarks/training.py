@@ -61,8 +61,9 @@ def examples(work, mnist):
     """Digits for a 784-input network. Others learn to imitate a small random network."""
     inputs, outputs = work.sizes[0], work.sizes[-1]
     if (inputs, outputs) == (784, 10):
-        from nunn.images.folders import Pixels, read_images
+        from nunn.images.folders import read_images
         from nunn.images.mnist import fetch_mnist
+        from nunn.images.pixels import Pixels
 
         pixels, labels = read_images(Path(mnist) if mnist else fetch_mnist(print), "train")
         rows = np.arange(work.rows) % len(labels)  # a small folder is repeated

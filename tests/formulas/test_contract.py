@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 from scipy import sparse
-from support import bits, examples, flat, network
+from support import bits, examples, flat, network, write_table
 
 import nunn
 from nunn import formulas as f
@@ -61,7 +61,7 @@ def test_a_loss_names_the_outputs_and_the_targets_that_it_suits():
         network(output="linear", loss="poisson")
     with pytest.raises(nunn.DataError, match="none below 0"):
         network([1, 1], output="exp", loss="poisson").fit([1, 2], [3, -1])
-    with pytest.raises(nunn.DataError, match=r"row 1.*no target below 0"):
+    with pytest.raises(nunn.DataError, match=r"row 1.*poisson is not defined"):
         nunn.fit_table({"x": [1, 2, 4], "y": [3, -1, 5]}, "y", loss="poisson")
     with pytest.raises(nunn.FormulaError, match="must name the `outputs`"):
         network(output="exp", loss=loss_of(lambda y, t: y, of_logit=lambda _, z, t: z))
@@ -75,6 +75,8 @@ def test_a_loss_names_the_outputs_and_the_targets_that_it_suits():
         (Poisson(), "scaled"),
         (loss_of(lambda y, t: abs(y - t) / t), "scaled"),
         (loss_of(lambda y, t: (f.log1p(y) - f.log1p(t)) ** 2), "raw"),
+        (loss_of(lambda y, t: abs(y - t) / (abs(t) + 1e-3)), "raw"),
+        (loss_of(lambda y, t: f.where(t > 5000, 10, 1) * (y - t) ** 2), "raw"),
         (loss_of(lambda y, t: (y - t) ** 2, targets="raw"), "raw"),
     ],
 )
@@ -99,6 +101,7 @@ def test_a_poisson_loss_in_every_recipe():
         estimator = NunnRegressor((16,), loss="poisson", epochs=30, folds=1)
         found.append(estimator.fit(rows, table["y"]).predict(new["x"][:, None]))
     assert all(np.abs(each / rate - 1).mean() < 0.1 for each in found)
+    assert small.predict_interval(new, 0.95)[0].min() == 0
     few, _ = counts(200, size=0.05)
     assert not nunn.fit_table(few, "y", loss="poisson", epochs=1).targets[0].classes
 
@@ -115,6 +118,53 @@ def test_a_relative_error_is_least_where_it_should_be():
     model = nunn.fit_table({"x": x, "y": y}, "y", loss=loss, task="regression", **QUICK)
     assert np.median(net.predict(x)) == pytest.approx(100, rel=0.05)
     assert np.median(model.predict({"x": x})) == pytest.approx(100, rel=0.05)
+
+
+@pytest.mark.parametrize("size", [1e-5, 1e6])
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda y, t: abs(y - t) / (abs(t) + 1e-3),
+        lambda y, t: (f.log1p(f.maximum(y, 0)) - f.log1p(t)) ** 2,
+        lambda y, t: f.where(t > 50, 10, 1) * (y - t) ** 2,
+    ],
+)
+def test_a_loss_that_needs_raw_targets_learns_them_at_any_size(value, size):
+    x = np.random.default_rng(0).uniform(-1, 1, 600)
+    table = {"x": x, "y": size * (3 + x + x**2), "z": 7 * (2 - x)}
+    nunn.fit_table(table, ["y", "z"], loss=loss_of(value), epochs=30, **QUICK).save("m.json")
+    assert all(each["r2"] > 0.98 for each in nunn.load("m.json").evaluate(table).values())
+    rows = sparse.csr_array(x[:, None])
+    assert (
+        NunnRegressor(loss=loss_of(value), epochs=60).fit(rows, table["y"]).score(rows, table["y"])
+        > 0.9
+    )
+
+
+def test_targets_that_a_loss_does_not_suit_are_named():
+    table = {"x": np.arange(40.0) % 7, "y": np.arange(40.0), "kind": ["a", "b"] * 20}
+    with pytest.raises(nunn.DataError, match=r"row 0.*not defined"):
+        nunn.fit_table(table, "y", loss=loss_of(lambda y, t: abs(y - t) / t))
+    with pytest.raises(nunn.ConfigError, match="poisson does not suit 'kind'"):
+        nunn.fit_table(table, ["y", "kind"], loss="poisson")
+    with pytest.raises(nunn.DataError, match="none below 0"):
+        network([1, 1], output="exp", loss="poisson").fit([1, 2], sparse.csr_array([[0], [-1]]))
+
+
+def test_a_quantile_is_scored_as_one(cli):
+    random = np.random.default_rng(0)
+    x, z = random.uniform(0, 1, (2, 2000))
+    write_table("t.csv", {"x": x, "z": z, "y": random.normal(0, 0.1 + x)})
+    said = cli("train", "t.csv", "--target=y", "--loss=quantile:quantile=0.9", "--effort=0").out
+    assert "pinball loss" in said and "0.9 quantile" in said and "No better" not in said
+    assert cli("explain", "model.json", "t.csv").out.split()[1:7] == [
+        "pinball",
+        "loss",
+        "added",
+        "when",
+        "shuffled",
+        "x",
+    ]
 
 
 def test_a_table_refuses_a_loss_whose_output_is_no_prediction():
@@ -147,6 +197,8 @@ def test_a_schedule_of_ones_own():
     assert bits(scheduled) == bits(slower)
     with pytest.raises(nunn.ConfigError, match="finite factor of 0 or more"):
         scheduled.fit(*examples(), schedule="halved:factor=-1")
+    scheduled.fit(*examples(), schedule="halved:factor=-1e-16")
+    assert bits(scheduled) == bits(slower)
 
 
 def test_an_initializer_of_ones_own_and_an_unknown_one(cli):
