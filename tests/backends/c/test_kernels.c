@@ -82,6 +82,14 @@ OUT_OF_LINE(log)
 OUT_OF_LINE(log1p)
 OUT_OF_LINE(tanh)
 OUT_OF_LINE(erf)
+OUT_OF_LINE(sin)
+OUT_OF_LINE(cos)
+
+static void test_large_angles(void) {
+    static volatile real angle = 0x1p100; /* so that the compiler does not work them out */
+    CHECK(fabs(call_sin(splat(angle))[0] + 0.8721836054182673) <= 3 * EPSILON);
+    CHECK(fabs(call_cos(splat(angle))[0] - 0.48917865697472146) <= 3 * EPSILON);
+}
 
 static bool is_sparse;
 
@@ -229,6 +237,7 @@ int main(void) {
         test_function(call_tanh, tanhl);
     test_function(call_erf, erfl);
     test_function(call_log, logl), test_function(call_log1p, log1pl);
+    test_large_angles();
 
     const FloatMode before = float_mode();
     test_training(1, (int[]){5, 3}, 1, false, 1);

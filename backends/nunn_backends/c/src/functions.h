@@ -82,17 +82,24 @@ INLINE vec op_log1p(vec x) {
 }
 
 /* These are rare, and a sine needs many digits of pi, so they are left to libm. */
-#define BY_LANE(name)                                                                              \
+#define BY_LANE(name, scalar)                                                                      \
     INLINE vec op_##name(vec x) {                                                                  \
-        for (int lane = 0; lane < LANES; lane++)                                                   \
-            x[lane] = BY_PRECISION(__builtin_##name##f, __builtin_##name)(x[lane]);                \
+        for (int lane = 0; lane < LANES; lane++) x[lane] = (real)scalar(x[lane]);                  \
         return x;                                                                                  \
     }
-BY_LANE(sin)
-BY_LANE(cos)
+
+#if defined(_WIN32)
+/* The system's, since MinGW's own are wrong for large angles. */
+extern double (*__imp_sin)(double), (*__imp_cos)(double);
+BY_LANE(sin, __imp_sin)
+BY_LANE(cos, __imp_cos)
+#else
+BY_LANE(sin, BY_PRECISION(__builtin_sinf, __builtin_sin))
+BY_LANE(cos, BY_PRECISION(__builtin_cosf, __builtin_cos))
+#endif
 
 #if REAL_BITS == 64
-BY_LANE(erf)
+BY_LANE(erf, __builtin_erf)
 #else
 INLINE vec polynomial(const float *coefficients, int count, vec x) {
     vec sum = splat(coefficients[count - 1]);
