@@ -37,6 +37,7 @@ CHANGES = ("write", "train", "try_step", "rollback", "load", "diverge", "refuse"
 LOOKS = ("read", "predict", "predict_row", "cost", "gradients", "checkpoint")
 PROGRAMS, SHOWN_CALLS = 3, 12
 DATA_ROWS = (11, 11, 23)  # of each data set. The second has weights.
+ALIKE_WEIGHTS = 0.2  # how often they are all the same, and still count
 
 Verdict = Callable[[Array], Array | None]
 """From the state before a call, it checks the call's results, and gives the new state if any."""
@@ -96,6 +97,7 @@ class Player:
         # Arrays are refilled and given again, as a caller's may be.
         self._given = [self._new_rows(count, k == 1) for k, count in enumerate(DATA_ROWS)]
         self._inputs: dict[int, Array] = {}
+        self._orders: dict[int, Array] = {}
         self._loaded = [self._load(self.program, k, rows) for k, rows in enumerate(self._given)]
         self._checkpoints = [(self.program.checkpoint(), [self.first_state])]
 
@@ -165,7 +167,9 @@ class Player:
         rows, batch = self._copy(data), int(self._random.choice([1, 4, 4, 9, 40]))
         order = self._random.integers(len(rows.x), size=self._random.integers(1, 4 * batch))
         steps = self._new_steps(-(-len(order) // batch))
-        losses = self.program.train(self._loaded[data], given := order.copy(), batch, steps)
+        given = self._orders.setdefault(len(order), order.copy())
+        given[...] = order
+        losses = self.program.train(self._loaded[data], given, batch, steps)
         given[...] = 0
 
         def verdict(state: Array) -> Array:
@@ -228,7 +232,10 @@ class Player:
         return compile_plan(self._backend, self._plan)
 
     def _new_rows(self, count: int, weighted: bool = False) -> Rows:
-        return self._case._replace(weighted=weighted).rows(self._plan, count, self._random)
+        rows = self._case._replace(weighted=weighted).rows(self._plan, count, self._random)
+        if rows.weights is not None and self._random.random() < ALIKE_WEIGHTS:
+            rows.weights[...] = 2
+        return rows
 
     def _new_steps(self, count: int) -> Steps:
         first = int(self._random.choice([1, 2, 3, 15, 70_000]))
