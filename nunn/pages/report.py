@@ -37,7 +37,7 @@ def report_page(
     heading: Heading, reviews: Sequence[Review], importances: Mapping[str, Mapping[str, float]]
 ) -> str:
     """`importances` are by target, and then by column."""
-    member = reviews[0].member
+    member = reviews[0].student or reviews[0].member
     drawing = sketch(member.net.network(), member.labels.inputs, member.labels.outputs)
     return render(
         "report.html",

@@ -34,6 +34,7 @@ class Review(NamedTuple):
     member: Member
     history: History
     blend: str = ""  # each candidate's share, if there was a choice
+    student: Member | None = None  # which is kept, if `member` only taught it
 
     @property
     def target(self) -> str:

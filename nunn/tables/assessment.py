@@ -82,7 +82,9 @@ class Assessment:
             contest = self._contest_of[number]
             own = {member: histories[member] for member in contest.winners()}
             scored = [fairest, latest] if latest else [fairest]
-            reviews.append(review(scored, own, self._findings(number), contest.describe_winners()))
+            found = review(scored, own, self._findings(number), contest.describe_winners())
+            student = contest.student if isinstance(contest, Distillation) else None
+            reviews.append(found._replace(student=student))
         return reviews
 
     def importances(self) -> dict[str, dict[str, float]]:
