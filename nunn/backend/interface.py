@@ -13,6 +13,7 @@ from nunn.network.algebra import Array, Reduction, Shape
 from nunn.settings import Settings
 
 INTERFACE_VERSION = 1
+DTYPES = ("float32", "float64")
 
 Matrix = TypeVar("Matrix")
 
@@ -29,7 +30,7 @@ class ComputeBackend(ABC, Generic[Matrix]):
     name: str = ""  # set from the backend's entry
     device: str = "CPU"
     is_on_host = False  # whether its matrices take the host's memory
-    dtypes: tuple[str, ...] = ("float32", "float64")
+    dtypes: tuple[str, ...] = DTYPES
     compiles: Set[str] = DENSE_CHAIN  # `compile` gets only plans whose `needs` are among these
 
     def __init__(self, options: Any = None) -> None:

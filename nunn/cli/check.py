@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
+from nunn.backend.interface import DTYPES
 from nunn.cli.terminal import note, say
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.plugins.registry import registry, resolve
 from nunn.plugins.selection import get_backend
 from nunn.settings import name_and_options, suggest
-
-DTYPES = ("float32", "float64")
 
 
 def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool) -> list[Any]:

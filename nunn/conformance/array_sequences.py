@@ -45,9 +45,8 @@ class Pool:
         self.sides = sorted({1, *case.sides})
         self.log: list[str] = []
         self.results: list[tuple[int, Array, Array]] = []  # the calls before, got and expected
-        self._rows = {
-            side: np.zeros(side, np.int64) for side in self.sides
-        }  # refilled for each use
+        # Refilled for each use.
+        self._rows = {side: np.zeros(side, np.int64) for side in self.sides}
         shapes = [(a, b) for a in self.sides for b in self.sides]
         self.whole = self._new((1, (EACH_SHAPE - 1) * sum(a * b for a, b in shapes)))
         self.twins = {shape: [self._new(shape)] for shape in shapes}

@@ -31,9 +31,8 @@ class BrokenProgram(DefaultProgram):
         if self.fault != "stale weights":
             return super().predict_row(row)
         current = self.read()
-        self._predicting_state = (
-            current if self._predicting_state is None else self._predicting_state
-        )
+        if self._predicting_state is None:
+            self._predicting_state = current
         super().write(self._predicting_state)
         outputs = super().predict_row(row)
         super().write(current)

@@ -96,8 +96,7 @@ class Player:
         self.program.write(self.first_state.copy())
         # Arrays are refilled and given again, as a caller's may be.
         self._given = [self._new_rows(count, k == 1) for k, count in enumerate(DATA_ROWS)]
-        self._inputs: dict[int, Array] = {}
-        self._orders: dict[int, Array] = {}
+        self._arrays: dict[tuple[int, ...], Array] = {}  # by shape
         self._loaded = [self._load(self.program, k, rows) for k, rows in enumerate(self._given)]
         self._checkpoints = [(self.program.checkpoint(), [self.first_state])]
 
@@ -167,8 +166,7 @@ class Player:
         rows, batch = self._copy(data), int(self._random.choice([1, 4, 4, 9, 40]))
         order = self._random.integers(len(rows.x), size=self._random.integers(1, 4 * batch))
         steps = self._new_steps(-(-len(order) // batch))
-        given = self._orders.setdefault(len(order), order.copy())
-        given[...] = order
+        given = self._refilled(order)
         losses = self.program.train(self._loaded[data], given, batch, steps)
         given[...] = 0
 
@@ -244,9 +242,9 @@ class Player:
     def _copy(self, data: int) -> Rows:
         return picked(self._given[data], np.arange(DATA_ROWS[data]))
 
-    def _refilled(self, x: Array) -> Array:
-        given = self._inputs.setdefault(len(x), np.empty_like(x))
-        given[...] = x
+    def _refilled(self, values: Array) -> Array:
+        given = self._arrays.setdefault(values.shape, np.empty_like(values))
+        given[...] = values
         return given
 
     def _load(self, program: Program, data: int, rows: Rows) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 from nunn.backend import ComputeBackend
+from nunn.backend.interface import DTYPES
 from nunn.conformance import (
     array_checks,
     array_sequences,
@@ -36,7 +37,6 @@ CHECKS = [
     *program_sequences.CHECKS,
     *extremes.CHECKS,
 ]
-DTYPES = ("float32", "float64")
 MOST_PATHS = 4
 
 Subject = str | Mapping[str, Any] | ComputeBackend[Any]

@@ -10,14 +10,13 @@ from nunn.backend import Array
 from nunn.drawing.numbers import in_digits
 from nunn.errors import ConfigError
 from nunn.formats.pipeline import Pipeline, TablePipeline
-from nunn.formats.trials import Trial, by_target
+from nunn.formats.trials import Trial, table_outcomes
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.models.scores import Scores
 from nunn.reports.score_text import TITLES, shown
 from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
-from nunn.tables.targets import Target
 
 # Of an output's range: what float32 may move it by without a word, and at all.
 TOLERANCE, TOLERANCE_BESIDE_INT8, MOST_ERROR = 1e-5, 1e-3, 1e-2
@@ -113,8 +112,7 @@ def _beside(model: Model | TableModel, outputs: Array, exact: Array) -> list[Out
 
     def outcomes(own: Array) -> list[Outcome]:
         if isinstance(model, TableModel):
-            nothing = [None] * len(model.targets)
-            return list(map(Target.outcome, model.targets, by_target(model, own), nothing))
+            return table_outcomes(model, own, None)
         return network_outcomes(model, own, None)
 
     pairs = zip(outcomes(outputs), outcomes(exact), strict=True)

@@ -60,16 +60,15 @@ def given_trial(model: Model | TableModel, data: Any) -> Trial:
 def table_trial(model: TableModel, values: Array, actual: Array) -> Trial:
     """`actual` is [rows, targets]."""
     model.refuse_empty(actual)
-
-    def score(outputs: Array) -> list[Outcome]:
-        return list(map(Target.outcome, model.targets, by_target(model, outputs), actual.T))
-
-    return Trial(values, score)
+    return Trial(values, partial(table_outcomes, model, actual=actual))
 
 
-def by_target(model: TableModel, outputs: Array) -> list[Array]:
-    """Each one's part of the outputs."""
-    return np.hsplit(outputs, np.cumsum([target.width for target in model.targets])[:-1])
+def table_outcomes(model: TableModel, outputs: Array, actual: Array | None) -> list[Outcome]:
+    """Each target's, from its part of the outputs."""
+    ends = np.cumsum([target.width for target in model.targets])
+    parts = np.hsplit(outputs, ends[:-1])
+    truths = [None] * len(parts) if actual is None else actual.T
+    return list(map(Target.outcome, model.targets, parts, truths))
 
 
 def made_up_trial(model: Model | TableModel) -> Trial | None:

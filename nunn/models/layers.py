@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from pydantic import Field, field_validator
 
 from nunn.backend import Array
+from nunn.backend.interface import DTYPES
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Initializer
 from nunn.formulas.activations import Softmax
@@ -111,7 +112,7 @@ def read_weight_range(weight_range: Any) -> tuple[float, float] | None:
 
 def read_dtype(dtype: DTypeLike) -> str:
     """The name of a supported dtype."""
-    for name in ("float32", "float64"):
+    for name in DTYPES:
         is_named = isinstance(dtype, str) and dtype == name
         if is_named or dtype is np.dtype(name).type or dtype is np.dtype(name):
             return name

@@ -165,13 +165,13 @@ class Distillation:
 
         found = []
         for kind in STUDENTS:
-            by_width = [kind._replace(hidden=(width,) * len(kind.hidden)) for width in WIDTHS]
+            by_width = [_of_width(kind, width) for width in WIDTHS]
             if fitting := bisect_right(by_width, budget, key=size):
                 found.append(by_width[fitting - 1])
         if all(each.hidden[0] < NARROW for each in found) and size(ADDITIVE_STUDENT) <= budget:
             found.append(ADDITIVE_STUDENT)
         if not found:
-            narrowest = [kind._replace(hidden=(WIDTHS[0],) * len(kind.hidden)) for kind in STUDENTS]
+            narrowest = [_of_width(kind, WIDTHS[0]) for kind in STUDENTS]
             least = min(map(size, [*narrowest, ADDITIVE_STUDENT]))
             raise ConfigError(
                 f"max_parameters leaves {budget:,} for {self._contest.labels.target:.100}, and the "
@@ -203,3 +203,7 @@ class Distillation:
             lesson.training,
             None,
         )
+
+
+def _of_width(kind: Candidate, width: int) -> Candidate:
+    return kind._replace(hidden=(width,) * len(kind.hidden))

@@ -96,9 +96,8 @@ def _told_gaps(cells: Cells, readings: Readings, gaps: Collection[str]) -> Array
     precision = cells.values.dtype if cells.values.dtype.kind == "f" else np.dtype(float)
     values = readings.preferring()
     with np.errstate(over="ignore"):
-        is_gap = np.isin(values, np.array(gap_numbers(gaps)).astype(precision)) & np.isfinite(
-            values
-        )
+        codes = np.array(gap_numbers(gaps)).astype(precision)
+    is_gap = np.isin(values, codes) & np.isfinite(values)
     for place in np.flatnonzero(readings.doubtful() | np.isinf(values)).tolist():
         is_gap[place] = is_told_gap(str(cells.values[place]), gaps)
     return is_gap
