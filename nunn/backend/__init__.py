@@ -4,6 +4,7 @@ from nunn.backend.entry import Auto, BackendEntry
 from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined
 from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import MAX_STEPS_A_CALL, Program, Rows, Steps, require_finite
+from nunn.backend.routine import Predictor, Ranks, Routine, Terms
 from nunn.backend.sparse import SparseMatrix
 from nunn.cores import available_threads
 from nunn.extras import install_hint
@@ -29,14 +30,18 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Plan",
+    "Predictor",
     "Program",
+    "Ranks",
     "Reduction",
+    "Routine",
     "Rows",
     "Scaling",
     "Settings",
     "Shape",
     "SparseMatrix",
     "Steps",
+    "Terms",
     "available_threads",
     "install_hint",
     "require_finite",

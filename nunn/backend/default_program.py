@@ -10,6 +10,7 @@ from nunn.backend.plan import Plan
 from nunn.backend.probing import lacking_operations
 from nunn.backend.program import SMALLEST_MOMENT, Program, Rows, Steps, require_finite
 from nunn.backend.recording import Recorded, Recording
+from nunn.backend.routine import Predictor, Routine
 from nunn.errors import LackingOperationError
 from nunn.formulas import trace, where
 from nunn.network import passes
@@ -199,3 +200,12 @@ def compile_plan(backend: ComputeBackend[Any], plan: Plan) -> Program:
         return backend.compile(plan)
     except Declined as reason:
         return DefaultProgram(backend, plan, str(reason))
+
+
+def compile_routine(backend: ComputeBackend[Any], routine: Routine) -> Predictor | None:
+    """None unless the backend can run all of it."""
+    needs = {"routine"}.union(*(plan.needs for plan, _ in routine.networks))
+    try:
+        return backend.compile_routine(routine) if needs <= set(backend.compiles) else None
+    except Declined:
+        return None

@@ -8,6 +8,7 @@ import numpy as np
 
 from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import Program
+from nunn.backend.routine import Predictor, Routine
 from nunn.formulas import Formula
 from nunn.network.algebra import Array, Reduction, Shape
 from nunn.settings import Settings
@@ -81,6 +82,10 @@ class ComputeBackend(ABC, Generic[Matrix]):
     def compile(self, plan: Plan) -> Program:
         """Level 2: a faster program than the default one, which is built from the methods above."""
         raise Declined("this backend has no program of its own")
+
+    def compile_routine(self, routine: Routine) -> Predictor:
+        """A table model's whole prediction. It is called only if `compiles` has "routine"."""
+        raise Declined("this backend runs no routine")
 
     def adopt(self, array: object) -> Any:
         """A NumPy-like view of a user's array that is already on this device, or else None."""

@@ -18,6 +18,7 @@ from nunn.conformance import (
     extremes,
     program_checks,
     program_sequences,
+    routine_checks,
 )
 from nunn.conformance.broken import FAULTS, Broken
 from nunn.conformance.check import Check, Skipped
@@ -36,6 +37,7 @@ CHECKS = [
     *program_checks.CHECKS,
     *program_sequences.CHECKS,
     *extremes.CHECKS,
+    *routine_checks.CHECKS,
 ]
 MOST_PATHS = 4
 

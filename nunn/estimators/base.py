@@ -28,7 +28,7 @@ from nunn.tables.relating import read_groups
 from nunn.tables.run import TableRun
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sharing import MANY_TARGETS
-from nunn.tables.sources.frames import is_frame
+from nunn.tables.sources.frames import is_frame, names_of
 from nunn.tables.sources.objects import as_table
 from nunn.tables.sources.values import is_single
 from nunn.tables.table import Table
@@ -152,8 +152,12 @@ class Estimator(Parameters):
         elif is_sparse(x):  # a batch for a model that began with dense ones
             x = self._matrix(x, reset=reset)[:].astype(np.float64)
         else:
-            x = validate_data(self, x, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+            x = self._numbers(x, reset=reset)
         return as_table(x)
+
+    def _numbers(self, x: Any, *, reset: bool) -> Array:
+        checks: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        return np.asarray(validate_data(self, x, reset=reset, **checks))
 
     def _new_blend(
         self, batch: Batch, groups: Array | None, *, is_sample: bool
@@ -233,8 +237,12 @@ class Estimator(Parameters):
         model = self.model_
         if isinstance(model, MlpMatrixNN):
             return to_host(model.predict(self._matrix(x, reset=False))).astype(np.float64)
+        if is_frame(x):
+            validate_data(self, x, reset=False, skip_check_array=True)
+            is_named = names_of(x) == model.names
+            return model.predict(x if is_named else as_table(x).renamed(model.names))
         if not is_sparse(x):
-            return model.predict(self._table(x, reset=False).renamed(model.names))
+            return model.predict(self._numbers(x, reset=False))
         parts = map_blocks(self._matrix(x, reset=False), lambda rows: model.predict(rows * 1.0))
         return np.concatenate(parts)
 

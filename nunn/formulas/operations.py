@@ -37,10 +37,10 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
 OPTIONAL_OPERATIONS = frozenset({"sin", "cos", "erf"})
 """A backend conforms without these, and a program gets them only if it asks."""
 
-# A table's encoding also takes remainders, on the host and in exports, but never on a backend.
+# A table's encoding also takes remainders, which a backend meets only in a routine.
 HOST_OPERATIONS: Mapping[str, Callable[..., Any]] = {**OPERATIONS, "remainder": np.fmod}
 
 
 def arity(operation: str) -> int:
     """How many operands an operation takes."""
-    return 4 if operation.startswith("if_") else int(getattr(OPERATIONS[operation], "nin", 1))
+    return 4 if operation.startswith("if_") else int(getattr(HOST_OPERATIONS[operation], "nin", 1))

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nunn.backend import Plan, Program
+from nunn.backend import Array, Declined, Plan, Program
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, FixedSettingError
@@ -91,6 +91,11 @@ class NetworkHolder(ABC):
         self._stepper = Stepper(self._program, definition.optimizer)
         self._origins = origins
         self._definition = definition
+        self._revise()
+
+    def _revise(self) -> None:
+        self.revision = object()
+        """Another object whenever the weights have changed, so that copies can be kept fresh."""
 
     def renew_lock(self) -> None:
         """For a new model, and in a child of `fork`, which lacks the thread that had its turn."""
@@ -122,6 +127,7 @@ class NetworkHolder(ABC):
             self._definition = definition
             self._program.write(snapshot.state.astype(definition.dtype, copy=False))
             self._stepper.epochs, self._stepper.steps = snapshot.epochs, snapshot.steps
+            self._revise()
 
     @classmethod
     def from_snapshot(cls, snapshot: Snapshot, backend: BackendChoice = None) -> Self:
@@ -140,6 +146,13 @@ class NetworkHolder(ABC):
         """A copy of the stages and their parameters."""
         with self._lock:
             return Snapshot(self._definition, self._program.read()[:1].copy()).network()
+
+    def plan_and_parameters(self) -> tuple[Plan, Array]:
+        """What a routine needs to predict as it does."""
+        with self._lock:
+            if self._origins:
+                raise Declined("the host does a part of its scaling")
+            return self._program.plan, self._program.read()[0]
 
     def network_if_idle(self) -> Network | None:
         """None while another thread has its turn, as it does for the whole of a `fit`."""
@@ -196,6 +209,7 @@ class NetworkHolder(ABC):
             state = self._program.read()
             fill_weights(self._definition.chain, state[0], weights)
             self._program.write(state)
+            self._revise()
 
     @checks_keywords
     def copy_from(self, other: "NetworkHolder", share: float = 1.0) -> None:

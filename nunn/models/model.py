@@ -130,6 +130,7 @@ class Model(NetworkHolder):
         """One update, averaged over these rows. Returns their mean loss before it."""
         with self._lock:
             dataset = self.examples(x, y, sample_weight)
+            self._revise()
             if not self._has_to_learn_from(dataset):  # a `with` block would double a small step
                 return self._stepper.step(self._for_program(dataset))
             with self._learning_from(dataset):
@@ -273,6 +274,7 @@ class Model(NetworkHolder):
             raise ConfigError("callbacks must be a list of functions of (model, history)")
 
         def should_stop(history: History) -> bool:
+            self._revise()
             answers = [call(self, history) for call in calls]
             return any(answer is True or answer is np.True_ for answer in answers)
 
@@ -311,3 +313,4 @@ class Model(NetworkHolder):
             yield
         finally:
             self._fits = max(0, self._fits - 1)  # a fork in a callback has reset it
+            self._revise()

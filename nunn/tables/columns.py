@@ -1,6 +1,7 @@
 """How a column's values become a network's inputs, which are called features."""
 
 import re
+import sys
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -107,12 +108,19 @@ class Column(Variable):
         """Whether a straight line over it means anything."""
         return self.is_amount or self.kind == "date"
 
-    def far_outside(self, values: Array) -> Array:
-        """Which values are further from training's range than that range is wide."""
-        if self.low is None or self.high is None or self.kind == "boolean":
-            return np.zeros(len(values), bool)
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        """No further from training's range than that range is wide."""
+        largest = sys.float_info.max
+        if self.low is None or self.high is None or self.kind in ("boolean", "category"):
+            return -largest, largest
         margin = max(self.high - self.low, self.scale)
-        return (values < self.low - margin) | (values > self.high + margin)
+        return max(self.low - margin, -largest), min(self.high + margin, largest)
+
+    def far_outside(self, values: Array) -> Array:
+        """Which values are beyond the usual range."""
+        low, high = self.usual_range
+        return (values < low) | (values > high)
 
     def texts_of_levels(self, gaps: Collection[str]) -> dict[str, int | None]:
         """The place of each text that training saw in a category. None is a gap, as are the user's

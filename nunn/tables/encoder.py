@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array
+from nunn.backend import Array, Ranks
 from nunn.formulas import Formula
 from nunn.network.algebra import HOST
 from nunn.tables.columns import Column, Feature
@@ -54,6 +54,10 @@ class Encoder:
         self.levels = tuple(
             len(columns[k].levels) for k, each in found if each.encoding == LEVEL_NUMBER
         )
+        ranked = np.array([each.encoding == RANK for _, each in found])
+        knots = [columns[number].knots for number in self.feature_columns[ranked]]
+        self.ranks = Ranks(self.feature_columns[ranked], knots, np.flatnonzero(ranked))
+        """Only one of `RANK`'s terms is on its slope, so a search replaces their sum."""
 
         terms: dict[Encoding, list[tuple[int, int, tuple[float, ...]]]] = defaultdict(list)
         for place, (number, feature) in enumerate(found):
@@ -73,7 +77,7 @@ class Encoder:
             if group.encoding == LEVEL:  # a pickled model holds a copy of it
                 _write_levels(group, source, features)
             elif group.encoding == RANK:
-                self._write_ranks(source, features)
+                self.ranks.add(source, features.T)
             else:
                 found = group.evaluate(group.encoding.formula, source)
                 features.T[group.places] = found.astype(self.dtype)
@@ -108,14 +112,6 @@ class Encoder:
     def _of_columns(self, formula: Formula, by_column: Array) -> Array:
         [result] = HOST.map(formula, by_column, self.centers[:, None], self.scales[:, None])
         return result
-
-    def _write_ranks(self, scaled: Array, features: Array) -> None:
-        """Only one of `RANK`'s terms is on its slope, so a search replaces their sum."""
-        end = self.width - len(self.levels)
-        for place in range(end - len(self.ramps), end):
-            number = self.feature_columns[place]
-            knots = self.columns[number].knots
-            features[:, place] = np.interp(scaled[number], knots, np.arange(len(knots)))
 
 
 def _write_levels(group: Group, by_column: Array, features: Array) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 import numpy as np
 from pydantic import Field
 
-from nunn.backend import Array
+from nunn.backend import Array, Predictor
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
@@ -27,7 +27,9 @@ from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features, blocks, map_blocks
 from nunn.tables.giveaways import giveaways
 from nunn.tables.importances import added_losses, ranked
+from nunn.tables.quick_reader import QuickReader
 from nunn.tables.record import Record
+from nunn.tables.routine import compile_predictor
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.sources.objects import as_rows
 from nunn.tables.targets import Target
@@ -40,6 +42,14 @@ class Explanation(NamedTuple):
 
     importances: dict[str, float]  # by column, the most important first
     findings: list[Finding]
+
+
+class _Prepared(NamedTuple):
+    """What prediction works out once, for as long as the networks stay as they are."""
+
+    revisions: list[object]
+    reader: QuickReader
+    predictor: Predictor | None
 
 
 class _SavedBlend(Settings):
@@ -75,6 +85,10 @@ class TableModel:
         self.record = Record()
         self.unfinished: dict[str, Unfinished] = {}
         """The targets whose training Ctrl-C cut short."""
+        self._prepared: _Prepared | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_prepared": None}
 
     @property
     def names(self) -> list[str]:
@@ -115,7 +129,7 @@ class TableModel:
     def predict(self, data: Any) -> Array:
         """[rows, outputs]: for each target, its value or the probability of each class."""
         features, _, is_row = self.read(data, labelled=False)
-        outputs = np.hstack(self.outputs(features))
+        outputs = self._all_outputs(features)
         return outputs.reshape(-1) if is_row else outputs
 
     @checks_keywords
@@ -186,13 +200,28 @@ class TableModel:
 
     def outputs(self, features: Features) -> list[Array]:
         """Of each target, [rows, its width]."""
+        ends = np.cumsum([target.width for target in self.targets])
+        return np.hsplit(self._all_outputs(features), ends[:-1])
+
+    def _prepare(self) -> _Prepared:
+        revisions = [net.revision for blend in self.blends for net in blend.networks]
+        prepared = self._prepared
+        if prepared is None or prepared.revisions != revisions:
+            reader = prepared.reader if prepared else QuickReader(self.schema)
+            predictor = compile_predictor(self.schema, self.blends)
+            prepared = self._prepared = _Prepared(revisions, reader, predictor)
+        return prepared
+
+    def _all_outputs(self, features: Features) -> Array:
+        if predictor := self._prepare().predictor:
+            return predictor(features.values)
         by_block = map_blocks(features, lambda x: [blend.outputs(x) for blend in self.blends])
         by_blend = map(np.concatenate, zip(*by_block, strict=True))
         outputs = {}
         for blend, mean in zip(self.blends, by_blend, strict=True):
             for number, own in by_target(blend.targets, mean).items():
                 outputs[number] = self.targets[number].outputs(own, features)
-        return [outputs[number] for number in sorted(outputs)]
+        return np.hstack([outputs[number] for number in sorted(outputs)])
 
     def outcomes(self, features: Features, actual: Array | None = None) -> list[Outcome]:
         """Each target's predictions. With `actual`, [rows, targets], only where it has a value."""
@@ -299,6 +328,10 @@ class TableModel:
 
     def read(self, data: Any, *, labelled: bool) -> tuple[Features, Array, bool]:
         """The inputs, the targets if they are wanted, and whether `data` is a single row."""
+        if not labelled and (found := self._prepare().reader.read(data)):
+            values, is_row = found
+            self.warn_if_unfinished()
+            return Features(self.schema.encoder, values), values[:, :0], is_row
         variables = [*self.columns, *(self.targets if labelled else [])]
         table, is_row = as_rows(data, [variable.name for variable in variables])
         reader = SchemaReader(self.schema, labelled=labelled)

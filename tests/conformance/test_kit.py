@@ -7,16 +7,32 @@ from nunn.conformance.broken import FAULTS, Broken
 from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, exp, log, tanh
 from nunn_backends.numpy.backend import NumpyBackend
 
+ARRAY_AREAS = ("transfers", "exact", "products", "memory", "array", "formulas")
+
 
 def assert_conforms(choice, path, only=""):
     for label, run in conformance.backend_checks(choice):
         if label.startswith(only):
             result = run()
             assert result.status == "passed", result.detail
-            assert (
-                label.startswith(("transfers", "exact", "products", "memory", "array", "formulas"))
-                or path in result.detail
-            )
+            if label.startswith("routines") and path.startswith("native epoch"):
+                assert result.detail == "one call"
+            elif not label.startswith(ARRAY_AREAS):
+                assert path in result.detail
+
+
+@pytest.mark.parametrize("part", ["before", "networks"])
+def test_a_routine_that_is_run_wrongly_fails(part, monkeypatch):
+    kind = type(nunn.get_backend(need_backend("c")))
+    sound = kind.compile_routine
+
+    def with_first_for_last(backend, routine):
+        own = getattr(routine, part)
+        return sound(backend, routine._replace(**{part: [*own[:-1], own[0]]}))
+
+    monkeypatch.setattr(kind, "compile_routine", with_first_for_last)
+    result = dict(conformance.backend_checks("c"))["routines-float32"]()
+    assert result.status == "failed" and "Traceback" not in result.detail
 
 
 def test_each_backend_conforms_on_its_own_path(backend):
@@ -62,7 +78,7 @@ def test_a_failure_shows_the_shrunk_case_and_skips_are_not_passes(cli):
         word in report
         for word in ("got ", "expected ", "allowed error", "the device has no float64")
     )
-    assert report.endswith("16 skipped\n")
+    assert report.endswith("17 skipped\n")
 
 
 @pytest.mark.parametrize("kind", [*ACTIVATIONS[:-1], *LOSSES])

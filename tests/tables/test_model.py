@@ -81,7 +81,7 @@ def test_the_task_is_inferred(values, task, classes):
 
 def test_a_pickled_model_still_writes_only_the_level_that_a_row_has(monkeypatch):
     table = messy_table()
-    model = quick_model(table, "price")
+    model = quick_model(table, "price", backend="numpy")
     expected, copy = model.predict(table), pickle.loads(pickle.dumps(model))
     calls, write_levels = [], encoder._write_levels
     monkeypatch.setattr(encoder, "_write_levels", lambda *a: calls.append(write_levels(*a)))

@@ -6,11 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from nunn.backend import DENSE_CHAIN, Array, Declined, Plan, Settings, available_threads
+from nunn.backend import DENSE_CHAIN, Array, Declined, Plan, Routine, Settings, available_threads
 from nunn.errors import BackendError, DataError
 from nunn.formulas import OPTIONAL_OPERATIONS, Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 from nunn_backends.c.program import NativeProgram
+from nunn_backends.c.routine import NativePredictor
 from nunn_backends.numpy.backend import NumpyBackend
 
 
@@ -32,7 +33,7 @@ class CBackend(NumpyBackend):
 
     Options = COptions
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
-    compiles |= OPTIONAL_OPERATIONS
+    compiles |= OPTIONAL_OPERATIONS | {"routine"}
 
     def __init__(self, options: COptions | None = None) -> None:
         super().__init__(options)
@@ -49,6 +50,16 @@ class CBackend(NumpyBackend):
         isa = "avx2" if is_narrow and self.isa == "avx512" and not self.options.isa else self.isa
         threads = 1 if plan.one_thread and not self.options.threads else self.threads
         return NativeProgram(plan, self._kernels(plan.dtype, isa), isa, threads)
+
+    def compile_routine(self, routine: Routine) -> NativePredictor:
+        programs = []
+        for plan, parameters in routine.networks:
+            state = np.zeros(plan.state_shape, plan.dtype)
+            state[0] = parameters
+            programs.append(self.compile(plan))
+            programs[-1].write(state)
+        kernels = self._kernels(np.dtype(np.float64), self.isa)
+        return NativePredictor(routine, programs, kernels, self.threads)
 
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False

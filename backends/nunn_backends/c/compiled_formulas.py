@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from functools import cache
 
 from nunn.backend import FROM_STANDARD, TO_STANDARD
-from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, OPTIMIZERS, Formula, render
+from nunn.formulas import ACTIVATIONS, LOSSES, OPTIMIZERS, Formula, render
 from nunn.formulas.losses import CrossEntropy
-from nunn.formulas.operations import arity
+from nunn.formulas.operations import HOST_OPERATIONS, arity
 from nunn.formulas.tracing import (
     Update,
     trace_activation,
@@ -16,7 +16,7 @@ from nunn.formulas.tracing import (
 )
 
 USUAL_OUTPUTS = ("linear", "sigmoid", "tanh", "relu", "exp", "softmax")
-OPERATION_NUMBERS = {name: number for number, name in enumerate(OPERATIONS)}
+OPERATION_NUMBERS = {name: number for number, name in enumerate(HOST_OPERATIONS)}
 
 
 @cache

@@ -11,7 +11,7 @@ from nunn.errors import DataError, NotFiniteError
 from nunn_backends.c.description import Description
 from nunn_backends.c.native import aligned, ffi, lib
 from nunn_backends.c.sparse_inputs import SparseInputs
-from nunn_backends.c.threads import WAKE_COST, Cut, best_cut
+from nunn_backends.c.threads import Cut, best_cut, threads_for
 
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
 STEP_NUMBERS = 1 << 32  # dropout counts steps in a uint32
@@ -66,7 +66,7 @@ class NativeProgram(Program):
         self._step_bytes = tuple(count * plan.dtype.itemsize for count in counts)
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
-        self._row_cost = plan.parameter_count / self._lanes + 30
+        self.row_cost = plan.parameter_count / self._lanes + 30  # of a prediction
         self._sparse_inputs = SparseInputs(plan, self._lanes)
 
     @property
@@ -156,6 +156,16 @@ class NativeProgram(Program):
         self._infer(data, total)
         return float(total[0])
 
+    def ready_to_predict(self) -> Any:
+        """C's `Network`, which can predict until any other method is called."""
+        net = self._net
+        if not self._plain_is_current:
+            lib.nunn_exchange(net, net.state, net.plain, True)
+            if self.plan.embedding:
+                lib.nunn_fill_tables(net)
+            self._plain_is_current = True
+        return net
+
     def _input_buffers(self, x: Array | SparseMatrix) -> dict[str, Any]:
         if isinstance(x, SparseMatrix):
             return self._sparse_inputs.buffers(x)
@@ -222,14 +232,9 @@ class NativeProgram(Program):
         return losses
 
     def _infer(self, data: Loaded, out: Array) -> None:
-        net = self._net
+        net = self.ready_to_predict()
         rows = data.examples.rows
-        if not self._plain_is_current:
-            lib.nunn_exchange(net, net.state, net.plain, True)
-            if self.plan.embedding:
-                lib.nunn_fill_tables(net)
-            self._plain_is_current = True
-        threads = min(self.threads, 1 + int(rows * self._row_cost / WAKE_COST))
+        threads = threads_for(rows * self.row_cost, self.threads)
         self._reserve(lib.nunn_infer_bytes(net, rows, data.is_sparse, threads))
         if lib.nunn_infer(net, data.examples, ffi.from_buffer(out), threads, self._scratch):
             raise NotFiniteError

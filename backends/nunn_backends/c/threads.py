@@ -20,6 +20,11 @@ class Cut(NamedTuple):
     slice_inputs: bool
 
 
+def threads_for(cost: float, most: int) -> int:
+    """For a job whose threads wait for each other only at its end."""
+    return min(most, 1 + int(cost / WAKE_COST))
+
+
 def has_narrow_start(sizes: tuple[int, ...], lanes: int) -> bool:
     """Sliced inputs cannot skip their zeros, so they are for a layer too narrow to gain by that."""
     inputs, units = (math.ceil(size / lanes) for size in sizes[:2])

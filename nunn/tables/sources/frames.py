@@ -1,11 +1,19 @@
 """pandas, polars and Arrow, through narwhals, which is imported only when one of them turns up."""
 
+import sys
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.tables.cells import Cells, Origin
 from nunn.tables.sources.values import cells_of_values
+
+FEW_ROWS = 16  # are read sooner cell by cell than column by column
+LARGEST_WHOLE = 2.0**53  # that a float64 holds exactly
 
 
 def is_frame(data: Any) -> bool:
@@ -15,10 +23,22 @@ def is_frame(data: Any) -> bool:
     return bool(nw.dependencies.is_into_dataframe(data))
 
 
+def names_of(frame: Any) -> list[str]:
+    """Of a data frame's columns."""
+    import narwhals as nw
+
+    labels = (
+        frame.columns.tolist() if _is_pandas(frame, "DataFrame") else nw.from_native(frame).columns
+    )
+    return list(map(str, labels))
+
+
 def columns_of(data: Any) -> list[tuple[Any, Cells]] | None:
     """Each column of a data frame, with its name. None for anything else."""
     import narwhals as nw
 
+    if _is_pandas(data, "DataFrame"):
+        return [(name, _cells_of_pandas(column)) for name, column in data.items()]
     try:
         frame = nw.from_native(data, pass_through=True)
     except nw.exceptions.DuplicateError:
@@ -30,6 +50,32 @@ def columns_of(data: Any) -> list[tuple[Any, Cells]] | None:
             return None
         frame = nw.from_arrow(data, backend="pyarrow")
     return [(series.name, cells_of_series(series)) for series in frame.iter_columns()]
+
+
+def as_matrix(data: Any) -> tuple[list[str], Array] | None:
+    """The names and cells of a pandas row, of a few rows, or of a frame of numbers alone.
+
+    None for anything else. narwhals would take a hundred times as long, a column at a time.
+    """
+    if _is_pandas(data, "Series"):
+        labels, matrix = data.index, data.to_numpy()
+    elif _is_pandas(data, "DataFrame"):
+        labels, matrix = data.columns, _cells_of_frame(data)
+    else:
+        return None
+    names = list(map(str, labels.tolist()))
+    return (names, matrix) if matrix is not None and len(set(names)) == len(names) else None
+
+
+def _cells_of_frame(frame: Any) -> Array | None:
+    kinds = {dtype.kind for dtype in set(frame.dtypes.tolist())}
+    if kinds <= set("fiu"):
+        numbers: Array = frame.to_numpy()
+        if numbers.dtype != object and (
+            {"f"} == kinds or not (abs(numbers) >= LARGEST_WHOLE).any()
+        ):
+            return numbers
+    return frame.to_numpy(object) if len(frame) <= FEW_ROWS else None
 
 
 def as_series(values: Any) -> Any:
@@ -79,3 +125,20 @@ def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
             f"column '{series.name}' has a value that Python cannot hold ({error}): make it null"
         ) from None
     return cells_of_values(str(series.name), values, origin)
+
+
+def _is_pandas(data: Any, kind: str) -> bool:
+    """Without importing it."""
+    return type(data) is getattr(sys.modules.get("pandas"), kind, None)
+
+
+def _cells_of_pandas(column: Any) -> Cells:
+    """The commonest kinds of column are read directly, which is several times as fast."""
+    name, dtype = str(column.name), column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return cells_of_values(name, column.to_numpy())
+    if dtype.type is not str:
+        return cells_of_series(as_series(column))
+    places, distinct = column.array.factorize(use_na_sentinel=False)
+    cells = cells_of_values(name, distinct.tolist())
+    return replace(cells, places=cells.places[places])

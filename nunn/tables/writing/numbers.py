@@ -67,21 +67,22 @@ def is_currency(unit: str) -> bool:
 
 def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
     """The values under a decimal point, and under a decimal comma."""
-    found: Array = np.full((2, len(cells.values)), UNREADABLE)
     units: dict[int, str] = {}
     if cells.values.dtype.kind in "fiub":
-        found[:] = cells.values
+        numbers = cells.values.astype(np.float64)
+        readings = Readings(MARKS, numbers, numbers)
     else:
+        found: Array = np.full((2, len(cells.values)), UNREADABLE)
         values = cells.values if cells.values.dtype == TEXT else cells.objects()
         is_read = _read_plain(values, found)
         for place in np.flatnonzero(~is_read).tolist():
             found[0, place], found[1, place], unit = _read_one(values[place], gaps)
             if unit:
                 units[place] = unit
-    readings = Readings(MARKS, *found)
+        readings = Readings(MARKS, *found)
     if gaps:
         is_gap = _told_gaps(cells, readings, gaps)
-        found[:, is_gap] = GAP
+        readings.first[is_gap] = readings.second[is_gap] = GAP
         units = {place: unit for place, unit in units.items() if not is_gap[place]}
     return Numbers(readings, units)
 

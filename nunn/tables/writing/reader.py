@@ -123,6 +123,19 @@ class CellReader:
         return None if is_list or _is_slip(column, table, way, count) else way
 
 
+def values_alone(variable: Variable, cells: Cells, gaps: Sequence[str]) -> Array:
+    """Each row's value if it is written as training was, or in a way that leaves no doubt.
+
+    The others are UNREADABLE, and only a `CellReader` can say what is to become of them.
+    """
+    _, cells, readings = _read(variable, cells, gaps)
+    if way := order_of(variable.writing.date_format) or variable.writing.way:
+        values = readings.only(way)
+    else:
+        values = np.where(readings.doubtful(), UNREADABLE, readings.preferring())
+    return np.asarray(values[cells.places])
+
+
 def gap_codes(variable: Variable, gaps: Sequence[str]) -> Array:
     """The value that each of the user's gaps would have as a cell of a column, or NaN."""
     if variable.kind == "number":

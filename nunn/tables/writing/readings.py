@@ -32,6 +32,8 @@ class Readings(NamedTuple):
 
     def doubtful(self) -> Array:
         """Which values differ with the way."""
+        if self.first is self.second:
+            return np.zeros(len(self.first), bool)
         readable = np.isfinite(self.first) & np.isfinite(self.second)
         return np.asarray(readable & (self.first != self.second))
 
@@ -42,6 +44,8 @@ class Readings(NamedTuple):
     def preferring(self, way: str | None = None) -> Array:
         """The values in one way, and in the other where only that can read them."""
         preferred, other = self.first, self.second
+        if preferred is other:
+            return preferred
         if way == self.ways[1]:
             preferred, other = other, preferred
         return np.where(np.isinf(preferred), other, preferred)

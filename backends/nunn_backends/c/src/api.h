@@ -87,6 +87,27 @@ typedef struct {
     const int32_t *columns;
 } Examples;
 
+/* Python's `Terms` or, with no formula, its `Ranks`. Their knots are then the settings. */
+typedef struct {
+    const Formula *formula;
+    int terms, source_count;
+    const int *sources, *places;
+    const double *settings;
+    const int *first_knots; /* [terms + 1] */
+} RoutineStep;
+
+typedef struct {
+    const Kernels *kernels; /* for doubles */
+    int inputs, width;
+    int arguments; /* the most that a step's formula has */
+    const RoutineStep *before, *after;
+    int before_count, after_count;
+    Network *const *networks;
+    int network_count, is_double, features_at, results_at, widest_output;
+    const int *outputs;
+    int output_count;
+} Routine;
+
 /* NULL if the build or the processor lacks the instruction set. */
 const Kernels *nunn_kernels(const char *instruction_set, int is_double);
 int nunn_lanes(const Kernels *kernels);
@@ -111,6 +132,10 @@ double nunn_try_row(const Network *net, const void *x, const void *y, uint32_t s
 size_t nunn_infer_bytes(const Network *net, int64_t rows, int is_sparse, int threads);
 int nunn_infer(const Network *net, const Examples *examples, void *out, int threads, void *scratch);
 int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch);
+/* With `by_column`, x is [inputs][rows]. This scratch memory need not be aligned. */
+size_t nunn_routine_bytes(const Routine *routine, int64_t rows, int threads);
+int nunn_run_routine(const Routine *routine, const double *x, int64_t rows, int by_column,
+                     double *out, int threads, void *scratch);
 
 /* The array methods, on matrices whose rows are padded to nunn_stride. */
 enum { PACK_BYTES = 65536 };

@@ -87,6 +87,15 @@ int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch) 
     return net->kernels->infer(net, &(Examples){.rows = 1, .x = x}, out, 1, scratch);
 }
 
+size_t nunn_routine_bytes(const Routine *routine, int64_t rows, int threads) {
+    return routine->kernels->routine_bytes(routine, rows, threads);
+}
+
+int nunn_run_routine(const Routine *routine, const double *x, int64_t rows, int by_column,
+                     double *out, int threads, void *scratch) {
+    return routine->kernels->run_routine(routine, x, rows, by_column, out, threads, scratch);
+}
+
 void nunn_multiply(const Kernels *kernels, int rows, int depth, int columns, const void *a,
                    int transpose_a, const void *b, int transpose_b, void *c, void *pack) {
     FloatMode caller = flush_subnormals();

@@ -98,6 +98,11 @@ BY_LANE(sin, BY_PRECISION(__builtin_sinf, __builtin_sin))
 BY_LANE(cos, BY_PRECISION(__builtin_cosf, __builtin_cos))
 #endif
 
+INLINE vec op_remainder(vec a, vec b) {
+    for (int lane = 0; lane < LANES; lane++) a[lane] = (real)__builtin_fmod(a[lane], b[lane]);
+    return a;
+}
+
 #if REAL_BITS == 64
 BY_LANE(erf, __builtin_erf)
 #else

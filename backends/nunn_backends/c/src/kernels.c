@@ -1,5 +1,6 @@
 /* Compiled once for each instruction set and precision, with KERNELS and REAL_BITS defined. */
 #include "infer.h"
+#include "routine.h"
 #include "train.h"
 
 static void multiply_matrices(int rows, int depth, int columns, const void *a, int transpose_a,
@@ -22,6 +23,7 @@ static void map(const Formula *formula, size_t count, void **inputs, void **outp
     apply(formula, count / LANES, (vec *const *)inputs, (vec *const *)outputs);
 }
 
-const Kernels KERNELS = {LANES,        stride_for,  slot_size,         exchange,    embedding_at,
-                         tables_bytes, fill_tables, state_is_finite,   train_bytes, train,
-                         infer_bytes,  infer,       multiply_matrices, map};
+const Kernels KERNELS = {LANES,         stride_for,   slot_size,         exchange,
+                         embedding_at,  tables_bytes, fill_tables,       state_is_finite,
+                         train_bytes,   train,        infer_bytes,       infer,
+                         routine_bytes, run_routine,  multiply_matrices, map};

@@ -18,6 +18,8 @@ struct Kernels {
     __typeof__(nunn_train) *train;
     __typeof__(nunn_infer_bytes) *infer_bytes;
     __typeof__(nunn_infer) *infer;
+    __typeof__(nunn_routine_bytes) *routine_bytes;
+    __typeof__(nunn_run_routine) *run_routine;
     void (*multiply)(int, int, int, const void *, int, const void *, int, void *, void *);
     void (*map)(const Formula *, size_t, void **, void **);
 };

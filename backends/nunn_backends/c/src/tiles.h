@@ -38,6 +38,10 @@ enum {
     SPARSE_ROW_BYTES = 768,     /* a longer row of B is cut into blocks */
     PREFETCH_LINES = 3,         /* of the next batch, for each sparse tile */
 
+    ROUTINE_BYTES = 384 * 1024, /* for the numbers of a block of rows, */
+    ROUTINE_ROWS = 48,          /* which has a multiple of these */
+    ROUTINE_CHUNK = 512,        /* terms times rows, for one call of a formula */
+
     DEFERRED_VECTORS = 5,    /* held in registers through deferred updates */
     SQUARED_ROWS = 64,       /* of a gradient, summed before the sum moves to a double */
     CLIPPED_CHUNK = 1024,    /* parameters that are scaled and then updated */

@@ -1,0 +1,140 @@
+"""A table model as a routine: from its columns' values to its targets, in one call of a backend."""
+
+from collections.abc import Sequence
+from operator import mul, truediv
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nunn.backend import Array, Declined, Predictor, Ranks, Routine, Terms
+from nunn.backend.default_program import compile_routine
+from nunn.formulas import Formula, maximum, trace
+from nunn.models.scores import LEAST_PROBABILITY
+from nunn.tables.blend import FROM_LOGARITHM, TO_LOGARITHM, Blend
+from nunn.tables.encoder import Encoder
+from nunn.tables.encodings import RANK, SCALED
+from nunn.tables.schema import Schema
+from nunn.tables.targets import Target
+
+SAME = trace(lambda x: x, 1)
+PRODUCT = trace(mul, 2)
+QUOTIENT = trace(truediv, 2)
+LARGER = trace(maximum, 2)
+
+
+def compile_predictor(schema: Schema, blends: Sequence[Blend]) -> Predictor | None:
+    """None if the networks' backend leaves the work to NumPy, a network at a time."""
+    backend = blends[0].networks[0].backend
+    if "routine" not in backend.compiles:  # so the weights need not be read from a device
+        return None
+    try:
+        return compile_routine(backend, _routine(schema, blends))
+    except Declined:
+        return None
+
+
+class _Steps:
+    """Writes steps, and hands out the places for their results."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.written: list[Terms | Ranks] = []
+
+    def reserve(self, count: int) -> Array:
+        """New places, which hold zeros."""
+        self.width += count
+        return np.arange(self.width - count, self.width)
+
+    def add(
+        self,
+        places: Array,
+        formula: Formula,
+        sources: Sequence[Array],
+        settings: Sequence[ArrayLike] | Array = (),
+    ) -> None:
+        """Places, sources and settings are broadcast together, with a term for each element."""
+        places, *arguments = map(np.ravel, np.broadcast_arrays(places, *sources, *settings))
+        by_source = np.array(arguments[: len(sources)], int).reshape(-1, len(places))
+        by_setting = np.array(arguments[len(sources) :], float).reshape(-1, len(places))
+        self.written.append(Terms(formula, by_source, by_setting, places))
+
+    def map(
+        self, formula: Formula, sources: Sequence[Array], settings: Sequence[ArrayLike] = ()
+    ) -> Array:
+        """The places of the results, in the shape of the first source."""
+        places = self.reserve(sources[0].size).reshape(sources[0].shape)
+        self.add(places, formula, sources, settings)
+        return places
+
+
+def _routine(schema: Schema, blends: Sequence[Blend]) -> Routine:
+    encoder = schema.encoder
+    networks = [net.plan_and_parameters() for blend in blends for net in blend.networks]
+    if any(plan.dtype != schema.dtype for plan, _ in networks):
+        raise Declined("the networks' dtype is not that of the features")
+
+    values = np.arange(len(schema.columns))
+    before = _Steps(len(values))
+    scaled = before.map(SCALED.formula, [values], [encoder.centers, encoder.scales])
+    features = _encode(before, encoder, values, scaled)
+
+    after = _Steps(before.width)
+    by_blend = [
+        np.array([after.reserve(net.sizes[-1]) for net in blend.networks]) for blend in blends
+    ]
+    outputs = {}
+    for blend, results in zip(blends, by_blend, strict=True):
+        means = np.split(_mix(after, blend, results), len(blend.targets))
+        for number, mean in zip(blend.targets, means, strict=True):
+            target = schema.targets[number]
+            if target.classes:
+                outputs[number] = _probabilities(after, mean)
+            else:
+                outputs[number] = _value(after, target, mean, scaled, encoder.can_trend)
+    return Routine(
+        inputs=len(values),
+        width=after.width,
+        before=before.written,
+        features_at=int(features[0]),
+        networks=networks,
+        results_at=before.width,
+        after=after.written,
+        outputs=np.concatenate([outputs[number] for number in sorted(outputs)]),
+    )
+
+
+def _encode(steps: _Steps, encoder: Encoder, values: Array, scaled: Array) -> Array:
+    features = steps.reserve(encoder.width)
+    for group in encoder.groups:
+        if group.encoding == RANK:
+            ranks = encoder.ranks
+            steps.written.append(Ranks(scaled[ranks.sources], ranks.knots, features[ranks.places]))
+        else:
+            source = scaled if group.encoding.reads_scaled else values
+            places = features[group.places]
+            steps.add(places, group.encoding.formula, [source[group.columns]], group.settings)
+    return features
+
+
+def _mix(steps: _Steps, blend: Blend, results: Array) -> Array:
+    """`Blend.mix`, of [network, output]."""
+    terms = steps.map(TO_LOGARITHM, [results]) if blend.geometric else results
+    total = steps.reserve(results.shape[1])
+    steps.add(total, PRODUCT, [terms], [np.array(blend.weights)[:, None]])
+    mean = steps.map(QUOTIENT, [total], [sum(blend.weights)])
+    return steps.map(FROM_LOGARITHM, [mean]) if blend.geometric else mean
+
+
+def _probabilities(steps: _Steps, mean: Array) -> Array:
+    floored = steps.map(LARGER, [mean], [LEAST_PROBABILITY])
+    total = steps.reserve(1)
+    steps.add(total, SAME, [floored])
+    return steps.map(QUOTIENT, [floored, total])
+
+
+def _value(steps: _Steps, target: Target, mean: Array, scaled: Array, can_trend: Array) -> Array:
+    baseline = steps.reserve(1)
+    steps.add(baseline, SAME, [], [target.center])
+    if target.trend:
+        steps.add(baseline, PRODUCT, [scaled], [can_trend * target.trend])
+    return steps.map(target.decoding(), [mean, baseline])
