@@ -1,7 +1,10 @@
 """The formulas that are compiled into the extension, and the header that holds them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cache
+from itertools import starmap
+
+import numpy as np
 
 from nunn.backend import FROM_STANDARD, TO_STANDARD
 from nunn.formulas import ACTIVATIONS, LOSSES, OPTIMIZERS, Formula, render
@@ -48,25 +51,41 @@ def _function(number: int, formula: Formula) -> str:
     )
 
 
-def _deferred(number: int, formula: Formula) -> str:
-    """An optimizer over many steps without a gradient, on a few vectors held in registers."""
-    slots = len(formula.outputs)
-    count = len(formula.scalars)
-    held = [f"held[{slot}][j]" for slot in range(slots)]
-    scalars = [f"splat(scalars[{2 * count} * step + {k}])" for k in range(count)]
-    each = f"UNROLL for (int slot = 0; slot < {slots}; slot++) EACH_HELD"
-    step = render(formula, ["splat(0)", *held, *scalars], held, "vec")
+def _comes_to_rest(formula: Formula) -> bool:
+    """Whether no gradient and no moments leave an optimizer's state as it is.
+
+    A formula of arithmetic that does so for arbitrary numbers does so for all.
+    """
+    parameter, *scalars = np.random.default_rng(0).random(1 + len(formula.scalars))
+    state = [parameter, *[0.0] * (len(formula.outputs) - 1)]
+    return formula.evaluate(HOST_OPERATIONS, [0.0, *state, *scalars]) == state
+
+
+def _optimizer_case(number: int, formula: Formula) -> str:
+    state = [f"state[{slot}]" for slot in range(len(formula.outputs))]
+    scalars = [f"scalars[{k}]" for k in range(len(formula.scalars))]
+    step = render(formula, ["gradient", *state, *scalars], state, "vec")
+    return f"if (number == {number}) {{ {step} }}"
+
+
+def _optimizers(formulas: list[Formula]) -> str:
+    slots = [len(formula.outputs) for formula in formulas]
+    scalars = [len(formula.scalars) for formula in formulas]
+    resting = [int(_comes_to_rest(formula)) for formula in formulas]
     return f"""
-static void deferred{number}(int64_t steps, size_t count, const real *scalars,
-                      vec *const *arrays) {{
-    for (size_t i = 0; i < count; i += DEFERRED_VECTORS) {{
-        vec held[{slots}][DEFERRED_VECTORS] = {{0}};
-        {each} held[slot][j] = arrays[slot][i + j];
-        for (int64_t step = 0; step < steps; step++) EACH_HELD {{ {step} }}
-        {each} arrays[slot][i + j] = held[slot][j];
-    }}
+#define OPTIMIZERS(F) {" ".join(f"F({number})" for number in range(len(formulas)))}
+enum {{ MOST_SLOTS = {max(slots)}, MOST_SCALARS = {max(scalars)} }};
+static const int SLOTS[] = {{{_listed(slots)}}};
+static const int SCALARS[] = {{{_listed(scalars)}}};
+static const bool COMES_TO_REST[] = {{{_listed(resting)}}};
+INLINE void optimizer_step(const int number, vec gradient, vec *state, const vec *scalars) {{
+    {" ".join(starmap(_optimizer_case, enumerate(formulas)))}
 }}
 """
+
+
+def _listed(values: Iterable[object]) -> str:
+    return ", ".join(map(str, values))
 
 
 def header() -> str:
@@ -75,17 +94,12 @@ def header() -> str:
     operations = " ".join(
         f"F({number}, {arity(name)}, {name})" for name, number in OPERATION_NUMBERS.items()
     )
-    names = ", ".join(f"formula{number}" for number in range(len(formulas)))
-    optimizers = range(len(OPTIMIZERS))  # they come first
-    deferred = ", ".join(f"deferred{number}" for number in optimizers)
+    names = _listed(f"formula{number}" for number in range(len(formulas)))
     return (
         f"#define OPERATIONS(F) {operations}\n"
-        + "".join(_function(*numbered) for numbered in enumerate(formulas))
+        + "".join(starmap(_function, enumerate(formulas)))
         + f"static Builtin *const BUILTINS[] = {{{names}}};\n"
-        + "#define EACH_HELD UNROLL for (int j = 0; j < DEFERRED_VECTORS; j++) "
-        + "if (i + j < count)"
-        + "".join(_deferred(number, formulas[number]) for number in optimizers)
-        + f"static Deferred *const DEFERRED[{len(formulas)}] = {{{deferred}}};\n"
+        + _optimizers(formulas[: len(OPTIMIZERS)])  # they come first
     )
 
 

@@ -55,7 +55,7 @@ static void test_product(int rows, int depth, int columns, bool transposed, bool
     real *expected = m.c = numbers(rows * stride, 100);
     multiply_plainly(&m);
     m.c = numbers(rows * stride, 100);
-    Zeros zeros = {false, {memory(rows * words_for(depth) * 8), words_for(depth)}, {NULL, 0}};
+    Zeros zeros = {.by_row = {memory(rows * words_for(depth) * 8), words_for(depth), rand() % 2}};
     find_zeros(&zeros, (Matrix){a, a_stride}, rows, depth, sparse ? 101 : 0);
     if (zeros.sparse) multiply_sparse(&m, zeros.by_row, pack, &(Upcoming){0});
     else multiply(&m, pack);

@@ -21,7 +21,7 @@ static Batch take_batch(Arena *arena, const Network *net, int rows, bool is_spar
     const int spare_rows = net->embedding ? 1 : 0;
     Batch batch = {.x = take_matrix(arena, rows + spare_rows, inputs), .finite = true};
     batch.raw = take_matrix(arena, rows, net->embedding ? net->inputs : 0);
-    batch.zeros = take_zeros(arena, rows, inputs);
+    batch.zeros = take_zeros(arena, rows, inputs, false);
     batch.used = take(arena, words_for(net->sizes[0]), sizeof(uint64_t));
     return batch;
 }
@@ -86,10 +86,11 @@ static void gather(const Network *net, const Examples *examples, Batch *batch) {
     if (batch->zeros.sparse) {
         const Mask mask = batch->zeros.by_row;
         transpose_mask(rows, inputs, mask, batch->zeros.by_column);
-        memset(batch->used, 0, mask.words * sizeof(uint64_t));
-        for (int i = 0; i < rows; i++)
-            for (size_t word = 0; word < mask.words; word++)
-                batch->used[word] |= mask.bits[i * mask.words + word];
+        for (size_t word = 0; word < mask.words; word++) {
+            uint64_t used = 0;
+            for (int i = 0; i < rows; i++) used |= mask.bits[i * mask.words + word];
+            batch->used[word] = used;
+        }
     }
     const int64_t *end = order + (rows_left < 2 * (int64_t)rows ? rows_left : 2 * (int64_t)rows);
     batch->next = (Upcoming){order + rows, end, examples->x, inputs * sizeof(real), 0};

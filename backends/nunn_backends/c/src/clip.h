@@ -51,15 +51,8 @@ static real clipping_factor(const Step *step) {
     return value[0];
 }
 
-/* Scales and applies the gradient of `count` parameters from `at`, while it is in the cache. */
-static void update_scaled(const Step *step, size_t at, size_t count, bool biases, real factor) {
-    for (const size_t end = at + count; at < end; at += CLIPPED_CHUNK) {
-        const size_t size = end - at < CLIPPED_CHUNK ? end - at : CLIPPED_CHUNK;
-        vec *gradient = (vec *)(step->call->gradient + at);
-        if (factor != 1)
-            for (size_t i = 0; i < size / LANES; i++) gradient[i] *= factor;
-        update(step, (real *)gradient, at, size, biases);
-    }
+INLINE void update_scaled(const Step *step, size_t at, size_t count, bool biases, real factor) {
+    update(step, step->call->gradient + at, factor, at, count, biases);
 }
 
 static void update_clipped(const Step *step, int part, real factor) {

@@ -5,10 +5,8 @@
 
 typedef void Builtin(size_t count, const real *scalars, vec *const *in, vec *const *out);
 
-typedef void Deferred(int64_t steps, size_t count, const real *scalars, vec *const *arrays);
-
-/* Generated at build time from the Python formulas: BUILTINS, DEFERRED for optimizers, and
- * OPERATIONS(F), which calls F(number, arity, name) for each operation. */
+/* Generated at build time from the Python formulas: BUILTINS; OPERATIONS(F), which calls
+ * F(number, arity, name) for each operation; and what optimizer.h needs of the built-in ones. */
 #include "generated_formulas.h"
 
 /* Each instruction runs over a block of vectors, so the cost of choosing it is shared. */
@@ -70,17 +68,4 @@ INLINE void apply(const Formula *f, size_t count, vec *const *in, vec *const *ou
 INLINE void apply_scaling(const Scaling *scaling, size_t first, size_t count, vec *values) {
     vec *arguments[] = {values, (vec *)scaling->center + first, (vec *)scaling->scale + first};
     apply(scaling->formula, count, arguments, &values);
-}
-
-/* Applies an optimizer `steps` times with a gradient of zero. `arrays` are its inputs, of which
- * the gradient is scratch memory, and `scalars` is [step][weights or biases][scalar]. */
-static void apply_deferred(const Formula *f, const real *scalars, int64_t steps, size_t count,
-                           vec *const *arrays) {
-    if (f->builtin >= 0 && DEFERRED[f->builtin]) {
-        DEFERRED[f->builtin](steps, count, scalars, arrays + 1);
-        return;
-    }
-    memset(arrays[0], 0, count * sizeof(vec));
-    for (int64_t step = 0; step < steps; step++)
-        apply_with(f, scalars + 2 * step * f->scalars, count, arrays, arrays + 1);
 }

@@ -1,22 +1,26 @@
 /* Gradients and updates. A gradient is applied a strip at a time, while it is in the cache. */
 #pragma once
+#include "optimizer.h"
 #include "step.h"
 
-/* The optimizer's arguments for the parameters from `at`. Returns its scalars for step `number`. */
-INLINE const real *update_arguments(const Step *step, real *gradient, size_t at, int64_t number,
-                                    bool biases, vec **arrays) {
-    const Network *net = step->net;
-    arrays[0] = (vec *)gradient;
-    for (int slot = 0; slot < net->update->outputs; slot++)
-        arrays[1 + slot] = (vec *)((real *)net->state + slot * net->slot_size + at);
-    return step->call->scalars + (2 * number + biases) * net->update->scalars;
+INLINE const real *scalars_of(const Step *step, int64_t number, bool biases) {
+    return step->call->scalars + (2 * number + biases) * step->net->update->scalars;
 }
 
-/* Applies the optimizer to `count` parameters from `at`. */
-static void update(const Step *step, real *gradient, size_t at, size_t count, bool biases) {
-    vec *arrays[MAX_ARRAYS];
-    const real *scalars = update_arguments(step, gradient, at, step->number, biases, arrays);
-    apply_with(step->net->update, scalars, count / LANES, arrays, arrays + 1);
+/* One row of `count` parameters from `at`, with no gradient as yet. */
+INLINE Update row_at(const Step *step, size_t at, size_t count) {
+    return (Update){.parameters = (real *)step->net->state + at,
+                    .slot_size = step->net->slot_size,
+                    .rows = 1,
+                    .vectors = (count + LANES - 1) / LANES};
+}
+
+/* Applies the optimizer to `count` parameters from `at`, with `factor` times their gradient. */
+static void update(const Step *step, const real *gradient, real factor, size_t at, size_t count,
+                   bool biases) {
+    Update row = row_at(step, at, count);
+    row.gradient = gradient, row.factors = &factor;
+    apply_update(step->net->update, &row, scalars_of(step, step->number, biases));
 }
 
 /* Where the gradient of the parameters from `at` is computed. */
@@ -26,7 +30,7 @@ INLINE real *gradient_at(const Step *step, size_t at) {
 
 /* A gradient in the strip is applied at once. A stored one waits. */
 INLINE void finish_strip(const Step *step, size_t at, size_t count, bool biases) {
-    if (!step->call->gradient) update(step, step->thread->strip, at, count, biases);
+    if (!step->call->gradient) update(step, step->thread->strip, 1, at, count, biases);
 }
 
 /* An input that is zero in a whole batch gives its weights no gradient, but momentum still moves
@@ -49,12 +53,10 @@ static void catch_up(const Step *step, Share *share, bool all) {
             const int input = j + __builtin_ctzll(read);
             const int64_t since = share->updates[input];
             if (since == step->number) continue;
-            vec *arrays[MAX_ARRAYS];
-            const size_t at = block->weights_at + input * block->stride;
-            const real *scalars =
-                update_arguments(step, step->thread->strip, at, since, false, arrays);
-            apply_deferred(step->net->update, scalars, step->number - since,
-                           vectors_for(block->units), arrays);
+            const Update row =
+                row_at(step, block->weights_at + input * block->stride, block->units);
+            apply_deferred(step->net->update, &row, scalars_of(step, since, false),
+                           step->number - since);
         }
     }
 }
@@ -62,6 +64,13 @@ static void catch_up(const Step *step, Share *share, bool all) {
 /* Rows `first` to `end` of a block's gradient, which is otherᵀ own. */
 static void learn_rows(const Step *step, const Block *block, Matrix other, const Zeros *zeros,
                        Matrix own, int first, int end) {
+    if (step->rows == 1 && !step->call->gradient) {
+        Update rows = row_at(step, block->weights_at + first * block->stride, block->units);
+        rows.rows = end - first, rows.stride = block->stride;
+        rows.gradient = own.data, rows.factors = other.data + first;
+        apply_update(step->net->update, &rows, scalars_of(step, step->number, false));
+        return;
+    }
     for (int row = first; row < end; row += block->strip) {
         const size_t at = block->weights_at + row * block->stride;
         const Product product = {.rows = least(block->strip, end - row),
@@ -74,9 +83,12 @@ static void learn_rows(const Step *step, const Block *block, Matrix other, const
                                  .b_stride = own.stride,
                                  .c = gradient_at(step, at),
                                  .c_stride = block->stride};
-        const Mask all = zeros->by_column;
-        const bool sparse = zeros->sparse && step->rows > 1;
-        compute(step, &product, sparse ? &(Mask){all.bits + row * all.words, all.words} : NULL);
+        if (zeros->sparse && step->rows > 1) {
+            const Mask mask = mask_from(zeros->by_column, row, 0);
+            compute(step, &product, &mask);
+        } else {
+            compute(step, &product, NULL);
+        }
         finish_strip(step, at, product.rows * block->stride, false);
     }
 }
@@ -123,7 +135,7 @@ static void learn_from_entries(const Step *step, Share *share, Matrix delta) {
     add_rows(step, block, delta, share->gradient);
     EACH_USED_INPUT(batch, block->rows) {
         const size_t at = input * block->stride;
-        update(step, share->gradient + at, block->weights_at + at, padded_units, false);
+        update(step, share->gradient + at, 1, block->weights_at + at, padded_units, false);
         share->updates[input] = step->number + 1;
     }
 }
@@ -148,7 +160,7 @@ static void learn_embedding(const Step *step, const Block *first_layer, Matrix d
     real *stored = step->call->gradient;
     embedding_gradient(net, step->thread->batch.raw, work->delta, step->rows, work->sums,
                        stored ? stored + at : work->gradient);
-    if (!stored) update(step, work->gradient, at, embedding_size(net->embedding), false);
+    if (!stored) update(step, work->gradient, 1, at, embedding_size(net->embedding), false);
 }
 
 /* The biases' gradient is the sum of delta's rows. */

@@ -158,7 +158,7 @@ static void multiply_by_dots(const Product *m) {
         }
 }
 
-_Static_assert(DEPTH_BLOCK *TILE_VECTORS *VECTOR_BYTES <= PACK_BYTES, "a panel must fit");
+_Static_assert(DEPTH_BLOCK * TILE_VECTORS * VECTOR_BYTES <= PACK_BYTES, "a panel must fit");
 
 /* `pack` is PACK_BYTES of scratch memory. */
 static void multiply(const Product *m, real *pack) {
@@ -170,12 +170,6 @@ static void multiply(const Product *m, real *pack) {
     }
     if (m->columns <= width && m->depth <= DEPTH_BLOCK && !m->b_transposed) {
         multiply_panel(m);
-        return;
-    }
-    if (m->depth == 1 && !m->b_transposed && !m->start && !m->scale) { /* a gradient of one row */
-        for (size_t i = 0; i < (size_t)m->rows; i++)
-            for (int j = 0; j < m->columns; j += LANES)
-                store(m->c + i * m->c_stride + j, m->a[i * m->a_row] * load(m->b + j));
         return;
     }
     const bool large = m->depth * m->b_stride * sizeof(real) > 2 * L1_BYTES && m->columns > width;

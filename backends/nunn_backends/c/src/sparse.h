@@ -1,4 +1,4 @@
-/* A product that skips the zeros of A. It adds the dense one's other terms, in the same order. */
+/* A product that skips the zeros of A.  */
 #pragma once
 #include "product.h"
 #include "zeros.h"
@@ -19,27 +19,58 @@ INLINE void prefetch_some(Upcoming *upcoming) {
     if (upcoming->at >= upcoming->row_bytes) upcoming->at = 0, upcoming->order++;
 }
 
-INLINE void sparse_rows(const Product *m, Mask mask, Upcoming *upcoming, const int width) {
-    const size_t a_step = m->a_step, b_stride = m->b_stride;
-    for (size_t i = 0; i < (size_t)m->rows; i++) {
-        vec sums[SPARSE_VECTORS];
 #define EACH_VECTOR UNROLL for (int j = 0; j < width; j++)
-        EACH_VECTOR sums[j] =
-            m->start ? load(m->start + i * m->start_stride + j * LANES) : splat(0);
+#define EACH_OF_PAIR UNROLL for (int i = first; i < end; i++)
+
+/* For each bit of `word`, adds a row of B to the sums of a tile's rows `first` to `end`. */
+INLINE void add_sparse_terms(const Product *m, vec sums[2][SPARSE_VECTORS], uint64_t word,
+                             const real *a, const real *b, const int first, const int end,
+                             const int width) {
+    for (; word; word &= word - 1) {
+        const size_t p = (size_t)__builtin_ctzll(word);
+        const real *row = b + p * m->b_stride;
+        __asm__("" : "+r"(row)); /* one plain address for all the loads is cheaper than an index */
+        vec values[2];
+        EACH_OF_PAIR values[i] = splat(a[i * m->a_row + p * m->a_step]);
+        EACH_VECTOR {
+            vec loaded = load(row + j * LANES);
+            if (end - first == 2) IN_REGISTER(loaded);
+            EACH_OF_PAIR sums[i][j] = multiply_add(values[i], loaded, sums[i][j]);
+        }
+    }
+}
+
+/* One row or two. Loads are what limits it, so two rows share those that both need. */
+INLINE void sparse_tile(const Product *m, Mask mask, size_t row, const int rows, const int width) {
+    const int first = 0, end = rows;
+    vec sums[2][SPARSE_VECTORS];
+    EACH_OF_PAIR EACH_VECTOR sums[i][j] =
+        m->start ? load(m->start + (row + i) * m->start_stride + j * LANES) : splat(0);
+    const uint64_t *words = mask.bits + row * mask.words;
+    for (int p = 0; p < m->depth; p += WORD_BITS, words++) {
+        const real *a = m->a + row * m->a_row + p * m->a_step, *b = m->b + p * m->b_stride;
+        const uint64_t upper = words[0], lower = rows == 2 ? words[mask.words] : 0;
+        add_sparse_terms(m, sums, upper & ~lower, a, b, 0, 1, width);
+        add_sparse_terms(m, sums, upper & lower, a, b, 0, 2, width);
+        add_sparse_terms(m, sums, lower & ~upper, a, b, 1, 2, width);
+    }
+    if (m->scale)
+        EACH_OF_PAIR EACH_VECTOR sums[i][j] *=
+            load(m->scale + (row + i) * m->scale_stride + j * LANES);
+    EACH_OF_PAIR EACH_VECTOR store(m->c + (row + i) * m->c_stride + j * LANES, sums[i][j]);
+}
+
+INLINE void sparse_rows(const Product *product, Mask mask, Upcoming *upcoming, const int width) {
+    const Product m = *product; /* which no store can then change */
+    int row = 0;
+    for (; mask.in_pairs && 2 * width <= TILE_SUMS && row + 2 <= m.rows; row += 2) {
         prefetch_some(upcoming);
-        const real *a = m->a + i * m->a_row;
-        for (int word = 0; word < words_for(m->depth); word++)
-            for (uint64_t left = mask.bits[i * mask.words + word]; left; left &= left - 1) {
-                const size_t p = (size_t)word * WORD_BITS + (size_t)__builtin_ctzll(left);
-                const vec value = splat(a[p * a_step]);
-                const real *b = m->b + p * b_stride;
-                __asm__(
-                    ""
-                    : "+r"(b)); /* one plain address for all the loads is cheaper than an index */
-                EACH_VECTOR sums[j] = multiply_add(value, load(b + j * LANES), sums[j]);
-            }
-        if (m->scale) EACH_VECTOR sums[j] *= load(m->scale + i * m->scale_stride + j * LANES);
-        EACH_VECTOR store(m->c + i * m->c_stride + j * LANES, sums[j]);
+        prefetch_some(upcoming);
+        sparse_tile(&m, mask, row, 2, width);
+    }
+    for (; row < m.rows; row++) {
+        prefetch_some(upcoming);
+        sparse_tile(&m, mask, row, 1, width);
     }
 }
 
@@ -48,22 +79,11 @@ static __attribute__((noinline)) void multiply_sparse_panel(const Product *m, Ma
     switch (vectors_for(m->columns)) {
 #define SPARSE_PANEL(n)                                                                            \
     case n: sparse_rows(m, mask, upcoming, n); break;
-        SPARSE_PANEL(1)
-        SPARSE_PANEL(2)
-        SPARSE_PANEL(3)
-        SPARSE_PANEL(4)
-        SPARSE_PANEL(5)
-        SPARSE_PANEL(6)
-        SPARSE_PANEL(7)
-        SPARSE_PANEL(8)
-        SPARSE_PANEL(9)
-        SPARSE_PANEL(10)
-        SPARSE_PANEL(11)
-        SPARSE_PANEL(12)
+        UP_TO_12(SPARSE_PANEL)
     }
 }
 
-_Static_assert(WORD_BITS *SPARSE_VECTORS *VECTOR_BYTES <= PACK_BYTES, "a panel must fit");
+_Static_assert(WORD_BITS * SPARSE_VECTORS * VECTOR_BYTES <= PACK_BYTES, "a panel must fit");
 
 /* Each multiply-add needs a load of its own, so B is used in blocks that fit the L1 cache. */
 static void multiply_sparse(const Product *m, Mask mask, real *pack, Upcoming *upcoming) {
@@ -80,6 +100,6 @@ static void multiply_sparse(const Product *m, Mask mask, real *pack, Upcoming *u
             Product panel = part_of(m, 0, m->rows, p, depth, j, width);
             if (m->b_transposed || (widest < SPARSE_VECTORS && m->rows >= PACK_ROWS))
                 pack_panel(&panel, pack);
-            multiply_sparse_panel(&panel, (Mask){mask.bits + p / WORD_BITS, mask.words}, upcoming);
+            multiply_sparse_panel(&panel, mask_from(mask, 0, p / WORD_BITS), upcoming);
         }
 }

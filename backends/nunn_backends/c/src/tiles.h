@@ -5,7 +5,7 @@
  * A sparse tile is one row, and a block of its B is SPARSE_BLOCK_VECTORS wide. */
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
-enum { TILE_VECTORS = 4, TILE_SUMS = 24, SPARSE_BLOCK_VECTORS = 7 };
+enum { TILE_VECTORS = 4, TILE_SUMS = 24, SPARSE_BLOCK_VECTORS = 8 };
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
 enum { TILE_VECTORS = 2, TILE_SUMS = 12, SPARSE_BLOCK_VECTORS = 8 };
@@ -42,9 +42,10 @@ enum {
     ROUTINE_ROWS = 48,          /* which has a multiple of these */
     ROUTINE_CHUNK = 512,        /* terms times rows, for one call of a formula */
 
-    DEFERRED_VECTORS = 5,    /* held in registers through deferred updates */
-    SQUARED_ROWS = 64,       /* of a gradient, summed before the sum moves to a double */
-    CLIPPED_CHUNK = 1024,    /* parameters that are scaled and then updated */
-    INFER_ROWS = 192,        /* go through all the layers together */
-    INTERPRETER_VECTORS = 16 /* for each instruction */
+    DEFERRED_REGISTERS = TILE_SUMS, /* hold the state through deferred updates */
+    STEPS_BETWEEN_LOOKS = 16,       /* at whether that state has come to rest */
+    SQUARED_ROWS = 64,              /* of a gradient, summed before the sum moves to a double */
+    UPDATE_VECTORS = 64,            /* for one call of an interpreted optimizer */
+    INFER_ROWS = 192,               /* go through all the layers together */
+    INTERPRETER_VECTORS = 16        /* for each instruction */
 };

@@ -55,6 +55,8 @@ typedef real_bits bits __attribute__((vector_size(VECTOR_BYTES)));
 #define EACH_LANE(f, s) LANES_16(f, s, 0)
 #endif
 #define LANE_NUMBER(s, i) (i)
+/* For the cases of a switch that turns a width into a constant. */
+#define UP_TO_12(f) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12)
 
 INLINE int least(int a, int b) { return a < b ? a : b; }
 INLINE int most(int a, int b) { return a > b ? a : b; }
@@ -69,6 +71,13 @@ INLINE vec load(const real *from) {
 }
 
 INLINE void store(real *to, vec v) { memcpy(to, &v, sizeof v); }
+
+/* Stops the compiler from loading a vector again at each use. */
+#if defined(X86)
+#define IN_REGISTER(v) __asm__("" : "+v"(v))
+#else
+#define IN_REGISTER(v) (void)(v)
+#endif
 
 INLINE vec blend(bits mask, vec then, vec otherwise) {
     return (vec)((mask & (bits)then) | (~mask & (bits)otherwise));

@@ -99,7 +99,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch, boo
         }
     for (int worker = 0; worker < net->parts; worker++) {
         Thread thread = {.batch = take_batch(arena, net, batch, is_sparse)};
-        thread.zeros = take_zeros(arena, batch, widest);
+        thread.zeros = take_zeros(arena, batch, widest, true);
         thread.tile = take_output_tile(arena, outputs);
         thread.output_delta = take_matrix(arena, batch, outputs);
         thread.pack = take(arena, PACK_BYTES, 1);

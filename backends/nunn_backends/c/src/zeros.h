@@ -2,12 +2,15 @@
 #pragma once
 #include "layout.h"
 
-enum { WORD_BITS = 64 };
+enum { WORD_BITS = 64, VECTOR_WORDS = VECTOR_BYTES / sizeof(uint64_t) };
+
+typedef uint64_t word_vector __attribute__((vector_size(VECTOR_BYTES)));
 
 /* One bit an element: [rows][words]. */
 typedef struct {
     uint64_t *bits;
     size_t words;
+    bool in_pairs; /* a product may take two rows together, which changes the order of its sums */
 } Mask;
 
 /* The masks of a matrix and of its transpose. They are valid if `sparse`. */
@@ -18,33 +21,48 @@ typedef struct {
 
 INLINE int words_for(int count) { return (count + WORD_BITS - 1) / WORD_BITS; }
 
-static Zeros take_zeros(Arena *arena, int rows, int columns) {
-    Zeros zeros = {false, {NULL, words_for(columns)}, {NULL, words_for(rows)}};
-    zeros.by_row.bits = take(arena, rows * zeros.by_row.words, sizeof(uint64_t));
+static Zeros take_zeros(Arena *arena, int rows, int columns, bool in_pairs) {
+    Zeros zeros = {.by_row = {NULL, words_for(columns), in_pairs},
+                   .by_column = {NULL, words_for(rows), in_pairs}};
+    zeros.by_row.bits = take(arena, rows * zeros.by_row.words + VECTOR_WORDS, sizeof(uint64_t));
     zeros.by_column.bits = take(arena, columns * zeros.by_column.words, sizeof(uint64_t));
     return zeros;
 }
 
-/* 64 by 64 bits at a time, with the block swaps of transpose.h. */
+/* The part of a mask from a row and a word on. */
+INLINE Mask mask_from(Mask mask, size_t row, size_t word) {
+    mask.bits += row * mask.words + word;
+    return mask;
+}
+
+/* Turns a square of 64 by 64 bits in each lane, with the block swaps of transpose.h. */
+INLINE void transpose_squares(word_vector square[WORD_BITS]) {
+    uint64_t low = 0xFFFFFFFF;
+    UNROLL for (int shift = 5; shift >= 0; shift--) {
+        const int size = 1 << shift;
+        for (int base = 0; base < WORD_BITS; base += 2 * size)
+            for (int i = base; i < base + size; i++) {
+                const word_vector differ = ((square[i] >> size) ^ square[i + size]) & low;
+                square[i + size] ^= differ;
+                square[i] ^= differ << size;
+            }
+        low ^= low << (size / 2);
+    }
+}
+
 static void transpose_mask(int rows, int columns, Mask from, Mask to) {
     if (rows == 1) return; /* the gradient of one row is always a dense product */
     for (int i0 = 0; i0 < rows; i0 += WORD_BITS)
-        for (int j0 = 0; j0 < columns; j0 += WORD_BITS) {
-            uint64_t square[WORD_BITS], low = 0xFFFFFFFF;
+        for (int j0 = 0; j0 < columns; j0 += VECTOR_WORDS * WORD_BITS) {
+            word_vector square[WORD_BITS];
+            const uint64_t *words = from.bits + i0 * from.words + j0 / WORD_BITS;
             for (int i = 0; i < WORD_BITS; i++)
-                square[i] = i0 + i < rows ? from.bits[(i0 + i) * from.words + j0 / WORD_BITS] : 0;
-            UNROLL for (int shift = 5; shift >= 0; shift--) {
-                const int size = 1 << shift;
-                for (int base = 0; base < WORD_BITS; base += 2 * size)
-                    for (int i = base; i < base + size; i++) {
-                        uint64_t differ = ((square[i] >> size) ^ square[i + size]) & low;
-                        square[i + size] ^= differ;
-                        square[i] ^= differ << size;
-                    }
-                low ^= low << (size / 2);
-            }
-            for (int j = 0; j < least(WORD_BITS, columns - j0); j++)
-                to.bits[(j0 + j) * to.words + i0 / WORD_BITS] = square[j];
+                square[i] = (word_vector)(i0 + i < rows ? load((real *)(words + i * from.words))
+                                                        : splat(0));
+            transpose_squares(square);
+            uint64_t *column = to.bits + j0 * to.words + i0 / WORD_BITS;
+            for (unsigned j = 0; j < (unsigned)least(VECTOR_WORDS * WORD_BITS, columns - j0); j++)
+                column[j * to.words] = square[j % WORD_BITS][j / WORD_BITS];
         }
 }
 
