@@ -6,6 +6,7 @@ values sooner, and leaves to it whatever calls for an error, a warning or a look
 
 from collections.abc import Sequence
 from datetime import date
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -68,7 +69,6 @@ class QuickReader:
         self._usual_order = schema.names
         self._readers = [_ColumnReader(column, schema.gaps) for column in columns]
         self._others = [k for k, each in enumerate(self._readers) if not each.takes_numbers]
-        self._usual_places = self._places_in(schema.names)
         # As a tuple, even if there is only one.
         self._named_cells = itemgetter(*self._names, self._names[0])
         self._low, self._high = np.array([column.usual_range for column in columns]).T
@@ -103,6 +103,10 @@ class QuickReader:
             names, matrix = named
             return self._of_matrix(np.atleast_2d(matrix), self._places_in(names)), matrix.ndim == 1
         return None, False
+
+    @cached_property
+    def _usual_places(self) -> Array:
+        return self._places_in(self._usual_order)
 
     def _places_in(self, names: Sequence[str]) -> Array:
         places = {name: place for place, name in enumerate(names)}

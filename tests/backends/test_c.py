@@ -65,8 +65,9 @@ def test_any_number_of_threads_is_repeatable_and_right(count):
     for net in nets:
         net.fit(x, y, epochs=2, batch_size=50)
         net.fit(x[:20], y[:20], batch_size=1)
+        assert (net._program.cut.parts > 1) == (net is not nets[2])
         net.train_batch(x, y)
-    assert nets[0]._program.cut.parts > 1
+    assert nets[0]._program.cut.threads > 1
     assert bits(nets[0]) == bits(nets[1])
     np.testing.assert_allclose(flat(nets[0].get_weights()), flat(nets[2].get_weights()), atol=1e-12)
 
@@ -89,7 +90,63 @@ def test_parts_share_their_masks_scalings_and_one_gradient_norm(sizes):
 
 
 def test_a_small_network_stays_on_one_thread():
-    assert threads.best_cut((4, 8, 3), 16, 8, 64).parts == 1
+    assert threads.best_cut(threads.Work((4, 8, 3), 16, 8), 64).threads == 1
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        threads.Cut(row_parts=2),
+        threads.Cut(row_parts=7),
+        threads.Cut(row_parts=6, turns=3),
+        threads.Cut(3, share_output=True),
+        threads.Cut(5, slice_inputs=True, share_output=True),
+    ],
+)
+def test_every_cut_learns_what_numpy_does_in_a_team_or_in_turn(cut, monkeypatch):
+    monkeypatch.setattr("nunn_backends.c.program.best_cut", lambda *_, **__: cut)
+    x, y = examples(203, 70)  # the last batch leaves some parts with no row
+    x[x < 1] = 0
+    layers = [
+        70,
+        nunn.Layer(100, "relu", dropout=0.2),
+        nunn.Layer(9, "tanh"),
+        nunn.Layer(3, "softmax"),
+    ]
+    settings = {"optimizer": "adamw:weight_decay=1,epsilon=0.01", "dtype": "float64", "seed": 0}
+    nets = [nunn.MlpMatrixNN(layers, backend=name, **settings) for name in ("c", "c", "numpy")]
+    arguments = {"batch_size": 100, "sample_weight": np.linspace(0, 2, len(x))}
+    for net in nets:
+        net.fit(x, y, **arguments)
+    nets[0]._program._paces[0] = 9, 1e-9, 9  # a team has proved faster
+    nets[1]._program._paces[0] = 1e-9, 9, 9
+    losses = [net.fit(x, y, epochs=2, **arguments).loss for net in nets]
+    assert nets[0]._program.cut == cut
+    assert bits(nets[0]) == bits(nets[1]) and losses[0] == losses[1] == pytest.approx(losses[2])
+    np.testing.assert_allclose(flat(nets[0].get_weights()), flat(nets[2].get_weights()), atol=1e-12)
+    x[199, 69] = np.nan
+    with pytest.raises(nunn.DataError, match="column 69"):
+        nets[0].fit(x, y, **arguments)
+
+
+def test_a_large_batch_is_cut_by_rows_unless_it_is_clipped():
+    x, y = examples(3000)
+    net, clipped = (network(backend="c:threads=4", clip_norm=limit) for limit in (None, 1))
+    expected = flat(network(backend="numpy").gradients(x, y))
+    np.testing.assert_allclose(flat(net.gradients(x, y)), expected, atol=1e-6)
+    clipped.fit(x, y, batch_size=3000)
+    assert (net._program.cut.row_parts, clipped._program.cut.row_parts) == (4, 1)
+
+
+@pytest.mark.parametrize("count", [2, 8, 32, 64])
+def test_by_the_cost_model_a_chosen_team_gains_and_risks_little(count):
+    random = np.random.default_rng(count)
+    for _ in range(40):
+        *sizes, batch = (2 ** random.uniform(0, 12, random.integers(3, 7))).astype(int).tolist()
+        work = threads.Work(tuple(sizes), batch, 16)
+        cut, alone = threads.best_cut(work, count), work.cost(threads.Cut(), threads.NEAR)
+        assert cut.threads <= count and work.cost(cut, threads.NEAR) <= alone
+        assert work.pooled_cost(cut, threads.FAR) <= 1.2 * alone
 
 
 @pytest.mark.parametrize("sizes", [[900, 3], [900, 5, 40, 3]])
@@ -99,10 +156,10 @@ def test_a_narrow_first_layer_slices_its_inputs(sizes):
         network(sizes, optimizer="sgd", dtype="float64", backend=b)
         for b in ("c:threads=3", "numpy")
     ]
-    assert nets[0].fit(x, y, batch_size=128).loss == pytest.approx(
-        nets[1].fit(x, y, batch_size=128).loss
+    assert nets[0].fit(x, y, batch_size=64).loss == pytest.approx(
+        nets[1].fit(x, y, batch_size=64).loss
     )
-    assert nets[0]._program.cut == (3, True)
+    assert nets[0]._program.cut[:2] == (3, True)
     np.testing.assert_allclose(*(flat(net.get_weights()) for net in nets), atol=1e-12)
     x[5, 899] = np.inf
     with pytest.raises(nunn.DataError, match="column 899"):

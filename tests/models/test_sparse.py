@@ -34,8 +34,8 @@ def never_dense(monkeypatch):
 @pytest.mark.parametrize("backend", ["c:threads=1", "c:threads=2,isa=baseline"])
 def test_c_walks_the_entries_to_the_dense_copys_bits(sizes, batch, settings, backend, never_dense):
     need_backend("c")
-    if sizes == (20, 3):
-        backend = backend.partition(",")[0]
+    if sizes == (20, 3):  # whose dense rows would be cut in other ways
+        backend = "c:threads=1"
     (x, y), weights = words(columns=sizes[0]), np.linspace(0, 2, 90)
     results = []
     for rows in (x, x.toarray()):

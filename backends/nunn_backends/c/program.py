@@ -11,7 +11,7 @@ from nunn.errors import DataError, NotFiniteError
 from nunn_backends.c.description import Description
 from nunn_backends.c.native import aligned, ffi, lib
 from nunn_backends.c.sparse_inputs import SparseInputs
-from nunn_backends.c.threads import Cut, best_cut, threads_for
+from nunn_backends.c.threads import Cut, Work, best_cut, threads_for
 
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
 STEP_NUMBERS = 1 << 32  # dropout counts steps in a uint32
@@ -57,7 +57,7 @@ class NativeProgram(Program):
             self._tables = ffi.from_buffer(aligned(lib.nunn_tables_bytes(self._net), np.uint8))
             self._net.tables = self._tables
         self._net.training, self._net.inference = self._paces, self._paces + 1
-        self._lay_out(Cut(1, False))
+        self._lay_out(Cut())
         self._batch = 0  # that the parts and the scratch memory were chosen for
         self._is_sparse = False  # likewise
         self._scratch, self._scratch_size = ffi.NULL, 0
@@ -179,7 +179,7 @@ class NativeProgram(Program):
 
     def _lay_out(self, cut: Cut) -> None:
         trial = ffi.new("Network *", self._net[0])
-        trial.parts, trial.slice_inputs = cut
+        trial.parts, trial.slice_inputs, trial.share_output, trial.row_parts, trial.turns = cut
         trial.slot_size = lib.nunn_slot_size(trial)
         slots, _ = self.plan.state_shape
         state = aligned(slots * trial.slot_size, self.plan.dtype).reshape(slots, -1)
@@ -191,7 +191,9 @@ class NativeProgram(Program):
             raise DataError(f"a batch has 1 to {MAX_BATCH:,} rows, not {batch:,}")
         self._batch = 0
         if not self.plan.embedding:  # which is never cut
-            cut = best_cut(self.plan.sizes, batch, self._lanes, self.threads, is_sparse=is_sparse)
+            work = Work(self.plan.sizes, batch, self._lanes)
+            by_rows = not (is_sparse or self.plan.clipping)
+            cut = best_cut(work, self.threads, by_inputs=not is_sparse, by_rows=by_rows)
             if cut != self.cut:
                 self._cut_into(cut)
         self._reserve(lib.nunn_train_bytes(self._net, batch, is_sparse))

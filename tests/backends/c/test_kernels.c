@@ -108,6 +108,8 @@ static void compress(Examples *examples, int inputs) {
 
 /* Whether train_network also scales, drops and clips. */
 static bool with_stages;
+static bool share_output;
+static int row_parts = 1;
 static const Embedding *embedding;
 
 /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
@@ -140,6 +142,9 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
                    .loss_input = LOG_SOFTMAX,
                    .parts = parts,
                    .slice_inputs = slice_inputs,
+                   .share_output = share_output && parts > 1,
+                   .row_parts = row_parts,
+                   .turns = 1,
                    .training = paces,
                    .inference = paces + 1};
     static const Instruction add_code[] = {{add_operation, 3, {0, 1}}};
@@ -196,10 +201,13 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
     return plain;
 }
 
+/* A negative number of parts is that many row parts. */
 static void test_training(int layers, const int *sizes, int parts, bool slice_inputs, int batch) {
     double alone[2], together[2];
     const real *expected = train_network(layers, sizes, 1, false, batch, alone);
-    const real *found = train_network(layers, sizes, parts, slice_inputs, batch, together);
+    row_parts = parts < 0 ? -parts : 1;
+    const real *found = train_network(layers, sizes, most(parts, 1), slice_inputs, batch, together);
+    row_parts = 1;
     CHECK(alone[1] < alone[0] && fabs(together[1] - alone[1]) <= 100 * EPSILON * alone[1]);
     for (int j = 0; j < sizes[1]; j++) CHECK(fabs(found[j] - expected[j]) <= 10 * EPSILON);
     free_all();
@@ -246,6 +254,12 @@ int main(void) {
     test_training(3, (int[]){130, 300, 210, 19}, 2, false, 20);
     test_training(1, (int[]){70, 3}, 2, true, 9);
     test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
+    test_training(3, (int[]){130, 300, 210, 19}, -3, false, 20);
+    test_training(1, (int[]){5, 3}, -5, false, 7);
+    share_output = true;
+    test_training(2, (int[]){70, 257, 19}, 3, false, 50);
+    test_training(1, (int[]){70, 3}, 2, true, 9);
+    share_output = false;
     test_embedding(1, 1), test_embedding(2, 33);
     test_sparse_training(1, (int[]){65, 3}, 1, 1);
     test_sparse_training(3, (int[]){128, 257, 17, 2}, 3, 100);

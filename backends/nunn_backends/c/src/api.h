@@ -71,6 +71,9 @@ typedef struct {
     int softmax, loss_input;
     int parts;        /* slices of each hidden layer; they fix the order of sums */
     int slice_inputs; /* whether the inputs are sliced too, for a narrow first layer */
+    int share_output; /* whether each part computes only some rows of the output layer's delta */
+    int row_parts;    /* slices of a batch. With several: one part, dense examples, no clipping. */
+    int turns;        /* row parts for each thread */
     size_t slot_size; /* of `state`, from nunn_slot_size */
     void *state;      /* [parameters, then each moment][slot_size], laid out for training */
     void *plain;      /* each layer's [inputs + 1][stride], with the bias last, for prediction */

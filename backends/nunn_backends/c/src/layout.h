@@ -36,6 +36,9 @@ static void *take(Arena *arena, size_t count, size_t size) {
     return piece;
 }
 
+/* A core's prefetcher reads on past the end of an array, and must not find another core's there. */
+INLINE void leave_gap(Arena *arena) { take(arena, GAP_BYTES, 1); }
+
 typedef struct {
     real *data;
     size_t stride;
@@ -61,6 +64,7 @@ static Block next_block(const Network *net, int part, int layer, size_t *offset)
     block.units = most(end - first, 0);
     block.biases = entering ? block.units : part == 0 ? block.rows : 0;
     block.stride = block.units ? stride_for(block.units) : 0;
+    if (layer == 0 && net->parts > 1) *offset += GAP_BYTES / sizeof(real);
     block.weights_at = *offset;
     block.biases_at = block.weights_at + block.rows * block.stride;
     *offset = block.biases_at + (size_t)vectors_for(block.biases) * LANES;

@@ -14,13 +14,21 @@ static const double SPIN_BEFORE_YIELD = 30e-6, SPIN_BEFORE_SLEEP = 200e-6;
 static const double ALONE_TRIAL_SHARE = 0.01, TEAM_TRIAL_SHARE = 0.025;
 static const double LONGEST_ALONE = 0.4;
 
+enum { BARRIER_ROUNDS = 6 };
+_Static_assert(1 << BARRIER_ROUNDS >= MAX_THREADS, "each round doubles what a worker knows");
+
 typedef struct {
-    _Alignas(128) atomic_uint jobs; /* how many this worker has been given */
+    _Alignas(128) atomic_uint barriers; /* that the one worker who writes here has reached */
+} Signal;
+
+typedef struct {
+    _Alignas(128) atomic_uint jobs;  /* how many this worker has been given */
+    _Alignas(128) unsigned barriers; /* that it has reached in this job */
+    Signal signals[BARRIER_ROUNDS];
 } Worker;
 
 static struct {
     Worker workers[MAX_THREADS];
-    _Alignas(128) atomic_uint arrivals; /* at barriers, over the whole job */
     _Alignas(128) atomic_uint finished; /* helpers */
     _Alignas(128) atomic_flag taken;
     Job *job;
@@ -56,10 +64,17 @@ static void await(atomic_uint *counter, unsigned goal, double limit) {
     }
 }
 
-void pool_barrier(int workers) {
+/* A dissemination barrier. No two workers write the same cache line, so its time grows only with
+ * the logarithm of the team. In round k, each tells the one 2^k further on. */
+void pool_barrier(int worker, int workers) {
     if (workers == 1) return;
-    const unsigned before = atomic_fetch_add(&pool.arrivals, 1), team = (unsigned)workers;
-    await(&pool.arrivals, (before / team + 1) * team, 0);
+    Worker *self = &pool.workers[worker];
+    const unsigned count = ++self->barriers;
+    for (int round = 0; 1 << round < workers; round++) {
+        Worker *told = &pool.workers[(worker + (1 << round)) % workers];
+        atomic_store_explicit(&told->signals[round].barriers, count, memory_order_release);
+        await(&self->signals[round].barriers, count, 0);
+    }
 }
 
 static void serve(void *argument) {
@@ -101,7 +116,10 @@ static bool run_together(Job *job, void *context, int wanted) {
     if (atomic_flag_test_and_set(&pool.taken)) return false;
     const int team = hire(wanted < MAX_THREADS ? wanted : MAX_THREADS);
     pool.job = job, pool.context = context, pool.team = team, pool.callers_core = current_core();
-    atomic_store(&pool.arrivals, 0);
+    for (Worker *worker = pool.workers; worker < pool.workers + team; worker++) {
+        worker->barriers = 0;
+        for (int round = 0; 1 << round < team; round++) worker->signals[round].barriers = 0;
+    }
     atomic_store(&pool.finished, 0);
     monitor_lock(&pool.monitor);
     for (int worker = 1; worker < team; worker++) atomic_fetch_add(&pool.workers[worker].jobs, 1);

@@ -11,4 +11,4 @@ typedef void Job(void *context, int worker, int workers);
 void pool_run(Job *job, void *context, int wanted, Pace *pace, double units);
 
 /* Waits for all of the job's workers. */
-void pool_barrier(int workers);
+void pool_barrier(int worker, int workers);

@@ -2,7 +2,7 @@
 #pragma once
 #include "workspace.h"
 
-/* One call of nunn_train. Its steps are counted from 0. */
+/* One call of nunn_train, or one row part of it. Its steps are counted from 0. */
 typedef struct {
     const Network *net;
     const Examples *examples;
@@ -13,7 +13,7 @@ typedef struct {
     uint32_t first_step; /* the model's number for step 0 */
     const real *scalars; /* [step][weights or biases][scalar] */
     double *losses;
-    bool trains;    /* and does not only compute a gradient */
+    real *answer;   /* a slot for the gradient, if that is all that is wanted */
     real *gradient; /* a slot, if the gradient is stored whole */
     Workspace work;
 } Call;
@@ -23,8 +23,24 @@ typedef struct {
     const Network *net;
     Thread *thread;
     int64_t number;
-    int rows;
+    int batch_rows;
+    int first_row, rows; /* those of the batch that it works on */
 } Step;
+
+#define EACH_PART for (int part = worker; part < net->parts; part += workers)
+
+/* A step on up to `most_rows` of its batch, from `first_row` on. */
+static Step start_step(const Call *call, int worker, int64_t number, int first_row, int most_rows) {
+    const int64_t done = number * call->batch, left = call->rows - done;
+    Step step = {call, call->net, &call->work.threads[worker], number, .first_row = first_row};
+    step.batch_rows = left < call->batch ? (int)left : call->batch;
+    step.rows = most(0, least(most_rows, step.batch_rows - first_row));
+    Batch *batch = &step.thread->batch;
+    batch->rows = step.rows;
+    batch->order = call->order + done + least(first_row, step.batch_rows);
+    batch->rows_left = left - first_row;
+    return step;
+}
 
 INLINE Share *share_of(const Step *step, int part, int layer) {
     return &step->call->work.shares[part * step->net->layers + layer];

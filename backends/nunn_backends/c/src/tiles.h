@@ -19,6 +19,7 @@ enum { TILE_VECTORS = 2, TILE_SUMS = 10, SPARSE_BLOCK_VECTORS = 8 };
 
 enum {
     L1_BYTES = 32 * 1024,
+    GAP_BYTES = 4096, /* between what different cores write */
 
     TILE_ROWS = 8,     /* at most: each row takes an address register */
     ROW_BLOCK = 264,   /* rows of the part of A that stays in the L2 cache */

@@ -1,203 +1,50 @@
-/* Whole epochs. Each step is the default program's four equations, one part at a time. */
+/* Whole epochs, in jobs for the pool. */
 #pragma once
 #include "clip.h"
-#include "dropout.h"
-#include "pool.h"
-
-/* A product of the batch's rows with a block of weights, into `out`. */
-INLINE Product with_block(const Step *step, Matrix left, const Block *block, Matrix out) {
-    return (Product){.rows = step->rows,
-                     .depth = block->rows,
-                     .columns = block->units,
-                     .a = left.data,
-                     .a_row = left.stride,
-                     .a_step = 1,
-                     .b = (real *)step->net->state + block->weights_at,
-                     .b_stride = block->stride,
-                     .c = out.data,
-                     .c_stride = out.stride};
-}
-
-INLINE const Mask *row_mask(const Zeros *zeros) { return zeros->sparse ? &zeros->by_row : NULL; }
-
-/* ReLU leaves zeros. Skipping them pays only where each one saves a long row of multiply-adds. */
-INLINE const Zeros *hidden_zeros(const Step *step, Matrix matrix, int columns,
-                                 int product_columns) {
-    const bool wide =
-        product_columns >= SPARSE_MIN_VECTORS * LANES && step->rows >= SPARSE_MIN_ROWS;
-    find_zeros(&step->thread->zeros, matrix, step->rows, columns, wide ? SPARSE_HIDDEN_PERCENT : 0);
-    return &step->thread->zeros;
-}
-
-/* z = x W + b for the part's own units of the first layer. */
-static void enter(const Step *step, Share *share, Matrix z) {
-    const Batch *batch = &step->thread->batch;
-    catch_up(step, share, false);
-    const Block *block = &share->block;
-    real *state = step->net->state;
-    if (step->call->examples->starts) {
-        const Matrix weights = {state + block->weights_at, block->stride};
-        for (int i = 0; i < step->rows; i++)
-            multiply_entries(step->call->examples, batch->order[i], weights,
-                             state + block->biases_at, block->units, z.data + i * z.stride);
-        return;
-    }
-    Product product = with_block(step, batch->x, block, z);
-    product.start = state + block->biases_at;
-    compute(step, &product, row_mask(&batch->zeros));
-}
-
-/* z = the sum of every part's terms, for the columns from `first`. */
-static void add_partials(const Step *step, int layer, int first, int columns, Matrix z) {
-    Matrix sum = share_of(step, 0, layer)->partial[step->number & 1];
-    sum.data += first;
-    for (int part = 1; part < step->net->parts; part++) {
-        const Share *share = share_of(step, part, layer);
-        const Matrix terms = share->partial[step->number & 1];
-        const bool empty = !share->block.units;
-        if (empty && sum.data == z.data) continue;
-        for (size_t i = 0; i < (size_t)step->rows; i++)
-            for (int j = 0; j < columns; j += LANES) {
-                const vec term = empty ? splat(0) : load(terms.data + i * terms.stride + first + j);
-                store(z.data + i * z.stride + j, load(sum.data + i * sum.stride + j) + term);
-            }
-        sum = z;
-    }
-}
-
-/* The terms of a layer's z that come from a part's own inputs or units, `a`. */
-static void pass_on(const Step *step, const Share *share, Matrix a) {
-    const Block *block = &share->block;
-    Product product = with_block(step, a, block, share->partial[step->number & 1]);
-    product.depth = block->units, product.columns = block->rows, product.b_transposed = true;
-    if (block->biases) product.start = (real *)step->net->state + block->biases_at;
-    compute(step, &product, row_mask(hidden_zeros(step, a, product.depth, product.columns)));
-}
-
-static void pass_inputs_on(const Step *step, int part) {
-    const Share *share = share_of(step, part, 0);
-    if (!share->block.units) return;
-    gather_columns(step->net, step->call->examples, &step->thread->batch, share->block.first,
-                   share->block.units, share->x);
-    pass_on(step, share, share->x);
-}
-
-/* a = f(z) for the part's units of a hidden layer, and then their terms of the next layer's z. */
-static void forward(const Step *step, int part, int layer) {
-    Share *own = share_of(step, part, layer), *next = own + 1;
-    const Block *leaving = &next->block;
-    if (!leaving->units) return;
-    if (enters(step->net, layer)) enter(step, own, own->a);
-    else if (step->net->parts > 1)
-        add_partials(step, layer, leaving->first, leaving->units, own->a);
-    vec *a = (vec *)own->a.data, *slope = (vec *)own->slope.data;
-    apply(&step->net->hidden[layer], step->rows * own->a.stride / LANES, &a, (vec *[]){a, slope});
-    const Dropout *dropouts = step->net->dropouts;
-    if (dropouts && dropouts[layer].gain && step->call->trains)
-        drop_units(&dropouts[layer], step->call->first_step + (uint32_t)step->number, step->rows,
-                   leaving->first, leaving->units, own->a, own->slope);
-    pass_on(step, next, own->a);
-}
-
-/* The output delta. Returns the summed loss. */
-static double output(const Step *step) {
-    const Network *net = step->net;
-    Thread *thread = step->thread;
-    const OutputTile tile = thread->tile;
-    const int last = net->layers - 1, outputs = tile.outputs;
-    const real *y = step->call->examples->y, *row_weights = step->call->examples->weights;
-    const Matrix delta = thread->output_delta;
-    const Matrix z = net->parts > 1 ? delta : share_of(step, 0, last)->partial[0];
-    if (net->parts > 1) add_partials(step, last, 0, outputs, z);
-    double loss = 0;
-    vec tainted = splat(0);
-    for (int first = 0; first < step->rows; first += LANES) {
-        const int count = least(LANES, step->rows - first);
-        const int64_t *order = thread->batch.order + first;
-        vec weights = splat(1);
-        pick_rows(tile.target, y, order, count, outputs);
-        if (row_weights) pick_rows(&weights, row_weights, order, count, 1);
-        transpose(count, outputs, z.data + first * z.stride, z.stride, (real *)tile.z, LANES);
-        const vec losses = loss_and_delta(net, &tile, weights / (real)step->rows);
-        transpose(outputs, count, (real *)tile.delta, LANES, delta.data + first * delta.stride,
-                  delta.stride);
-        loss += sum_first(weights * losses, count);
-        for (int n = 0; n < outputs; n++)
-            tainted = taint(tainted, keep_first(tile.target[n], count));
-    }
-    thread->batch.finite &= is_clean(tainted);
-    return loss;
-}
-
-/* Passes a layer's delta back to the part's units, and only then changes the weights. */
-static void backward(const Step *step, int part, int layer) {
-    Share *share = share_of(step, part, layer);
-    const Block *block = &share->block;
-    if (!block->units) return;
-    const Matrix delta =
-        layer == step->net->layers - 1 ? step->thread->output_delta : share->all_deltas;
-    if (enters(step->net, layer)) {
-        if (step->net->embedding) learn_embedding(step, block, delta);
-        if (step->call->examples->starts) learn_from_entries(step, share, delta);
-        else learn_first_layer(step, share, delta);
-    } else if (layer == 0) {
-        learn_rows(step, block, delta, &(Zeros){0}, share->x, 0, block->rows);
-    } else {
-        const Share *before = share - 1;
-        const Zeros *zeros = hidden_zeros(step, delta, block->rows, block->units);
-        if (zeros->sparse) transpose_mask(step->rows, block->rows, zeros->by_row, zeros->by_column);
-        Product product = with_block(step, delta, block, before->delta);
-        product.scale = before->slope.data, product.scale_stride = before->slope.stride;
-        compute(step, &product, row_mask(zeros));
-        learn_rows(step, block, delta, zeros, before->a, 0, block->rows);
-    }
-    learn_biases(step, block, delta);
-}
+#include "row_parts.h"
 
 static void run_steps(void *context, int worker, int workers) {
     const Call *call = context;
     const Network *net = call->net;
-    Step step = {call, net, &call->work.threads[worker], call->start, 0};
-    Batch *batch = &step.thread->batch;
-#define EACH_PART for (int part = worker; part < net->parts; part += workers)
-    for (; step.number < call->end; step.number++) {
-        batch->order = call->order + step.number * call->batch;
-        batch->rows_left = call->rows - step.number * call->batch;
-        batch->rows = step.rows =
-            batch->rows_left < call->batch ? (int)batch->rows_left : call->batch;
-        if (net->slice_inputs) {
-            EACH_PART pass_inputs_on(&step, part);
-            pool_barrier(workers);
-        } else {
-            if (net->embedding) gather_and_embed(net, call->examples, batch);
-            else if (call->examples->starts) note_used_inputs(net, call->examples, batch);
-            else gather(net, call->examples, batch);
-            if (net->layers == 1) enter(&step, call->work.shares, call->work.shares->partial[0]);
-        }
-        for (int layer = 0; layer < net->layers - 1; layer++) {
-            EACH_PART forward(&step, part, layer);
-            pool_barrier(workers);
-        }
-        const double loss = output(&step);
-        if (worker == 0) call->losses[step.number] = loss;
-        for (int layer = net->layers - 1; layer >= 0; layer--) {
-            EACH_PART backward(&step, part, layer);
-            if (layer > 0 && !enters(net, layer - 1)) pool_barrier(workers);
-        }
-        if (net->clipping && call->trains) {
+    for (int64_t number = call->start; number < call->end; number++) {
+        Step step = start_step(call, worker, number, 0, call->batch);
+        const double loss = forward_and_back(&step, worker, workers);
+        if (worker == 0) call->losses[number] = loss;
+        if (net->clipping && !call->answer) {
             EACH_PART measure_gradient(&step, part);
-            pool_barrier(workers);
+            pool_barrier(worker, workers);
             const real factor = clipping_factor(&step);
             EACH_PART update_clipped(&step, part, factor);
         }
+        if (++step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
     }
-    if (step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
+}
+
+/* Gives each row part a copy of `call`, with a workspace of its own. */
+static Call *take_calls(Arena *arena, Call call, bool is_sparse) {
+    const Network *net = call.net;
+    Call *calls = take(arena, net->row_parts, sizeof(Call));
+    for (int part = 0; part < net->row_parts; part++) {
+        call.work = take_workspace(arena, net, rows_of_a_part(net, call.batch), is_sparse);
+        call.gradient = call.answer && net->row_parts == 1 ? call.answer : call.work.gradient;
+        if (calls) calls[part] = call;
+    }
+    return calls;
 }
 
 static size_t train_bytes(const Network *net, int batch, int is_sparse) {
     Arena arena = {0};
-    take_workspace(&arena, net, batch, is_sparse);
+    take_calls(&arena, (Call){.net = net, .batch = batch}, is_sparse);
     return arena.used;
+}
+
+INLINE int team_of(const Network *net) { return net->parts * net->row_parts / net->turns; }
+
+/* Jobs of some milliseconds let the pool change the team as other programs come and go. They are
+ * shorter until it has timed both ways. */
+static int64_t steps_of_a_job(const Network *net, int batch) {
+    const double work = net->training->alone > 0 || team_of(net) == 1 ? 1e7 : 1e6;
+    return 1 + (int64_t)(work * LANES / ((double)net->slot_size * (batch + 4)));
 }
 
 static int train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
@@ -206,28 +53,27 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
     bool outside = false;
     for (int64_t i = 0; i < rows; i++) outside |= (uint64_t)order[i] >= (uint64_t)examples->rows;
     if (outside) return NO_SUCH_ROW;
-    Arena arena = {scratch, 0};
     const int64_t steps = (rows + batch - 1) / batch;
-    const Workspace work = take_workspace(&arena, net, batch, examples->starts);
-    Call call = {.net = net,
-                 .examples = examples,
-                 .order = order,
-                 .rows = rows,
-                 .steps = steps,
-                 .batch = batch,
-                 .first_step = first_step,
-                 .scalars = scalars,
-                 .losses = losses,
-                 .trains = !gradient,
-                 .gradient = gradient ? gradient : work.gradient,
-                 .work = work};
-    /* Jobs of some milliseconds let the pool change the team as other programs come and go. */
-    const int64_t job_steps = 1 + (int64_t)(1e7 * LANES / ((double)net->slot_size * (batch + 4)));
-    for (; call.start < steps; call.start = call.end) {
-        call.end = steps - call.start < job_steps ? steps : call.start + job_steps;
-        pool_run(run_steps, &call, net->parts, net->training, (double)(call.end - call.start));
+    const Call call = {.net = net,
+                       .examples = examples,
+                       .order = order,
+                       .rows = rows,
+                       .steps = steps,
+                       .batch = batch,
+                       .first_step = first_step,
+                       .scalars = scalars,
+                       .losses = losses,
+                       .answer = gradient};
+    Call *calls = take_calls(&(Arena){scratch, 0}, call, examples->starts);
+    Job *job = net->row_parts > 1 ? run_row_parts : run_steps;
+    for (; calls->start < steps; calls->start = calls->end) {
+        calls->end = calls->start + steps_of_a_job(net, batch);
+        if (calls->end > steps) calls->end = steps;
+        const double units = (double)(calls->end - calls->start);
+        pool_run(job, calls, team_of(net), net->training, units);
     }
-    for (int worker = 0; worker < net->parts; worker++)
-        if (!call.work.threads[worker].batch.finite) return NOT_FINITE;
+    for (const Call *each = calls; each < calls + net->row_parts; each++)
+        for (int worker = 0; worker < net->parts; worker++)
+            if (!each->work.threads[worker].batch.finite) return NOT_FINITE;
     return DONE;
 }

@@ -15,12 +15,13 @@ typedef struct {
     Matrix partial[2];
     int64_t *updates; /* first layer, if `behind`: the steps applied to each input's weights */
     bool behind;
-    real *gradient;        /* first layer, for sparse examples: of its weights */
-    double sum_of_squares; /* first layer, with clipping: of the whole part's gradient */
+    real *gradient;           /* first layer, for sparse examples: of its weights */
+    double sum_of_squares;    /* first layer, with clipping: of the whole part's gradient */
+    _Alignas(64) double loss; /* first layer: of the part's rows, if it has its own */
 } Share;
 
-/* What each thread has to itself. All of them gather the batch and compute the output delta,
- * which is cheaper than waiting for one to do it. */
+/* What each thread has to itself. All of them gather the batch and, without `share_output`,
+ * compute the output delta. That is cheaper than waiting for one to do it. */
 typedef struct {
     _Alignas(64) Batch batch;
     Zeros zeros; /* of a hidden layer's activations or deltas */
@@ -39,7 +40,7 @@ typedef struct {
 typedef struct {
     Share *shares;   /* [part][layer] */
     Thread *threads; /* [worker] */
-    real *gradient;  /* a slot, with clipping */
+    real *gradient;  /* a slot, with clipping or row parts */
     EmbeddingWork embedding;
 } Workspace;
 
@@ -54,7 +55,9 @@ static int strip_rows(size_t stride, int batch) {
 static Workspace take_workspace(Arena *arena, const Network *net, int batch, bool is_sparse) {
     const int layers = net->layers, outputs = net->sizes[layers];
     Workspace work = {.shares = take(arena, (size_t)net->parts * layers, sizeof(Share))};
-    if (net->clipping) work.gradient = take(arena, net->slot_size, sizeof(real));
+    if (net->clipping || net->row_parts > 1)
+        work.gradient = take(arena, net->slot_size, sizeof(real));
+    leave_gap(arena);
     if (net->embedding) {
         work.embedding.delta = take_matrix(arena, batch + 1, net->sizes[0]);
         work.embedding.sums = take_tables(arena, net->embedding);
@@ -87,23 +90,29 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch, boo
                     share.delta.data += leaving.first;
                 }
             }
+            if (net->parts > 1) leave_gap(arena);
             if (net->parts == 1 && layer < layers - 1) share.partial[0] = share.a;
             else if (!enters(net, layer) || layers == 1)
                 share.partial[0] = take_matrix(arena, batch, size);
+            if (net->parts > 1) leave_gap(arena);
             const bool alternate = layer == layers - 1 && net->parts > 1;
             share.partial[1] = alternate ? take_matrix(arena, batch, size) : share.partial[0];
+            if (net->parts > 1) leave_gap(arena);
             share.block.strip = share.block.units ? strip_rows(share.block.stride, batch) : 0;
             const size_t needed = share.block.strip * share.block.stride + stride_for(size);
             if (needed > strip) strip = needed;
             if (work.shares) work.shares[part * layers + layer] = share;
         }
+    Matrix output_delta = {0};
     for (int worker = 0; worker < net->parts; worker++) {
         Thread thread = {.batch = take_batch(arena, net, batch, is_sparse)};
         thread.zeros = take_zeros(arena, batch, widest, true);
         thread.tile = take_output_tile(arena, outputs);
-        thread.output_delta = take_matrix(arena, batch, outputs);
+        if (worker == 0 || !net->share_output) output_delta = take_matrix(arena, batch, outputs);
+        thread.output_delta = output_delta;
         thread.pack = take(arena, PACK_BYTES, 1);
         thread.strip = take(arena, strip, sizeof(real));
+        leave_gap(arena);
         if (work.threads) work.threads[worker] = thread;
     }
     return work;
