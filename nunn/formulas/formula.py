@@ -3,10 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nunn.formulas.expression import COMPOSITES, Expression, Value, as_value
-from nunn.formulas.operations import OPERATIONS
 
 
 class Instruction(NamedTuple):
@@ -52,21 +49,6 @@ class Formula(NamedTuple):
         for operation, operands in self.instructions:
             values.append(operations[operation](*[values[number] for number in operands]))
         return [values[number] for number in self.outputs]
-
-
-def evaluate_scalar(value: Value, variables: Mapping[str, Any]) -> Any:
-    """Compute, in float64, a value that is the same for every element."""
-    if not isinstance(value, Expression):
-        return float(value)
-    if not value.operands:
-        return variables[value.operation]
-    operands = [evaluate_scalar(operand, variables) for operand in value.operands]
-    if value.operation in COMPOSITES:
-        names = [Expression(str(number)) for number in range(len(operands))]
-        parts = COMPOSITES[value.operation](*names)
-        return evaluate_scalar(parts, {str(n): operand for n, operand in enumerate(operands)})
-    with np.errstate(all="ignore"):
-        return OPERATIONS[value.operation](*operands)
 
 
 Key = tuple[str, int]  # "input", "scalar" or "result", and the place among its kind
@@ -125,9 +107,14 @@ def flatten(inputs: Sequence[Expression], outputs: Sequence[Value]) -> tuple[For
     return formula, walk.scalars
 
 
+def formula_of(inputs: Sequence[Any], outputs: Sequence[Value]) -> Formula:
+    """`flatten`, for outputs that depend on nothing but the inputs."""
+    formula, scalars = flatten(inputs, outputs)
+    return formula._replace(scalars=tuple(map(float, scalars)))
+
+
 def trace(function: Callable[..., Value | tuple[Value, ...]], inputs: int) -> Formula:
     """Trace a Python function of `inputs` scalars that returns one value or a tuple."""
     variables = [Expression(f"x{number}") for number in range(inputs)]
     result = function(*variables)
-    formula, scalars = flatten(variables, result if isinstance(result, tuple) else (result,))
-    return formula._replace(scalars=tuple(float(evaluate_scalar(each, {})) for each in scalars))
+    return formula_of(variables, result if isinstance(result, tuple) else (result,))

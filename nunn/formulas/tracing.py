@@ -11,10 +11,12 @@ from nunn.errors import ConfigError, FormulaError
 from nunn.formulas.activations import Softmax
 from nunn.formulas.derivative import derivative, times
 from nunn.formulas.expression import Expression, Value, sqrt, where
-from nunn.formulas.formula import Formula, evaluate_scalar, flatten, trace
+from nunn.formulas.formula import Formula, flatten, formula_of, trace
 from nunn.formulas.kinds import Activation, Loss, Named, Optimizer, Step
+from nunn.formulas.operations import OPERATIONS
 
 LossInput = Literal["logits", "softmax", "log_softmax"]
+_IS_WEIGHT = np.array([[1.0], [0.0]])
 
 
 @contextmanager
@@ -103,14 +105,16 @@ class Update:
             result = optimizer.update(parameter, gradient, tuple(state), step)
             if not isinstance(result, tuple) or len(result) != 2 or len(result[1]) != len(state):
                 raise FormulaError(f"update must return (parameter, [{', '.join(names[2:])}])")
-            self.formula, self._scalars = flatten(inputs, [result[0], *result[1]])
+            self.formula, scalars = flatten(inputs, [result[0], *result[1]])
+        self._of_step = formula_of(step, scalars)
 
     def scalars(self, rates: NDArray[Any], first: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         """The scalars for steps from number `first`: [step, weights or biases, scalar]."""
         numbers = np.arange(first, first + len(rates), dtype=np.float64)
-        step = {"rate": rates, "number": numbers, "is_weight": np.array([[1.0], [0.0]])}
-        table = np.empty((len(rates), 2, len(self._scalars)), dtype)
-        with np.errstate(over="ignore"):
-            for column, scalar in zip(table.T, self._scalars, strict=True):
-                column[...] = evaluate_scalar(scalar, step)
+        step = Step(rate=rates, number=numbers, is_weight=_IS_WEIGHT)  # type: ignore[arg-type]
+        table = np.empty((len(rates), 2, len(self.formula.scalars)), dtype)
+        with np.errstate(all="ignore"):
+            values = self._of_step.evaluate(OPERATIONS, [*step, *self._of_step.scalars])
+            for column, value in zip(table.T, values, strict=True):
+                column[...] = value
         return table

@@ -53,6 +53,9 @@ class NetworkHolder(ABC):
     epochs_trained = Fixed[int]("_stepper.epochs", "it counts what `fit` has done")
     steps_trained = Fixed[int]("_stepper.steps", "it counts the optimizer's updates")
 
+    revision: object = None
+    """A new object for each state of the weights, so that copies of them can be kept fresh."""
+
     def __init__(self, definition: Definition, weight_range: object) -> None:
         self.notes: Document = {}
         """A dict of anything that JSON can hold. It is saved with the model."""
@@ -95,7 +98,6 @@ class NetworkHolder(ABC):
 
     def _revise(self) -> None:
         self.revision = object()
-        """Another object whenever the weights have changed, so that copies can be kept fresh."""
 
     def renew_lock(self) -> None:
         """For a new model, and in a child of `fork`, which lacks the thread that had its turn."""

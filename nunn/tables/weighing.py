@@ -44,6 +44,7 @@ class Judge(NamedTuple):
 
     def row_losses(self, outputs: Array, y: Array, weights: Array) -> Array:
         """[rows]."""
+        outputs, y = map(np.asfortranarray, [outputs, y])
         return np.asarray(self.losses(outputs, y, weights).sum(axis=1))
 
     def votes(self, rows: Answers) -> Array:
@@ -54,12 +55,14 @@ class Judge(NamedTuple):
         """
         count = len(rows.terms)
         votes = np.zeros(count, int)
-        total = np.zeros(rows.y.shape)
+        # Outputs are few, and NumPy is several times as fast if its inner loops run along the rows.
+        y, *by_candidate = map(np.asfortranarray, [rows.y, *rows.terms])
+        total = np.zeros_like(y, float)
         for cast in range(1, 1 + max(LEAST_VOTES, VOTES_A_CANDIDATE * count)):
-            means = ((total + terms) / cast for terms in rows.terms)
+            means = ((total + terms) / cast for terms in by_candidate)
             blends = (from_mean_term(mean, geometric=self.geometric) for mean in means)
-            losses = [self.losses(outputs, rows.y, rows.weights).sum() for outputs in blends]
+            losses = [self.losses(outputs, y, rows.weights).sum() for outputs in blends]
             best = np.nan_to_num(losses, nan=np.inf).argmin()
             votes[best] += 1
-            total += rows.terms[best]
+            total += by_candidate[best]
         return votes

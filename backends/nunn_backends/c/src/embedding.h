@@ -27,6 +27,8 @@ typedef struct {
     real *gates;
     real *factors; /* [plain inputs]: each one's gate */
     quad *rows;    /* of all the lookups */
+    real *ramps; /* [ranks]: each one's count, */
+    int32_t *starts; /* and where its table is in `rows` */
 } Tables;
 
 static Tables take_tables(Arena *arena, const Embedding *embedding) {
@@ -34,6 +36,8 @@ static Tables take_tables(Arena *arena, const Embedding *embedding) {
     tables.gates = take(arena, embedding->gates, sizeof(real));
     tables.factors = take(arena, embedding->plain + LANES, sizeof(real));
     tables.rows = take(arena, embedding->quads, sizeof(quad));
+    tables.ramps = take(arena, embedding->ranks + LANES, sizeof(real));
+    tables.starts = take(arena, embedding->ranks + LANES, sizeof(int32_t));
     return tables;
 }
 
@@ -78,6 +82,10 @@ static void fill_tables(const Network *net) {
         tables.gates[g] = (real)embedding->gate_gain * parameters[embedding->gates_at + g];
     for (int j = 0; j < embedding->plain; j++)
         tables.factors[j] = tables.gates[embedding->columns[j]];
+    for (int k = 0; k < embedding->ranks; k++) {
+        tables.ramps[k] = (real)embedding->lookups[k].count;
+        tables.starts[k] = (int32_t)embedding->lookups[k].table_at;
+    }
     for (const Lookup *lookup = embedding->lookups; lookup < end_of(embedding); lookup++) {
         const real factor = tables.gates[lookup->gate] * (real)lookup->gain;
         quad *rows = tables.rows + lookup->table_at;
@@ -86,32 +94,55 @@ static void fill_tables(const Network *net) {
     }
 }
 
-/* Where a rank lies: on which ramp, and how far up it. */
-typedef struct {
-    int ramp;
-    real share;
-} Place;
+typedef int32_t wholes __attribute__((vector_size(LANES * sizeof(int32_t))));
 
-INLINE Place place_of(real rank, int ramps) {
-    const real above_zero = rank > 0 ? rank : 0;
-    const real bounded = above_zero < (real)ramps ? above_zero : (real)ramps;
-    const int ramp = least((int)bounded, ramps - 1);
-    return (Place){ramp, bounded - (real)ramp};
+/* Where a vector of ranks lie: the row at the foot of each one's ramp, and how far up it is. */
+typedef struct {
+    int32_t rows[LANES];
+    real shares[LANES];
+} Places;
+
+INLINE void find_places(Places *places, const Tables *tables, const real *ranks, int first, int count, int quads) {
+    const vec ramps = load(tables->ramps + first);
+    const vec bounded = smaller(larger(load_first(ranks + first, count), splat(0)), ramps);
+    const wholes ramp = __builtin_convertvector(smaller(bounded, ramps - 1), wholes);
+    store(places->shares, bounded - __builtin_convertvector(ramp, vec));
+    wholes rows;
+    memcpy(&rows, tables->starts + first, sizeof rows);
+    rows += ramp * quads;
+    memcpy(places->rows, &rows, sizeof rows);
 }
+
+/* The ranks are neighbours among the inputs and among the outputs, and are all of one size. */
+typedef struct {
+    int count, input, output, size;
+} Ranks;
+
+INLINE Ranks ranks_of(const Embedding *embedding) {
+    const Lookup *first = embedding->lookups;
+    return embedding->ranks ? (Ranks){embedding->ranks, first->input, first->output, first->size} : (Ranks){0};
+}
+
+/* Calls a function with a constant number of quads where it can, which removes its inner loop. */
+#define WITH_QUADS(size, function, ...) \
+    (quads_for(size) == 1 ? function(__VA_ARGS__, 1) : quads_for(size) == 2 ? function(__VA_ARGS__, 2) : function(__VA_ARGS__, quads_for(size)))
 
 INLINE size_t row_of(real level, int levels) {
     const real shifted = level + (real)0.5;
     return shifted >= 0 && shifted < (real)levels ? (size_t)shifted : (size_t)levels;
 }
 
-/* `quads` is often a constant, which removes the inner loop. */
-INLINE void embed_ranks(const Embedding *embedding, const quad *rows, const real *x, real *out,
-                        const int quads) {
-    for (const Lookup *rank = embedding->lookups; rank < levels_of(embedding); rank++) {
-        const Place place = place_of(x[rank->input], rank->count);
-        const quad *low = rows + rank->table_at + place.ramp * quads, *high = low + quads;
-        for (int q = 0; q < quads; q++)
-            QUAD_AT(out + rank->output + QUAD * q) = low[q] + place.share * (high[q] - low[q]);
+INLINE void embed_ranks(Ranks ranks, const Tables *tables, const real *x, real *out, const int quads) {
+    out += ranks.output;
+    for (int first = 0; first < ranks.count; first += LANES) {
+        const int count = least(LANES, ranks.count - first);
+        Places places;
+        find_places(&places, tables, x + ranks.input, first, count, quads);
+        for (int k = 0; k < count; k++, out += ranks.size) {
+            const quad *low = tables->rows + places.rows[k], *high = low + quads;
+            for (int q = 0; q < quads; q++)
+                QUAD_AT(out + QUAD * q) = low[q] + places.shares[k] * (high[q] - low[q]);
+        }
     }
 }
 
@@ -120,14 +151,13 @@ static void embed(const Network *net, const real *x, size_t x_stride, int count,
     const Embedding *embedding = net->embedding;
     const Tables tables = tables_of(net);
     const int whole = embedding->plain / LANES * LANES, rest = embedding->plain - whole;
-    const int rank_quads = embedding->ranks ? quads_for(embedding->lookups->size) : 0;
+    const Ranks ranks = ranks_of(embedding);
     real *to = out.data;
     for (int i = 0; i < count; i++, x += x_stride, to += out.stride) {
         for (int j = 0; j < whole; j += LANES)
             store(to + j, load(x + j) * load(tables.factors + j));
         if (rest) store(to + whole, load_first(x + whole, rest) * load(tables.factors + whole));
-        if (rank_quads == 1) embed_ranks(embedding, tables.rows, x, to, 1);
-        else embed_ranks(embedding, tables.rows, x, to, rank_quads);
+        WITH_QUADS(ranks.size, embed_ranks, ranks, &tables, x, to);
         for (const Lookup *each = levels_of(embedding); each < end_of(embedding); each++) {
             const int quads = quads_for(each->size);
             const quad *row =
@@ -137,23 +167,28 @@ static void embed(const Network *net, const real *x, size_t x_stride, int count,
     }
 }
 
-INLINE void add_to_ranks(const Embedding *embedding, quad *rows, const real *x, const real *delta,
-                         const int quads) {
-    for (const Lookup *rank = embedding->lookups; rank < levels_of(embedding); rank++) {
-        const Place place = place_of(x[rank->input], rank->count);
-        quad *low = rows + rank->table_at + place.ramp * quads, *high = low + quads;
-        for (int q = 0; q < quads; q++) {
-            const quad own = QUAD_AT(delta + rank->output + QUAD * q);
-            low[q] += (1 - place.share) * own;
-            high[q] += place.share * own;
+INLINE void add_to_ranks(Ranks ranks, const Tables *tables, quad *sums, const real *x, const real *delta, const int quads) {
+    delta += ranks.output;
+    for (int first = 0; first < ranks.count; first += LANES) {
+        const int count = least(LANES, ranks.count - first);
+        Places places;
+        find_places(&places, tables, x + ranks.input, first, count, quads);
+        for (int k = 0; k < count; k++, delta += ranks.size) {
+            quad *low = sums + places.rows[k], *high = low + quads;
+            const real share = places.shares[k];
+            for (int q = 0; q < quads; q++) {
+                const quad own = QUAD_AT(delta + QUAD * q);
+                low[q] += (1 - share) * own;
+                high[q] += share * own;
+            }
         }
     }
 }
 
 /* The gradient of each number in the tables, into `sums`. */
-static void add_up_deltas(const Embedding *embedding, Matrix inputs, Matrix deltas, int count,
+static void add_up_deltas(const Embedding *embedding, Tables tables, Matrix inputs, Matrix deltas, int count,
                           Tables sums) {
-    const int rank_quads = embedding->ranks ? quads_for(embedding->lookups->size) : 0;
+    const Ranks ranks = ranks_of(embedding);
     memset(sums.factors, 0, (embedding->plain + LANES) * sizeof(real));
     memset(sums.rows, 0, embedding->quads * sizeof(quad));
     const real *x = inputs.data, *delta = deltas.data;
@@ -161,8 +196,7 @@ static void add_up_deltas(const Embedding *embedding, Matrix inputs, Matrix delt
         for (int j = 0; j < embedding->plain; j += LANES)
             store(sums.factors + j,
                   multiply_add(load(x + j), load(delta + j), load(sums.factors + j)));
-        if (rank_quads == 1) add_to_ranks(embedding, sums.rows, x, delta, 1);
-        else add_to_ranks(embedding, sums.rows, x, delta, rank_quads);
+        WITH_QUADS(ranks.size, add_to_ranks, ranks, &tables, sums.rows, x, delta);
         for (const Lookup *each = levels_of(embedding); each < end_of(embedding); each++) {
             const int quads = quads_for(each->size);
             quad *row = sums.rows + each->table_at + row_of(x[each->input], each->count) * quads;
@@ -209,7 +243,7 @@ static void embedding_gradient(const Network *net, Matrix inputs, Matrix deltas,
     const Embedding *embedding = net->embedding;
     const Tables tables = tables_of(net);
     const real *parameters = (real *)net->state + embedding_at(net);
-    add_up_deltas(embedding, inputs, deltas, count, sums);
+    add_up_deltas(embedding, tables, inputs, deltas, count, sums);
     memset(sums.gates, 0, embedding->gates * sizeof(real));
     for (int j = 0; j < embedding->plain; j++) sums.gates[embedding->columns[j]] += sums.factors[j];
     for (const Lookup *lookup = embedding->lookups; lookup < end_of(embedding); lookup++) {
