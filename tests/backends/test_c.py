@@ -8,7 +8,7 @@ from support import bits, examples, flat, need_backend, network, run_python
 import nunn
 from nunn.backend import Rows, Steps
 from nunn.cores import cpu_quota
-from nunn.formulas import maximum
+from nunn.formulas import maximum, tanh
 from nunn_backends.c import threads
 
 
@@ -127,6 +127,28 @@ def test_every_cut_learns_what_numpy_does_in_a_team_or_in_turn(cut, monkeypatch)
     x[199, 69] = np.nan
     with pytest.raises(nunn.DataError, match="column 69"):
         nets[0].fit(x, y, **arguments)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 15, 16, 37])
+@pytest.mark.parametrize("sizes", [[1, 1], [4, 8, 3], [8, 1, 7, 2, 8], [3] * 9, [3] * 10])
+def test_a_narrow_network_learns_what_numpy_does_whatever_its_empty_lanes_hold(sizes, batch):
+    class Pole(nunn.Activation):
+        """NaN for a row of zeros, while the biases are zero."""
+
+        name = "pole"
+
+        def forward(self, z):
+            return tanh(z) * (z / z)
+
+        def slope(self, z, a):
+            return 1 - a * a
+
+    x, y = np.hsplit(np.random.default_rng(0).normal(size=(40, sizes[0] + sizes[-1])), sizes[:1])
+    settings = {"optimizer": "sgd:momentum=0.5", "dtype": "float64"}
+    nets = [network(sizes, Pole(), "linear", backend=name, **settings) for name in ("c", "numpy")]
+    losses = [net.fit(x, y, batch_size=batch, sample_weight=x[:, 0] ** 2).loss for net in nets]
+    assert nets[0].path.startswith("native epoch") and losses[0] == pytest.approx(losses[1])
+    np.testing.assert_allclose(*(flat(net.get_weights()) for net in nets), atol=1e-12)
 
 
 def test_a_large_batch_is_cut_by_rows_unless_it_is_clipped():

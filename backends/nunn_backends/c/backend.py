@@ -45,11 +45,8 @@ class CBackend(NumpyBackend):
         self.device = f"CPU, {self.isa}, up to {self.threads} thread{'s' * (self.threads > 1)}"
 
     def compile(self, plan: Plan) -> NativeProgram:
-        # Where every layer fits in half a vector, the other half only costs time.
-        is_narrow = max(plan.layer_sizes) * plan.dtype.itemsize <= 32
-        isa = "avx2" if is_narrow and self.isa == "avx512" and not self.options.isa else self.isa
         threads = 1 if plan.one_thread and not self.options.threads else self.threads
-        return NativeProgram(plan, self._kernels(plan.dtype, isa), isa, threads)
+        return NativeProgram(plan, self._kernels(plan.dtype), self.isa, threads)
 
     def compile_routine(self, routine: Routine) -> NativePredictor:
         programs = []
@@ -58,13 +55,13 @@ class CBackend(NumpyBackend):
             state[0] = parameters
             programs.append(self.compile(plan))
             programs[-1].write(state)
-        kernels = self._kernels(np.dtype(np.float64), self.isa)
+        kernels = self._kernels(np.dtype(np.float64))
         return NativePredictor(routine, programs, kernels, self.threads)
 
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
-        kernels = self._kernels(out.dtype, self.isa)
+        kernels = self._kernels(out.dtype)
         rows, depth = a.shape[::-1] if transpose_a else a.shape
         inner, columns = b.shape[::-1] if transpose_b else b.shape
         if inner != depth or out.shape != (rows, columns) or not 0 < depth * out.size < 2**62:
@@ -91,7 +88,7 @@ class CBackend(NumpyBackend):
         if (len(inputs), len(outputs)) != (formula.inputs, len(formula.outputs)):
             raise DataError(f"the formula maps {formula.inputs} matrices to {len(formula.outputs)}")
         try:
-            kernels = self._kernels(dtype, self.isa)
+            kernels = self._kernels(dtype)
             native = Formulas([formula], dtype)
         except Declined:
             return super().map(formula, inputs, outputs)
@@ -106,7 +103,7 @@ class CBackend(NumpyBackend):
         for row, matrix in zip(rows[len(inputs) :], outputs, strict=True):
             matrix[...] = row[:size].reshape(shape)
 
-    def _kernels(self, dtype: np.dtype[Any], isa: str) -> Any:
+    def _kernels(self, dtype: np.dtype[Any]) -> Any:
         if dtype not in (np.float32, np.float64):
             raise DataError(f"matrices are float32 or float64, not {dtype}")
-        return lib.nunn_kernels(isa.encode(), dtype == np.float64)
+        return lib.nunn_kernels(self.isa.encode(), dtype == np.float64)

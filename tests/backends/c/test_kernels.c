@@ -255,6 +255,7 @@ int main(void) {
     test_training(1, (int[]){70, 3}, 2, true, 9);
     test_training(3, (int[]){301, 19, 40, 2}, 3, true, 33);
     test_training(3, (int[]){130, 300, 210, 19}, -3, false, 20);
+    test_training(3, (int[]){2, 2, 2, 2}, -2, false, 37);
     test_training(1, (int[]){5, 3}, -5, false, 7);
     share_output = true;
     test_training(2, (int[]){70, 257, 19}, 3, false, 50);

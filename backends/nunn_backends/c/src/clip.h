@@ -50,18 +50,3 @@ static real clipping_factor(const Step *step) {
     apply(step->net->clipping, 1, &argument, &argument);
     return value[0];
 }
-
-INLINE void update_scaled(const Step *step, size_t at, size_t count, bool biases, real factor) {
-    update(step, step->call->gradient + at, factor, at, count, biases);
-}
-
-static void update_clipped(const Step *step, int part, real factor) {
-    for (int layer = 0; layer < step->net->layers; layer++) {
-        const Block *block = &share_of(step, part, layer)->block;
-        const size_t biases = (size_t)vectors_for(block->biases) * LANES;
-        update_scaled(step, block->weights_at, block->rows * block->stride, false, factor);
-        update_scaled(step, block->biases_at, biases, true, factor);
-    }
-    const Network *net = step->net;
-    update_scaled(step, embedding_at(net), embedding_size(net->embedding), false, factor);
-}

@@ -25,9 +25,9 @@ INLINE const Lookup *end_of(const Embedding *embedding) {
 /* What follows from the parameters. The same shape holds the sums of their gradient. */
 typedef struct {
     real *gates;
-    real *factors; /* [plain inputs]: each one's gate */
-    quad *rows;    /* of all the lookups */
-    real *ramps; /* [ranks]: each one's count, */
+    real *factors;   /* [plain inputs]: each one's gate */
+    quad *rows;      /* of all the lookups */
+    real *ramps;     /* [ranks]: each one's count, */
     int32_t *starts; /* and where its table is in `rows` */
 } Tables;
 
@@ -102,7 +102,8 @@ typedef struct {
     real shares[LANES];
 } Places;
 
-INLINE void find_places(Places *places, const Tables *tables, const real *ranks, int first, int count, int quads) {
+INLINE void find_places(Places *places, const Tables *tables, const real *ranks, int first,
+                        int count, int quads) {
     const vec ramps = load(tables->ramps + first);
     const vec bounded = smaller(larger(load_first(ranks + first, count), splat(0)), ramps);
     const wholes ramp = __builtin_convertvector(smaller(bounded, ramps - 1), wholes);
@@ -120,19 +121,23 @@ typedef struct {
 
 INLINE Ranks ranks_of(const Embedding *embedding) {
     const Lookup *first = embedding->lookups;
-    return embedding->ranks ? (Ranks){embedding->ranks, first->input, first->output, first->size} : (Ranks){0};
+    return embedding->ranks ? (Ranks){embedding->ranks, first->input, first->output, first->size}
+                            : (Ranks){0};
 }
 
 /* Calls a function with a constant number of quads where it can, which removes its inner loop. */
-#define WITH_QUADS(size, function, ...) \
-    (quads_for(size) == 1 ? function(__VA_ARGS__, 1) : quads_for(size) == 2 ? function(__VA_ARGS__, 2) : function(__VA_ARGS__, quads_for(size)))
+#define WITH_QUADS(size, function, ...)                                                            \
+    (quads_for(size) == 1   ? function(__VA_ARGS__, 1)                                             \
+     : quads_for(size) == 2 ? function(__VA_ARGS__, 2)                                             \
+                            : function(__VA_ARGS__, quads_for(size)))
 
 INLINE size_t row_of(real level, int levels) {
     const real shifted = level + (real)0.5;
     return shifted >= 0 && shifted < (real)levels ? (size_t)shifted : (size_t)levels;
 }
 
-INLINE void embed_ranks(Ranks ranks, const Tables *tables, const real *x, real *out, const int quads) {
+INLINE void embed_ranks(Ranks ranks, const Tables *tables, const real *x, real *out,
+                        const int quads) {
     out += ranks.output;
     for (int first = 0; first < ranks.count; first += LANES) {
         const int count = least(LANES, ranks.count - first);
@@ -167,7 +172,8 @@ static void embed(const Network *net, const real *x, size_t x_stride, int count,
     }
 }
 
-INLINE void add_to_ranks(Ranks ranks, const Tables *tables, quad *sums, const real *x, const real *delta, const int quads) {
+INLINE void add_to_ranks(Ranks ranks, const Tables *tables, quad *sums, const real *x,
+                         const real *delta, const int quads) {
     delta += ranks.output;
     for (int first = 0; first < ranks.count; first += LANES) {
         const int count = least(LANES, ranks.count - first);
@@ -186,8 +192,8 @@ INLINE void add_to_ranks(Ranks ranks, const Tables *tables, quad *sums, const re
 }
 
 /* The gradient of each number in the tables, into `sums`. */
-static void add_up_deltas(const Embedding *embedding, Tables tables, Matrix inputs, Matrix deltas, int count,
-                          Tables sums) {
+static void add_up_deltas(const Embedding *embedding, Tables tables, Matrix inputs, Matrix deltas,
+                          int count, Tables sums) {
     const Ranks ranks = ranks_of(embedding);
     memset(sums.factors, 0, (embedding->plain + LANES) * sizeof(real));
     memset(sums.rows, 0, embedding->quads * sizeof(quad));

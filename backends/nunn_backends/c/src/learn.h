@@ -23,6 +23,20 @@ static void update(const Step *step, const real *gradient, real factor, size_t a
     apply_update(step->net->update, &row, scalars_of(step, step->number, biases));
 }
 
+/* Applies `factor` times a stored gradient to all of a part's parameters. */
+static void update_part(const Step *step, int part, const real *gradient, real factor) {
+    const Network *net = step->net;
+    for (int layer = 0; layer < net->layers; layer++) {
+        const Block *block = &share_of(step, part, layer)->block;
+        const size_t weights = block->weights_at, biases = block->biases_at;
+        update(step, gradient + weights, factor, weights, biases - weights, false);
+        update(step, gradient + biases, factor, biases, block->biases, true);
+    }
+    const size_t at = embedding_at(net);
+    if (net->embedding)
+        update(step, gradient + at, factor, at, embedding_size(net->embedding), false);
+}
+
 /* Where the gradient of the parameters from `at` is computed. */
 INLINE real *gradient_at(const Step *step, size_t at) {
     return step->call->gradient ? step->call->gradient + at : step->thread->strip;

@@ -42,7 +42,8 @@ static void update_interpreted(const Formula *f, const Update *u, const real *sc
                 gradient[j] = u->gradient ? u->factors[i] * load(u->gradient + (first + j) * LANES)
                                           : splat(0);
             for (int slot = 0; slot < f->outputs; slot++)
-                arrays[1 + slot] = (vec *)(u->parameters + slot * u->slot_size + i * u->stride) + first;
+                arrays[1 + slot] =
+                    (vec *)(u->parameters + slot * u->slot_size + i * u->stride) + first;
             apply_with(f, scalars, count, arrays, arrays + 1);
         }
 }

@@ -1,7 +1,7 @@
 /* One step: the default program's four equations, one part at a time. */
 #pragma once
 #include "dropout.h"
-#include "learn.h"
+#include "narrow.h"
 #include "pool.h"
 
 /* A product of the batch's rows with a block of weights, into `out`. */
@@ -48,7 +48,8 @@ static void enter(const Step *step, Share *share, Matrix z) {
 }
 
 /* z = the sum of every part's terms, for some rows and the columns from `first`. */
-static void add_partials(const Step *step, int layer, int first_row, int end_row, int first, int columns, Matrix z) {
+static void add_partials(const Step *step, int layer, int first_row, int end_row, int first,
+                         int columns, Matrix z) {
     Matrix sum = share_of(step, 0, layer)->partial[step->number & 1];
     sum.data += first;
     for (int part = 1; part < step->net->parts; part++) {
@@ -94,8 +95,8 @@ static void forward(const Step *step, int part, int layer) {
     apply(&step->net->hidden[layer], step->rows * own->a.stride / LANES, &a, (vec *[]){a, slope});
     const Dropout *dropouts = step->net->dropouts;
     if (dropouts && dropouts[layer].gain && !step->call->answer)
-        drop_units(&dropouts[layer], step->call->first_step + (uint32_t)step->number, step->first_row, step->rows,
-                   leaving->first, leaving->units, own->a, own->slope);
+        drop_units(&dropouts[layer], step->call->first_step + (uint32_t)step->number,
+                   step->first_row, step->rows, leaving->first, leaving->units, own->a, own->slope);
     pass_on(step, next, own->a);
 }
 
@@ -105,27 +106,17 @@ static double output(const Step *step, int first_row, int end_row) {
     Thread *thread = step->thread;
     const OutputTile tile = thread->tile;
     const int last = net->layers - 1, outputs = tile.outputs;
-    const real *y = step->call->examples->y, *row_weights = step->call->examples->weights;
     const Matrix delta = thread->output_delta;
     const Matrix z = net->parts > 1 ? delta : share_of(step, 0, last)->partial[0];
     if (net->parts > 1) add_partials(step, last, first_row, end_row, 0, outputs, z);
     double loss = 0;
-    vec tainted = splat(0);
     for (int first = first_row; first < end_row; first += LANES) {
         const int count = least(LANES, end_row - first);
-        const int64_t *order = thread->batch.order + first;
-        vec weights = splat(1);
-        pick_rows(tile.target, y, order, count, outputs);
-        if (row_weights) pick_rows(&weights, row_weights, order, count, 1);
         transpose(count, outputs, z.data + first * z.stride, z.stride, (real *)tile.z, LANES);
-        const vec losses = loss_and_delta(net, &tile, weights / (real)step->batch_rows);
+        loss += score_rows(step, first, count);
         transpose(outputs, count, (real *)tile.delta, LANES, delta.data + first * delta.stride,
                   delta.stride);
-        loss += sum_first(weights * losses, count);
-        for (int n = 0; n < outputs; n++)
-            tainted = taint(tainted, keep_first(tile.target[n], count));
     }
-    thread->batch.finite &= is_clean(tainted);
     return loss;
 }
 
@@ -139,7 +130,8 @@ static double shared_output(const Step *step, int worker, int workers) {
     }
     pool_barrier(worker, workers);
     double loss = 0;
-    for (int part = 0; worker == 0 && part < net->parts; part++) loss += share_of(step, part, 0)->loss;
+    for (int part = 0; worker == 0 && part < net->parts; part++)
+        loss += share_of(step, part, 0)->loss;
     return loss;
 }
 
@@ -173,6 +165,7 @@ static double forward_and_back(const Step *step, int worker, int workers) {
     const Network *net = step->net;
     const Examples *examples = step->call->examples;
     Batch *batch = &step->thread->batch;
+    if (step->call->is_narrow) return narrow_step(step);
     if (net->slice_inputs) {
         EACH_PART pass_inputs_on(step, part);
         pool_barrier(worker, workers);
@@ -186,8 +179,8 @@ static double forward_and_back(const Step *step, int worker, int workers) {
         EACH_PART forward(step, part, layer);
         pool_barrier(worker, workers);
     }
-    const double loss = net->share_output ? shared_output(step, worker, workers)
-                                          : output(step, 0, step->rows);
+    const double loss =
+        net->share_output ? shared_output(step, worker, workers) : output(step, 0, step->rows);
     for (int layer = net->layers - 1; layer >= 0; layer--) {
         EACH_PART backward(step, part, layer);
         if (layer > 0 && !enters(net, layer - 1)) pool_barrier(worker, workers);

@@ -79,7 +79,8 @@ static void add_terms(const RoutineStep *step, const RoutineBuffers *buffers) {
         const real *term = buffers->arguments[0];
         for (int t = first; t < first + terms; t++, term += rows) {
             real *sum = buffers->numbers + step->places[t] * rows;
-            for (size_t i = 0; i < whole; i += LANES) store(sum + i, load(sum + i) + load(term + i));
+            for (size_t i = 0; i < whole; i += LANES)
+                store(sum + i, load(sum + i) + load(term + i));
             for (size_t i = whole; i < rows; i++) sum[i] += term[i];
         }
     }
@@ -113,7 +114,9 @@ static void run_routine_steps(const RoutineStep *steps, int count, const Routine
 
 /* Returns false if a feature is not finite. */
 static bool run_networks(const Routine *routine, const RoutineBuffers *buffers) {
-#define EACH_NUMBER(units) for (size_t j = 0; j < units; j++) for (size_t i = 0; i < rows; i++)
+#define EACH_NUMBER(units)                                                                         \
+    for (size_t j = 0; j < units; j++)                                                             \
+        for (size_t i = 0; i < rows; i++)
     const size_t rows = buffers->rows, inputs = routine->networks[0]->inputs;
     const real *features = buffers->numbers + routine->features_at * rows;
     void *x = buffers->features, *y = buffers->results;

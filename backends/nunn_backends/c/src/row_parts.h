@@ -8,12 +8,14 @@ INLINE int rows_of_a_part(const Network *net, int batch) {
 }
 
 /* The sum goes into the part's own gradient, where no other part reads these parameters. */
-static void update_with_sum(const Step *step, const Call *calls, size_t at, size_t end, bool biases) {
+static void update_with_sum(const Step *step, const Call *calls, size_t at, size_t end,
+                            bool biases) {
     if (at >= end) return;
     real *answer = step->call->answer, *sums = answer ? answer : step->call->gradient;
     for (size_t j = at; j < end; j += LANES) {
         vec sum = load(calls[0].gradient + j);
-        for (int part = 1; part < step->net->row_parts; part++) sum += load(calls[part].gradient + j);
+        for (int part = 1; part < step->net->row_parts; part++)
+            sum += load(calls[part].gradient + j);
         store(sums + j, sum);
     }
     if (!answer) update(step, sums + at, 1, at, end - at, biases);
@@ -32,7 +34,8 @@ static void update_slice(const Step *step, const Call *calls, int part) {
         const Block *block = &share_of(step, 0, layer)->block;
         const size_t weights_at = clamp(block->weights_at, first, end);
         const size_t biases_at = clamp(block->biases_at, first, end);
-        const size_t biases_end = clamp(block->biases_at + vectors_for(block->biases) * LANES, first, end);
+        const size_t biases_end =
+            clamp(block->biases_at + vectors_for(block->biases) * LANES, first, end);
         update_with_sum(step, calls, weights_at, biases_at, false);
         update_with_sum(step, calls, biases_at, biases_end, true);
     }

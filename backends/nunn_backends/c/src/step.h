@@ -15,6 +15,7 @@ typedef struct {
     double *losses;
     real *answer;   /* a slot for the gradient, if that is all that is wanted */
     real *gradient; /* a slot, if the gradient is stored whole */
+    bool is_narrow;
     Workspace work;
 } Call;
 
@@ -50,4 +51,19 @@ INLINE Share *share_of(const Step *step, int part, int layer) {
 INLINE void compute(const Step *step, const Product *product, const Mask *mask) {
     if (mask) multiply_sparse(product, *mask, step->thread->pack, &step->thread->batch.next);
     else multiply(product, step->thread->pack);
+}
+
+/* From the tile's z for `count` rows from `first` on, sets its delta. Returns their summed loss. */
+INLINE double score_rows(const Step *step, int first, int count) {
+    const Examples *examples = step->call->examples;
+    const OutputTile *tile = &step->thread->tile;
+    const int64_t *order = step->thread->batch.order + first;
+    vec weights = splat(1), tainted = splat(0);
+    pick_rows(tile->target, examples->y, order, count, tile->outputs);
+    if (examples->weights) pick_rows(&weights, examples->weights, order, count, 1);
+    const vec losses = loss_and_delta(step->net, tile, weights / (real)step->batch_rows);
+    for (int n = 0; n < tile->outputs; n++)
+        tainted = taint(tainted, keep_first(tile->target[n], count));
+    step->thread->batch.finite &= is_clean(tainted);
+    return sum_first(weights * losses, count);
 }

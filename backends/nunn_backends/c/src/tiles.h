@@ -45,6 +45,8 @@ enum {
 
     DEFERRED_REGISTERS = TILE_SUMS, /* hold the state through deferred updates */
     STEPS_BETWEEN_LOOKS = 16,       /* at whether that state has come to rest */
+    NARROW_UNITS = 8,               /* in each layer at most, */
+    NARROW_LAYERS = 8,              /* for a step to have rows in the lanes */
     SQUARED_ROWS = 64,              /* of a gradient, summed before the sum moves to a double */
     UPDATE_VECTORS = 64,            /* for one call of an interpreted optimizer */
     INFER_ROWS = 192,               /* go through all the layers together */

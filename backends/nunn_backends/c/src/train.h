@@ -14,7 +14,7 @@ static void run_steps(void *context, int worker, int workers) {
             EACH_PART measure_gradient(&step, part);
             pool_barrier(worker, workers);
             const real factor = clipping_factor(&step);
-            EACH_PART update_clipped(&step, part, factor);
+            EACH_PART update_part(&step, part, call->gradient, factor);
         }
         if (++step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
     }
@@ -63,7 +63,8 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
                        .first_step = first_step,
                        .scalars = scalars,
                        .losses = losses,
-                       .answer = gradient};
+                       .answer = gradient,
+                       .is_narrow = is_narrow(net, examples)};
     Call *calls = take_calls(&(Arena){scratch, 0}, call, examples->starts);
     Job *job = net->row_parts > 1 ? run_row_parts : run_steps;
     for (; calls->start < steps; calls->start = calls->end) {
