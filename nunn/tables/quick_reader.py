@@ -84,7 +84,10 @@ class QuickReader:
             return None
         if values is None or not self._mark_gaps(values):
             return None
-        is_unusual = (values < self._low) | (values > self._high)
+        least = most = values
+        if len(values) > frames.FEW_ROWS:
+            least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+        is_unusual = (least < self._low) | (most > self._high)
         return None if np.count_nonzero(is_unusual) else (values, is_row)
 
     def _unchecked(self, data: Any) -> tuple[Array | None, bool]:
@@ -123,7 +126,9 @@ class QuickReader:
         is_few = len(matrix) <= frames.FEW_ROWS
         if not len(matrix) or matrix.dtype.kind not in ("fiuO" if is_few else "fiu"):
             return None
-        cells = matrix.take(places, axis=1)
+        is_in_order = np.array_equal(places, np.arange(matrix.shape[1]))
+        will_change = self._others or self._codes
+        cells = matrix if is_in_order and not will_change else matrix.take(places, axis=1)
         if matrix.dtype.kind == "O":
             return self._of_cells(cells.tolist())
         values = cells.astype(np.float64, copy=False)

@@ -59,8 +59,12 @@ def estimates(work, program, seconds_in_turn):
     """The seconds in an epoch's steps, on far cores and on near ones."""
     step, cut = threads.Work(work.sizes, work.batch, program._lanes), program.cut
     seconds_a_cost = SECONDS_A_COST * work.rows / work.batch
-    measured = seconds_in_turn / seconds_a_cost - cut.row_parts * step.overhead(cut)
-    scale = measured / step.arithmetic(threads.Cut(slice_inputs=cut.slice_inputs))
+    in_turn = seconds_in_turn / seconds_a_cost
+    if cut.row_parts > 1:
+        scale = (in_turn / cut.threads - step.overhead(cut)) / step.arithmetic(cut)
+    else:  # one thread gathers only once, and not every part is as wide as the widest
+        whole = threads.Cut(slice_inputs=cut.slice_inputs)
+        scale = (in_turn - step.overhead(whole)) / step.arithmetic(whole)
 
     class Scaled(threads.Work):
         def arithmetic(self, cut):
@@ -79,7 +83,7 @@ def report(name, work, stopwatch):
         far, near = (
             alone / (outside + each) for each in estimates(work, stopwatch.program, in_turn)
         )
-        cells.append(f"{far:.1f} to {near:.1f}×, {stopwatch.program.cut}")
+        cells.append(f"{far:.1f} to {near:.1f}×, {stopwatch.program.cut.threads} threads")
     together = sum(stopwatch.epoch(work, data, 2, in_turn=False))
     print(" | ".join([*cells, f"{alone / together:.1f}×"]), flush=True)
 

@@ -1,6 +1,6 @@
 """How much of the kernels' speed the whole of a default `fit_table` keeps.
 
-    python fitting.py diamonds.csv price [MORE.csv TARGET ...]
+    python fitting.py diamonds.csv:price credit_data.csv:Status ...
 
 The work is the matrix products of every training step. The kernels alone do the same steps on one
 core, in a plain network of the same widths and batches, with ReLU and no embedding.
@@ -77,5 +77,5 @@ def report(file, target):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    figures = list(map(report, sys.argv[1::2], sys.argv[2::2]))
+    figures = [report(*table.rsplit(":", 1)) for table in sys.argv[1:]]
     print("geometric means:", *(f"{geometric_mean(own):.2f}" for own in zip(*figures, strict=True)))

@@ -1,6 +1,6 @@
 """Times a table model's predictions beside CatBoost's, and an estimator's beside scikit-learn's.
 
-python table_prediction.py hotel_rates.csv avg_price_per_room [MORE.csv TARGET ...]
+python table_prediction.py diamonds.csv:price credit_data.csv:Status ...
 """
 
 import sys
@@ -70,7 +70,7 @@ def estimator(columns):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for file, target in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
-        table(file, target)
+    for argument in sys.argv[1:]:
+        table(*argument.rsplit(":", 1))
     for columns in (10, 384, 1000):
         estimator(columns)

@@ -218,6 +218,20 @@ def test_a_matrix_with_a_category_a_gap_code_and_an_unused_column(dtype, rows):
     assert bool(QuickReader(model.schema).read(x[:rows])) == (dtype != "float32")
 
 
+def test_a_plain_matrix_in_any_layout_is_read_where_it_lies():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    model = NunnRegressor(epochs=1, effort=0).fit(x, x[:, 0] ** 2).model_
+    x[3, 1] = np.nan
+    expected = model.predict(as_table(x))
+    assert np.shares_memory(QuickReader(model.schema).read(x)[0], x)
+    for form in (x, np.asfortranarray(x), x.astype(">f8"), np.repeat(x, 2, axis=1)[:, ::2]):
+        assert (model.predict(form) == expected).all()
+    assert (model.predict(x[::-1]) == expected[::-1]).all()
+    x[40, 1] = -1e6
+    with pytest.warns(UserWarning, match="row 40 .* far outside"):
+        model.predict(x)
+
+
 def test_a_long_identifier_beside_fractions_keeps_its_digits():
     shops = 2**60 + np.arange(40) % 2
     frame = pd.DataFrame({"shop": shops, "a": np.linspace(0, 1, 40)})

@@ -168,6 +168,8 @@ def best_cut(work: Work, threads: int, *, by_inputs: bool = True, by_rows: bool 
     best = min([Cut(), *cuts_for(1)], key=work.expected_cost)
     worst_allowed = MOST_LOSS * work.expected_cost(best)
     for count in range(2, threads + 1):
+        if count > 2 * best.threads + 2:  # twice the threads gained nothing, so no more will
+            break
         safe = [cut for cut in cuts_for(count) if work.pooled_cost(cut, FAR) <= worst_allowed]
         cheapest = min(safe, key=work.expected_cost, default=best)
         if LEAST_GAIN * work.expected_cost(cheapest) < work.expected_cost(best):
