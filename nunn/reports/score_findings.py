@@ -22,9 +22,11 @@ def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | No
         evidence = f"{rows:,} were scored, with {len(np.unique(outcome.truth))} different targets"
         return Finding("too few rows to judge", evidence, "Score more rows")
     evidence = _comparison(outcome, "accuracy" if outcome.classes else _key_of_loss(outcome))
-    if not _has_skill(outcome):
+    if not _has_skill(outcome, is_weighted=is_weighted):
         if outcome.loss() < outcome.baseline.loss():
             evidence += ", and any gain could be chance"
+        elif outcome.classes:
+            evidence += f", with a better {TITLES['log_loss']}"
         advice = "Check that the inputs bear on the target, and that these rows are like the others"
         return Finding(NO_BETTER, evidence, advice)
     if not outcome.classes or is_weighted:
@@ -32,7 +34,8 @@ def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | No
     hits, baseline_hits = (each.predicted == each.truth for each in (outcome, outcome.baseline))
     if _is_clear_gain(~hits, ~baseline_hits):
         return None
-    evidence += f", yet its probabilities rank the rows, with {_measure(outcome, 'auc')}"
+    baseline = shown("log_loss", outcome.scores["baseline"]["log_loss"])
+    evidence += f", yet its probabilities have {_measure(outcome, 'log_loss')}, against {baseline}"
     advice = "Use the probabilities, or set class weights, so that rare classes are predicted"
     return Finding("no more accurate than a constant", evidence, advice)
 
@@ -65,12 +68,14 @@ def _comparison(outcome: Outcome, key: str) -> str:
     )
 
 
-def _has_skill(outcome: Outcome) -> bool:
+def _has_skill(outcome: Outcome, *, is_weighted: bool) -> bool:
     if _is_clear_gain(outcome.row_losses(), outcome.baseline.row_losses()):
         return True
     if not outcome.classes or (auc := outcome.scores["auc"]) is None:
         return False
     # Class weights spoil the log loss, but not the ranking.
+    if not is_weighted and outcome.loss() >= outcome.baseline.loss():
+        return False
     counts = class_counts(outcome.truth, len(outcome.classes))
     counts = counts[counts > 0]
     variances = 1 / (12 * counts) + 1 / (12 * (len(outcome.truth) - counts))  # of a random AUC

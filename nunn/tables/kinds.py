@@ -194,9 +194,11 @@ def _fits(cells: Cells, values: Array, stray_sorts: int | None = None) -> bool:
 
 
 def _why_no_category(counts: Counter[str]) -> str | None:
-    rare = sum(count <= 2 for count in counts.values())
+    rare = [count for count in counts.values() if count <= 2]
     words = sum(len(level.split()) for level in counts)
-    if words >= 4 * len(counts) and rare > len(counts) / 2:
+    # A category may have a tail of long, rare levels, but they fill few of its rows.
+    is_varied = len(rare) > len(counts) / 2 and sum(rare) > counts.total() / 10
+    if words >= 4 * len(counts) and is_varied:
         return "free text"
     if len(counts) > max(20, counts.total() / 2):
         return RARELY_REPEATS

@@ -9,6 +9,8 @@ from support import write_images
 
 from nunn.drawing.numbers import in_digits, linear_axis, logarithmic_axis
 from nunn.models.outcome import Outcome
+from nunn.reports.findings import NO_BETTER
+from nunn.reports.score_findings import against_the_baseline
 
 
 def outcome(labels, shares, rows=500):
@@ -115,3 +117,17 @@ def test_ticks_differ_and_read_plainly(low, high):
 def test_numbers_for_a_reader():
     assert logarithmic_axis(2e-6, 0.3).labels == ["10⁻⁶", "10⁻⁴", "0.01", "1"]
     assert [in_digits(value) for value in (1234567.8, 0.012345)] == ["1234568", "0.01235"]
+
+
+@pytest.mark.parametrize(
+    ("boldness", "is_weighted", "kind"),
+    [(1, False, "no more accurate than a constant"), (8, False, NO_BETTER), (8, True, None)],
+)
+def test_probabilities_are_recommended_only_if_they_beat_a_constants(boldness, is_weighted, kind):
+    random = np.random.default_rng(0)
+    hint = random.normal(0, 0.4, 5000)
+    actual = (random.random(5000) < 1 / (1 + np.exp(2 - hint))).astype(int)
+    rare = 1 / (1 + np.exp(2 - boldness * hint))
+    scored = Outcome.of_classifier(["ok", "rare"], np.column_stack([1 - rare, rare]), actual)
+    finding = against_the_baseline(scored, is_weighted=is_weighted)
+    assert scored.scores["auc"] > 0.58 and (finding and finding.kind) == kind

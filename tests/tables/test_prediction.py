@@ -188,6 +188,8 @@ def test_a_row_that_is_far_out_or_wrong_is_still_reported(written):
     model, _, usual = written
     with pytest.warns(UserWarning, match="'point' has 1000000000.0 .* far outside"):
         model.predict(usual | {"point": 1e9})
+    with pytest.raises(nunn.DataError, match="not as seconds or milliseconds"):
+        model.predict(usual | {"iso": 1578873600000})  # as pandas writes a date in JSON
     with pytest.raises(nunn.DataError, match="'point' has inf"):
         model.predict(usual | {"point": np.inf})
     assert model.predict({name.upper(): cell for name, cell in usual.items()}) == model.predict(

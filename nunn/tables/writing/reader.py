@@ -20,6 +20,7 @@ from nunn.tables.writing.numbers import gap_numbers, read_numbers
 from nunn.tables.writing.readings import GAP, UNREADABLE, Readings
 from nunn.tables.writing.variable import Variable
 
+LEAST_TICKS = 1e8  # no date is written with more digits
 AMPLE_PROOF = 3  # different cells: one slip must not change how all the other rows are read
 
 _WANTED = {
@@ -252,6 +253,8 @@ def _form_wanted(variable: Variable, table: Table, row: int) -> str | None:
     if variable.kind == "date" and np.isfinite(any_dates(cell, ())).all():
         zone = "and its zone, as in 2024-12-31T14:35+01:00" if writing.zone else "and no zone"
         return f"as {writing.date_format or '2024-12-31'}, with its whole year {zone}"
+    if variable.kind == "date" and LEAST_TICKS < read_numbers(cell, ()).readings.first[0] < np.inf:
+        return "as dates, such as 2024-12-31, and not as seconds or milliseconds since 1970"
     return None
 
 
