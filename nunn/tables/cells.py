@@ -70,7 +70,8 @@ class Cells:
     def objects(self) -> list[Any]:
         """The values as Python's, with None for a null."""
         if self.values.dtype.kind == "f":
-            return [None if value != value else value for value in self.values.tolist()]
+            numbers = self.values.astype(float).tolist()  # a long double would stay NumPy's
+            return [None if value != value else value for value in numbers]
         if self.values.dtype.kind == "m":
             return list(self.values.astype("timedelta64[us]").tolist())
         return list(self.values.tolist())

@@ -45,9 +45,9 @@ class Explanation(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    """What prediction works out once, for as long as the networks stay as they are."""
+    """What prediction works out once, for as long as the model stays as it is."""
 
-    revisions: list[object]
+    parts: list[object]  # that it was made from
     reader: QuickReader
     predictor: Predictor | None
 
@@ -204,12 +204,15 @@ class TableModel:
         return np.hsplit(self._all_outputs(features), ends[:-1])
 
     def _prepare(self) -> _Prepared:
-        revisions = [net.revision for blend in self.blends for net in blend.networks]
+        parts: list[object] = [*self.targets]
+        for blend in self.blends:
+            parts += blend.weights
+            parts += [net.revision for net in blend.networks]
         prepared = self._prepared
-        if prepared is None or prepared.revisions != revisions:
+        if prepared is None or prepared.parts != parts:
             reader = prepared.reader if prepared else QuickReader(self.schema)
             predictor = compile_predictor(self.schema, self.blends)
-            prepared = self._prepared = _Prepared(revisions, reader, predictor)
+            prepared = self._prepared = _Prepared(parts, reader, predictor)
         return prepared
 
     def _all_outputs(self, features: Features) -> Array:

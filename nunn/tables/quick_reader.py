@@ -4,10 +4,9 @@
 values sooner, and leaves to it whatever calls for an error, a warning or a look at other cells.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import cached_property
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -69,8 +68,6 @@ class QuickReader:
         self._usual_order = schema.names
         self._readers = [_ColumnReader(column, schema.gaps) for column in columns]
         self._others = [k for k, each in enumerate(self._readers) if not each.takes_numbers]
-        # As a tuple, even if there is only one.
-        self._named_cells = itemgetter(*self._names, self._names[0])
         self._low, self._high = np.array([column.usual_range for column in columns]).T
         by_column = np.array([gap_codes(column, schema.gaps) for column in columns])
         by_column[self._others] = GAP
@@ -80,11 +77,11 @@ class QuickReader:
         """The values, and whether `data` is a single row."""
         try:
             values, is_row = self._unchecked(data)
-        except (KeyError, OverflowError):  # a name is spelt otherwise, or an integer is huge
-            return None
+        except (KeyError, OverflowError, ValueError, NotImplementedError):
+            return None  # a name is spelt otherwise, or a cell is beyond what Python can hold
         if values is None or not self._mark_gaps(values):
             return None
-        least = most = values
+        least = most = values  # UNREADABLE is infinite, and so beyond every range
         if len(values) > frames.FEW_ROWS:
             least, most = np.fmin.reduce(values), np.fmax.reduce(values)
         is_unusual = (least < self._low) | (most > self._high)
@@ -116,9 +113,9 @@ class QuickReader:
         return np.array([places[name] for name in self._names])
 
     def _of_mappings(self, rows: Sequence[dict[str, Any]]) -> Array:
-        return self._of_cells(list(map(self._named_cells, rows)))
+        return self._of_cells([map(row.__getitem__, self._names) for row in rows])
 
-    def _of_cells(self, rows: Sequence[Sequence[Any]]) -> Array:
+    def _of_cells(self, rows: Sequence[Iterable[Any]]) -> Array:
         values = [list(map(_ColumnReader.read, self._readers, cells)) for cells in rows]
         return np.array(values, np.float64)
 
@@ -127,7 +124,7 @@ class QuickReader:
         if not len(matrix) or matrix.dtype.kind not in ("fiuO" if is_few else "fiu"):
             return None
         is_in_order = np.array_equal(places, np.arange(matrix.shape[1]))
-        will_change = self._others or self._codes
+        will_change = bool(self._others or self._codes)
         cells = matrix if is_in_order and not will_change else matrix.take(places, axis=1)
         if matrix.dtype.kind == "O":
             return self._of_cells(cells.tolist())

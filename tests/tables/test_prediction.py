@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -106,6 +107,15 @@ def test_predictions_follow_the_weights(change):
     change(net, np.ones((4, net.inputs)), np.ones((4, 1)))
     assert (model.predict(columns) != before).any()
     assert (model.predict(columns) == reloaded(model, "c").predict(columns)).all()
+
+
+def test_predictions_follow_a_blends_weights_and_its_targets(model, frame):
+    model = copy.deepcopy(model)
+    first = model.predict(frame)
+    model.blends[0].weights[0] *= 9
+    second = model.predict(frame)
+    model.targets[0] = model.targets[0].model_copy(update={"center": 100})
+    assert (first != second).any() and (second != model.predict(frame)).any()
 
 
 @pytest.fixture(scope="module")
@@ -232,6 +242,27 @@ def test_a_plain_matrix_in_any_layout_is_read_where_it_lies():
     x[40, 1] = -1e6
     with pytest.warns(UserWarning, match="row 40 .* far outside"):
         model.predict(x)
+
+
+@pytest.mark.parametrize("rows", [3, 40])
+def test_rare_types_of_column_are_read_as_their_usual_twins(rows):
+    frame = pd.DataFrame({"shop": np.arange(40) % 3, "a": np.linspace(0, 1, 40)})
+    model = quick_model(frame.assign(y=frame.shop + 0.5), columns={"shop": "category"})
+    frame = frame[:rows]
+    texts = pa.array([None, *"x" * (rows - 1)]).cast(pa.string_view())
+    for other in (
+        frame.assign(unused=np.longdouble(1)),
+        frame.astype(np.longdouble),
+        frame.assign(unused=pd.array(texts, pd.ArrowDtype(texts.type))),
+    ):
+        assert (model.predict(other) == model.predict(frame)).all()
+
+
+def test_a_year_that_python_cannot_hold_is_left_to_the_schema(model, frame):
+    far = frame[:1].assign(day=np.array(["20000-01-01"], "M8[s]"))
+    assert QuickReader(model.schema).read(far) is None
+    with pytest.warns(UserWarning, match="column 'day' .* far outside"):
+        model.predict(far)
 
 
 def test_a_long_identifier_beside_fractions_keeps_its_digits():

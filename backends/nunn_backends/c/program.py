@@ -179,7 +179,8 @@ class NativeProgram(Program):
 
     def _lay_out(self, cut: Cut) -> None:
         trial = ffi.new("Network *", self._net[0])
-        trial.parts, trial.slice_inputs, trial.share_output, trial.row_parts, trial.turns = cut
+        for field, value in cut._asdict().items():
+            setattr(trial, field, value)
         trial.slot_size = lib.nunn_slot_size(trial)
         slots, _ = self.plan.state_shape
         state = aligned(slots * trial.slot_size, self.plan.dtype).reshape(slots, -1)

@@ -162,7 +162,11 @@ def best_cut(work: Work, threads: int, *, by_inputs: bool = True, by_rows: bool 
         slicings.append(True)
 
     def cuts_for(count: int) -> list[Cut]:
-        cuts = [Cut(count, each, shares) for each in slicings for shares in (False, True)]
+        cuts = [
+            Cut(parts=count, slice_inputs=slices, share_output=shares)
+            for slices in slicings
+            for shares in (False, True)
+        ]
         return [*cuts, *work.cut_by_rows(count)] if by_rows else cuts
 
     best = min([Cut(), *cuts_for(1)], key=work.expected_cost)

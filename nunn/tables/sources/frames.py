@@ -137,7 +137,7 @@ def _cells_of_pandas(column: Any) -> Cells:
     name, dtype = str(column.name), column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return cells_of_values(name, column.to_numpy())
-    if dtype.type is not str:
+    if not isinstance(dtype, sys.modules["pandas"].StringDtype):
         return cells_of_series(as_series(column))
     places, distinct = column.array.factorize(use_na_sentinel=False)
     cells = cells_of_values(name, distinct.tolist())

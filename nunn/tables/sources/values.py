@@ -49,6 +49,8 @@ def _plain(value: Any) -> Any:
         value = value[()]
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.kind}8[us]")  # a finer unit would give an integer
+    if isinstance(value, np.longdouble):  # whose `item` is itself
+        value = float(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Decimal) and value.is_nan():

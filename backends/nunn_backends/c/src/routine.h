@@ -114,16 +114,15 @@ static void run_routine_steps(const RoutineStep *steps, int count, const Routine
 
 /* Returns false if a feature is not finite. */
 static bool run_networks(const Routine *routine, const RoutineBuffers *buffers) {
-#define EACH_NUMBER(units)                                                                         \
-    for (size_t j = 0; j < units; j++)                                                             \
-        for (size_t i = 0; i < rows; i++)
     const size_t rows = buffers->rows, inputs = routine->networks[0]->inputs;
     const real *features = buffers->numbers + routine->features_at * rows;
     void *x = buffers->features, *y = buffers->results;
-    if (routine->is_double) {
-        EACH_NUMBER(inputs)((double *)x)[i * inputs + j] = features[j * rows + i];
-    } else {
-        EACH_NUMBER(inputs)((float *)x)[i * inputs + j] = (float)features[j * rows + i];
+    for (size_t j = 0; j < inputs; j++) {
+        const real *feature = features + j * rows;
+        if (routine->is_double)
+            for (size_t i = 0; i < rows; i++) ((double *)x)[i * inputs + j] = feature[i];
+        else
+            for (size_t i = 0; i < rows; i++) ((float *)x)[i * inputs + j] = (float)feature[i];
     }
     const Examples examples = {.rows = buffers->rows, .x = x};
     real *results = buffers->numbers + routine->results_at * rows;
@@ -131,10 +130,11 @@ static bool run_networks(const Routine *routine, const RoutineBuffers *buffers) 
         const Network *net = routine->networks[n];
         const size_t outputs = net->sizes[net->layers];
         if (net->kernels->infer(net, &examples, y, 1, buffers->for_networks) != DONE) return false;
-        EACH_NUMBER(outputs) {
-            const size_t at = i * outputs + j;
-            results[j * rows + i] = routine->is_double ? ((double *)y)[at] : ((float *)y)[at];
-        }
+        for (size_t j = 0; j < outputs; j++)
+            for (size_t i = 0; i < rows; i++) {
+                const size_t at = i * outputs + j;
+                results[j * rows + i] = routine->is_double ? ((double *)y)[at] : ((float *)y)[at];
+            }
         results += outputs * rows;
     }
     return true;
@@ -165,9 +165,9 @@ static void run_routine_blocks(void *context, int worker, int workers) {
     (void)workers;
     RoutineJob *job = context;
     Arena arena = {job->scratch, 0};
-    RoutineBuffers buffers;
-    do buffers = take_routine_buffers(&arena, job->routine, job->height);
-    while (worker--);
+    for (int earlier = 0; earlier < worker; earlier++)
+        take_routine_buffers(&arena, job->routine, job->height);
+    RoutineBuffers buffers = take_routine_buffers(&arena, job->routine, job->height);
     for (int64_t first; (first = atomic_fetch_add(&job->next_row, job->height)) < job->rows;) {
         buffers.rows = job->rows - first < job->height ? (int)(job->rows - first) : job->height;
         run_routine_block(job, &buffers, first);

@@ -1,4 +1,5 @@
-/* A product that skips the zeros of A.  */
+/* A product that skips the zeros of A. Unless it takes rows in pairs, it adds the dense one's other
+ * terms in the same order. */
 #pragma once
 #include "product.h"
 #include "zeros.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 /* A dense tile is up to TILE_VECTORS wide and holds up to TILE_SUMS vectors in registers.
- * A sparse tile is one row, and a block of its B is SPARSE_BLOCK_VECTORS wide. */
+ * A sparse tile is one or two rows, and a block of its B is SPARSE_BLOCK_VECTORS wide. */
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 enum { TILE_VECTORS = 4, TILE_SUMS = 24, SPARSE_BLOCK_VECTORS = 8 };
@@ -37,7 +37,7 @@ enum {
     SPARSE_MIN_COLUMNS = 32,    /* of the matrix with the zeros */
     SPARSE_VECTORS = 12,        /* the widest sparse tile */
     SPARSE_ROW_BYTES = 768,     /* a longer row of B is cut into blocks */
-    PREFETCH_LINES = 3,         /* of the next batch, for each sparse tile */
+    PREFETCH_LINES = 3,         /* of the next batch, for each row of a sparse tile */
 
     ROUTINE_BYTES = 384 * 1024, /* for the numbers of a block of rows, */
     ROUTINE_ROWS = 48,          /* which has a multiple of these */

@@ -16,7 +16,8 @@ static void run_steps(void *context, int worker, int workers) {
             const real factor = clipping_factor(&step);
             EACH_PART update_part(&step, part, call->gradient, factor);
         }
-        if (++step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
+        step.number++; /* deferred updates are applied up to this step */
+        if (step.number == call->steps) EACH_PART catch_up(&step, share_of(&step, part, 0), true);
     }
 }
 
