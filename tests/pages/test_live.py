@@ -38,6 +38,7 @@ def test_the_live_view_redraws_and_closing_it_disturbs_nothing(make, page):
         first = page.locator("main").inner_html()
         watched.fit(*XOR, epochs=50, callbacks=[view])
         expect(page.locator("#status")).to_contain_text("epoch 50 ")
+        expect(page.locator("h2").first).to_have_text("Network at epoch 50")  # a frame later
         assert page.locator("main").inner_html() != first
         page.close()
         watched.fit(*XOR, epochs=7, callbacks=[view])
