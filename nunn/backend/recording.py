@@ -8,10 +8,9 @@ import numpy as np
 
 from nunn.backend.interface import ComputeBackend
 from nunn.formulas import Formula, trace
-from nunn.network.algebra import Algebra, Array, Reduction, Shape
+from nunn.network.algebra import COPY, Algebra, Array, Reduction, Shape
 
 ADD = trace(lambda a, b: a + b, 2)
-COPY = trace(lambda a: a, 1)
 
 
 @dataclass(eq=False)

@@ -17,7 +17,9 @@ Shape = tuple[int, int]
 Reduction = Literal["sum", "max"]
 
 SMALL_MATRIX = 8192  # elements
+COPY = trace(lambda a: a, 1)
 MULTIPLY = trace(lambda a, b: a * b, 2)
+DIVIDE = trace(lambda a, b: a / b, 2)
 
 
 class Algebra(ABC):

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from nunn.formulas import exp, log, trace
 from nunn.network.activate import Activate
-from nunn.network.algebra import Algebra, Array, Matrix
+from nunn.network.algebra import DIVIDE, Algebra, Array, Matrix
 from nunn.network.exported import Exported, RowSoftmax
 
 SHIFT_AND_EXP = trace(lambda z, top: (z - top, exp(z - top)), 2)
-DIVIDE = trace(lambda a, b: a / b, 2)
 SUBTRACT_LOG = trace(lambda z, total: z - log(total), 2)
 THROUGH_LOG_SOFTMAX = trace(lambda delta, p, total: delta - p * total, 3)
 

@@ -44,11 +44,10 @@ class Explanation(NamedTuple):
     findings: list[Finding]
 
 
-class _Prepared(NamedTuple):
-    """What prediction works out once, for as long as the model stays as it is."""
+class _Compiled(NamedTuple):
+    """Good for as long as the model stays as it is."""
 
     parts: list[object]  # that it was made from
-    reader: QuickReader
     predictor: Predictor | None
 
 
@@ -85,10 +84,11 @@ class TableModel:
         self.record = Record()
         self.unfinished: dict[str, Unfinished] = {}
         """The targets whose training Ctrl-C cut short."""
-        self._prepared: _Prepared | None = None
+        self._compiled: _Compiled | None = None
+        self._reader: QuickReader | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_prepared": None}
+        return self.__dict__ | {"_compiled": None, "_reader": None}
 
     @property
     def names(self) -> list[str]:
@@ -203,20 +203,23 @@ class TableModel:
         ends = np.cumsum([target.width for target in self.targets])
         return np.hsplit(self._all_outputs(features), ends[:-1])
 
-    def _prepare(self) -> _Prepared:
+    def _predictor(self) -> Predictor | None:
         parts: list[object] = [*self.targets]
         for blend in self.blends:
             parts += blend.weights
             parts += [net.revision for net in blend.networks]
-        prepared = self._prepared
-        if prepared is None or prepared.parts != parts:
-            reader = prepared.reader if prepared else QuickReader(self.schema)
+        compiled = self._compiled
+        if compiled is None or compiled.parts != parts:
             predictor = compile_predictor(self.schema, self.blends)
-            prepared = self._prepared = _Prepared(parts, reader, predictor)
-        return prepared
+            compiled = self._compiled = _Compiled(parts, predictor)
+        return compiled.predictor
+
+    def _quick_reader(self) -> QuickReader:
+        self._reader = self._reader or QuickReader(self.schema)
+        return self._reader
 
     def _all_outputs(self, features: Features) -> Array:
-        if predictor := self._prepare().predictor:
+        if predictor := self._predictor():
             return predictor(features.values)
         by_block = map_blocks(features, lambda x: [blend.outputs(x) for blend in self.blends])
         by_blend = map(np.concatenate, zip(*by_block, strict=True))
@@ -331,7 +334,7 @@ class TableModel:
 
     def read(self, data: Any, *, labelled: bool) -> tuple[Features, Array, bool]:
         """The inputs, the targets if they are wanted, and whether `data` is a single row."""
-        if not labelled and (found := self._prepare().reader.read(data)):
+        if not labelled and (found := self._quick_reader().read(data)):
             values, is_row = found
             self.warn_if_unfinished()
             return Features(self.schema.encoder, values), values[:, :0], is_row

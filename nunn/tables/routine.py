@@ -1,7 +1,6 @@
 """A table model as a routine: from its columns' values to its targets, in one call of a backend."""
 
 from collections.abc import Sequence
-from operator import mul, truediv
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,15 +9,13 @@ from nunn.backend import Array, Declined, Predictor, Ranks, Routine, Terms
 from nunn.backend.default_program import compile_routine
 from nunn.formulas import Formula, maximum, trace
 from nunn.models.scores import LEAST_PROBABILITY
+from nunn.network.algebra import COPY, DIVIDE, MULTIPLY
 from nunn.tables.blend import FROM_LOGARITHM, TO_LOGARITHM, Blend
 from nunn.tables.encoder import Encoder
 from nunn.tables.encodings import RANK, SCALED
 from nunn.tables.schema import Schema
 from nunn.tables.targets import Target
 
-SAME = trace(lambda x: x, 1)
-PRODUCT = trace(mul, 2)
-QUOTIENT = trace(truediv, 2)
 LARGER = trace(maximum, 2)
 
 
@@ -120,21 +117,21 @@ def _mix(steps: _Steps, blend: Blend, results: Array) -> Array:
     """`Blend.mix`, of [network, output]."""
     terms = steps.map(TO_LOGARITHM, [results]) if blend.geometric else results
     total = steps.reserve(results.shape[1])
-    steps.add(total, PRODUCT, [terms], [np.array(blend.weights)[:, None]])
-    mean = steps.map(QUOTIENT, [total], [sum(blend.weights)])
+    steps.add(total, MULTIPLY, [terms], [np.array(blend.weights)[:, None]])
+    mean = steps.map(DIVIDE, [total], [sum(blend.weights)])
     return steps.map(FROM_LOGARITHM, [mean]) if blend.geometric else mean
 
 
 def _probabilities(steps: _Steps, mean: Array) -> Array:
     floored = steps.map(LARGER, [mean], [LEAST_PROBABILITY])
     total = steps.reserve(1)
-    steps.add(total, SAME, [floored])
-    return steps.map(QUOTIENT, [floored, total])
+    steps.add(total, COPY, [floored])
+    return steps.map(DIVIDE, [floored, total])
 
 
 def _value(steps: _Steps, target: Target, mean: Array, scaled: Array, can_trend: Array) -> Array:
     baseline = steps.reserve(1)
-    steps.add(baseline, SAME, [], [target.center])
+    steps.add(baseline, COPY, [], [target.center])
     if target.trend:
-        steps.add(baseline, PRODUCT, [scaled], [can_trend * target.trend])
+        steps.add(baseline, MULTIPLY, [scaled], [can_trend * target.trend])
     return steps.map(target.decoding(), [mean, baseline])

@@ -4,13 +4,13 @@ python table_prediction.py diamonds.csv:price credit_data.csv:Status ...
 """
 
 import sys
-import timeit
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier, CatBoostRegressor
+from prediction import best_seconds
 from sklearn.neural_network import MLPClassifier
 
 import nunn
@@ -18,10 +18,6 @@ from nunn.estimators import NunnClassifier
 
 SINGLE_ROWS = 500
 BATCH_ROWS = 100_000
-
-
-def best_seconds(call):
-    return min(timeit.repeat(call, number=1, repeat=7))
 
 
 def microseconds_each(predict, rows):

@@ -94,26 +94,6 @@ static void fill_tables(const Network *net) {
     }
 }
 
-typedef int32_t wholes __attribute__((vector_size(LANES * sizeof(int32_t))));
-
-/* Where a vector of ranks lie: the row at the foot of each one's ramp, and how far up it is. */
-typedef struct {
-    int32_t rows[LANES];
-    real shares[LANES];
-} Places;
-
-INLINE void find_places(Places *places, const Tables *tables, const real *ranks, int first,
-                        int count, int quads) {
-    const vec ramps = load(tables->ramps + first);
-    const vec bounded = smaller(larger(load_first(ranks + first, count), splat(0)), ramps);
-    const wholes ramp = __builtin_convertvector(smaller(bounded, ramps - 1), wholes);
-    store(places->shares, bounded - __builtin_convertvector(ramp, vec));
-    wholes rows;
-    memcpy(&rows, tables->starts + first, sizeof rows);
-    rows += ramp * quads;
-    memcpy(places->rows, &rows, sizeof rows);
-}
-
 /* The ranks are neighbours among the inputs and among the outputs, and are all of one size. */
 typedef struct {
     int count, input, output, size;
@@ -123,6 +103,30 @@ INLINE Ranks ranks_of(const Embedding *embedding) {
     const Lookup *first = embedding->lookups;
     return embedding->ranks ? (Ranks){embedding->ranks, first->input, first->output, first->size}
                             : (Ranks){0};
+}
+
+typedef int32_t wholes __attribute__((vector_size(LANES * sizeof(int32_t))));
+
+/* Where a vector of ranks lie: the row at the foot of each one's ramp, and how far up it is. */
+typedef struct {
+    int32_t rows[LANES];
+    real shares[LANES];
+} Places;
+
+/* For a row's ranks from number `first` on. Returns how many there are in this vector. */
+INLINE int find_places(Places *places, Ranks ranks, const Tables *tables, const real *x, int first,
+                       int quads) {
+    const int count = least(LANES, ranks.count - first);
+    const vec values = load_first(x + ranks.input + first, count);
+    const vec ramps = load(tables->ramps + first);
+    const vec bounded = smaller(larger(values, splat(0)), ramps);
+    const wholes ramp = __builtin_convertvector(smaller(bounded, ramps - 1), wholes);
+    store(places->shares, bounded - __builtin_convertvector(ramp, vec));
+    wholes rows;
+    memcpy(&rows, tables->starts + first, sizeof rows);
+    rows += ramp * quads;
+    memcpy(places->rows, &rows, sizeof rows);
+    return count;
 }
 
 /* Calls a function with a constant number of quads where it can, which removes its inner loop. */
@@ -140,9 +144,8 @@ INLINE void embed_ranks(Ranks ranks, const Tables *tables, const real *x, real *
                         const int quads) {
     out += ranks.output;
     for (int first = 0; first < ranks.count; first += LANES) {
-        const int count = least(LANES, ranks.count - first);
         Places places;
-        find_places(&places, tables, x + ranks.input, first, count, quads);
+        const int count = find_places(&places, ranks, tables, x, first, quads);
         for (int k = 0; k < count; k++, out += ranks.size) {
             const quad *low = tables->rows + places.rows[k], *high = low + quads;
             for (int q = 0; q < quads; q++)
@@ -176,9 +179,8 @@ INLINE void add_to_ranks(Ranks ranks, const Tables *tables, quad *sums, const re
                          const real *delta, const int quads) {
     delta += ranks.output;
     for (int first = 0; first < ranks.count; first += LANES) {
-        const int count = least(LANES, ranks.count - first);
         Places places;
-        find_places(&places, tables, x + ranks.input, first, count, quads);
+        const int count = find_places(&places, ranks, tables, x, first, quads);
         for (int k = 0; k < count; k++, delta += ranks.size) {
             quad *low = sums + places.rows[k], *high = low + quads;
             const real share = places.shares[k];
