@@ -11,6 +11,7 @@ from nunn.errors import (
     MissingExtraError,
     ModelFileError,
     NunnError,
+    NunnWarning,
     PluginError,
 )
 from nunn.formats.exporting import export
@@ -34,7 +35,7 @@ from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron, StepFunction
 from nunn.training.history import History
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Activation",
@@ -60,6 +61,7 @@ __all__ = [
     "MlpNN",
     "ModelFileError",
     "NunnError",
+    "NunnWarning",
     "Optimizer",
     "Perceptron",
     "PluginError",

@@ -1,6 +1,10 @@
 """Every error that a user can cause. Each is also the built-in kind that they would catch."""
 
 
+class NunnWarning(UserWarning):
+    """nunn went on, but something that it found or decided changes the result."""
+
+
 class NunnError(Exception):
     """The base of all of nunn's errors."""
 

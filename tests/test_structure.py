@@ -7,7 +7,7 @@ from support import ROOT
 
 # A module may import from its own level and from those before it.
 LEVELS = [
-    {"cores", "errors", "limits", "extras", "files", "markup", "settings"},
+    {"cores", "errors", "limits", "extras", "files", "markup", "notices", "settings"},
     {"formulas"},
     {"network"},
     {"backend"},

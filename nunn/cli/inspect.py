@@ -81,9 +81,12 @@ def inspect(model_file: str) -> None:
     facts += _training_facts(nets[0], model.notes.get("training"))
     say(columns(facts))
     if is_table:
-        measured = [*model.record.held_out.items(), *model.record.latest.items()]
+        record = model.record
+        measured = [*record.held_out.items(), *record.known.items(), *record.latest.items()]
         if lines := [f"{name}, on {own.rows}: {in_a_line(own.scores)}" for name, own in measured]:
             say("\n".join(["", *lines]))
+        if model.notices:
+            say("\n".join(["", *model.notices]))
         scaling = {
             column.name: f"centre {column.center:.6g}, scale {column.scale:.6g}"
             for column in model.columns

@@ -15,7 +15,7 @@ import click
 from nunn.backend import Array
 from nunn.cli.config import locate
 from nunn.cli.sources import is_table, open_model, table_blocks
-from nunn.cli.terminal import backend_option, file_options, note
+from nunn.cli.terminal import backend_option, file_options, tell
 from nunn.errors import ConfigError
 from nunn.examples.labels import present_labels
 from nunn.images.folders import read_pixels
@@ -57,8 +57,7 @@ def _table_blocks(model: TableModel, request: Request) -> Iterator[list[Written]
             intervals = model.intervals(part, outcomes, request.level) if request.level else {}
             kept = _kept(model.schema.named(block), request.keep, rows)
             yield [*kept, *_predicted(outcomes, intervals)]
-    for remark in reader.notes():
-        note(remark)
+    tell(reader.notices())
 
 
 def _plain_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
@@ -114,7 +113,7 @@ def _predicted(outcomes: list[Outcome], intervals: Mapping[str, Array]) -> list[
     found: list[Written] = []
     for outcome in outcomes:
         suffix = f"_{outcome.name}" if len(outcomes) > 1 else ""
-        values = outcome.predicted.tolist()
+        values = _as_cells(outcome, outcome.predicted)
         if outcome.classes is None or outcome.probabilities is None:
             found.append((f"prediction{suffix}", values))
         else:
@@ -122,9 +121,14 @@ def _predicted(outcomes: list[Outcome], intervals: Mapping[str, Array]) -> list[
             found.append((f"prediction{suffix}", map(labels.__getitem__, values)))
             found += _probabilities(f"probability{suffix}", outcome.classes, outcome.probabilities)
         if outcome.name in intervals:
-            low, high = intervals[outcome.name].tolist()
+            low, high = (_as_cells(outcome, each) for each in intervals[outcome.name])
             found += [(f"low{suffix}", low), (f"high{suffix}", high)]
     return found
+
+
+def _as_cells(outcome: Outcome, values: Array) -> Sequence[Any]:
+    """A date is written as a date, and not as the number of days that the networks give."""
+    return outcome.as_text(values) if outcome.as_text else list(values.tolist())
 
 
 def _as_text(value: object) -> object:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.cli.config import holds_images
-from nunn.cli.terminal import note
+from nunn.cli.terminal import note, tell
 from nunn.errors import DataError
 from nunn.formats.loading import load
 from nunn.models.model import Model
@@ -54,7 +54,6 @@ def labelled_rows(model: TableModel, path: Path, options: FileOptions) -> tuple[
     reader = SchemaReader(model.schema, labelled=True)
     blocks = map(reader.read, table_blocks(path, options, model.schema.expected()))
     inputs, actual = zip(*blocks, strict=True)
-    for remark in reader.notes():
-        note(remark)
+    tell(reader.notices())
     values = np.concatenate([each.values for each in inputs])
     return Features(model.schema.encoder, values), np.concatenate(actual)

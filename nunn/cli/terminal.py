@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from nunn.notices import Notice
+
 
 def _printable(text: str) -> str:
     """Labels and file names must not be able to steer the terminal."""
@@ -21,6 +23,12 @@ def say(text: str) -> None:
 def note(text: str) -> None:
     """Print a remark on progress."""
     click.echo(_printable(text), err=True)
+
+
+def tell(notices: Iterable[Notice], show: Callable[[str], None] = note) -> None:
+    """Print notices. Those that change the result are marked as warnings."""
+    for text, is_warning in notices:
+        show(f"Warning: {text}" if is_warning else text)
 
 
 def say_json(value: object) -> None:

@@ -18,7 +18,7 @@ from nunn.cli.config import (
     read_config,
 )
 from nunn.cli.outputs import check_output
-from nunn.cli.terminal import backend_option, columns, file_options, note, port_option, say
+from nunn.cli.terminal import backend_option, columns, file_options, note, port_option, say, tell
 from nunn.cli.train_report import say_reviews, write_report
 from nunn.errors import ConfigError, ModelFileError
 from nunn.files import check_writable
@@ -237,8 +237,8 @@ def train(
     if is_config(source):
         click.get_current_context().with_resource(speaking("config"))
     run: Run[Any] = (_image_run if holds_images(data) else _table_run)(config, data, validation)
-    for remark in run.remarks:
-        note(remark)
+    tell(run.notices)
+    told = len(run.notices)
     settings = config.model_dump(mode="json", exclude={"data", "out", "backend", "n_jobs"})
     checkpoints = Checkpoints(out, settings | {"data": run.fingerprint()}, checkpoint_seconds)
     if resume:
@@ -260,6 +260,7 @@ def train(
             say(f"{'Kept' if config.max_parameters else 'Blended'} {line}.")
     reviews = run.reviews()
     say_reviews(reviews)
+    tell(run.notices[told:], say)
     if csv:
         reviews[0].history.save_csv(csv)
     if report:

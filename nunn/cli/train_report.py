@@ -32,6 +32,6 @@ def write_report(
     if len(run.members) > 1:
         trained = f"{len(run.members):,} networks"
     heading = Heading(model, data, f"{trained} in {seconds:.1f} s")
-    html = report_page(heading, reviews, run.importances())
+    html = report_page(heading, reviews, run.importances(), run.notices)
     with replacing(file) as stream:
         stream.write(html.encode(errors="replace"))

@@ -12,14 +12,17 @@ from nunn.errors import ConfigError, DataError
 from nunn.estimators.batch import Batch, Targets
 from nunn.estimators.lone_network import LoneRun, candidate_for
 from nunn.estimators.parameters import Parameters
+from nunn.estimators.stream_weights import StreamWeights
 from nunn.examples.arrays import SparseRows, as_sparse, is_sparse, to_host
-from nunn.examples.dataset import row_weights
+from nunn.examples.dataset import ScaledWeights, checked_weights, row_weights
 from nunn.models.matrix import MlpMatrixNN
+from nunn.notices import warn_of
 from nunn.runs.member import Split
 from nunn.runs.run import Supervision
 from nunn.runs.splits import numbered
 from nunn.tables.cells import Cells
 from nunn.tables.features import map_blocks
+from nunn.tables.growth import grown
 from nunn.tables.material import Given, Material
 from nunn.tables.model import TableModel
 from nunn.tables.portfolio import QUICK, SURROGATE
@@ -70,10 +73,13 @@ class Estimator(Parameters):
 
     def _fit(self, x: Any, targets: Targets, sample_weight: Any, groups: Any) -> Self:
         batch = self._batch(x, targets, sample_weight, reset=True)
+        if batch.weights is not None:
+            batch = batch._replace(weights=row_weights(batch.weights, len(batch.x)))
         numbers = None if groups is None else _group_numbers(groups, len(batch.x))
         self._start(batch, numbers, is_sample=False)
         self.loss_curve_, self.validation_loss_curve_ = self.histories_[0].curves().values()
         self._early_batches: list[Batch] = []
+        self._stream_weights = StreamWeights()
         return self
 
     def _partial_fit(self, x: Any, targets: Targets, sample_weight: Any) -> Self:
@@ -85,14 +91,15 @@ class Estimator(Parameters):
             raise ConfigError("max_parameters needs a trained teacher: start with fit")
         batch = self._batch(x, targets, sample_weight, reset=is_first)
         if is_first:
-            self._start(batch, None, is_sample=True)
+            self._start(batch._replace(weights=None), None, is_sample=True)
             self.loss_curve_, self.validation_loss_curve_ = [], []
-            self._early_batches = []
+            self._early_batches, self._stream_weights = [], StreamWeights()
         elif targets.y.shape[1] != self._target_count:
             raise DataError(
                 f"y has {targets.y.shape[1]} columns, and must have the form that it had before, "
                 f"with {self._target_count}"
             )
+        batch = batch._replace(weights=self._stream_weights.scaled(batch.weights, len(batch.x)))
         self.loss_curve_ += self._one_epoch(batch)
         if self._early_batches or (is_first and len(batch.x) < SCHEMA_ROWS):
             self._reconsider(batch)
@@ -116,7 +123,9 @@ class Estimator(Parameters):
         rows = self._matrix(x, reset=reset) if is_lone else self._table(x, reset=reset)
         size = len(rows)
         check_consistent_length(np.empty(size), targets.y)
-        weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), size)
+        weights = (
+            None if sample_weight is None else checked_weights(np.asarray(sample_weight), size)
+        )
         return Batch(rows, targets, weights)
 
     def _start(self, batch: Batch, groups: Array | None, *, is_sample: bool) -> None:
@@ -180,9 +189,11 @@ class Estimator(Parameters):
         run = TableRun(Material(*targets.beside(inputs), recipe, given))
         if is_sample:
             run.start_untrained()
-            return run.model, []
-        run.train(Supervision(progress=self.progress))
-        return run.model, run.histories
+        else:
+            run.train(Supervision(progress=self.progress))
+        if not is_sample or len(inputs) >= SCHEMA_ROWS:  # else the schema will change yet
+            warn_of(run.notices)
+        return run.model, [] if is_sample else run.histories
 
     def _new_network(
         self, batch: Batch, groups: Array | None, *, is_sample: bool
@@ -206,14 +217,20 @@ class Estimator(Parameters):
         """The first network's loss, if it had any rows."""
         inputs, targets, weights = batch
         model = self.model_
+        if weights is not None and not weights.any():
+            return []
         if isinstance(model, MlpMatrixNN):
             return self._go_on(model, inputs, targets.y, weights)
         assert isinstance(inputs, Table)
         table, _ = targets.beside(inputs.renamed(model.names))
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
+        if (larger := grown(model, table, features.values)) is not model:
+            self.model_ = model = larger
+            features, actual = SchemaReader(model.schema, labelled=True).read(table)
         for target, values in zip(model.targets, actual.T, strict=True):
             target.refuse_unlearnable(table, values)
-        model.record = Record(past=model.record.past)  # its scores are those of other weights
+        # Its scores are those of other weights.
+        model.record = Record(past=model.record.past, notices=model.record.notices)
         losses = []
         for blend in model.blends:
             is_known = np.asarray(~np.isnan(actual[:, blend.targets]).any(axis=1))
@@ -229,7 +246,8 @@ class Estimator(Parameters):
         if net.epochs_trained and not net.steps_trained:  # as `fit` leaves it
             net.learning_rate *= RATE_AFTER_FIT
         size = self._batch_size
-        return net.fit(x, y, sample_weight=weights, batch_size=size, progress=False).loss
+        scaled: Any = None if weights is None else ScaledWeights(weights)
+        return net.fit(x, y, sample_weight=scaled, batch_size=size, progress=False).loss
 
     def _outputs(self, x: Any) -> Array:
         """Those of `model_`, in float64."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nunn.backend import Array
@@ -15,9 +15,9 @@ from nunn.estimators.base import Estimator
 from nunn.estimators.batch import Targets
 from nunn.estimators.moving import explains_keywords
 from nunn.examples.arrays import is_sparse
-from nunn.examples.dataset import row_weights
+from nunn.examples.dataset import checked_weights
 from nunn.examples.labels import present_labels
-from nunn.models.scores import LEAST_PROBABILITY, as_probabilities
+from nunn.models.scores import LEAST_PROBABILITY, as_probabilities, class_counts
 from nunn.settings import checks_keywords
 
 
@@ -37,7 +37,9 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train from the start. Rows with the same label in `groups` stay in one fold."""
         targets = self._targets(y, None)
-        self._fit(X, targets, self._row_weights(targets, sample_weight), groups)
+        counts = _class_counts(targets)
+        self._fit(X, targets, self._row_weights(targets, counts, sample_weight), groups)
+        self._class_counts = counts
         self.multilabel_ = targets.are_labels
         self.classes_: Any = np.arange(targets.y.shape[1]) if self.multilabel_ else targets.classes
         return self
@@ -53,7 +55,9 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         elif classes is not None and not np.array_equal(np.unique(classes), known):
             raise ConfigError(f"classes must be the same as on the first call: {known}")
         targets = self._targets(y, known)
-        self._partial_fit(X, targets, self._row_weights(targets, sample_weight))
+        counts = _class_counts(targets) + getattr(self, "_class_counts", 0)
+        self._partial_fit(X, targets, self._row_weights(targets, counts, sample_weight))
+        self._class_counts = counts
         self.multilabel_ = targets.are_labels
         self.classes_ = known
         return self
@@ -66,13 +70,19 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         has_labels = y.ndim == 2 and y.shape[1] > 1
         return _labels(y, classes) if has_labels else _classes(y, classes)
 
-    def _row_weights(self, targets: Targets, weights: Any) -> Any:
+    def _row_weights(self, targets: Targets, counts: Array, weights: Any) -> Any:
+        """`counts` has the rows of each class so far, these included."""
         if self.class_weight is None:
             return weights
         if targets.are_labels:
             raise ConfigError("class_weight is for one class a row: use sample_weight")
-        by_row = 1 if weights is None else row_weights(np.asarray(weights), len(targets.y))
-        return by_row * compute_sample_weight(self.class_weight, targets.y[:, 0])
+        by_row = 1 if weights is None else checked_weights(np.asarray(weights), len(targets.y))
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            by_class = counts.sum() / (np.count_nonzero(counts) * counts.clip(min=1))
+        else:
+            classes = targets.classes
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        return by_row * by_class[targets.numbered()]
 
     def predict_proba(self, X: Any) -> Array:
         """[rows, classes], which sum to 1. For labels, each one's own probability."""
@@ -92,6 +102,14 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         if self.multilabel_:
             return present_labels(probabilities)
         return np.asarray(np.take(self.classes_, probabilities.argmax(axis=1)))
+
+
+def _class_counts(targets: Targets) -> Array:
+    """The number of rows of each class, or of each label."""
+    assert targets.classes is not None
+    if targets.are_labels:
+        return np.asarray(targets.y.sum(axis=0))
+    return class_counts(targets.numbered(), len(targets.classes))
 
 
 def _classes(y: Array, classes: Array | None) -> Targets:

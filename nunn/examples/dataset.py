@@ -1,6 +1,5 @@
 """Checked examples, handed to a program whole or a block at a time."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -32,6 +31,7 @@ from nunn.examples.labels import (
     learn_classes,
 )
 from nunn.formulas import Loss
+from nunn.notices import warn
 
 WHOLE_BYTES = 16 << 20  # a matrix up to this size is converted once, not in every epoch
 DEVICE_BYTES = 2 << 30  # and up to this size, for a device
@@ -46,6 +46,12 @@ class Outputs(NamedTuple):
     classes: tuple[Label, ...] | None
     takes_labels: bool
     may_be_multilabel: bool  # if nothing has said yet whether it is
+
+
+class ScaledWeights(NamedTuple):
+    """Row weights that count as they are, since their rows are only a part of a stream."""
+
+    values: Array
 
 
 class Dataset:
@@ -76,7 +82,9 @@ class Dataset:
             )
         self.shows_multilabel = outputs.may_be_multilabel and are_multilabel(self.y)
         self.weights = None
-        if weights is not None:
+        if isinstance(weights, ScaledWeights):
+            self.weights = convert(weights.values, dtype)
+        elif weights is not None:
             given = as_array(weights, "sample_weight", adopt)
             self.weights = convert(row_weights(given, self.size), dtype)
 
@@ -134,10 +142,9 @@ class Dataset:
         some = self.y[:ROWS_TO_WARN_FROM]
         low, high = float(some.min()), float(some.max())
         if -np.inf < low < 0 or 1 < high < np.inf:
-            warnings.warn(
+            warn(
                 f"y runs from {low:g} to {high:g}, but the last layer only gives 0 to 1: "
-                'to predict such values, end with Layer(size, "linear")',
-                stacklevel=5,
+                'to predict such values, end with Layer(size, "linear")'
             )
 
     def refuse_targets_outside(self, loss: Loss) -> None:
@@ -157,14 +164,22 @@ class Dataset:
         refuse_not_finite(self.y, "y", self.dtype)
 
 
-def row_weights(weights: Array, rows: int) -> Array:
-    """Checked, and scaled to a mean of 1: a mean over rows is then the weighted mean."""
+def checked_weights(weights: Array, rows: int) -> Array:
+    """A copy in float64, with a finite number of 0 or more for each row."""
     if weights.shape != (rows,):
         raise DataError(f"sample_weight has shape {weights.shape}: it needs ({rows},)")
     weights = as_numbers(weights, "sample_weight").astype(np.float64)
     refuse_not_finite(weights[:, None], "sample_weight", weights.dtype)
-    if weights.min() < 0 or weights.max() == 0:
-        raise DataError("sample_weight must have no negative weight, and cannot be all zero")
+    if weights.min() < 0:
+        raise DataError("sample_weight must have no negative weight")
+    return weights
+
+
+def row_weights(weights: Array, rows: int) -> Array:
+    """Checked, and scaled to a mean of 1: a mean over rows is then the weighted mean."""
+    weights = checked_weights(weights, rows)
+    if weights.max() == 0:
+        raise DataError("sample_weight cannot be all zero")
     weights /= weights.max()
     weights /= weights.mean()
     return weights

@@ -126,7 +126,9 @@ def _prefix(stem: str) -> str:
 def _levels(schema: Schema) -> dict[str, Any]:
     """All the categories' texts, column after column."""
     by_column = [column.texts_of_levels(schema.gaps) for column in schema.columns]
+    seeds = [column.writing.hash_seed for column in schema.columns]
     return {
+        "hash_seeds": [-1 if seed is None else seed for seed in seeds],
         "first_levels": list(accumulate(map(len, by_column), initial=0)),
         "levels": [pair for own in by_column for pair in own.items()],
     }

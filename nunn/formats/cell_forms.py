@@ -131,18 +131,28 @@ def _numbers_below(column: Column) -> float:
     return sys.float_info.max
 
 
+def _place_among(forms: list[list[str]], own: list[str]) -> int:
+    """A column's forms are added to the list, unless another column has the same."""
+    if own not in forms:
+        forms.append(own)
+    return forms.index(own)
+
+
 def _column(column: Column, told_gaps: Collection[str], forms: list[list[str]]) -> dict[str, Any]:
-    """Its forms are added to `forms`, unless another column has the same."""
     described: dict[str, Any] = {"name": column.name, "kind": column.kind}
     described["wanted"] = _wanted(column)
     if column.kind == "category":
         texts = list(column.texts_of_levels(told_gaps).items())
+        described["hash_seed"] = column.writing.hash_seed
         return described | {"levels": list(map(str, column.levels)), "texts": texts}
     if column.kind == "boolean":
         return described
-    if (own := _forms(column)) not in forms:
-        forms.append(own)
-    described["forms"] = forms.index(own)
+    described["forms"] = _place_among(forms, _forms(column))
+    if column.writing.unit:
+        units = column.writing.other_units
+        writings = [column.writing.model_copy(update={"unit": unit}) for unit in units]
+        gap_forms = [form for writing in writings for form in _number_forms(writing)]
+        described["gap_forms"] = _place_among(forms, [re.escape(column.writing.unit), *gap_forms])
     described["numbers_below"] = _numbers_below(column)
     if column.kind == "date":
         described["first_year"] = column.writing.first_year
@@ -158,6 +168,7 @@ def described_cells(schema: Schema) -> dict[str, Any]:
         "columns": [_column(column, schema.gaps, forms) for column in schema.columns],
         "forms": forms,
         "booleans": list(levels.BOOLEAN_TEXTS.items()),
+        "word_start": levels.WORD_START,
         "months": list(dates.MONTHS.items()),
         "plain_number": gaps.PLAIN_NUMBER,
         "usual_gaps": sorted(gaps.ANY_CASE),

@@ -1,6 +1,5 @@
 """Reads the five model formats of the C++ nuNN library (Antonino Calderone)."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
 from nunn.models.snapshot import Document
+from nunn.notices import warn
 from nunn.plugins.selection import BackendChoice
 from nunn.teaching.perceptron import Perceptron
 
@@ -145,9 +145,7 @@ def _read(document: Document, backend: BackendChoice) -> Model:
             raise ModelFileError(f"its layers do not match its topology, {sizes!r:.80}")
         topology = [sizes[0], *map(Layer, sizes[1:], names)]
         if settings["loss"] == "cross_entropy" and names[-1] not in ("sigmoid", "softmax"):
-            warnings.warn(
-                f"cross_entropy does not fit a {names[-1]} output: using mse", stacklevel=4
-            )
+            warn(f"cross_entropy does not fit a {names[-1]} output: using mse")
             settings["loss"] = "mse"
         model = MlpMatrixNN(topology, backend=backend, dtype="float64", **settings)
     snapshot = model.snapshot()

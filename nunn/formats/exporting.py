@@ -1,6 +1,5 @@
 """Writing a model in another program's format."""
 
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from nunn.formats.quantizing import quantized
 from nunn.formats.trials import given_trial, made_up_trial
 from nunn.formats.written import Written
 from nunn.models.model import Model
+from nunn.notices import warn
 from nunn.settings import checks_keywords
 from nunn.tables.model import TableModel
 
@@ -102,10 +102,9 @@ def _in_precision(
     if precision == "float32":
         return c_header.header(exact, file.stem, is_float32=True), None
     if not trials:
-        warnings.warn(
+        warn(
             "int8 is neither calibrated nor scored, since the network knows nothing of its inputs: "
-            "give some data",
-            stacklevel=4,
+            "give some data"
         )
     rounded = quantized(exact, trials[0].sample() if trials else np.zeros((1, exact.inputs)))
     loss = int8_loss(model, exact, rounded, trials[0]) if trials else None

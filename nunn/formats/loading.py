@@ -11,7 +11,7 @@ from nunn.models.model import Model
 from nunn.models.saved_network import from_document
 from nunn.plugins.selection import BackendChoice, named_backend
 from nunn.settings import checks_keywords
-from nunn.tables.migration import from_format_1
+from nunn.tables.migration import migrated
 from nunn.tables.model import TableModel
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron
@@ -30,7 +30,7 @@ def _read(source: model_file.Source, backend: BackendChoice) -> Model | TableMod
         return cpp_reader.read_cpp_model(document, backend)
     kind, version, body = model_file.split_header(document)
     if kind == "TableModel":
-        return TableModel.from_document(from_format_1(body) if version == 1 else body, backend)
+        return TableModel.from_document(migrated(body, version), backend)
     if str(kind) not in _NETWORKS:
         raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")
     snapshot = from_noted_shape(from_document(body, str(kind)))

@@ -17,10 +17,13 @@ from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTa
 from nunn.tables.blend import ExportedBlend
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder, Group
+from nunn.tables.writing.murmur import murmur
 
 # Pinned, since runtimes refuse versions newer than themselves.
 OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
 FLOAT, DOUBLE, STRING = TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.STRING
+UINT32, INT64 = TensorProto.UINT32, TensorProto.INT64
+RUNTIME_DOMAIN = "com.microsoft"  # of the operators that ONNX Runtime adds to the standard
 
 _ELEMENTS = {"float32": FLOAT, "float64": DOUBLE}
 _DIRECT = {
@@ -49,6 +52,7 @@ class _Graph:
         self.inputs = inputs
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self.declared: list[Any] = []  # the types of results that ONNX cannot infer
         # More underscores than any column's name starts with, so that none can collide.
         self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in inputs))
 
@@ -179,14 +183,24 @@ class _Graph:
         cells = self.add("Unsqueeze", column.name, self.indices([1]))
         if column.kind != "category":
             return cells
-        places = {"": None} | column.texts_of_levels(gaps)
+        places = column.texts_of_levels(gaps)
+        keys: dict[str, Any]
+        if (seed := column.writing.hash_seed) is None:
+            places = {"": None} | places
+            keys = {"keys_strings": list(places)}
+        else:  # the standard operators cannot hash a text
+            cells = self.add("MurmurHash3", cells, domain=RUNTIME_DOMAIN, seed=seed, positive=1)
+            self.declared.append(helper.make_tensor_value_info(cells, UINT32, ["rows", 1]))
+            cells = self.add("Cast", cells, to=INT64)
+            places = {murmur("", seed): None} | places
+            keys = {"keys_int64s": [int(digits, 16) for digits in places]}
         place = self.add(
             "LabelEncoder",
             cells,
             domain="ai.onnx.ml",
-            keys_strings=list(places),
             values_floats=[np.nan if k is None else float(k) for k in places.values()],
             default_float=-1.0,
+            **keys,
         )
         return self.add("Cast", place, to=DOUBLE)
 
@@ -237,10 +251,12 @@ class _Graph:
         self.add("Identity", result, output=name)
         output = helper.make_tensor_value_info(name, element, ["rows", width])
         inputs = list(self.inputs.values())
-        graph = helper.make_graph(self.nodes, "nunn", inputs, [output], self.constants)
-        opsets = [helper.make_opsetid("", OPSET)]
-        if any(node.domain for node in self.nodes):
-            opsets.append(helper.make_opsetid("ai.onnx.ml", ML_OPSET))
+        graph = helper.make_graph(
+            self.nodes, "nunn", inputs, [output], self.constants, value_info=self.declared
+        )
+        versions = {"": OPSET, "ai.onnx.ml": ML_OPSET, RUNTIME_DOMAIN: 1}
+        domains = sorted({node.domain for node in self.nodes})
+        opsets = [helper.make_opsetid(domain, versions[domain]) for domain in domains]
         model = helper.make_model(
             graph, producer_name="nunn", opset_imports=opsets, ir_version=IR_VERSION
         )

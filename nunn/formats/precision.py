@@ -1,6 +1,5 @@
 """What a lower precision does to a model's answers. None is lost in silence."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from nunn.formats.trials import Trial, table_outcomes
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.models.scores import Scores
+from nunn.notices import warn
 from nunn.reports.score_text import TITLES, shown
 from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
@@ -41,7 +41,7 @@ def check_float32(
     words = f"float32 moves an output by {amount}{_cause(pipeline, values)}"
     if not error <= MOST_ERROR:
         raise ConfigError(f"{words}: subtract a round number from such values, or {remedy}")
-    warnings.warn(f"{words}. For less, {remedy}", stacklevel=5)
+    warn(f"{words}. For less, {remedy}")
 
 
 def _cause(pipeline: Pipeline, values: Array) -> str:

@@ -1,6 +1,7 @@
 """A model as one JavaScript module, or as one Python file. Users' text appears only as data."""
 
 import base64
+import inspect
 import json
 import math
 import pprint
@@ -15,6 +16,7 @@ from nunn.formats.pipeline import Pipeline, TablePipeline
 from nunn.formats.written import Written
 from nunn.markup import render_code
 from nunn.models.scores import LEAST_PROBABILITY
+from nunn.tables.writing.murmur import murmur
 
 JAVASCRIPT = Dialect(
     "javascript",
@@ -84,6 +86,7 @@ def _script(
         define=define,
         dialect=dialect,
         literal=literal,
+        murmur_source=inspect.getsource(murmur),
         base64_of=_base64_of,
     )
     return Written(text.encode(), define.array_bytes)

@@ -2,8 +2,10 @@
 
 from pydantic import Field, model_serializer
 
-from nunn.formulas.expression import Value, absolute, exp, log, softplus, where
+from nunn.formulas.expression import Value, absolute, exp, log, minimum, softplus, where
 from nunn.formulas.kinds import Loss
+
+MAX_EXPONENT = 10.0
 
 
 class Mse(Loss):
@@ -61,6 +63,30 @@ class Poisson(Loss):
         return exp(z) - t + where(t > 0, t * (log(t) - z), 0)
 
 
+class LogLink(Loss):
+    """For a target that is given as its logarithm, divided by `scale`.
+
+    Squared error on a logarithm is least at the geometric mean. This is half the Tweedie deviance
+    of power 1.5, which is least at the logarithm of the ordinary mean.
+    """
+
+    name = "log_link"
+    targets = "standardized"
+
+    scale: float = Field(default=1.0, gt=0)
+
+    def value(self, y: Value, t: Value) -> Value:
+        z, log_target = self.scale * y, self.scale * t
+        terms = _tame_exp(z / 2) + _tame_exp(log_target - z / 2) - 2 * _tame_exp(log_target / 2)
+        return 2 * terms / self.scale**2
+
+
+def _tame_exp(x: Value) -> Value:
+    """exp(x), continued along its tangent where a stray output would overflow it."""
+    capped = minimum(x, MAX_EXPONENT)
+    return exp(capped) * (1 + x - capped)
+
+
 class CrossEntropy(Loss):
     """Categorical on a softmax output, binary on sigmoid outputs. Both train from the logits."""
 
@@ -92,4 +118,4 @@ class CrossEntropy(Loss):
         return (1 - self.label_smoothing) * t + self.label_smoothing / classes
 
 
-LOSSES = (Mse, Mae, Huber, Quantile, Poisson, CrossEntropy)
+LOSSES = (Mse, Mae, Huber, Quantile, Poisson, LogLink, CrossEntropy)

@@ -15,6 +15,7 @@ from nunn.images.model import ImageModel, check_shape, image_outcome
 from nunn.images.pixels import Pixels
 from nunn.limits import MAX_CATEGORIES
 from nunn.models.layers import Layer
+from nunn.notices import Notice
 from nunn.runs.member import FitArguments, Labels, Member, Split
 from nunn.runs.past import Past
 from nunn.runs.recipe import FIXED_KEYS, Recipe
@@ -80,16 +81,15 @@ class _Unlearned(NamedTuple):
         return Scored(self.name, outcome, lambda place: f"image {self.numbers[place]}")
 
 
-def _hashes(images: Images) -> Array:
-    """Of their pixels, as `Past` takes them."""
-    checksums = np.array([zlib.crc32(image.data) for image in images.pixels], np.uint64)
-    return checksums << np.uint64(32)
+def _checksums(images: Images) -> Array:
+    """One for each image's pixels."""
+    return np.array([zlib.crc32(image.data) for image in images.pixels])
 
 
 def _past_of(model: ImageModel | None) -> Past:
     """It is among the notes, which a user may have changed."""
     noted = model.notes.get("past") if model else None
-    return Past(**noted) if isinstance(noted, dict) else Past()
+    return Past(settings=noted.get("settings", {})) if isinstance(noted, dict) else Past()
 
 
 class ImageRun(Run[ImageModel]):
@@ -105,25 +105,24 @@ class ImageRun(Run[ImageModel]):
         """`validation` is a share of the images, or another folder. `start` is to go on from."""
         super().__init__()
         self.folder = folder
-        past = _past_of(start)
-        self.recipe = recipe = recipe.following(past)
+        self.recipe = recipe = recipe.following(_past_of(start))
         self.images = read_images(folder, "train")
         self.model = self._copy_of(start) if start else self._new_model()
         self._start_bytes = start.network().parameters.tobytes() if start else b""
         self._check(self.images)
         recipe.check_class_weight(self.model.classes or ())
         self._test = self._read_test_pair()
-        if validation is None and (recipe.patience or not self._test):
+        # A saved model may have learned any of these images, so they give it no score unasked.
+        self._scores_held_out = validation is not None or not start
+        if validation is None and (recipe.patience or not (self._test or start)):
             validation = USUAL_VALIDATION
-        hashes = _hashes(self.images)
-        self.model.notes["past"] = past.after(hashes, recipe).model_dump()
+        self.model.notes["past"] = Past.of(recipe).model_dump(exclude_none=True)
         self._held_out = None
         if isinstance(validation, Path):
             self._check(images := read_images(validation, "test"))
             self._held_out = _Unlearned.of_all("the validation images", images)
         elif validation:
-            self._held_out = self._set_aside(validation, hashes, ~past.old_rows(hashes))
-
+            self._held_out = self._set_aside(validation)
         arguments = recipe.fit_arguments(len(self.images.labels))
         if start:
             arguments = arguments._replace(schedule=recipe.schedule_to_go_on(GOING_ON_PEAK))
@@ -150,24 +149,19 @@ class ImageRun(Run[ImageModel]):
         try:
             self._check(images := read_images(self.folder, "test"))
         except NunnError as error:
-            self.remarks.append(f"The test pair will not be scored, since {error}")
+            self.notices.append(Notice(f"The test pair will not be scored, since {error}"))
             return None
         return _Unlearned.of_all("the test images", images)
 
-    def _set_aside(self, share: float, hashes: Array, is_new: Array) -> _Unlearned | None:
-        """A share of the new images. Copies of an image stay on one side."""
-        if not is_new.all():
-            self.remarks.append(
-                f"{(~is_new).sum():,} of the {len(is_new):,} images were in the model's earlier "
-                "training, so none of those is held out"
-            )
-        relations = Relations(numbered(hashes[is_new]))
-        cut = relations.hold_out(share, numbered(self.images.labels[is_new]), self.recipe.seed)
-        numbers = np.flatnonzero(is_new)[cut.held]
+    def _set_aside(self, share: float) -> _Unlearned | None:
+        """A share of the images. Copies of an image stay on one side."""
+        relations = Relations(numbered(_checksums(self.images)))
+        cut = relations.hold_out(share, numbered(self.images.labels), self.recipe.seed)
+        numbers = np.flatnonzero(cut.held)
         if len(numbers) == 0:
             return None
         held = self.images.take(numbers)
-        self.images = self.images.take(np.delete(np.arange(len(is_new)), numbers))
+        self.images = self.images.take(np.flatnonzero(cut.learned))
         return _Unlearned("the validation images", held, numbers)
 
     def _new_model(self) -> ImageModel:
@@ -210,14 +204,17 @@ class ImageRun(Run[ImageModel]):
     def fingerprint(self) -> int:
         checksum = zlib.crc32(self.images.labels.data, zlib.crc32(self._start_bytes))
         if self._held_out:
-            checksum = zlib.crc32(_hashes(self._held_out.images).data, checksum)
+            checksum = zlib.crc32(_checksums(self._held_out.images).data, checksum)
         return zlib.crc32(self.images.pixels.data, checksum)
 
     def reviews(self) -> list[Review]:
-        sets = [each for each in (self._held_out, self._test) if each]
+        held_out = self._held_out if self._scores_held_out else None
+        sets = [each for each in (held_out, self._test) if each]
+        held_out_loss = self.model.cost(*self._split(sets[0].images)) if sets else np.nan
         sets = sets or [_Unlearned.of_all("the training images", self.images)]
         scored = [each.scored(self.model) for each in sets]
-        return [review(scored, dict(zip(self.members, self.histories, strict=True)))]
+        histories = dict(zip(self.members, self.histories, strict=True))
+        return [review(scored, histories, held_out_loss=held_out_loss)]
 
     def predict_some(self, model: ImageModel) -> bytes:
         return model.predict(Pixels(self.images.pixels[:256], model.dtype)).tobytes()

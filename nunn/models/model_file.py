@@ -11,7 +11,7 @@ from nunn.files import StrPath, explained, reading, replacing
 from nunn.limits import MAX_MODEL_FILE_BYTES
 from nunn.models.snapshot import Document
 
-FORMAT, VERSION = "nunn", 2
+FORMAT, VERSION = "nunn", 3
 LONGEST_PATH = 4096
 _GIVE_A_PLACE = "Give a path or a stream"
 

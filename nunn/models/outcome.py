@@ -1,6 +1,6 @@
 """What a model predicted for one target, beside the truth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +32,8 @@ class Outcome:
     probabilities: Array | None = None
     images: Array | None = None
     quantile: float | None = None  # that the values are meant as, and not the mean
+    ranks: Array | None = None  # to order the rows by, where different networks predicted them
+    as_text: Callable[[Array], Sequence[str]] | None = None  # for values such as dates
 
     @classmethod
     def of_classifier(
@@ -64,6 +66,7 @@ class Outcome:
         return replace(
             self,
             predicted=np.full(len(self.truth), shares.argmax()),
+            ranks=None,
             probabilities=np.broadcast_to(shares, (len(self.truth), len(self.classes))),
         )
 
@@ -77,7 +80,10 @@ class Outcome:
         if self.classes is None or self.probabilities is None:
             scores = regression_scores(self.truth, self.predicted)
             return scores | ({"pinball": self.loss()} if self.quantile else {})
-        return classification_scores(self.truth, self.predicted, self.probabilities, self.classes)
+        probabilities = self.probabilities
+        return classification_scores(
+            self.truth, self.predicted, probabilities, self.classes, self.ranks
+        )
 
     def row_losses(self) -> Array:
         """Each row's squared error, its pinball loss or its log loss."""

@@ -65,6 +65,15 @@ def ranking(is_member: Array, probabilities: Array) -> Ranking:
     return Ranking(float(auc), float(precisions.mean()))
 
 
+def fractional_ranks(probabilities: Array) -> Array:
+    """For each class, the share of the rows that each row is above, with a tie as a half."""
+    ranks = np.empty(probabilities.shape)
+    for number, own in enumerate(probabilities.T):
+        _, places, counts = np.unique(own, return_inverse=True, return_counts=True)
+        ranks[:, number] = (counts.cumsum() - counts / 2)[places] / len(own)
+    return ranks
+
+
 def _ranking_scores(actual: Array, probabilities: Array, classes: Sequence[Any]) -> Scores:
     """Of the positive class or, with over two, the mean of each class against the rest."""
     counts = class_counts(actual, len(classes))
@@ -77,9 +86,16 @@ def _ranking_scores(actual: Array, probabilities: Array, classes: Sequence[Any])
 
 
 def classification_scores(
-    actual: Array, predicted: Array, probabilities: Array, classes: Sequence[Any]
+    actual: Array,
+    predicted: Array,
+    probabilities: Array,
+    classes: Sequence[Any],
+    ranks: Array | None = None,
 ) -> Scores:
-    """From class numbers. A label that is not among the classes is a miss."""
+    """From class numbers. A label that is not among the classes is a miss.
+
+    `ranks`, if there are any, order the rows in place of the probabilities.
+    """
     counts = class_counts(actual, len(classes))
     chosen = class_counts(predicted, len(classes))
     right = class_counts(actual[actual == predicted], len(classes))
@@ -91,7 +107,7 @@ def classification_scores(
         "rows": len(actual),
         "accuracy": float(np.mean(actual == predicted)),
         "log_loss": float(log_losses(actual, probabilities).mean()),
-        **_ranking_scores(actual, probabilities, classes),
+        **_ranking_scores(actual, probabilities if ranks is None else ranks, classes),
         "classes": [
             {
                 "label": label,

@@ -15,6 +15,7 @@ from nunn.drawing.sketch import short, sketch, told_apart
 from nunn.markup import render
 from nunn.models.outcome import Outcome, loss_name
 from nunn.models.scores import confusion_matrix, positive_class
+from nunn.notices import Notice
 from nunn.pages.pictures import picture
 from nunn.reports.score_text import constant_answer, shown, titles
 from nunn.runs.review import Review, Scored
@@ -34,7 +35,10 @@ class Heading(NamedTuple):
 
 
 def report_page(
-    heading: Heading, reviews: Sequence[Review], importances: Mapping[str, Mapping[str, float]]
+    heading: Heading,
+    reviews: Sequence[Review],
+    importances: Mapping[str, Mapping[str, float]],
+    notices: Sequence[Notice],
 ) -> str:
     """`importances` are by target, and then by column."""
     member = reviews[0].student or reviews[0].member
@@ -42,6 +46,7 @@ def report_page(
     return render(
         "report.html",
         heading=heading,
+        notices=notices,
         targets=[_cards(review, importances.get(review.target, {})) for review in reviews],
         network=network_svg(drawing),
         network_name=member.name,
@@ -154,10 +159,10 @@ def _worst_first(outcome: Outcome) -> Array:
 
 def _largest_errors(scored: Scored) -> list[tuple[str, ...]]:
     outcome = scored.outcome
-    return [
-        (scored.row_name(k), *showing_difference(outcome.truth[k], outcome.predicted[k]))
-        for k in _worst_first(outcome)[:MOST_MISTAKES]
-    ]
+    worst = _worst_first(outcome)[:MOST_MISTAKES]
+    pairs = np.column_stack([outcome.truth[worst], outcome.predicted[worst]])
+    as_text = outcome.as_text or (lambda pair: showing_difference(*pair))
+    return [(scored.row_name(k), *as_text(pair)) for k, pair in zip(worst, pairs, strict=True)]
 
 
 def _wrong_classes(scored: Scored, labels: list[str]) -> dict[str, Any]:

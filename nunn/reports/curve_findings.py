@@ -1,6 +1,6 @@
 """What a run's curves show. The yardstick is the loss of always answering the mean target."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,29 +10,81 @@ from nunn.reports.findings import NO_BETTER, Finding
 from nunn.training.history import History
 
 TOO_SHORT, NOISY, FLAT = "too short to judge", "noisy or diverging", "flat from the start"
-IMPROVING = "still improving"
+IMPROVING, UNDECIDED = "still improving", "no clear trend"
+TRY_LONGER = "Only a longer run can show whether more epochs would help"
 LEAST_EPOCHS = 3
-CLEAR_CHANGE, LARGE_CHANGE, FALL_OF_A_HALF = 0.03, 0.1, 0.25  # as shares of a loss
+MIN_EPOCHS_TO_CONVERGE = 10
+CLEAR_CHANGE, LARGE_CHANGE = 0.03, 0.1  # as shares of a loss
+NEGLIGIBLE_CHANGE = 0.01  # as a share of the yardstick
+
+# These come from training twenty real tables again for three times as long. Under a cosine, that
+# paid if the held-out loss had fallen by a quarter in the second half, or by 8% while it stayed
+# close to the training loss. It did not pay after a fall of under 5%. In between, it varied.
+STEEP_FALL, GENTLE_FALL, NO_FALL = 0.25, 0.08, 0.05
+# The held-out loss over the training loss: up to which they are close, and from which the network
+# has learned its rows by heart.
+CLOSE_RATIO, OVERFIT_RATIO, MEMORISED_RATIO = 1.25, 2.0, 10.0
 
 
-def read_curves(history: History, yardstick: float, *, is_annealed: bool) -> Iterator[Finding]:
+def read_curves(
+    history: History, yardstick: float, *, is_annealed: bool, held_out_loss: float = np.nan
+) -> Iterator[Finding]:
     """Each reading that holds, the weightiest first. There is always one.
 
-    A rate that `is_annealed` has fallen to zero, which levels off any curve.
+    A rate that `is_annealed` has fallen to zero, which levels off any curve. `held_out_loss` is
+    that of the trained network, and stands in for a validation curve if there is none.
     """
     if len(history.loss) < LEAST_EPOCHS:
         evidence = f"the run has {len(history.loss)} of the {LEAST_EPOCHS} epochs needed"
         yield Finding(TOO_SHORT, evidence, "Train for longer")
         return
-    for reading in (_noisy, _flat, _overfitting, _improving, _no_better, _stopped_early):
-        if finding := reading(history, yardstick):
-            yield finding
+    yield from _found(history, yardstick, _noisy, _flat, _overfitting)
+    # Far below the held-out loss, the training loss is no guide.
+    if not history.validation_loss and held_out_loss > OVERFIT_RATIO * history.loss[-1] > 0:
+        yield _fitted_closely(history, held_out_loss)
+    yield from _found(history, yardstick, _improving, _no_better, _stopped_early)
+    yield _ending(history, yardstick, is_annealed=is_annealed)
+
+
+def _found(
+    history: History, yardstick: float, *readings: Callable[[History, float], Finding | None]
+) -> Iterator[Finding]:
+    return filter(None, (reading(history, yardstick) for reading in readings))
+
+
+def _fitted_closely(history: History, held_out_loss: float) -> Finding:
+    evidence = (
+        f"the loss is {_digits(history.loss[-1])} on the training rows, "
+        f"and {_digits(held_out_loss)} on held-out ones"
+    )
+    if held_out_loss < MEMORISED_RATIO * history.loss[-1]:
+        return Finding(UNDECIDED, evidence, TRY_LONGER)
+    advice = "More epochs would only fit them more closely. Add data, or augment images"
+    return Finding("training rows learned by heart", evidence, advice)
+
+
+def _ending(history: History, yardstick: float, *, is_annealed: bool) -> Finding:
+    """From the second half of a run whose last epochs are level."""
     earlier, latest, evidence = _before_and_after(history, len(history.loss) // 2)
-    if is_annealed and latest < (1 - FALL_OF_A_HALF) * earlier:
-        evidence += ", as the learning rate ran down"
-        yield Finding(IMPROVING, evidence, "Train for more epochs")
-    _, _, evidence = _before_and_after(history, _last_quarter_start(history))
-    yield Finding("converged", evidence, "More epochs will add little")
+    fall = earlier - latest
+    is_close = latest <= CLOSE_RATIO * history.loss[history.kept_epoch - 1]
+    if is_annealed and fall > (GENTLE_FALL if is_close else STEEP_FALL) * abs(earlier):
+        return Finding(IMPROVING, f"{evidence}, as the learning rate ran down", _go_on(history))
+    # At a rate that has not run down, level last epochs are evidence in themselves.
+    max_fall = NO_FALL if is_annealed else STEEP_FALL
+    is_level = fall <= max(max_fall * abs(earlier), NEGLIGIBLE_CHANGE * yardstick)
+    if is_level and len(history.loss) >= MIN_EPOCHS_TO_CONVERGE:
+        return Finding("converged", evidence, "More epochs will add little")
+    return Finding(UNDECIDED, evidence, TRY_LONGER)
+
+
+def _go_on(history: History) -> str:
+    """The advice for a run that is still improving."""
+    remedies = {"patience": "Raise the patience", "iterations": "Refine for more iterations"}
+    advice = remedies.get(str(history.stopped_by), "Train for more epochs")
+    if history.validation_loss:
+        return advice
+    return f"{advice} with validation rows, which alone can show whether new rows gain too"
 
 
 def _digits(loss: float) -> str:
@@ -115,9 +167,7 @@ def _improving(history: History, yardstick: float) -> Finding | None:
     is_felt = fall > max(CLEAR_CHANGE * abs(earlier), 0.005 * yardstick)
     if not (is_felt or fall > LARGE_CHANGE * abs(earlier)):
         return None
-    remedies = {"patience": "Raise the patience", "iterations": "Refine for more iterations"}
-    advice = remedies.get(str(history.stopped_by), "Train for more epochs")
-    return Finding(IMPROVING, evidence, advice)
+    return Finding(IMPROVING, evidence, _go_on(history))
 
 
 def _no_better(history: History, yardstick: float) -> Finding | None:

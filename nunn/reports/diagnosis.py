@@ -144,9 +144,14 @@ class Examination:
             self.problems += _gradient_problems(gradients[1:] if is_embedded else gradients)
 
     @np.errstate(all="ignore")
-    def verdicts(self, history: History, *, is_annealed: bool = False) -> list[Finding]:
+    def verdicts(
+        self, history: History, *, is_annealed: bool = False, held_out_loss: float = np.nan
+    ) -> list[Finding]:
         """Each that holds for a run on such examples, the weightiest first."""
-        return [*self._obstacles, *read_curves(history, self._yardstick, is_annealed=is_annealed)]
+        readings = read_curves(
+            history, self._yardstick, is_annealed=is_annealed, held_out_loss=held_out_loss
+        )
+        return [*self._obstacles, *readings]
 
 
 @checks_keywords

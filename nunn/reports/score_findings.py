@@ -42,15 +42,19 @@ def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | No
 
 def against_the_latest(shuffled: Outcome, latest: Outcome, advice: str) -> Finding | None:
     """A finding if rows from after the training rows are clearly harder than shuffled ones."""
-    losses = latest.row_losses()
-    is_beyond_chance = _is_above_zero(losses - shuffled.row_losses().mean())
-    if len(losses) < LEAST_ROWS or len(shuffled.truth) < LEAST_ROWS:
-        return None
-    if not (is_beyond_chance and latest.loss() > CLEAR_DRIFT * shuffled.loss()):
+    if not is_clearly_worse(latest, shuffled, CLEAR_DRIFT):
         return None
     key = _key_of_loss(latest)
     evidence = f"they have {_measure(latest, key)}, and shuffled rows {_measure(shuffled, key)}"
     return Finding("worse on the latest rows", evidence, advice)
+
+
+def is_clearly_worse(outcome: Outcome, other: Outcome, factor: float) -> bool:
+    """Whether its loss is over that many times the other's, and higher beyond chance."""
+    if min(len(outcome.truth), len(other.truth)) < LEAST_ROWS:
+        return False
+    is_beyond_chance = is_above_zero(outcome.row_losses() - other.row_losses().mean())
+    return is_beyond_chance and outcome.loss() > factor * other.loss()
 
 
 def _key_of_loss(outcome: Outcome) -> str:
@@ -86,9 +90,9 @@ def _has_skill(outcome: Outcome, *, is_weighted: bool) -> bool:
 
 def _is_clear_gain(losses: Array, baseline_losses: Array) -> bool:
     gains = np.subtract(baseline_losses, losses, dtype=float)
-    return bool(gains.mean() > CLEAR_GAIN * baseline_losses.mean()) or _is_above_zero(gains)
+    return bool(gains.mean() > CLEAR_GAIN * baseline_losses.mean()) or is_above_zero(gains)
 
 
-def _is_above_zero(values: Array) -> bool:
-    """Whether their mean is, beyond chance."""
-    return bool(values.mean() > STANDARD_ERRORS * values.std() / len(values) ** 0.5)
+def is_above_zero(values: Array, standard_errors: float = STANDARD_ERRORS) -> bool:
+    """Whether their mean is above zero, beyond chance."""
+    return bool(values.mean() > standard_errors * values.std() / len(values) ** 0.5)

@@ -21,9 +21,11 @@ class FairOutputs:
 
         Once their sum is under `good_loss`, luck no longer shows, and it saves the work.
         """
-        self.outputs = np.zeros((len(parts), width))
-        self._least_losses = np.full(len(parts), np.finfo(float).max)  # of the other parts
-        self._parts = parts
+        self.parts = parts
+        self._shape = len(parts), width
+        count = parts.max() + 1
+        self._least_losses = np.full(count, np.finfo(float).max)  # of the other parts
+        self._best = [np.zeros(self._shape)] * count  # each part's epoch's outputs, for every row
         self._row_losses = row_losses
         self._good_loss = good_loss
         self.is_needed = True
@@ -33,22 +35,32 @@ class FairOutputs:
         if not self.is_needed:
             return
         outputs = predict()
-        by_part = np.bincount(self._parts, self._row_losses(outputs))
-        of_others = (by_part.sum() - by_part)[self._parts]
-        is_best = of_others <= self._least_losses  # so a part that is alone gets the last epoch
-        self.outputs[is_best] = outputs[is_best]
-        self._least_losses[is_best] = of_others[is_best]
+        by_part = np.bincount(self.parts, self._row_losses(outputs))
+        of_others = by_part.sum() - by_part
+        # A part that is alone gets the last epoch.
+        for part in np.flatnonzero(of_others <= self._least_losses).tolist():
+            self._best[part], self._least_losses[part] = outputs, of_others[part]
         self.is_needed = not by_part.sum() < self._good_loss
 
+    def outputs(self) -> Array:
+        """[parts, rows, width]: those of each part's epoch, for all the rows."""
+        return np.array(self._best, float)
+
     def state(self) -> Array:
-        """For a checkpoint: each row's least loss and then its outputs, while it is needed."""
-        return (
-            np.column_stack([self._least_losses, self.outputs]) if self.is_needed else np.zeros(0)
-        )
+        """For a checkpoint, while it is needed: the least losses, then which outputs each part has,
+        and then those. Most parts have the same."""
+        if not self.is_needed:
+            return np.zeros(0)
+        identities = list(map(id, self._best))
+        _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+        distinct = [self._best[first].ravel() for first in firsts]
+        return np.concatenate([self._least_losses, places, *distinct])
 
     def restore(self, state: Array) -> None:
         """Go on from a checkpoint."""
         self.is_needed = len(state) > 0
         if self.is_needed:
-            self._least_losses[:] = state[:, 0]
-            self.outputs[:] = state[:, 1:]
+            count = len(self._best)
+            self._least_losses, places, rest = np.split(state, [count, 2 * count])
+            distinct = list(rest.reshape(-1, *self._shape))
+            self._best = [distinct[int(place)] for place in places]

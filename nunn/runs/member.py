@@ -58,6 +58,7 @@ class Member:
     validation: Callable[[], Split] | None
     fair: FairOutputs | None = None  # filled as it trains
     refinement: RefineSettings | None = None  # which follows the epochs
+    has_failed: bool = False  # whether it diverged before it had learned anything
 
     @property
     def length(self) -> int:

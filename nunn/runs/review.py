@@ -1,5 +1,6 @@
 """What a run has to say of one target."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -47,6 +48,7 @@ def review(
     histories: Mapping[Member, History],
     more: Iterable[Finding] = (),
     blend: str = "",
+    held_out_loss: float = math.nan,
 ) -> Review:
     """The scores say whether anything was learned, and most of the curves how training ended."""
     first = next(iter(histories))
@@ -58,7 +60,9 @@ def review(
     is_annealed = isinstance(resolve(Schedule, first.arguments.schedule), Cosine)
     readings = {}
     for member, history in histories.items():
-        verdicts = examination.verdicts(history, is_annealed=is_annealed)
+        verdicts = examination.verdicts(
+            history, is_annealed=is_annealed, held_out_loss=held_out_loss
+        )
         readings[member] = next(each for each in verdicts if each.kind not in settled)
     member, reading = _commonest(readings)
     findings = [shortfall] if shortfall else []

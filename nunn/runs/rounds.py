@@ -1,11 +1,14 @@
 """Trains a round of members side by side, through joblib."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from nunn.cores import usable_cores
+from nunn.errors import DivergenceError
 from nunn.extras import needs_extra
 from nunn.models.matrix import MlpMatrixNN
+from nunn.models.snapshot import Snapshot
+from nunn.notices import Notice
 from nunn.runs.fair_outputs import FairOutputs
 from nunn.runs.member import Member
 from nunn.runs.progress import RunProgress
@@ -32,16 +35,46 @@ def _train(
     trainer: Trainer, member: Member, progress: RunProgress
 ) -> tuple[History, MlpMatrixNN, FairOutputs | None]:
     advance = partial(progress.after_epoch, member.name, member.length)
-    history = trainer(member, [advance])
+    start = member.net.snapshot()
+    histories = [trainer.earlier.get(member.name, History())]
+    try:
+        history = trainer(member, [advance, lambda _, latest: histories.append(latest)])
+    except DivergenceError:
+        history = _after_divergence(member, start, histories[-1])
+        trainer.finish(member, history)
     if member.name in trainer.finished:
         progress.after_member(member.name)
     return history, member.net, member.fair
 
 
+def _after_divergence(member: Member, start: Snapshot, history: History) -> History:
+    """Leave it with its best epoch or, if that is worse than its start, with an empty history."""
+    rows = (member.validation or member.training)()
+    best = member.net.snapshot()
+    best_cost = member.net.cost(*rows)
+    member.net.restore(start)
+    if history.loss and best_cost <= member.net.cost(*rows):
+        member.net.restore(best)
+    else:
+        history, member.fair = History(), None
+    history.stopped_by = "divergence"
+    return history
+
+
+def divergences(histories: Mapping[str, History]) -> list[Notice]:
+    """A notice if any of these networks diverged. One of many hardly changes the result."""
+    names = sorted(name for name, own in histories.items() if own.stopped_by == "divergence")
+    text = (
+        f"{len(names)} of {len(histories)} networks diverged ({', '.join(names):.100}). Each keeps "
+        "its best epoch, or is dropped if it had learned nothing"
+    )
+    return [Notice(text, is_warning=len(names) > len(histories) / 2)] if names else []
+
+
 def train_round(
     trainer: Trainer, members: Sequence[Member], n_jobs: int, progress: RunProgress
 ) -> None:
-    """In threads, unless joblib's configuration says otherwise."""
+    """In threads, unless joblib's configuration says otherwise. One that diverges ends alone."""
     with needs_extra("tables"):
         import joblib
     waiting = [member for member in members if member.name not in trainer.finished]
@@ -55,3 +88,4 @@ def train_round(
     for member, (history, net, fair) in zip(waiting, trained, strict=True):
         member.net, member.fair = net, fair  # copies, if another process trained it
         trainer.finished[member.name] = history
+        member.has_failed = not history.loss

@@ -11,6 +11,7 @@ from nunn.limits import MAX_MODEL_FILE_BYTES
 from nunn.models.definition import Definition
 from nunn.models.model import Callback
 from nunn.models.saved_network import file_bytes
+from nunn.notices import Notice
 from nunn.runs.checkpoints import Checkpoints, Saved
 from nunn.runs.member import Member
 from nunn.runs.progress import RunProgress
@@ -46,7 +47,7 @@ class Trainer:
     def __call__(
         self, member: Member, watchers: Sequence[Callback] = (), progress: bool | None = False
     ) -> History:
-        checkpoints, on_finish = self.supervision.checkpoints, self.supervision.on_finish
+        checkpoints = self.supervision.checkpoints
         if member.name in self.finished:
             return self.finished[member.name]
         callbacks: list[Callback] = [lambda net, history: self.is_stopping, *watchers]
@@ -54,13 +55,18 @@ class Trainer:
         callbacks += [partial(_tell, each, member) for each in self.supervision.watchers]
         history = member.fit(callbacks, savers, self.earlier.get(member.name), progress)
         if history.stopped_by != "callback":
-            self.finished[member.name] = history
-            # However quick it was, since many quick members add up to a long run.
-            if checkpoints and self.is_one_of_many:
-                checkpoints.save(member, history)
-            if on_finish:
-                on_finish(member, history)
+            self.finish(member, history)
         return history
+
+    def finish(self, member: Member, history: History) -> None:
+        """Note that a member's training has ended."""
+        checkpoints, on_finish = self.supervision.checkpoints, self.supervision.on_finish
+        self.finished[member.name] = history
+        # However quick it was, since many quick members add up to a long run.
+        if checkpoints and self.is_one_of_many and history.loss:
+            checkpoints.save(member, history)
+        if on_finish:
+            on_finish(member, history)
 
 
 def _tell(watcher: Watcher, member: Member, _: object, history: History) -> None:
@@ -75,7 +81,7 @@ class Run(ABC, Generic[ModelType]):
     histories: list[History]  # of each member, once it is trained
 
     def __init__(self) -> None:
-        self.remarks: list[str] = []  # what a user should know of the data
+        self.notices: list[Notice] = []  # training may add to them
         self.progress = RunProgress()
         self._saved: dict[str, Saved] = {}
 

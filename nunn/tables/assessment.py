@@ -1,90 +1,126 @@
 """How a trained table model does on rows that its networks did not learn from."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
+from nunn.models.scores import fractional_ranks
+from nunn.notices import Notice
 from nunn.reports.findings import Finding
-from nunn.reports.score_findings import against_the_latest
+from nunn.reports.score_findings import against_the_latest, is_clearly_worse
 from nunn.runs.member import Member
 from nunn.runs.review import Review, Scored, review
 from nunn.tables.blend import Blend, by_target
 from nunn.tables.contest import Contest
 from nunn.tables.distilling import Distillation
-from nunn.tables.forecast import Forecast
-from nunn.tables.giveaways import giveaways
+from nunn.tables.holdout import Holdout
 from nunn.tables.importances import LEAST_ROWS, added_losses, ranked
 from nunn.tables.labelled import Labelled
+from nunn.tables.leakage import leaks
 from nunn.tables.material import Material
 from nunn.tables.model import TableModel
 from nunn.tables.record import Measured, Record
-from nunn.tables.remedies import setting
+from nunn.tables.remedies import column_setting, setting
 from nunn.tables.target_values import TREND_FIT
 from nunn.training.history import History
 
 Source = Contest | Distillation  # of a blend, and of its outputs on held-out rows
+
+CLEAR_KEY_EFFECT = 1.1  # the loss on new levels over that on known ones, from which both are given
 
 
 class _Results(NamedTuple):
     """Of one target."""
 
     fairest: Scored
-    is_held_out: bool
-    latest: Scored | None  # beside a result on shuffled rows
+    is_held_out: bool = True
+    known: Scored | None = None  # beside a result on new levels of a key
+    latest: Scored | None = None  # beside a result on shuffled rows
 
 
 class Assessment:
     """Each target is scored on the validation rows; or else, with `time`, on the latest rows; or
-    else on each fold's held-out rows."""
+    else on each fold's held-out rows. A key adds a score on rows with new levels."""
 
     def __init__(
         self,
         model: TableModel,
         material: Material,
         contests: Sequence[Source],
-        forecasts: Mapping[Forecast, Blend],
+        *,
+        backtests: Mapping[Holdout, Blend],
+        on_new_levels: Mapping[Holdout, Blend],
     ) -> None:
-        """Each forecast comes with the networks that answer for it."""
+        """Each holdout comes with the networks that answer for it."""
         self._model = model
         self._material = material
         self._contests = contests
         self._contest_of = {number: each for each in contests for number in each.targets}
+        self._out_of_fold = {contest: contest.out_of_fold() for contest in contests}
         self._validation_outputs = []
         if material.validation:
             self._validation_outputs = model.outputs(material.validation.features)
-        self._date: str | None = None  # the column that says which rows are the latest
-        self._latest: dict[int, Scored | None] = {}
-        for forecast, blend in forecasts.items():
-            self._date = forecast.line.column
-            words = f"the latest rows by {self._date}"
-            for number, outputs in forecast.outputs(blend).items():
-                rows = material.training, forecast.places
-                self._latest[number] = self._scored(words, number, *rows, outputs)
+        self._line = material.timeline
+        self._date = self._line.column if self._line else None
+        self._key = material.key.column if material.key else None
+        self._latest = self._of_holdouts(f"the latest rows by {self._date}", backtests)
+        self._new = self._of_holdouts(f"rows with a new {self._key}", on_new_levels)
         self._results = [self._results_of(number) for number in range(len(model.targets))]
 
     def record(self) -> Record:
         """For the model to keep."""
-        held_out, latest = {}, {}
+        held_out, known, latest = {}, {}, {}
         for target, results in zip(self._model.targets, self._results, strict=True):
             if results.is_held_out:
                 held_out[target.name] = Measured.of(target, results.fairest)
+            if results.known:
+                known[target.name] = Measured.of(target, results.known)
             if results.latest:
                 latest[target.name] = Measured.of(target, results.latest)
-        date = self._date if latest else None
-        return Record(held_out=held_out, latest=latest, date=date, past=self._material.past)
+        return Record(
+            held_out=held_out,
+            known=known,
+            key=self._key if known else None,
+            latest=latest,
+            date=self._date if latest else None,
+            past=self._material.past,
+        )
+
+    def notices(self) -> Iterator[Notice]:
+        """What makes the scores suspect, or limits the rows that they hold for."""
+        training = self._material.training
+        times = self._line.times if self._line else None
+        pairs = zip(self._model.targets, training.targets.T, self._results, strict=True)
+        for target, actual, (fairest, _, known, latest) in pairs:
+            findings = list(leaks(target, training.features, actual, times))
+            if latest and (finding := self._drift(known or fairest, latest)):
+                findings.append(finding)
+            yield from (Notice(str(finding)) for finding in findings)
+            if known and self._key:
+                yield Notice(
+                    f"{target.name} is predicted worse for a new {self._key} than for a known one, "
+                    f"so it is scored both ways. If new rows will have known ones, set "
+                    f"{column_setting(self._key, 'category')}. If not, a model trained with "
+                    f"{setting('group', self._key)} will predict them better"
+                )
+        if self._material.start:
+            yield self._warm_start_notice()
 
     def reviews(self, histories: Mapping[Member, History]) -> list[Review]:
         """Of each target."""
         reviews = []
-        for number, (fairest, _, latest) in enumerate(self._results):
+        for number, (fairest, _, known, latest) in enumerate(self._results):
             contest = self._contest_of[number]
             own = {member: histories[member] for member in contest.winners()}
-            scored = [fairest, latest] if latest else [fairest]
-            found = review(scored, own, self._findings(number), contest.describe_winners())
+            # The curves are of known levels, and so the verdict is too.
+            found = review([known or fairest], own, self._trend(number), contest.describe_winners())
+            scored = [each for each in (fairest, known, latest) if each]
             student = contest.student if isinstance(contest, Distillation) else None
-            reviews.append(found._replace(student=student))
+            reviews.append(found._replace(scored=scored, student=student))
         return reviews
 
     def importances(self) -> dict[str, dict[str, float]]:
@@ -118,52 +154,88 @@ class Assessment:
                 count += is_held.sum()
 
     def _results_of(self, number: int) -> _Results:
-        latest = self._latest.get(number)
-        if validation := self._material.validation:
+        material, latest = self._material, self._latest.get(number)
+        if latest and material.recipe.time:
+            return _Results(latest)
+        is_held_out = self._contest_of[number].folds.holds_rows_out and not material.start
+        if validation := material.validation:
             places = np.arange(len(validation.targets))
             outputs = self._validation_outputs[number]
-            if scored := self._scored("the validation rows", number, validation, places, outputs):
-                return _Results(scored, True, latest)
-        if latest and self._material.recipe.time:
-            return _Results(latest, True, None)
+            usual = self._scored("the validation rows", number, validation, places, outputs)
+            if not (self._key and is_held_out):
+                return _Results(usual, latest=latest)
+            new = usual._replace(rows=f"the validation rows, each with a new {self._key}")
+            known = self._of_folds(number, is_held_out=True)
+        else:
+            usual = known = self._of_folds(number, is_held_out=is_held_out)
+            new = self._new.get(number, usual)
+        if new is not known and is_clearly_worse(new.outcome, known.outcome, CLEAR_KEY_EFFECT):
+            return _Results(
+                new, True, known._replace(rows=f"rows with a known {self._key}"), latest
+            )
+        return _Results(usual, is_held_out or bool(validation), latest=latest)
+
+    def _of_folds(self, number: int, *, is_held_out: bool) -> Scored:
+        """From the out-of-fold predictions or, if no rows are held out, from all the networks'."""
         contest, training = self._contest_of[number], self._material.training
-        places = contest.folds.places(contest.folds.scored)
-        mean = by_target(contest.targets, contest.held_out_outputs)[number]
-        features = training.features.take(places)
-        outputs = self._model.targets[number].outputs(mean, features)
-        words = "each fold's held-out rows" if len(contest.folds.cuts) > 1 else "the held-out rows"
-        scored = self._scored(words, number, training, places, outputs)
-        if scored and contest.folds.holds_rows_out:
-            return _Results(scored, True, latest)
-        everything = training._replace(is_new=np.ones(len(training.targets), bool))
-        scored = self._scored("the training rows", number, everything, places, outputs)
-        assert scored
-        return _Results(scored, False, None)
+        folds = contest.folds
+        places = folds.places(folds.scored)
+        means, ranks = self._out_of_fold[contest]
+        mean = by_target(contest.targets, means)[number]
+        outputs = self._model.targets[number].outputs(mean, training.features.take(places))
+        if not is_held_out:
+            return self._scored("the training rows", number, training, places, outputs)
+        words = "each fold's held-out rows" if len(folds.cuts) > 1 else "the held-out rows"
+        return _with_ranks(self._scored(words, number, training, places, outputs), ranks)
+
+    def _of_holdouts(self, words: str, blends: Mapping[Holdout, Blend]) -> dict[int, Scored]:
+        """Of each target that has holdouts, on all their test rows together."""
+        parts: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
+        for holdout, blend in blends.items():
+            for number, outputs in holdout.outputs(blend, holdout.features()).items():
+                parts[number].append((holdout.places, outputs))
+        found = {}
+        for number, own in parts.items():
+            places, outputs = map(np.concatenate, zip(*own, strict=True))
+            scored = self._scored(words, number, self._material.training, places, outputs)
+            if len(own) > 1 and scored.outcome.classes:
+                scored = _with_ranks(scored, np.vstack([fractional_ranks(each) for _, each in own]))
+            found[number] = scored
+        return found
 
     def _scored(
         self, words: str, number: int, rows: Labelled, places: Array, outputs: Array
-    ) -> Scored | None:
-        """From the outputs for some places among `rows`. None if no row is left to score."""
+    ) -> Scored:
+        """From the outputs for some places among `rows`, of which some must have the target."""
         actual = rows.targets[places, number]
-        is_scored = ~np.isnan(actual) & rows.is_new[places]
-        if not is_scored.any():
-            return None
-        outcome = self._model.targets[number].outcome(outputs[is_scored], actual[is_scored])
-        scored_places = places[is_scored]
+        outcome = self._model.targets[number].outcome(outputs, actual)
+        scored_places = places[~np.isnan(actual)]
         return Scored(words, outcome, lambda place: rows.row_name(int(scored_places[place])))
 
-    def _findings(self, number: int) -> Iterator[Finding]:
-        target, training = self._model.targets[number], self._material.training
-        yield from giveaways(target, training.features, training.targets[:, number])
-        fairest, _, latest = self._results[number]
-        if latest:
-            advice = (
-                "Expect that of rows from a later time, and choose settings with "
-                f"{setting('time', self._date)}"
+    def _drift(self, shuffled: Scored, latest: Scored) -> Finding | None:
+        advice = (
+            "Expect that of rows from a later time, and choose settings with "
+            f"{setting('time', self._date)}"
+        )
+        return against_the_latest(shuffled.outcome, latest.outcome, advice)
+
+    def _warm_start_notice(self) -> Notice:
+        if self._material.validation:
+            text = "The score holds only if the saved model never learned the validation rows"
+        else:
+            text = (
+                "The saved model may have learned some of these rows, so no held-out score is "
+                "claimed. To get one, give rows that it has never met as validation"
             )
-            if finding := against_the_latest(fairest.outcome, latest.outcome, advice):
-                yield finding
+        return Notice(text, is_warning=False)
+
+    def _trend(self, number: int) -> Iterator[Finding]:
+        target = self._model.targets[number]
         if target.trend:
             evidence = f"it explains over {TREND_FIT:.0%} of {target.name}"
             advice = "The networks learn only what it misses"
             yield Finding("nearly a straight line", evidence, advice)
+
+
+def _with_ranks(scored: Scored, ranks: Array | None) -> Scored:
+    return scored._replace(outcome=replace(scored.outcome, ranks=ranks))

@@ -60,6 +60,8 @@ class Column(Variable):
     periods: list[float] = Field(default_factory=list)  # in the value's unit
     low: float | None = None  # the least and the greatest value in training
     high: float | None = None
+    missing_share: float | None = Field(default=None, ge=0, le=1)  # of training's rows, if known
+    unseen_share: float = Field(default=0.0, ge=0, le=1)  # that rows like training's will have
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -110,21 +112,22 @@ class Column(Variable):
 
     @property
     def usual_range(self) -> tuple[float, float]:
-        """No further from training's range than that range is wide."""
+        """A known level, or no further from training's range than that range is wide."""
         largest = sys.float_info.max
-        if self.low is None or self.high is None or self.kind in ("boolean", "category"):
+        if self.kind == "category":
+            return 0, largest
+        if self.low is None or self.high is None or self.kind == "boolean":
             return -largest, largest
         margin = max(self.high - self.low, self.scale)
         return max(self.low - margin, -largest), min(self.high + margin, largest)
 
-    def far_outside(self, values: Array) -> Array:
-        """Which values are beyond the usual range."""
-        low, high = self.usual_range
-        return (values < low) | (values > high)
-
     def texts_of_levels(self, gaps: Collection[str]) -> dict[str, int | None]:
         """The place of each text that training saw in a category. None is a gap, as are the user's
         `gaps` and the usual ones, if the networks can tell a gap from an unknown level."""
+        if self.writing.hash_seed is not None:  # then these are all hashes
+            by_hash = {str(level): place for place, level in enumerate(self.levels)}
+            spellings = self.writing.spellings.items()
+            return {text: by_hash.get(str(level)) for text, level in spellings} | by_hash
         texts = [*map(str, self.levels), *self.writing.spellings]
         if self.kind == "category" and self.has_gaps:
             texts += [*sorted(GAPS), *gaps]
@@ -132,7 +135,7 @@ class Column(Variable):
         wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
         texts += [*wholes, *(f"{whole}.0" for whole in wholes)]
         cells = Cells.of_array(as_objects(texts))
-        places = read_levels(cells, self.levels, self.writing.spellings, gaps).tolist()
+        places = read_levels(cells, self.levels, self.writing, gaps).tolist()
         return {
             text: None if np.isnan(place) else int(place)
             for text, place in zip(texts, places, strict=True)
@@ -142,6 +145,8 @@ class Column(Variable):
     def describe(self) -> str:
         """What it is, in a few words."""
         words = [self.kind, *([f"{len(self.levels)} levels"] if self.kind == "category" else [])]
+        if self.writing.hash_seed is not None:
+            words.append("stored as hashes")
         if self.writing.unit:
             words.append(f"in {self.writing.unit}")
         if self.kind == "date" and self.writing.way:

@@ -6,14 +6,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from nunn.backend import Array
+from nunn.errors import DivergenceError
 from nunn.formulas import trace
 from nunn.models.definition import Definition
 from nunn.runs.fair_outputs import FairOutputs
 from nunn.runs.member import Labels, Member, Split
 from nunn.tables.blend import Blend, term
 from nunn.tables.entrants import Entrant
-from nunn.tables.features import map_blocks
 from nunn.tables.folds import Folds
+from nunn.tables.out_of_fold import FoldOutputs, OutOfFold
 from nunn.tables.schema import Schema
 from nunn.tables.weighing import Answers, Judge
 
@@ -119,7 +120,14 @@ class Contest:
 
     def winners(self) -> dict[Member, float]:
         """The members that are kept, with their votes. Those with the most come first."""
-        return self._voted(self._final_votes, self.folds.numbers)
+        voted = self._voted(self._final_votes, self.folds.numbers)
+        kept = {member: votes for member, votes in voted.items() if not member.has_failed}
+        if not kept:
+            raise DivergenceError(
+                f"every network for {self.labels.target:.100} diverged before it had learned "
+                "anything: lower the optimizer's learning_rate"
+            )
+        return kept
 
     def describe_winners(self) -> str:
         """Each entrant's share of the blend, if there was a choice."""
@@ -143,22 +151,25 @@ class Contest:
         targets = f"{first + 1}+{len(others)}" if others else str(first + 1)
         return f"{targets}-{kind}-{fold}"
 
-    @cached_property
-    def held_out_outputs(self) -> Array:
-        """For the `scored` rows, from networks that held it out or, if none did, from all.
-
-        Weights that were chosen on a row would flatter it, so each fold has those of the others.
-        """
+    def out_of_fold(self) -> OutOfFold:
+        """For the `scored` rows, from networks that held it out or, if none did, from all."""
         if not self.folds.holds_rows_out:
-            blend = self.blend(self.winners())
-            return np.concatenate(map_blocks(self.folds.split(slice(None)).x, blend.outputs))
-        outputs = np.empty((len(self.folds.y), self._width))
+            return OutOfFold(self.folds.outputs(self.blend(self.winners()).outputs, slice(None)))
+        return OutOfFold.joined(self.folds, self.fold_outputs, has_classes=self._judge.has_classes)
+
+    @cached_property
+    def fold_outputs(self) -> list[FoldOutputs]:
+        """Weights that were chosen on a row would flatter it, so each fold has the others'."""
+        found = []
         for fold, cut in enumerate(self.folds.cuts):
             others = [other for other in self.folds.numbers if other != fold]
             members = self._voted(self._votes(others), [fold])
-            each = (self._fair_outputs(member, cut.held) for member in members)
-            outputs[cut.held] = self.blend(members).mix(each)
-        return outputs[self.folds.scored]
+            by_part = self.blend(members).mix(
+                self._fair_outputs(each, cut.held) for each in members
+            )
+            parts = [member.fair.parts for member in members if member.fair]
+            found.append(FoldOutputs(by_part, parts[0] if parts else np.zeros(cut.held.sum(), int)))
+        return found
 
     @cached_property
     def _final_votes(self) -> Votes:
@@ -171,8 +182,8 @@ class Contest:
 
     def _fair_outputs(self, member: Member, held: Array) -> Array:
         if member.fair and member.fair.is_needed:
-            return member.fair.outputs
-        return np.concatenate(map_blocks(self.folds.split(held).x, member.net.predict))
+            return member.fair.outputs()
+        return self.folds.outputs(member.net.predict, held)[None]
 
     def _votes(self, folds: Iterable[int]) -> Votes:
         """As the held-out rows of some folds give them, once all are trained."""

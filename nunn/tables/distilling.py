@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
-
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.formulas.loss_needs import target_units
@@ -17,10 +15,10 @@ from nunn.plugins.selection import SideBySide
 from nunn.runs.member import FitArguments, Member, Split
 from nunn.tables.blend import Blend, from_mean_term, term
 from nunn.tables.contest import Contest
-from nunn.tables.features import map_blocks
 from nunn.tables.folds import Stock
-from nunn.tables.forecast import Forecast
+from nunn.tables.holdout import Holdout
 from nunn.tables.lessons import Lesson
+from nunn.tables.out_of_fold import OutOfFold
 from nunn.tables.portfolio import ADDITIVE_STUDENT, STUDENTS, Candidate
 from nunn.tables.recipe import LEAST_EPOCHS, SCHEDULE, TableRecipe
 from nunn.tables.schema import Schema
@@ -75,20 +73,15 @@ class Distillation:
             students.append(self._student(self._best, lesson, self._stock, f"fold{fold + 1}"))
         return students
 
-    def early_student(self, forecast: Forecast) -> Member:
-        """One that a forecast's networks teach, from the earlier rows alone."""
-        stock = forecast.line.stock
-        is_earlier = forecast.line.is_earlier[self.folds.is_known]
-        lesson = self._lesson(forecast.blend(), stock, is_earlier)
-        return self._student(self._best, lesson, stock, "early")
+    def holdout_student(self, holdout: Holdout) -> Member:
+        """One that a holdout's networks teach, from their own rows alone."""
+        name, stock, cut = holdout.split
+        lesson = self._lesson(holdout.blend(), stock, cut.learned[self.folds.is_known])
+        return self._student(self._best, lesson, stock, name)
 
     def is_taught(self, finished: Set[str]) -> bool:
         """Whether there is a `student` yet. `finished` has the names of trained members."""
         return {self._name(each.name) for each in self._candidates} <= finished
-
-    def is_scored(self, finished: Set[str]) -> bool:
-        """Whether there are `held_out_outputs` too."""
-        return self.is_taught(finished) and {each.name for each in self.fold_students} <= finished
 
     @property
     def student(self) -> Member:
@@ -120,8 +113,7 @@ class Distillation:
         for cut, student in zip(self.folds.cuts, self.fold_students, strict=True):
             yield cut.held, self.blend(student)
 
-    @cached_property
-    def held_out_outputs(self) -> Array:
+    def out_of_fold(self) -> OutOfFold:
         """For the `scored` rows, from students that never saw them.
 
         A fold's teachers stopped at the epoch that suited its held-out rows, and their student
@@ -130,15 +122,18 @@ class Distillation:
         """
         folds = self.folds
         if not folds.holds_rows_out:
-            return self._outputs(self.blend(self.student), slice(None))
-        geometric = self._contest.entrants[0].geometric
+            return OutOfFold(folds.outputs(self.blend(self.student).outputs, slice(None)))
+        contest, geometric = self._contest, self._contest.entrants[0].geometric
         as_term = partial(term, geometric=geometric)
-        terms = as_term(self._contest.held_out_outputs).copy()
-        pairs = zip(self.fold_blends(), self._contest.fold_blends(), strict=True)
-        for (held, student), (_, teacher) in pairs:
-            own, taught = (as_term(self._outputs(each, held)) for each in (student, teacher))
-            terms[held[folds.scored]] += own - taught
-        return from_mean_term(terms, geometric=geometric)
+        by_fold = []
+        of_folds = zip(self.fold_blends(), contest.fold_blends(), contest.fold_outputs, strict=True)
+        for (held, student), (_, teacher), fair in of_folds:
+            own, taught = (
+                as_term(folds.outputs(each.outputs, held)) for each in (student, teacher)
+            )
+            terms = as_term(fair.by_part) + (own - taught)
+            by_fold.append(fair._replace(by_part=from_mean_term(terms, geometric=geometric)))
+        return OutOfFold.joined(folds, by_fold, has_classes=bool(self._teacher.classes))
 
     @cached_property
     def _best(self) -> Candidate:
@@ -153,9 +148,6 @@ class Distillation:
 
     def _name(self, role: str) -> str:
         return self._contest.member_name("student", role)
-
-    def _outputs(self, blend: Blend, rows: Array | slice) -> Array:
-        return np.concatenate(map_blocks(self.folds.split(rows).x, blend.outputs))
 
     def _candidates_within(self, budget: int) -> list[Candidate]:
         """Each as wide as it can be."""

@@ -8,7 +8,8 @@ from itertools import groupby
 import numpy as np
 
 from nunn.backend import Array
-from nunn.formulas import Activation
+from nunn.errors import ConfigError
+from nunn.formulas import Activation, Loss
 from nunn.formulas.activations import Softmax
 from nunn.formulas.loss_needs import target_units
 from nunn.formulas.losses import CrossEntropy
@@ -102,7 +103,11 @@ class SavedEntrant(Entrant):
     networks: list[MlpMatrixNN]  # one for each fold
 
     def network(self, fold: int, training: Split) -> MlpMatrixNN:
-        return self.recipe.copy_to_go_on(self.networks[fold], SideBySide(self.recipe.backend))
+        snapshot = self.networks[fold].snapshot()
+        definition = snapshot.definition.changed(loss=self.definition.loss)
+        backend = SideBySide(self.recipe.backend)
+        net = MlpMatrixNN.from_snapshot(replace(snapshot, definition=definition), backend)
+        return self.recipe.copy_to_go_on(net, backend)
 
     def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:
         arguments = self.recipe.fit_arguments_for(QUICK, rows, validates=validates)
@@ -132,7 +137,7 @@ def new_entrants(
     return entrants
 
 
-def saved_entrants(blend: Blend, recipe: TableRecipe) -> list[SavedEntrant]:
+def saved_entrants(blend: Blend, schema: Schema, recipe: TableRecipe) -> list[SavedEntrant]:
     """A blend lists each candidate's networks together, and they differ only in their seeds."""
     pairs = zip(blend.networks, blend.weights, strict=True)
     alike = groupby(pairs, lambda pair: (pair[0].definition.changed(seed=0), pair[1]))
@@ -141,7 +146,20 @@ def saved_entrants(blend: Blend, recipe: TableRecipe) -> list[SavedEntrant]:
     for number, start in enumerate(range(0, len(blend.networks), folds), 1):
         networks = blend.networks[start : start + folds]
         definition, votes = networks[0].definition, blend.weights[start]
+        definition = definition.changed(loss=_loss_to_go_on(definition.loss, blend, schema))
         entrants.append(
             SavedEntrant(f"saved{number}", definition, recipe, blend.geometric, votes, networks)
         )
     return entrants
+
+
+def _loss_to_go_on(loss: Loss, blend: Blend, schema: Schema) -> Loss:
+    """Format 2 fitted a logarithm by squared error, and more of that would bias the mean."""
+    targets = [schema.targets[number] for number in blend.targets]
+    losses = [target.network_loss(loss) for target in targets]
+    if any(each != losses[0] for each in losses):
+        raise ConfigError(
+            f"the targets {[target.name for target in targets]!r:.200} share networks that learned "
+            "a logarithm, which more training would bias: train a new model on all the rows"
+        )
+    return losses[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from nunn.errors import ConfigError
 from nunn.examples.dataset import row_weights
+from nunn.notices import warn_of
 from nunn.runs.run import Supervision
 from nunn.settings import passes_keywords, require_type
 from nunn.tables.material import Given, Material
@@ -50,6 +51,7 @@ def fit_table(
     given = Given(weights, _as_validation(validation), from_model)
     run = TableRun(Material(table, list(map(str, names)), recipe, given))
     run.train(Supervision(progress=progress))
+    warn_of(run.notices)
     return run.model
 
 

@@ -1,6 +1,7 @@
 """The rows of some targets, cut into folds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,12 +12,9 @@ from nunn.errors import DataError
 from nunn.examples.arrays import LazyRows
 from nunn.runs.member import Split
 from nunn.runs.splits import Cut, Relations
-from nunn.tables.blend import Blend, by_target
-from nunn.tables.features import ChosenRows
+from nunn.tables.features import ChosenRows, map_blocks
 from nunn.tables.inference import Examples
 from nunn.tables.recipe import TableRecipe
-from nunn.tables.target_values import with_true_mean
-from nunn.tables.targets import Target
 
 LEAST_FOLD_ROWS = 4
 LEAST_SCREENING_ROWS = 500  # on fewer, luck would decide which candidates go on
@@ -77,9 +75,19 @@ class Folds:
         weights = None if self.weights is None else self.weights[rows]
         return Split(ChosenRows(self.x, self.places(rows)), self.y[rows], weights)
 
+    def outputs(self, predict: Callable[[Array], Array], rows: Array | slice) -> Array:
+        """What a network or a blend gives for some of the rows."""
+        return np.concatenate(map_blocks(self.split(rows).x, predict))
+
     def places(self, rows: Array | slice) -> Array:
         """Where some of its rows are in `x`."""
         return np.flatnonzero(self.is_known)[rows]
+
+    def of_all_rows(self, cut: Cut) -> Cut:
+        """One of its cuts, as masks of all the rows in `x`."""
+        learned, held = np.zeros((2, len(self.is_known)), bool)
+        learned[self.is_known], held[self.is_known] = cut
+        return Cut(learned, held)
 
 
 class Stock(NamedTuple):
@@ -98,8 +106,13 @@ class Stock(NamedTuple):
             names = [schema.targets[number].name for number in numbers]
             raise DataError(f"no row has all of {names!r:.200}, which share networks: fill them")
         features = examples.features.take(is_known)
-        y = schema.for_networks(numbers, examples.targets[is_known], features)
+        actual = examples.learned_targets[is_known]
+        y = schema.for_networks(numbers, actual, features)
         weights = None if examples.weights is None else examples.weights[is_known]
+        # An outlier stays in its fold, to be scored, but has no say in training.
+        if (is_outlier := np.isnan(actual[:, numbers]).any(axis=1)).any():
+            y[is_outlier] = 0
+            weights = np.where(is_outlier, 0.0, 1.0 if weights is None else weights)
         classes = schema.targets[numbers[0]].classes
         if classes and (by_class := self.recipe.row_weights(classes, y)) is not None:
             weights = by_class if weights is None else weights * by_class
@@ -110,19 +123,3 @@ class Stock(NamedTuple):
             cuts = relations.folds(count, y if classes else None, self.recipe.seed)
         nothing = Cut.holding(np.zeros(len(y), bool))
         return Folds(self.x, is_known, y, weights, relations, cuts or [nothing] * count)
-
-    def with_true_means(
-        self, blend: Blend, folds: Folds, rows: Array | slice, means: Array
-    ) -> dict[int, Target]:
-        """A blend's targets, from its `means` for some held-out rows of the folds.
-
-        Squared error asks for a mean. Other losses ask for what a logarithm leaves alone.
-        """
-        targets = {number: self.examples.schema.targets[number] for number in blend.targets}
-        places, weights = folds.places(rows), folds.split(rows).weights
-        for number, mean in by_target(blend.targets, means).items():
-            if targets[number].log and blend.networks[0].loss.name == "mse":
-                predicted = targets[number].outputs(mean, self.examples.features.take(places))
-                actual = self.examples.targets[places, number]
-                targets[number] = with_true_mean(targets[number], predicted[:, 0], actual, weights)
-        return targets

@@ -1,99 +1,105 @@
-"""Finds the columns that name or count things, and so say nothing of a new one."""
+"""Recognises row numbers and people by a column's name, where its values cannot tell.
+
+A row number in a file that is sorted by class looks just like a useful counter, and a patient looks
+just like a shop. These two lists are the only place where a name changes a model.
+"""
 
 import re
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.limits import MAX_CATEGORIES
+from nunn.tables.features import Features
 from nunn.tables.writing.variable import Variable
 
-LEAST_IDENTIFIERS, LEAST_REPEATED, LEAST_PEOPLE = 20, 15, 10
-MOST_ROWS_AN_IDENTIFIER = 50  # with more, its values are likely to come again, as a category's do
+ROW_NUMBER_NAMES = {
+    *("id", "uid", "index", "idx", "row", "rowid", "rownames", "rownumber", "obs"),
+    *("#", "no", "nr", "sno", "slno", "srno", "serial", "serialnumber"),
+}
+PEOPLE = {
+    *("customer", "cust", "client", "user", "patient", "subject", "participant", "respondent"),
+    *("employee", "student", "person", "email", "phone", "ssn", "passport"),
+}
+_PERSON_ID = re.compile(rf"id|({'|'.join(PEOPLE)})(id|name|code|key|address|number|num|nr|no)")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]+|#")  # PassengerId has two
 
-# The reasons for leaving out a column whose equal values mean related rows.
+MIN_IDENTIFIERS = 10
+MIN_DISTINCT_SHARE = 0.95  # of a row number's values, since a few rows may have been copied
+MAX_COUNTER_RANGE = 4  # times its rows, since the table may be a sample
+MIN_PEOPLE = 16  # under a bare word such as `subject`, which may also name an ordinary category
+# With more levels than this, and no more rows each than that, a level may stand for an individual.
+MANY_LEVELS, FEW_ROWS = 30, 50
+
+# The reasons for leaving out a column that names its rows. Equal values mean related rows.
+ROW_NUMBER = "it numbers the rows"
+PERSON = "it identifies people or other subjects"
 IDENTIFIER = "an identifier"
-RARELY_REPEATS = "an identifier, or text that rarely repeats"
+RARELY_REPEATS = "text that rarely repeats"
 GROUP = "it groups the rows"
 
-_PEOPLE = "cust|customer|client|user|patient|subject|participant|respondent|employee|student|person"
-_PERSON_ID = re.compile(rf"({_PEOPLE})[\s_.-]?(id|name|code|key|number|num|nr|no\.?)", re.I)
-_PERSON = re.compile("customer|client|patient|subject|participant|respondent", re.I)
-_ID = re.compile(
-    r"(?i:^(id|uid|uuid|guid)$|[\s_.-](id|uid|uuid|guid)$|^id[\s_.-]"
-    rf"|^({_PEOPLE}|order|item|product)id$"
-    r"|^(sample|row|record|serial|case|customer|account|order|phone)[\s_.-]?(number|num|no\.?)$)"
-    r"|[a-z]I[dD]$"
-)
-_ROW_NAME = re.compile(r"^(phone|index|idx|key|row|rowid|rownames|#|unnamed: \d+)$", re.I)
-# New rows have the same ones of these as old rows.
-_SHARED = re.compile(
-    "category|class|type|group|status|brand|product|item|model|department|channel|source"
-    "|region|zone|location|city|state|country|zip|store|shop|site|station",
-    re.I,
-)
-_NUMBERING = re.compile(r"(^|[\s_.-]|^s[lr]?)(no|nr|num|number)\.?$|^(obs|serial|case)$", re.I)
-_AXIS = re.compile(
-    r"(?i:(^|[\s_.-])(t|time|step|period|trend|epoch|age|yr|date"
-    r"|(year|season|quarter|month|week|day|hour|minute|second)s?)($|[\s_.(-]))"
-    r"|^[a-hj-mo-z]$"  # a symbol, as in a formula
-)
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
 
 
-def is_named_identifier(variable: Variable, values: Array) -> bool:
-    """Whole numbers that rarely repeat, under a name such as `id`, or never, under `S.No`."""
-    name = variable.name
-    is_numbering = _NUMBERING.search(name) and not _AXIS.search(name)
-    has_the_name = _ID.search(name) or _ROW_NAME.search(name)
-    if variable.kind != "number" or not (has_the_name or is_numbering):
+def has_row_number_name(name: str) -> bool:
+    """Whether the whole name is in the list, as `Id` and `S.No` are."""
+    return "".join(_words(name)) in ROW_NUMBER_NAMES
+
+
+def ends_like_row_number(name: str) -> bool:
+    """Whether its last word is in the list, as in `order_id`, but also in `Cycle_Index`."""
+    return not ROW_NUMBER_NAMES.isdisjoint(_words(name)[-1:])
+
+
+def has_person_id_name(name: str) -> bool:
+    """Whether it is a name such as `customer_id` or `Patient Name`."""
+    return bool(_PERSON_ID.fullmatch("".join(_words(name))))
+
+
+def never_repeats(variable: Variable, values: Array) -> bool:
+    """Whether a column has whole numbers with no unit, and another in nearly every row."""
+    if variable.kind != "number" or variable.writing.unit:
         return False
     present = values[~np.isnan(values)]
-    distinct = np.unique(present)
-    is_many = len(distinct) > max(LEAST_IDENTIFIERS, len(values) / 4)
-    is_each_once = len(distinct) >= max(LEAST_IDENTIFIERS / 2, 0.95 * len(present))
-    is_identifier = is_each_once or (is_many and has_the_name)
-    return bool(is_identifier and (distinct % 1 == 0).all())
+    if (present % 1).any():
+        return False
+    return len(np.unique(present)) >= max(MIN_IDENTIFIERS, MIN_DISTINCT_SHARE * len(present))
 
 
-def is_repeated_identifier(variable: Variable, values: Array, *, has_groups: bool) -> bool:
-    """Codes or whole numbers for many people or things, each of which has several rows.
+def counter_columns(features: Features) -> list[int]:
+    """The numbers of the inputs that may only number the rows."""
+    columns = zip(features.encoder.columns, features.values.T, strict=True)
+    return [k for k, (column, values) in enumerate(columns) if _is_counter(column, values)]
 
-    If the table `has_groups` already, new rows may well share its things.
-    """
-    name = variable.name
-    is_thing = _ID.search(name) and not (has_groups or _SHARED.search(name) or is_axis(name))
-    if variable.kind not in ("number", "category") or not (is_thing or names_people(name)):
+
+def _is_counter(variable: Variable, values: Array) -> bool:
+    """Numbers that never repeat, and that follow the rows' order or leave few numbers out."""
+    if not never_repeats(variable, values):
         return False
     present = values[~np.isnan(values)]
-    distinct = np.unique(present)
+    steps = np.diff(present)
+    is_in_order = max((steps > 0).mean(), (steps < 0).mean()) >= MIN_DISTINCT_SHARE
+    is_dense = np.ptp(present) <= MAX_COUNTER_RANGE * len(present)
+    return bool(is_in_order or is_dense or ends_like_row_number(variable.name))
+
+
+def identifies_people(variable: Variable, values: Array) -> bool:
+    """Whether a column has a name from the list of people, and many codes or whole numbers."""
+    is_id = has_person_id_name(variable.name)
+    is_bare_word = "".join(_words(variable.name)) in PEOPLE
+    if variable.kind not in ("number", "category") or not (is_id or is_bare_word):
+        return False
+    known = values[values >= 0] if variable.kind == "category" else values[~np.isnan(values)]
+    distinct = np.unique(known)
     if (distinct % 1).any():
         return False
-    if _PERSON_ID.fullmatch(name):
-        return len(distinct) >= LEAST_PEOPLE
-    are_many = len(distinct) > max(LEAST_REPEATED, len(present) / MOST_ROWS_AN_IDENTIFIER)
-    return are_many or len(variable.levels) == MAX_CATEGORIES
+    if is_id:
+        return len(distinct) >= MIN_IDENTIFIERS
+    return len(distinct) >= max(MIN_PEOPLE, len(known) / FEW_ROWS)
 
 
-def names_people(name: str) -> bool:
-    """Whether a column's name says that each value is a person."""
-    return bool(_PERSON_ID.fullmatch(name) or _PERSON.fullmatch(name))
-
-
-def is_axis(name: str) -> bool:
-    """Whether a column's name says that it counts days, years or the like."""
-    return bool(_AXIS.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-
-
-def is_counter(variable: Variable, values: Array, *, is_first: bool) -> bool:
-    """Whether it numbers the rows from the start, even if some were left out.
-
-    A measurement would repeat, and only a count of days, years and the like is also a quantity.
-    Out of order it may be a rank, unless it is the first column.
-    """
-    present = values[~np.isnan(values)]
-    if variable.kind != "number" or len(present) < LEAST_IDENTIFIERS or is_axis(variable.name):
-        return False
-    if (present % 1).any() or not 0 <= present.min() <= 10 or present.max() > 4 * len(present):
-        return False
-    steps = np.diff(np.sort(present) if is_first else present)
-    return bool(max((steps > 0).mean(), (steps < 0).mean()) > 0.97)
+def recurs_through_time(values: Array, times: Array) -> bool:
+    """Whether most of the latest rows have a value that earlier rows had, as in a panel."""
+    is_late = times >= np.quantile(times, 0.8)
+    return bool(np.isin(values[is_late], values[~is_late]).mean() > 0.5)

@@ -1,7 +1,7 @@
 """Decides a table's schema from its training rows, and reads those rows by it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,25 +11,28 @@ from nunn.errors import DataError
 from nunn.examples.labels import Label
 from nunn.formulas import Loss
 from nunn.formulas.loss_needs import target_units
+from nunn.notices import Notice
+from nunn.runs.splits import numbered
 from nunn.tables import identifiers, scaling
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder, FeatureType
 from nunn.tables.features import Features
-from nunn.tables.identifiers import names_people
+from nunn.tables.hashing import hashed, may_identify_people
 from nunn.tables.kinds import decide_input
 from nunn.tables.remedies import column_setting
 from nunn.tables.scaling import Allowance
 from nunn.tables.schema import Schema, SchemaReader, refuse_huge
 from nunn.tables.table import Table
 from nunn.tables.target_values import (
+    fit_log_value,
     fit_uncentred_value,
     fit_value,
     refuse_code_for_gaps,
     refuse_values_outside,
-    without_wild_values,
 )
 from nunn.tables.targets import Target
 from nunn.tables.tasks import are_classes, as_classes, decide_target
+from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.reader import CellReader
 from nunn.tables.writing.variable import Variable
 
@@ -40,13 +43,19 @@ class Told(NamedTuple):
     tasks: Mapping[str, str | None]  # of each target
     kinds: Mapping[str, str]
     group: str | None = None  # the column that groups the rows
+    time: str | None = None  # the column that orders them
     classes: list[Label] | None = None  # of the one target
     is_sample: bool = False  # whether more rows will follow, as in `partial_fit`
+    is_warm_start: bool = False
     keep_constants: bool = False
     is_smooth: bool = False  # so that no column gets a rank, at which predictions could bend
     dtype: FeatureType = "float32"
     max_parameters: int | None = None
-    loss: Loss | None = None  # the user's
+    loss: Loss | None = None  # if the user named one
+
+    def is_undecided(self, name: str) -> bool:
+        """Whether the user has left it to nunn what becomes of a column."""
+        return name not in self.kinds and name != self.time
 
 
 class Examples(NamedTuple):
@@ -57,10 +66,33 @@ class Examples(NamedTuple):
     targets: Array  # [rows, targets]: values or class numbers, with NaN where a row has none
     weights: Array | None
     rows: Array  # each one's place in the table
-    unlabelled: dict[str, int]  # the number of rows with a gap in each target
+    is_outlier: Array  # [rows, targets]: the values that are scored, but not learned from
+    notices: list[Notice]  # from reading the table
+
+    @property
+    def learned_targets(self) -> Array:
+        """`targets`, with NaN for the outliers too."""
+        return np.where(self.is_outlier, np.nan, self.targets)
+
+    @property
+    def class_numbers(self) -> Array | None:
+        """Those of the first target that has classes, which a split spreads evenly."""
+        pairs = zip(self.schema.targets, self.targets.T, strict=True)
+        return next((numbered(values) for target, values in pairs if target.classes), None)
+
+    def without(self, reasons: Mapping[str, str], told: Told) -> "Examples":
+        """With some more columns left out, each for its reason."""
+        schema = self.schema
+        is_kept = [column.name not in reasons for column in schema.columns]
+        columns = list(compress(schema.columns, is_kept))
+        features = Features(Encoder(columns, schema.dtype), self.features.values[:, is_kept])
+        targets = _refitted_targets(schema.targets, features, self.learned_targets, told)
+        left_out = schema.left_out | dict(reasons)
+        schema = schema.changed(columns=columns, targets=targets, left_out=left_out)
+        return self._replace(schema=schema, features=features)
 
 
-def infer(table: Table, told: Told, weights: Array | None) -> Examples:
+def infer(table: Table, told: Told, weights: Array | None, times: Array | None) -> Examples:
     """First each column's kind, from its cells. Then its encoding, from its values."""
     names = [name for name in table.columns if name not in told.tasks]
     decided = {name: _input_variable(table, name, told) for name in names}
@@ -71,7 +103,7 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
     read_inputs, read_targets = columns[: len(inputs)], columns[len(inputs) :]
 
     read_targets = [_as_decided(table, each, values, told) for each, values in read_targets]
-    unlabelled = {each.name: int(np.isnan(values).sum()) for each, values in read_targets}
+    notices = [notice for pair in read_targets for notice in _unlabelled_rows(*pair)]
     read_targets = [
         (each, _values_to_learn(table, each, values, weights, told))
         for each, values in read_targets
@@ -79,6 +111,10 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
     actual = np.column_stack([values for _, values in read_targets])
     is_used = ~np.isnan(actual).all(axis=1)
 
+    for variable, values in read_inputs:
+        if reason := _why_an_identifier(variable, values, times, told):
+            left_out[variable.name] = reason
+    read_inputs = [(each, values) for each, values in read_inputs if each.name not in left_out]
     features = _fit_inputs(table, read_inputs, is_used, told, left_out)
     schema = Schema(
         names=names,
@@ -89,22 +125,23 @@ def infer(table: Table, told: Told, weights: Array | None) -> Examples:
         left_out=left_out,
         dtype=told.dtype,
         targets=[
-            _fit_target(each, features, values[is_used], told) for each, values in read_targets
+            fit_target(each, features, values[is_used], told) for each, values in read_targets
         ],
     )
     used_weights = None if weights is None else weights[is_used]
     rows = np.flatnonzero(is_used)
-    return Examples(schema, features, actual[is_used], used_weights, rows, unlabelled)
+    no_outliers = np.zeros(actual[rows].shape, bool)
+    return Examples(schema, features, actual[rows], used_weights, rows, no_outliers, notices)
 
 
 def obey(table: Table, schema: Schema, told: Told, weights: Array | None) -> Examples:
     """More rows for a model that has its schema already."""
     reader = SchemaReader(schema, labelled=True)
     features, actual = reader.read(table)
-    unlabelled = {}
+    notices = reader.notices()
     for target, values in zip(schema.targets, actual.T, strict=True):
         target.refuse_unlearnable(table, values)
-        unlabelled[target.name] = int(np.isnan(values).sum())
+        notices += _unlabelled_rows(target, values)
         values[:] = _values_to_learn(table, target, values, weights, told)
     # A floor only says that training has seen nothing below it.
     targets = [
@@ -112,32 +149,51 @@ def obey(table: Table, schema: Schema, told: Told, weights: Array | None) -> Exa
         for target, values in zip(schema.targets, actual.T, strict=True)
     ]
     schema = schema.changed(targets=targets)
-    for note in reader.notes(["unseen"]):
-        warnings.warn(note, stacklevel=6)
     rows = np.flatnonzero(~np.isnan(actual).all(axis=1))
     used_weights = None if weights is None else weights[rows]
-    return Examples(schema, features.take(rows), actual[rows], used_weights, rows, unlabelled)
+    no_outliers = np.zeros(actual[rows].shape, bool)
+    features = features.take(rows)
+    return Examples(schema, features, actual[rows], used_weights, rows, no_outliers, notices)
+
+
+def _unlabelled_rows(target: Variable, values: Array) -> list[Notice]:
+    count = np.isnan(values).sum()
+    text = f"Dropped {count:,} of {len(values):,} rows, which have no {target.name}"
+    return [Notice(text)] if count else []
 
 
 def refit(examples: Examples, rows: Array, told: Told) -> Examples:
-    """With the same columns and levels, but scaled as if only some of the rows were known."""
-    schema, values = examples.schema, examples.features.values
+    """With the same columns, but scaled as if only the rows in a mask were known.
+
+    A level that none of those rows has becomes an unseen one.
+    """
+    schema, values = examples.schema, examples.features.values.copy()
     allowance = _allowance(len(schema.order), schema.columns, told.max_parameters)
     columns = []
     for column, own in zip(schema.columns, values.T, strict=True):
         fitted: Column | str = column
-        if column.kind != "category":
+        if column.kind == "category":
+            own[(own >= 0) & ~np.isin(own, own[rows])] = UNSEEN
+        else:
             ramps = allowance.ramps if column.knots else 0
             fitted = scaling.fit_quantity(column.bare(), own[rows], ramps, keep_constant=True)
         columns.append(column if isinstance(fitted, str) else fitted)
     features = Features(Encoder(columns, schema.dtype), values)
-    targets = list(schema.targets)
-    for number, own in enumerate(examples.targets[rows].T):
-        if not np.isnan(own).all():
-            variable = targets[number].bare()
-            targets[number] = _fit_target(variable, features.take(rows), own, told)
+    actual = examples.learned_targets[rows]
+    targets = _refitted_targets(schema.targets, features.take(rows), actual, told)
     refitted = schema.changed(columns=columns, targets=targets)
     return examples._replace(schema=refitted, features=features)
+
+
+def _refitted_targets(
+    targets: Sequence[Target], features: Features, actual: Array, told: Told
+) -> list[Target]:
+    """Each keeps its log scale, and one with no value in these rows stays as it is."""
+    refitted = list(targets)
+    for number, (target, values) in enumerate(zip(targets, actual.T, strict=True)):
+        if not np.isnan(values).all():
+            refitted[number] = fit_target(target.bare(), features, values, told, log=target.log)
+    return refitted
 
 
 def _read(table: Table, variables: list[Variable]) -> list[tuple[Variable, Array]]:
@@ -152,7 +208,7 @@ def _read(table: Table, variables: list[Variable]) -> list[tuple[Variable, Array
 def _input_variable(table: Table, name: str, told: Told) -> Variable | str:
     if name == told.group and name not in told.kinds:
         return identifiers.GROUP
-    return decide_input(table, name, told.kinds.get(name))
+    return decide_input(table, name, told.kinds.get(name), is_sample=told.is_sample)
 
 
 def _target_variable(table: Table, name: str, told: Told) -> Variable:
@@ -168,8 +224,7 @@ def _as_decided(
     name = target.name
     if target.kind != "number" or name in told.kinds:
         return target, values
-    are_counts = told.loss is not None and told.loss.outputs == ("exp",)
-    are_labels = told.tasks[name] is None and not are_counts and are_classes(values)
+    are_labels = told.tasks[name] is None and are_classes(values, told.loss)
     refuse_code_for_gaps(table, name, values, are_labels=are_labels)
     return _read(table, [as_classes(table, name)])[0] if are_labels else (target, values)
 
@@ -177,16 +232,14 @@ def _as_decided(
 def _values_to_learn(
     table: Table, target: Variable, values: Array, weights: Array | None, told: Told
 ) -> Array:
-    """With a gap in each row that has no weight, or a wild value."""
+    """With a gap in each row that has no weight."""
     if weights is not None:
         values = np.where(weights > 0, values, np.nan)
     if np.isnan(values).all():
         raise DataError(f"the target '{target.name}' is empty: choose another column, or fill it")
     if told.loss and target.kind != "category":
         refuse_values_outside(table, target.name, values, told.loss)
-    if target.kind == "category" or target.name in told.kinds or told.is_sample:
-        return values
-    return without_wild_values(table, target.name, values)
+    return values
 
 
 def _fit_inputs(
@@ -198,24 +251,20 @@ def _fit_inputs(
 ) -> Features:
     """The inputs that are worth keeping, on the rows that are used. The others join `left_out`."""
     kept: list[tuple[Column, Array]] = []
-    named = _identifiers(candidates, is_used, told)
     variables = [variable for variable, _ in candidates]
     allowance = _allowance(len(table.columns), variables, told.max_parameters)
     if told.is_smooth or scaling.is_wide(variables):
         allowance = allowance._replace(ramps=0)
     for variable, values in candidates:
-        column: Column | str = identifiers.IDENTIFIER
-        if variable.name not in named:
-            column = _fit_input(variable, values[is_used], allowance, told)
+        column = _fit_input(variable, values[is_used], allowance, told)
         if isinstance(column, str):
             left_out[variable.name] = column
             continue
         if column.levels != variable.levels:
             [(_, values)] = _read(table, [column])
+        if column.kind == "category" and may_identify_people(column, values):
+            column = hashed(column, table.gaps)
         kept.append((column, values[is_used]))
-    counters = _counters(table, kept, told)
-    left_out |= dict.fromkeys(counters, "it numbers the rows")
-    kept = [(column, values) for column, values in kept if column.name not in counters]
     if not kept:
         example = column_setting(next(iter(left_out), "NAME"), "category")
         raise DataError(
@@ -231,26 +280,27 @@ def _allowance(columns: int, inputs: Sequence[Variable], max_parameters: int | N
     return usual.within(max_parameters, inputs) if max_parameters else usual
 
 
-def _identifiers(candidates: list[tuple[Variable, Array]], is_used: Array, told: Told) -> set[str]:
-    """People come first, since where they group the rows, other things need not."""
-    found = set()
-    has_groups = told.group is not None
-    for variable, values in sorted(candidates, key=lambda pair: not names_people(pair[0].name)):
-        if variable.name in told.kinds:
-            continue
-        used = values[is_used]
-        is_repeated = identifiers.is_repeated_identifier(variable, used, has_groups=has_groups)
-        if is_repeated or identifiers.is_named_identifier(variable, used):
-            found.add(variable.name)
-        repeats = is_repeated and len(np.unique(used)) < len(used) / 2
-        has_groups |= repeats and names_people(variable.name)
-    return found
+def _why_an_identifier(
+    variable: Variable, values: Array, times: Array | None, told: Told
+) -> str | None:
+    """The reason to leave out a column for its name, if its values fit that name."""
+    if not told.is_undecided(variable.name):
+        return None
+    has_row_number_name = identifiers.has_row_number_name(variable.name)
+    if has_row_number_name and identifiers.never_repeats(variable, values):
+        return identifiers.ROW_NUMBER
+    if not identifiers.identifies_people(variable, values):
+        return None
+    is_panel = times is not None and identifiers.recurs_through_time(values, times)
+    return None if is_panel else identifiers.PERSON
 
 
 def _fit_input(variable: Variable, values: Array, allowance: Allowance, told: Told) -> Column | str:
-    is_told = variable.name in told.kinds
     if variable.kind == "category":
-        return scaling.fit_category(variable, values, allowance.levels, is_told=is_told)
+        keep_rare = variable.name in told.kinds or told.is_sample
+        return scaling.fit_category(
+            variable, values, allowance.levels, keep_rare=keep_rare, keep_constant=told.is_sample
+        )
     column = scaling.fit_quantity(
         variable, values, allowance.ramps, keep_constant=told.keep_constants
     )
@@ -259,29 +309,22 @@ def _fit_input(variable: Variable, values: Array, allowance: Allowance, told: To
     return column
 
 
-def _counters(table: Table, inputs: list[tuple[Column, Array]], told: Told) -> list[str]:
-    """With nothing else to learn from, a counter is the axis of a curve. An array has none."""
-    if not table.has_names and table.file is None:
-        return []
-    first = next((name for name in table.columns if not table.is_index(name)), None)
-    counters = [
-        column.name
-        for column, values in inputs
-        if column.name not in told.kinds
-        and identifiers.is_counter(column, values, is_first=column.name == first)
-    ]
-    return counters if len(counters) < len(inputs) else []
-
-
-def _fit_target(variable: Variable, features: Features, values: Array, told: Told) -> Target:
+def fit_target(
+    variable: Variable, features: Features, values: Array, told: Told, *, log: bool = False
+) -> Target:
+    """Its scaling, from its values, of which some may be NaN."""
     if variable.kind == "category":
         return Target(**dict(variable))
     is_known = ~np.isnan(values)
     known = values[is_known]
-    if told.loss and (units := target_units(told.loss)) != "standardized":
-        return fit_uncentred_value(variable, known, units)
-    target = fit_value(variable, features.take(is_known), known, is_sample=told.is_sample)
-    target = target.with_loss(told.loss)
+    if log:
+        target = fit_log_value(variable, known)
+    elif told.loss and (units := target_units(told.loss)) != "standardized":
+        target = fit_uncentred_value(variable, known, units)
+    else:
+        target = fit_value(variable, features.take(is_known), known, is_sample=told.is_sample)
+    whole_days = variable.kind == "date" and not (known % 1).any()
+    target = target.with_loss(told.loss).model_copy(update={"whole_days": whole_days})
     if not told.is_smooth:
         return target
     # A floor is a corner, and what a trend misses must not outweigh the other targets.

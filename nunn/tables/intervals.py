@@ -12,6 +12,7 @@ from nunn.tables.targets import Target
 
 MOST_QUANTILES = 999
 MOST_BANDS, LEAST_BAND_ROWS = 8, 200
+SIZE_QUANTILE = 0.99  # larger errors count as this one, so that an outlier cannot set a band's size
 LEAST_SIZE = 1e-3  # of a band's errors, as a share of their mean size in all the bands
 
 
@@ -38,8 +39,10 @@ class Errors(Settings):
         count = np.clip(len(errors) // LEAST_BAND_ROWS, 1, MOST_BANDS)
         bands = np.array_split(np.argsort(predicted, kind="stable"), count)
         knots = [float(np.median(predicted[band])) for band in bands]
-        least = LEAST_SIZE * float(np.abs(errors).mean()) or 1e-300
-        sizes = [max(float(np.abs(errors[band]).mean()), least) for band in bands]
+        absolute = np.abs(errors)
+        absolute = absolute.clip(max=np.quantile(absolute, SIZE_QUANTILE, method="lower"))
+        least = LEAST_SIZE * float(absolute.mean()) or 1e-300
+        sizes = [max(float(absolute[band].mean()), least) for band in bands]
         multiples = errors / np.interp(predicted, knots, sizes)
         shares = _shares(min(len(errors), MOST_QUANTILES))
         # With that method, a new row is as likely to fall in each part as in any other.

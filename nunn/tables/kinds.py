@@ -14,13 +14,13 @@ from nunn.errors import ConfigError, DataError
 from nunn.limits import MAX_CATEGORIES
 from nunn.settings import suggest
 from nunn.tables.cells import Cells
-from nunn.tables.identifiers import RARELY_REPEATS
+from nunn.tables.identifiers import IDENTIFIER, RARELY_REPEATS
 from nunn.tables.remedies import column_setting
 from nunn.tables.sources.values import is_single
 from nunn.tables.table import Table
 from nunn.tables.writing.clocks import read_durations, read_times
 from nunn.tables.writing.dates import any_dates, date_writing
-from nunn.tables.writing.levels import are_booleans, count_levels
+from nunn.tables.writing.levels import BOOLEAN_TEXTS, are_booleans, count_levels, loose_key
 from nunn.tables.writing.numbers import Numbers, is_currency, read_numbers
 from nunn.tables.writing.variable import Kind, Variable, Writing
 
@@ -31,6 +31,8 @@ SAMPLE_ROWS = 10_000  # enough to tell a kind
 _COMPACT_DATE = re.compile(r"(19|20)\d{6}(\.0)?")
 _SHORT_DATE = re.compile(r"(\d\d)[-/.]\d\d[-/.](\d\d)")
 _BIN = re.compile(r"[<>]=? ?[\d.,]+|[\d.,]+ ?\+")
+_MARKED_NUMBER = re.compile(r"[<>≤≥~≈=*#± ]*-?[\d.,]+[*#!?†+ ]*")
+_CODE = re.compile(r"[A-Z]+\d[\d.]*")  # as V56 is
 _KIND_OF_DTYPE: dict[str, Kind] = {"b": "boolean", "M": "date", "m": "duration"}
 _KIND_OF_TYPE: list[tuple[tuple[type, ...], Kind]] = [
     ((bool,), "boolean"),
@@ -41,8 +43,13 @@ _KIND_OF_TYPE: list[tuple[tuple[type, ...], Kind]] = [
 ]
 
 
-def decide_input(table: Table, name: str, told: str | None) -> Variable | str:
-    """A column as an input, or the reason to leave it out. A kind with % is a date format."""
+def decide_input(
+    table: Table, name: str, told: str | None, *, is_sample: bool = False
+) -> Variable | str:
+    """A column as an input, or the reason to leave it out. A kind with % is a date format.
+
+    If the rows are only the first of a stream, levels that rarely repeat in them may well do later.
+    """
     cells, gaps = table[name], table.gaps
     if told is not None and told not in KINDS and "%" not in told:
         raise ConfigError(f"columns: '{name}' cannot be '{told}'. {suggest(told, KINDS)}")
@@ -57,11 +64,18 @@ def decide_input(table: Table, name: str, told: str | None) -> Variable | str:
     kind = cast(Kind, told) or guess_kind(cells, gaps)
     if kind == "date" and cells.values.dtype.kind != "M":
         _refuse_year_first(table, name)
+    if told == "boolean":
+        _refuse_other_words(table, name)
     if kind != "category":
-        return Variable(name=name, kind=kind, writing=writing_of(cells, kind, gaps))
+        writing = writing_of(cells, kind, gaps)
+        if writing.unit:
+            others = set(read_numbers(cells, gaps).units.values()) - {writing.unit}
+            writing = writing.model_copy(update={"other_units": sorted(others)})
+        return Variable(name=name, kind=kind, writing=writing)
     is_declared = told is not None or cells.origin == "category"
     counts, spellings = count_levels(cells, gaps, join=not is_declared)
-    if not is_declared and (reason := _why_no_category(counts)):
+    reason = None if is_declared else _why_no_category(counts)
+    if reason and not (is_sample and reason == RARELY_REPEATS):
         return reason
     commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
     writing = Writing(spellings=spellings)
@@ -148,6 +162,16 @@ def _refuse_year_first(table: Table, name: str) -> None:
         )
 
 
+def _refuse_other_words(table: Table, name: str) -> None:
+    """Training would take them for gaps, as prediction does."""
+    texts = count_levels(table[name], table.gaps).counts
+    if others := [text for text in texts if loose_key(text) not in BOOLEAN_TEXTS]:
+        raise DataError(
+            f"column '{name}' has {others[0]!r:.60}, which is not true or false: correct or empty "
+            f"such cells, or set {column_setting(name, 'category')}"
+        )
+
+
 def _usual_unit(numbers: Numbers, cells: Cells) -> str:
     """The unit of most rows. A zero needs none."""
     counts = cells.counts()
@@ -168,8 +192,18 @@ def _fits_numbers(cells: Cells, numbers: Numbers) -> bool:
         is_bare = ~np.isin(np.arange(len(values)), list(numbers.units))
         is_stray |= is_bare & np.isfinite(values) & (values != 0)
     other_units = {numbers.units.get(place) for place in np.flatnonzero(is_stray).tolist()}
-    stray_sorts = int((np.isinf(values) & ~is_stray).sum()) + len(other_units)
-    return _fits(cells, np.where(is_stray, np.inf, values), stray_sorts)
+    texts = list(map(str, cells.values[np.isinf(values) & ~is_stray]))
+    if any(map(_CODE.fullmatch, texts)) and _could_be_codes(cells, values):
+        return False
+    # <5 and 36.5# are numbers with a mark, and so all of one sort.
+    sorts = {"marked" if _MARKED_NUMBER.fullmatch(text) else text for text in texts}
+    return _fits(cells, np.where(is_stray, np.inf, values), len(sorts) + len(other_units))
+
+
+def _could_be_codes(cells: Cells, values: Array) -> bool:
+    """Whether numbers repeat as a category's levels do. Otherwise a code among them is a slip."""
+    is_number = np.isfinite(values)
+    return bool(is_number.sum() <= cells.counts()[is_number].sum() / 2)
 
 
 def _fits(cells: Cells, values: Array, stray_sorts: int | None = None) -> bool:
@@ -201,5 +235,5 @@ def _why_no_category(counts: Counter[str]) -> str | None:
     if words >= 4 * len(counts) and is_varied:
         return "free text"
     if len(counts) > max(20, counts.total() / 2):
-        return RARELY_REPEATS
+        return IDENTIFIER if len(counts) == counts.total() else RARELY_REPEATS
     return None

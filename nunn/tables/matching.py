@@ -1,9 +1,9 @@
 """Checks a table against the saved model that is to go on training with it."""
 
-import warnings
 from collections.abc import Sequence
 
 from nunn.errors import ConfigError, DataError
+from nunn.notices import Notice
 from nunn.tables.schema import Schema
 from nunn.tables.table import Table, name_key
 
@@ -24,9 +24,12 @@ def matched(table: Table, targets: Sequence[str], schema: Schema) -> Table:
             f"{table.file or 'the table'} lacks the model's columns {missing!r:.300}: add or "
             "rename them, or train a new model"
         )
-    known = set(map(name_key, [*schema.order, *own]))
-    if unknown := [name for name in table.columns if name_key(name) not in known]:
-        warnings.warn(
-            f"the model keeps its columns, so it does not learn from {unknown!r:.300}", stacklevel=5
-        )
     return table
+
+
+def unknown_columns(table: Table, schema: Schema) -> list[Notice]:
+    """A notice if the table has columns that the saved model has never had."""
+    known = set(map(name_key, [*schema.order, *(target.name for target in schema.targets)]))
+    unknown = [name for name in table.columns if name_key(name) not in known]
+    text = f"The model keeps its columns, so it does not learn from {unknown!r:.300}"
+    return [Notice(text)] if unknown else []

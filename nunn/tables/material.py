@@ -1,37 +1,42 @@
 """A table made ready for a run: the rows to learn from, their relations, and those set aside."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
+from nunn.formulas import Loss
+from nunn.formulas.losses import LogLink
+from nunn.notices import Notice
 from nunn.runs.past import Past
 from nunn.runs.recipe import FIXED_KEYS
-from nunn.tables.copies import row_hashes
+from nunn.runs.splits import Relations
+from nunn.tables import schema_notices
+from nunn.tables.counters import row_number_columns
 from nunn.tables.encoder import FeatureType
 from nunn.tables.folds import Folds, Stock
+from nunn.tables.growth import grown
+from nunn.tables.identifiers import ROW_NUMBER
 from nunn.tables.inference import Examples, Told, infer, obey
+from nunn.tables.keys import Key, find_key
 from nunn.tables.labelled import Labelled, row_names
-from nunn.tables.matching import matched
+from nunn.tables.long_tails import with_best_treatment
+from nunn.tables.matching import matched, unknown_columns
 from nunn.tables.model import TableModel
 from nunn.tables.recipe import TableRecipe
-from nunn.tables.relating import (
-    Stated,
-    likely_group,
-    read_groups,
-    read_times,
-    relate,
-)
+from nunn.tables.relating import Stated, read_groups, read_times, relate
 from nunn.tables.remedies import setting
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.table import Table, name_key
 from nunn.tables.target_values import refuse_values_outside
-from nunn.tables.validation import validation_cut, warn_of_overlap
+from nunn.tables.timeline import Timeline, timeline
+from nunn.tables.validation import shared_subjects, unused_rows, validation_cut, without_copies
 
 ROWS_TO_COMPARE = 256
+NOTABLE_GROUPING = 0.1  # as a share of the rows. Most real tables have a few copies.
 # The settings that a saved table model has fixed, beyond those of any model.
 FIXED_TABLE_KEYS = {"task", "columns", "effort", "folds", "max_parameters"}
 
@@ -56,31 +61,45 @@ class Material:
         self, table: Table, targets: Sequence[str], recipe: TableRecipe, given: Given
     ) -> None:
         self.start = given.start
-        self.remarks: list[str] = []
+        self.notices: list[Notice] = []
+        self.key: Key | None = None  # if the table is to be scored on new levels and on known ones
         past = Past()
         if self.start:
             recipe.refuse(FIXED_KEYS | FIXED_TABLE_KEYS, "a model that is trained already")
             past = self.start.record.past
             table = matched(table, targets, self.start.schema)
+            self.notices += unknown_columns(table, self.start.schema)
         self.recipe = recipe = recipe.following(past)
+        self.past = Past.of(recipe, max_parameters=recipe.max_parameters or past.max_parameters)
         table = table.told(recipe)
         self.told = _told(table, targets, recipe, given)
         self._stated = _stated(table, recipe, self.told, given)
 
-        is_new = self._new_rows(table, past)
-        kept, held = self._divide(table, given, is_new)
+        kept, held = self._divide(table, given)
         training = table.take(kept) if len(held) else table
-        self._prepare(training, kept, given.weights, is_new)
+        if self.start:
+            features, _ = SchemaReader(self.start.schema, labelled=False).read(training)
+            self.start = grown(self.start, training, features.values)
+        self._prepare(training, kept, given.weights)
         self.some_rows = training.take(slice(ROWS_TO_COMPARE))
-        self.past = past.after(self._hashes(table), recipe)
 
         self.validation = None
         if isinstance(given.validation, Table):
             second = self.schema.named(given.validation.told(recipe))
-            self.validation = self._read_validation(second)
-            warn_of_overlap(self.training, self.validation, past)
+            self.validation, notices = without_copies(self._read_validation(second), self.training)
+            self.notices += [*notices, *shared_subjects(training, second, self.schema)]
         elif len(held):
             self.validation = self._read_validation(table.take(held))
+        else:
+            self.key = self._key(training, self.stock.examples, self.stock.relations)
+
+    @property
+    def timeline(self) -> Timeline | None:
+        """The training rows' times: from `time`, or else from a date among the inputs."""
+        times = self.stock.relations.times
+        if self.recipe.time and times is not None:
+            return Timeline(self.recipe.time, times)
+        return timeline(self.training.features)
 
     @property
     def schema(self) -> Schema:
@@ -100,85 +119,72 @@ class Material:
             )
         return folds
 
-    def _read(self, table: Table, weights: Array | None) -> Examples:
+    def _read(self, table: Table, weights: Array | None, stated: Stated) -> Examples:
         if self.start:
             return obey(table, self.start.schema, self.told, weights)
-        return infer(table, self.told, weights)
+        return infer(table, self.told, weights, stated.times)
 
-    def _new_rows(self, table: Table, past: Past) -> Array:
-        """A mask of those that the saved model, if there is one, was not trained on."""
-        if not self.start:
-            return np.ones(len(table), bool)
-        is_old = past.old_rows(_read_hashes(table, self.start.schema))
-        if is_old.any():
-            self.remarks.append(
-                f"{is_old.sum():,} of the {len(table):,} rows were in the model's earlier "
-                "training, so no held-out score counts them"
-            )
-        return np.asarray(~is_old)
+    def _key(self, table: Table, examples: Examples, relations: Relations) -> Key | None:
+        """Groups and times say which rows are new, and a surrogate's grid only looks like a key."""
+        is_settled = self._stated.groups is not None or self._stated.times is not None
+        if is_settled or self.start or self.told.is_sample or self.told.is_smooth:
+            return None
+        return find_key(table, examples, relations, self.told)
 
-    def _divide(self, table: Table, given: Given, is_new: Array) -> tuple[Array, Array]:
-        """The places of the rows to keep, and of a share of the new ones to hold out.
+    def _divide(self, table: Table, given: Given) -> tuple[Array, Array]:
+        """The places of the rows to keep, and of the share to hold out.
 
-        They are read here only for their classes and relations. Those that are kept are read
-        again, and raise their warnings then.
+        They are read here only for their classes and relations. Those that are kept are read again.
         """
-        everything, new = np.arange(len(table)), np.flatnonzero(is_new)
-        share = given.validation
-        if isinstance(share, Table) or not share or len(new) == 0:
+        everything, share = np.arange(len(table)), given.validation
+        if isinstance(share, Table) or not share:
             return everything, everything[:0]
-        candidates = table if is_new.all() else table.take(new)
-        with warnings.catch_warnings(action="ignore"):
-            examples = self._read(candidates, None if given.weights is None else given.weights[new])
-        relations, _ = relate(candidates, examples, self._stated.take(new))
+        examples = self._read(table, given.weights, self._stated)
+        relations, _ = relate(table, examples, self._stated)
+        if key := self._key(table, examples, relations):
+            self.key, relations = key, replace(relations, groups=key.groups)
         cut = validation_cut(examples, relations, share, self.recipe.seed)
-        places = new[examples.rows]
-        return np.setdiff1d(everything, places[~cut.learned]), places[cut.held]
+        self.notices += unused_rows(cut)
+        return np.setdiff1d(everything, examples.rows[~cut.learned]), examples.rows[cut.held]
 
-    def _prepare(self, training: Table, kept: Array, weights: Array | None, is_new: Array) -> None:
-        """`kept` are the training rows' places in the whole table, as the other two are."""
-        examples = self._read(training, None if weights is None else weights[kept])
-        schema = examples.schema
-        self.recipe.check_class_weight([k for each in schema.targets for k in each.classes or []])
-        relations, ties = relate(training, examples, self._stated.take(kept))
+    def _prepare(self, training: Table, kept: Array, weights: Array | None) -> None:
+        """`kept` are the training rows' places in the whole table, as `weights` are."""
+        stated = self._stated.take(kept)
+        examples = self._read(training, None if weights is None else weights[kept], stated)
+        targets = examples.schema.targets
+        self.recipe.check_class_weight([k for each in targets for k in each.classes or []])
+        relations, ties = relate(training, examples, stated)
+        if not self.told.is_sample:
+            examples = self._decide(Stock(examples, examples.features, relations, self.recipe))
         self.stock = Stock(examples, examples.features.ready(), relations, self.recipe)
-        names = row_names(training, schema).take(examples.rows)
-        own_is_new = is_new[kept[examples.rows]]
-        self.training = Labelled(examples.features, examples.targets, names, own_is_new)
-        self._remark_on(training, ties)
+        names = row_names(training, examples.schema).take(examples.rows)
+        self.training = Labelled(examples.features, examples.targets, names)
+        self._notice(training, ties)
 
-    def _remark_on(self, training: Table, ties: list[str]) -> None:
-        examples, groups = self.stock.examples, self.stock.relations.group_count
-        rows = len(examples.rows)
-        for name, count in examples.unlabelled.items():
-            if count:
-                self.remarks.append(
-                    f"Dropped {count:,} of {len(training):,} rows, which have no {name}"
-                )
-        if ties:
-            self.remarks.append(
-                f"Every split keeps together {', and '.join(ties)}: {rows:,} rows make "
-                f"{groups:,} groups"
-            )
-        may_have_subjects = groups > rows / 2 and not self.recipe.refine  # a grid looks like them
-        if may_have_subjects and (group := likely_group(examples, self.told.kinds)):
-            self.remarks.append(
-                f"The rows of each {group} lie together, as one subject's do. If new rows will be "
-                f"of other subjects, the score is too good until you set {setting('group', group)}"
-            )
-        if self.start and self.training.is_new.any() and groups < rows / 2:
-            warnings.warn(
-                "the model does not know which groups it has learned from. If some are among "
-                "these, new groups will score worse than these rows do",
-                stacklevel=5,
-            )
+    def _decide(self, stock: Stock) -> Examples:
+        """The examples, once pilot fits have settled what their cells alone cannot."""
+        if not self.start and (names := row_number_columns(stock, self.told)):
+            examples = stock.examples.without(dict.fromkeys(names, ROW_NUMBER), self.told)
+            stock = stock._replace(examples=examples, x=examples.features)
+        for number in range(len(stock.examples.schema.targets)):
+            stock = stock._replace(examples=with_best_treatment(stock, self.told, number))
+        return stock.examples
 
-    def _hashes(self, table: Table) -> Array:
-        """Of all its rows, as a later run would find them."""
-        features, targets = self.training.features, self.training.targets
-        if len(features) < len(table) or np.isnan(targets).any():
-            return _read_hashes(table, self.schema)
-        return row_hashes(features.values, targets)
+    def _notice(self, training: Table, ties: list[str]) -> None:
+        examples = self.stock.examples
+        if not self.start:
+            self.notices += schema_notices.left_out_columns(self.schema)
+            self.notices += schema_notices.telling_row_numbers(training, examples)
+            self.notices += schema_notices.other_units(self.schema)
+        self.notices += examples.notices
+        self.notices += schema_notices.outliers(training, examples)
+        joined_rows = len(examples.rows) - self.stock.relations.group_count
+        if ties and joined_rows > NOTABLE_GROUPING * len(examples.rows):
+            text = (
+                f"Every split keeps together {', and '.join(ties)}: {len(examples.rows):,} rows "
+                f"make {self.stock.relations.group_count:,} groups"
+            )
+            self.notices.append(Notice(text, is_warning=False))
 
     def _read_validation(self, table: Table) -> Labelled:
         """Now, so that a bad cell is refused before the work."""
@@ -189,21 +195,42 @@ class Material:
                 raise DataError(f"no validation row has a {target.name}: give rows that have one")
             if self.told.loss and not target.classes:
                 refuse_values_outside(table, target.name, values, self.told.loss)
-        self.remarks += [f"Among the validation rows, {n}" for n in reader.notes()]
-        return Labelled(features, targets, row_names(table, self.schema), np.ones(len(table), bool))
+        self.notices += [
+            Notice(f"Among the validation rows, {each.text}") for each in reader.notices()
+        ]
+        return Labelled(features, targets, row_names(table, self.schema))
 
 
 def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Given) -> Told:
     kinds = {table.find(name): kind for name, kind in recipe.columns.items()}
     tasks = recipe.tasks(table, targets)
     group = recipe.group and table.find(recipe.group)
-    for key, name in [("group", group), ("time", recipe.time and table.find(recipe.time))]:
+    time = recipe.time and table.find(recipe.time)
+    for key, name in [("group", group), ("time", time)]:
         if name in tasks:
             raise ConfigError(f"'{name}' is a target, so it cannot be the {key}: choose another")
     dtype: FeatureType = "float64" if recipe.network_dtype == "float64" else "float32"
-    told = Told(tasks, kinds, group, is_smooth=bool(recipe.refine), dtype=dtype, **given.told)
-    loss = given.start.networks[0][0].loss if given.start else recipe.loss_for_values
-    return told._replace(max_parameters=recipe.max_parameters, loss=loss)
+    return Told(
+        tasks,
+        kinds,
+        group,
+        time,
+        is_warm_start=given.start is not None,
+        is_smooth=bool(recipe.refine),
+        dtype=dtype,
+        max_parameters=recipe.max_parameters,
+        loss=_named_loss(recipe, given.start),
+        **given.told,
+    )
+
+
+def _named_loss(recipe: TableRecipe, start: TableModel | None) -> Loss | None:
+    """The user's, or that with which a saved model learned its values."""
+    if not start:
+        return recipe.loss_for_values if recipe.loss else None
+    of_values = [blend for blend in start.blends if not start.targets[blend.targets[0]].classes]
+    losses = [blend.networks[0].loss for blend in of_values]
+    return next((loss for loss in losses if not isinstance(loss, LogLink)), None)
 
 
 def _stated(table: Table, recipe: TableRecipe, told: Told, given: Given) -> Stated:
@@ -216,8 +243,3 @@ def _stated(table: Table, recipe: TableRecipe, told: Told, given: Given) -> Stat
         if name_key(column.name) == name_key(name):
             kind = column.writing.date_format
     return Stated(groups, read_times(table, name, kind))
-
-
-def _read_hashes(table: Table, schema: Schema) -> Array:
-    features, targets = SchemaReader(schema, labelled=True).read(table)
-    return row_hashes(features.values, targets)

@@ -1,4 +1,4 @@
-"""Brings a table model of file format 1 up to format 2, with the same predictions."""
+"""Brings a table model of an earlier file format up to date, with the same predictions."""
 
 from typing import Any
 
@@ -17,7 +17,23 @@ class _Format1(Settings):
     notes: Any
 
 
-def from_format_1(document: Document) -> Document:
+def migrated(document: Document, version: int) -> Document:
+    """The body of a table model's file, in the current format."""
+    if version == 1:
+        return _from_format_1(document)
+    return _from_format_2(document) if version == 2 else document
+
+
+def _from_format_2(document: Document) -> Document:
+    """Format 2 kept checksums of the training rows, which nothing reads."""
+    match document:
+        case {"record": {"past": dict(past)} as record}:
+            past = {key: value for key, value in past.items() if key != "traces"}
+            return document | {"record": {**record, "past": past}}
+    return document
+
+
+def _from_format_1(document: Document) -> Document:
     """Format 1 did not record how cells were written. Its fixed rules stand in for that."""
     old = _Format1(**document)
     schema = {

@@ -1,6 +1,5 @@
 """A model that takes a raw table: its schema, and a blend of networks for each target."""
 
-import warnings
 from numbers import Real
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
@@ -18,6 +17,7 @@ from nunn.models.outcome import Outcome
 from nunn.models.saved_network import from_document, to_document
 from nunn.models.scores import Scores
 from nunn.models.snapshot import Document
+from nunn.notices import warn, warn_of
 from nunn.plugins.selection import BackendChoice
 from nunn.reports.findings import Finding
 from nunn.settings import Settings, checks_keywords
@@ -25,14 +25,15 @@ from nunn.tables.blend import Blend, by_target
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features, blocks, map_blocks
-from nunn.tables.giveaways import giveaways
 from nunn.tables.importances import added_losses, ranked
+from nunn.tables.leakage import leaks
 from nunn.tables.quick_reader import QuickReader
 from nunn.tables.record import Record
 from nunn.tables.routine import compile_predictor
 from nunn.tables.schema import Schema, SchemaReader
 from nunn.tables.sources.objects import as_rows
 from nunn.tables.targets import Target
+from nunn.tables.timeline import timeline
 
 Unfinished = Literal["untrained", "partly trained"]
 
@@ -121,6 +122,16 @@ class TableModel:
         return {name: each.scores for name, each in self.record.held_out.items()}
 
     @property
+    def known_scores(self) -> dict[str, Scores]:
+        """Where `scores` is for rows with new levels of a column, those for its known levels."""
+        return {name: each.scores for name, each in self.record.known.items()}
+
+    @property
+    def notices(self) -> list[str]:
+        """What training dropped, converted or found suspect."""
+        return list(self.record.notices)
+
+    @property
     def latest_scores(self) -> dict[str, Scores]:
         """With a date column and no `time`, those of the latest rows, learned from earlier ones."""
         return {name: each.scores for name, each in self.record.latest.items()}
@@ -179,7 +190,7 @@ class TableModel:
         features, actual, _ = self.read(data, labelled=True)
         explanations = self.explain(features, actual)
         for finding in (each for own in explanations.values() for each in own.findings):
-            warnings.warn(str(finding), stacklevel=3)
+            warn(str(finding))
         return {name: own.importances for name, own in explanations.items()}
 
     def explain(self, features: Features, actual: Array) -> dict[str, Explanation]:
@@ -191,9 +202,11 @@ class TableModel:
         for blend in self.blends:
             own = added_losses(self.schema, blend, features, actual)
             losses |= dict(zip(blend.targets, own, strict=True))
+        line = timeline(features, self.record.past.settings.get("time"))
+        times = line.times if line else None
         return {
             target.name: Explanation(
-                ranked(self.schema, losses[k]), list(giveaways(target, features, actual[:, k]))
+                ranked(self.schema, losses[k]), list(leaks(target, features, actual[:, k], times))
             )
             for k, target in enumerate(self.targets)
         }
@@ -271,9 +284,7 @@ class TableModel:
     def warn_if_unfinished(self) -> None:
         """An untrained target's predictions would pass for real ones."""
         if self.unfinished:
-            warnings.warn(
-                f"its training was interrupted. {self.describe_unfinished()}", stacklevel=5
-            )
+            warn(f"its training was interrupted. {self.describe_unfinished()}")
 
     @checks_keywords
     def save(self, place: model_file.Place, *, optimizer_state: bool = True) -> None:
@@ -342,8 +353,7 @@ class TableModel:
         table, is_row = as_rows(data, [variable.name for variable in variables])
         reader = SchemaReader(self.schema, labelled=labelled)
         features, actual = reader.read(table)
-        for note in reader.notes(["far", "missed"]):
-            warnings.warn(note, stacklevel=4)
+        warn_of(reader.notices())
         self.warn_if_unfinished()
         return features, actual, is_row
 

@@ -1,7 +1,7 @@
 """Reads a few rows, or a matrix of numbers, without making a table of them.
 
 `SchemaReader` takes tens of microseconds for each column, however few the rows. This gives the same
-values sooner, and leaves to it whatever calls for an error, a warning or a look at other cells.
+values sooner, and leaves to it whatever calls for an error, a quoted cell or a look at other cells.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import Array
+from nunn.notices import warn_of
 from nunn.tables.columns import Column
 from nunn.tables.schema import Schema
 from nunn.tables.sources import frames
 from nunn.tables.sources.values import cells_of_values, is_single
+from nunn.tables.unusual import UnusualValues
 from nunn.tables.writing.reader import gap_codes, values_alone
 from nunn.tables.writing.readings import GAP, UNREADABLE
 
@@ -63,7 +65,7 @@ class QuickReader:
     """Its methods give [rows, columns], or None to leave the rows to `SchemaReader`."""
 
     def __init__(self, schema: Schema) -> None:
-        columns = schema.columns
+        self._columns = columns = schema.columns
         self._names = [column.name for column in columns]
         self._usual_order = schema.names
         self._readers = [_ColumnReader(column, schema.gaps) for column in columns]
@@ -74,18 +76,28 @@ class QuickReader:
         self._codes = list(by_column.T)
 
     def read(self, data: Any) -> tuple[Array, bool] | None:
-        """The values, and whether `data` is a single row."""
+        """The values, and whether `data` is a single row. It warns of a row that is unusual."""
         try:
             values, is_row = self._unchecked(data)
         except (KeyError, OverflowError, ValueError, NotImplementedError):
             return None  # a name is spelt otherwise, or a cell is beyond what Python can hold
         if values is None or not self._mark_gaps(values):
             return None
-        least = most = values  # UNREADABLE is infinite, and so beyond every range
+        least = most = values
         if len(values) > frames.FEW_ROWS:
-            least, most = np.fmin.reduce(values), np.fmax.reduce(values)
-        is_unusual = (least < self._low) | (most > self._high)
-        return None if np.count_nonzero(is_unusual) else (values, is_row)
+            least, most = values.min(axis=0, keepdims=True), values.max(axis=0, keepdims=True)
+        is_usual = (least >= self._low) & (most <= self._high)  # which NaN is not
+        if np.count_nonzero(is_usual) == is_usual.size:
+            return values, is_row
+        numbers = np.flatnonzero(~is_usual.all(axis=0))
+        if np.count_nonzero(np.isinf(values.take(numbers, axis=1))):  # UNREADABLE
+            return None
+        unusual = UnusualValues(self._columns)
+        unusual.add(values, numbers.tolist())
+        if (notices := unusual.notices()) and len(values) > 1:
+            return None
+        warn_of(notices)
+        return values, is_row
 
     def _unchecked(self, data: Any) -> tuple[Array | None, bool]:
         if type(data) is dict:

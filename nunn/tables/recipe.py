@@ -123,6 +123,7 @@ class TableRecipe(Recipe, CellOptions):
             _refuse_unsuited(definition, targets[0])
         if not classes:
             definition = self.for_raw_values(definition, targets[0].size)
+            definition = definition.changed(loss=targets[0].network_loss(definition.loss))
         last = definition.layers[-1].activation
         is_centred = not classes and target_units(definition.loss) == "standardized"
         if is_centred and isinstance(last, Exp | Relu | Sigmoid | Softmax):

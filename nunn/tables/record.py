@@ -1,6 +1,7 @@
 """What a table model remembers of its training: its held-out scores and errors, and its past."""
 
-import numpy as np
+from collections.abc import Iterator
+
 from pydantic import Field, field_validator
 
 from nunn.backend import Array
@@ -40,31 +41,40 @@ class Measured(Settings):
 
 
 class Record(Settings):
-    """Both mappings are by target. `latest` is of the latest rows, if the others were shuffled."""
+    """The mappings are by target."""
 
     held_out: dict[str, Measured] = Field(default_factory=dict)
-    latest: dict[str, Measured] = Field(default_factory=dict)
+    known: dict[str, Measured] = Field(default_factory=dict)  # if `held_out` is of new levels
+    key: str | None = None  # the input whose levels those are
+    latest: dict[str, Measured] = Field(default_factory=dict)  # if `held_out` is of shuffled rows
     date: str | None = None  # the input that said which rows were the latest
+    notices: list[str] = Field(default_factory=list)
     past: Past = Field(default_factory=Past)
 
     def interval(
         self, schema: Schema, target: Target, features: Features, predicted: Array, level: float
     ) -> Array:
-        """[low and high, rows]. A row from after training's last date gets the latest errors."""
-        usual, latest = self.held_out.get(target.name), self.latest.get(target.name)
+        """[low and high, rows], each from the errors of the held-out rows most like it."""
+        usual = self.held_out.get(target.name)
         if usual is None or usual.errors is None:
             raise ConfigError(
                 f"the model has no held-out errors of '{target.name}' to make an interval from: "
-                "train it with validation rows, or with several folds and 20 or more new rows"
+                "train it with validation rows, or anew with several folds and 20 or more rows"
             )
         ends = usual.errors.interval(target, predicted, level)
-        is_later = self._are_later(schema, features)
-        if latest and latest.errors and is_later.any():
-            ends[:, is_later] = latest.errors.interval(target, predicted[is_later], level)
+        for own, applies in self._other_errors(schema, target, features):
+            if own and own.errors and applies.any():
+                ends[:, applies] = own.errors.interval(target, predicted[applies], level)
         return ends
 
-    def _are_later(self, schema: Schema, features: Features) -> Array:
-        for column, values in zip(schema.columns, features.values.T, strict=True):
+    def _other_errors(
+        self, schema: Schema, target: Target, features: Features
+    ) -> Iterator[tuple[Measured | None, Array]]:
+        """With a mask of their rows: those of a known level, and those after the last date."""
+        columns = list(zip(schema.columns, features.values.T, strict=True))
+        for column, values in columns:
+            if column.name == self.key and column.kind == "category":
+                yield self.known.get(target.name), values >= 0
+        for column, values in columns:
             if column.name == self.date and column.high is not None:
-                return np.asarray(values > column.high)
-        return np.zeros(len(features), bool)
+                yield self.latest.get(target.name), values > column.high

@@ -10,14 +10,7 @@ from nunn.errors import DataError
 from nunn.runs.splits import Relations, joined, numbered
 from nunn.tables.cells import Cells
 from nunn.tables.copies import copies
-from nunn.tables.identifiers import (
-    GROUP,
-    IDENTIFIER,
-    LEAST_IDENTIFIERS,
-    MOST_ROWS_AN_IDENTIFIER,
-    RARELY_REPEATS,
-    is_axis,
-)
+from nunn.tables.identifiers import GROUP, PERSON, RARELY_REPEATS, ROW_NUMBER, counter_columns
 from nunn.tables.inference import Examples
 from nunn.tables.kinds import decide_input, guess_kind
 from nunn.tables.remedies import column_setting
@@ -25,7 +18,7 @@ from nunn.tables.schema import Schema
 from nunn.tables.table import Table
 from nunn.tables.writing.levels import count_levels, read_levels
 from nunn.tables.writing.reader import CellReader
-from nunn.tables.writing.variable import Variable
+from nunn.tables.writing.variable import Variable, Writing
 
 LEAST_TIMES = 3
 PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "unknown"
@@ -73,7 +66,8 @@ def _level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
     """NaN is a gap."""
     cells = cells.distinct()
     counts, spellings = count_levels(cells, gaps, join=cells.origin != "category")
-    return np.asarray(read_levels(cells, list(counts), spellings, gaps)[cells.places])
+    writing = Writing(spellings=spellings)
+    return np.asarray(read_levels(cells, list(counts), writing, gaps)[cells.places])
 
 
 def _refuse_gaps(table: Table, name: str, values: Array, role: str) -> None:
@@ -86,7 +80,7 @@ def _refuse_gaps(table: Table, name: str, values: Array, role: str) -> None:
 
 def identifier_columns(table: Table, schema: Schema) -> list[str]:
     """Those that were left out because they name something."""
-    reasons = GROUP, IDENTIFIER, RARELY_REPEATS
+    reasons = GROUP, PERSON, RARELY_REPEATS, ROW_NUMBER
     return [
         name for name, why in schema.left_out.items() if why in reasons and name in table.columns
     ]
@@ -100,12 +94,18 @@ def relate(table: Table, examples: Examples, stated: Stated) -> tuple[Relations,
     groups = np.arange(len(examples.rows))
     ties = []
     for tie, own in _ties(table, examples):
-        merged = joined(groups, _without_placeholders(own))
-        sizes = np.bincount(merged)
-        if len(sizes) <= groups.max() and sizes.max() <= LARGEST_GROUP * len(groups):
+        if (merged := merged_groups(groups, own)) is not None:
             groups = merged
             ties.append(tie)
     return Relations(groups, times), ties
+
+
+def merged_groups(groups: Array, keys: Array) -> Array | None:
+    """The groups, joined where rows share a key. None if that joins nothing, or far too much."""
+    merged = joined(groups, _without_placeholders(keys))
+    sizes = np.bincount(merged)
+    is_useful = len(sizes) <= groups.max() and sizes.max() <= LARGEST_GROUP * len(groups)
+    return merged if is_useful else None
 
 
 def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
@@ -115,7 +115,10 @@ def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
         if len(cells.values) < len(cells):
             numbers = _level_numbers(cells, table.gaps)[examples.rows]
             yield f"rows with the same {name}", numbers
-    if (groups := copies(examples.features.values, examples.targets)) is not None:
+    inputs = examples.features.values
+    if counters := counter_columns(examples.features):  # copies may each have their own number
+        inputs = np.delete(inputs, counters, axis=1)
+    if inputs.size and (groups := copies(inputs, examples.targets)) is not None:
         yield "copies of a row", groups
 
 
@@ -124,16 +127,3 @@ def _without_placeholders(numbers: Array) -> Array:
     groups = numbered(numbers)
     is_alone = np.isnan(numbers) | (np.bincount(groups)[groups] > PLACEHOLDER_SHARE * len(groups))
     return numbered(np.where(is_alone, -1 - np.arange(len(groups)), groups))
-
-
-def likely_group(examples: Examples, told: Collection[str]) -> str | None:
-    """An input with many codes, each of whose few rows are next to each other."""
-    for column, values in zip(examples.schema.columns, examples.features.values.T, strict=True):
-        is_code = column.kind in ("number", "category") and not column.has_gaps
-        if not is_code or column.name in told or is_axis(column.name):
-            continue
-        runs = 1 + np.count_nonzero(np.diff(values))
-        are_few_each = 3 <= len(values) / runs <= MOST_ROWS_AN_IDENTIFIER
-        if are_few_each and LEAST_IDENTIFIERS < runs == len(np.unique(values)):
-            return column.name
-    return None

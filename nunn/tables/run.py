@@ -1,29 +1,28 @@
 """A run on a table. `fit_table`, the estimators and `nunn train` all build one."""
 
-import warnings
 import zlib
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Sequence, Set
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nunn.errors import DivergenceError
 from nunn.models.definition import Definition
+from nunn.notices import Notice
 from nunn.runs.member import Member
 from nunn.runs.review import Review
-from nunn.runs.rounds import train_round
+from nunn.runs.rounds import divergences, train_round
 from nunn.runs.run import Run, Trainer, refuse_oversized
 from nunn.tables.assessment import Assessment, Source
 from nunn.tables.blend import Blend
 from nunn.tables.contest import Contest
 from nunn.tables.distilling import Distillation
-from nunn.tables.forecast import Forecast, timeline
+from nunn.tables.holdout import Holdout, OuterSplit, latest_splits, new_group_splits
 from nunn.tables.material import Material
 from nunn.tables.model import TableModel, Unfinished
 from nunn.tables.record import Record
+from nunn.tables.schema import SchemaReader
 from nunn.tables.sharing import Sharing
-from nunn.tables.targets import Target
 from nunn.training.history import History
 
 SHARING_TRIAL_SHARE, TEACHERS_SHARE, RIVALS_SHARE = 0.3, 0.5, 0.4  # of the rest of the progress bar
@@ -37,14 +36,15 @@ class TableRun(Run[TableModel]):
     def __init__(self, material: Material) -> None:
         super().__init__()
         self.recipe = recipe = material.recipe
-        self.remarks += material.remarks
+        self.notices += material.notices
         self.model = TableModel(material.schema, [])
         self.model.record = Record(past=material.past)
         self._material = material
         self._sharing = Sharing(material)
         if material.start:
             self.model.notes = dict(material.start.notes)
-        self._forecasts: dict[Contest, Forecast] = {}
+        self._backtests: list[Holdout] = []
+        self._on_new_levels: list[Holdout] = []
         self._distillations: dict[Contest, Distillation] = {}
         if recipe.max_parameters:
             budget = recipe.max_parameters // len(self._contests)
@@ -61,13 +61,14 @@ class TableRun(Run[TableModel]):
                 if recipe.describes_network
                 else "no rows are held out"
             )
-            self.remarks.append(f"effort is ignored, since {reason}")
+            self.notices.append(Notice(f"effort is ignored, since {reason}", is_warning=False))
 
     def start_untrained(self) -> None:
         """In place of `train`: give each target the quick networks, for a caller to train."""
         for contest in self._contests:
             members = contest.quick_members(contest.folds.numbers)
             self.model.blends.append(contest.blend(dict.fromkeys(members, 1)))
+        self._keep(self.model.record)
 
     @property
     def _contests(self) -> list[Contest]:
@@ -77,6 +78,10 @@ class TableRun(Run[TableModel]):
     def _sources(self) -> Sequence[Source]:
         return list(self._distillations.values()) or self._contests
 
+    @property
+    def _holdouts(self) -> list[Holdout]:
+        return [*self._backtests, *self._on_new_levels]
+
     def _screening_members(self) -> list[Member]:
         return [each for contest in self._contests for each in contest.screening_members()]
 
@@ -84,23 +89,32 @@ class TableRun(Run[TableModel]):
         try:
             with self.progress.shown(trainer.supervision.progress):
                 self._train_rounds(trainer)
-                early_blends = self._train_students(trainer)
+                blends = self._train_students(trainer)
             self._make_model(trainer.finished.keys())
-            self._assessment = Assessment(self.model, self._material, self._sources, early_blends)
+            self._assessment = Assessment(
+                self.model,
+                self._material,
+                self._sources,
+                backtests={each: blends[each] for each in self._backtests},
+                on_new_levels={each: blends[each] for each in self._on_new_levels},
+            )
         except KeyboardInterrupt:
             trainer.is_stopping = True
             if not self.model.blends:
                 self._make_model(trainer.finished.keys())
             raise
-        except DivergenceError as error:  # its own remedies are for arrays
-            what = str(error).partition(". ")[0]
-            raise DivergenceError(f"{what}: lower the optimizer's learning_rate") from None
-        self.model.record = self._assessment.record()
+        self.notices += divergences(trainer.finished)
+        self.notices += self._assessment.notices()
+        self._keep(self._assessment.record())
         for member in self.members:
             member.net.forget_moments()
         winners = (member for contest in self._contests for member in contest.winners())
         self._trained = {member: trainer.finished[member.name] for member in winners}
         return [trainer.finished[member.name] for member in self.members]
+
+    def _keep(self, record: Record) -> None:
+        texts = [notice.text for notice in self.notices]
+        self.model.record = record.model_copy(update={"notices": texts})
 
     def _train_rounds(self, trainer: Trainer) -> None:
         """Each round follows from the results before it, never from timing."""
@@ -110,32 +124,31 @@ class TableRun(Run[TableModel]):
             self._sharing.decide()
         definitions = [each for contest in self._contests for each in contest.definitions()]
         _refuse_oversized(definitions)
-        self._plan_forecasts()
+        self._plan_holdouts()
+        # A holdout trains beside the others, since a round of its own would leave cores idle.
         screening = self._screening_members()
-        settled = [contest for contest in self._forecasts if not contest.has_choice]
-        train(screening + self._early_members(settled), len(screening) / len(definitions))
+        settled = [each for each in self._holdouts if not each.contest.has_choice]
+        train(screening + _members_of(settled), len(screening) / len(definitions))
         for contest in self._contests:
             contest.screen()
         members = [each for contest in self._contests for each in contest.all_members()]
-        share = TEACHERS_SHARE if self._distillations else 1
-        train(members + self._early_members(self._forecasts), share)
+        train(members + _members_of(self._holdouts), TEACHERS_SHARE if self._distillations else 1)
 
-    def _train_students(self, trainer: Trainer) -> dict[Forecast, Blend]:
-        """If there are any. Gives the networks that answer for each forecast."""
+    def _train_students(self, trainer: Trainer) -> dict[Holdout, Blend]:
+        """If there are any. Gives the networks that answer for each holdout."""
         if not self._distillations:
-            return {forecast: forecast.blend() for forecast in self._forecasts.values()}
+            return {holdout: holdout.blend() for holdout in self._holdouts}
         distillations = self._distillations
         rivals = [member for each in distillations.values() for member in each.rivals.values()]
         self._train_round(trainer, rivals, RIVALS_SHARE)
         by_fold = [member for each in distillations.values() for member in each.fold_students]
-        early = {
-            contest: distillations[contest].early_student(forecast)
-            for contest, forecast in self._forecasts.items()
+        by_holdout = {
+            each: distillations[each.contest].holdout_student(each) for each in self._holdouts
         }
-        self._train_round(trainer, [*by_fold, *early.values()], 1)
+        self._train_round(trainer, [*by_fold, *by_holdout.values()], 1)
         return {
-            self._forecasts[contest]: distillations[contest].blend(student)
-            for contest, student in early.items()
+            holdout: distillations[holdout.contest].blend(student)
+            for holdout, student in by_holdout.items()
         }
 
     def _train_round(self, trainer: Trainer, members: list[Member], share: float) -> None:
@@ -143,60 +156,53 @@ class TableRun(Run[TableModel]):
         with self.progress.round(members, share):
             train_round(trainer, members, self.recipe.n_jobs, self.progress)
 
-    def _plan_forecasts(self) -> None:
-        """Unasked, a lone network gets none, which would double its time."""
-        is_asked = self.recipe.time and not self._material.validation
-        contests = [each for each in self._contests if is_asked or each.folds.holds_rows_out]
-        line = timeline(self._material) if contests else None
-        for contest in contests:
-            if line and (forecast := Forecast.of(line, contest)):
-                self._forecasts[contest] = forecast
-            elif is_asked:
-                warnings.warn(
-                    f"{contest.labels.target:.100} has too few rows, times or groups to be scored "
-                    "on the latest rows",
-                    stacklevel=6,
-                )
+    def _plan_holdouts(self) -> None:
+        """Unasked, a lone network gets none, which would double its time.
 
-    def _early_members(self, contests: Iterable[Contest]) -> list[Member]:
-        """They train beside the others, since a round of their own would leave cores idle."""
-        return [member for each in contests for member in self._forecasts[each].members()]
+        A warm start gets none at all, since the saved model may have learned any of the rows.
+        """
+        material = self._material
+        stock, told, line = material.stock, material.told, material.timeline
+        is_asked = bool(self.recipe.time)
+        contests = [each for each in self._contests if is_asked or each.folds.holds_rows_out]
+        if material.start or not contests or (is_asked and material.validation):
+            return
+        if line:
+            self._backtests = _holdouts(latest_splits(stock, told, line.times), contests)
+        if material.key and not material.validation:
+            splits = new_group_splits(stock, told, material.key.groups)
+            self._on_new_levels = _holdouts(splits, contests)
+        tested = [holdout.contest for holdout in self._backtests]
+        for contest in contests:
+            if is_asked and contest not in tested:
+                text = "has too few rows, times or groups to be scored on the latest rows"
+                self.notices.append(Notice(f"{contest.labels.target:.100} {text}"))
 
     def _make_model(self, finished: Set[str]) -> None:
         """Of what was learned so far. The model changes only at the end, so that Ctrl-C cannot
         leave half of one."""
         members: list[Member] = []
         blends = []
-        targets = dict(enumerate(self.model.targets))
         unfinished: dict[str, Unfinished] = {}
         for contest in self._contests:
             distillation = self._distillations.get(contest)
             if distillation and distillation.is_taught(finished):
                 votes, blend = {distillation.student: 1.0}, distillation.blend(distillation.student)
-                if distillation.is_scored(finished):
-                    targets |= self._with_true_means(blend, distillation)
             elif contest.is_trained(finished) and not distillation:
                 votes = contest.winners()
                 blend = contest.blend(votes)
-                targets |= self._with_true_means(blend, contest)
             else:
                 started = contest.best_so_far(finished)
                 votes = started or dict.fromkeys(contest.quick_members([0]), 1)
                 blend = contest.blend(votes)
                 for number in contest.targets:
-                    unfinished[targets[number].name] = "partly trained" if started else "untrained"
+                    name = self.model.targets[number].name
+                    unfinished[name] = "partly trained" if started else "untrained"
             members += votes
             blends.append(blend)
         self.members = members
         self.model.unfinished = unfinished
-        self.model.targets[:] = targets.values()
         self.model.blends = blends
-
-    def _with_true_means(self, blend: Blend, source: Source) -> dict[int, Target]:
-        folds = source.folds
-        return self._material.stock.with_true_means(
-            blend, folds, folds.scored, source.held_out_outputs
-        )
 
     def reviews(self) -> list[Review]:
         return self._assessment.reviews(self._trained)
@@ -231,8 +237,18 @@ class TableRun(Run[TableModel]):
         return checksum
 
     def predict_some(self, model: TableModel) -> bytes:
-        with warnings.catch_warnings(action="ignore"):  # of rows that training left out
-            return model.predict(self._material.some_rows).tobytes()
+        features, _ = SchemaReader(model.schema, labelled=False).read(self._material.some_rows)
+        return np.hstack(model.outputs(features)).tobytes()
+
+
+def _holdouts(splits: list[OuterSplit], contests: list[Contest]) -> list[Holdout]:
+    """Those that have enough rows."""
+    found = [Holdout.of(split, contest) for contest in contests for split in splits]
+    return [holdout for holdout in found if holdout]
+
+
+def _members_of(holdouts: list[Holdout]) -> list[Member]:
+    return [member for holdout in holdouts for member in holdout.members()]
 
 
 def _refuse_oversized(definitions: list[Definition]) -> None:

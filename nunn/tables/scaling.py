@@ -50,23 +50,28 @@ class Allowance(NamedTuple):
 
 
 def fit_category(
-    variable: Variable, places: Array, most_levels: int, *, is_told: bool
+    variable: Variable, places: Array, most_levels: int, *, keep_rare: bool, keep_constant: bool
 ) -> Column | str:
     """A category, with the levels that are worth an input."""
     counts = np.bincount(places[places >= 0].astype(int), minlength=len(variable.levels))
     has_gaps = bool(np.isnan(places).any())
     if not counts.any():
         return "empty"
-    if np.count_nonzero(counts) + has_gaps < 2:
+    if np.count_nonzero(counts) + has_gaps < 2 and not keep_constant:
         return "constant"
     # A level seen once teaches nothing. It is treated as an unseen one will be.
-    least = 1 if is_told else 2
+    least = 1 if keep_rare else 2
     commonest = np.sort(np.argsort(-counts, kind="stable")[:most_levels])
     levels = [variable.levels[k] for k in commonest if counts[k] >= least]
     if not levels:
         return "no value repeats"
     writing = _with_dropped_spellings(variable, levels)
     fitted: dict[str, Any] = dict(variable) | {"levels": levels, "writing": writing}
+    # A row is like a new one if, without it, its level would not have been learned.
+    rows_of_sure_levels = counts[commonest][counts[commonest] > least].sum()
+    is_missing = np.isnan(places)
+    fitted["missing_share"] = is_missing.mean()
+    fitted["unseen_share"] = ((~is_missing).sum() - rows_of_sure_levels) / len(places)
     return Column(**fitted, has_gaps=has_gaps, is_embedded=len(levels) > MOST_SEPARATE_LEVELS)
 
 
@@ -74,7 +79,7 @@ def _with_dropped_spellings(variable: Variable, kept: list[Label]) -> Writing:
     """A level that is dropped is read as any that it is spelt much like. Exports need it listed."""
     spellings = dict(variable.writing.spellings)
     dropped = sorted(map(str, set(variable.levels) - set(kept)))
-    places = read_levels(Cells.of_array(as_objects(dropped)), kept, spellings, ())
+    places = read_levels(Cells.of_array(as_objects(dropped)), kept, variable.writing, ())
     for text, place in zip(dropped, places.tolist(), strict=True):
         if place != UNSEEN:
             spellings[text] = None if np.isnan(place) else str(kept[int(place)])
@@ -99,6 +104,7 @@ def fit_quantity(
         return "constant"
     center, scale = _center_and_scale(present)
     fitted: dict[str, Any] = {"center": center, "scale": scale, "low": low, "high": high}
+    fitted["missing_share"] = 1 - len(present) / len(values)
     if variable.kind == "date":
         periods = [period for period in DATE_PERIODS if high - low >= period]
         fitted["periods"] = [p for p in periods if np.ptp(present % p) > p / 100]

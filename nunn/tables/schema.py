@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.examples.labels import Label
+from nunn.notices import Notice
 from nunn.settings import Settings
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder, FeatureType
@@ -19,6 +20,7 @@ from nunn.tables.remedies import gap_setting
 from nunn.tables.sources.layout import Expected
 from nunn.tables.table import Table
 from nunn.tables.targets import Target
+from nunn.tables.unusual import UnusualValues
 from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.reader import CellReader
 from nunn.tables.writing.variable import Variable
@@ -48,6 +50,11 @@ class Schema(Settings):
     def encoder(self) -> Encoder:
         """What turns the columns' values into features."""
         return Encoder(self.columns, self.dtype)
+
+    @property
+    def has_hashes(self) -> bool:
+        """Whether the levels of any input are stored as hashes."""
+        return any(column.writing.hash_seed is not None for column in self.columns)
 
     def changed(self, **changes: Any) -> Self:
         """A copy with some fields replaced, and an encoder of its own."""
@@ -89,43 +96,34 @@ class SchemaReader:
         self._targets = schema.targets if labelled else []
         self._cells = CellReader([*schema.columns, *self._targets], schema.gaps)
         self._rows = 0
-        self._counts: Counter[tuple[str, str]] = Counter()
-        self._first_cells: dict[tuple[str, str], str] = {}
+        self._unusual = UnusualValues(schema.columns)
+        self._unknown_labels: Counter[str] = Counter()  # by target
+        self._first_cells: dict[str, str] = {}
 
     def read(self, table: Table) -> tuple[Features, Array]:
         """The inputs, and the targets' values or class numbers if it is labelled."""
         table = self.schema.named(table)
         inputs, targets = np.hsplit(self._cells.read(table), [len(self.schema.columns)])
         self._rows += len(table)
-        for column, values in zip(self.schema.columns, inputs.T, strict=True):
-            if column.kind == "category":
-                self._count("unseen", table, column.name, values == UNSEEN)
-            else:
-                self._count("far", table, column.name, column.far_outside(values))
+        self._unusual.add(inputs, range(len(self.schema.columns)), table)
         for target, values in zip(self._targets, targets.T, strict=True):
             refuse_huge(table, target, values)
-            if target.classes:
-                self._count("missed", table, target.name, values == UNSEEN)
+            if target.classes and (is_unknown := values == UNSEEN).any():
+                self._unknown_labels[target.name] += int(is_unknown.sum())
+                cell = table.cell(target.name, int(is_unknown.argmax()))
+                self._first_cells.setdefault(target.name, cell)
         return Features(self.schema.encoder, inputs), targets
 
-    def notes(self, sorts: Sequence[str] = ("far", "missed", "unseen")) -> list[str]:
+    def notices(self) -> list[Notice]:
         """What a user should know of the rows so far."""
-        meanings = {
-            "far": "lie far outside what training saw, so their predictions are doubtful",
-            "missed": "have a label that training never saw, and count as misses",
-            "unseen": "match no level that the model learned",
-        }
-        return self._cells.notes() + [
-            f"{cell}: {self._counts[sort, name]:,} of {self._rows:,} rows {meanings[sort]}"
-            for (sort, name), cell in self._first_cells.items()
-            if sort in sorts
+        labels = [
+            Notice(
+                f"{self._first_cells[name]}: {count:,} of {self._rows:,} rows have a label that "
+                "training never saw, and count as misses"
+            )
+            for name, count in self._unknown_labels.items()
         ]
-
-    def _count(self, sort: str, table: Table, name: str, rows: Array) -> None:
-        if rows.any():
-            self._counts[sort, name] += int(rows.sum())
-            if (sort, name) not in self._first_cells:
-                self._first_cells[sort, name] = table.cell(name, int(rows.argmax()))
+        return [*map(Notice, self._cells.notes()), *self._unusual.notices(), *labels]
 
 
 def refuse_huge(table: Table, variable: Variable, values: Array) -> None:

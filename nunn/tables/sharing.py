@@ -71,7 +71,7 @@ class Sharing:
         return Contest(schema, numbers, folds, new_entrants(schema, numbers, folds, self._recipe))
 
     def _saved_contest(self, blend: Blend) -> Contest:
-        entrants = saved_entrants(blend, self._recipe)
+        entrants = saved_entrants(blend, self._material.schema, self._recipe)
         count = len(entrants[0].networks)
         folds = self._folds(blend.targets, None if self._recipe.refine and count == 1 else count)
         return Contest(self._material.schema, blend.targets, folds, entrants)
@@ -92,11 +92,13 @@ class Sharing:
         """Those of the targets that are values, in groups that are known on the same rows."""
         if target_units(self._recipe.loss_for_values) == "raw":  # each in a size of its own
             return [[k] for k in numbers if not self._material.schema.targets[k].classes]
-        by_rows: dict[bytes, list[int]] = defaultdict(list)
+        by_rows: dict[bytes | int, list[int]] = defaultdict(list)
         for number in numbers:
-            if not self._material.schema.targets[number].classes:
+            target = self._material.schema.targets[number]
+            if not target.classes:
                 is_gap = np.isnan(self._material.training.targets[:, number])
-                by_rows[is_gap.tobytes()].append(number)
+                # A log scale has a loss of its own.
+                by_rows[number if target.log else is_gap.tobytes()].append(number)
         return list(by_rows.values())
 
     def _targets_that_lose_nothing(self, trial: Contest) -> list[int]:

@@ -117,7 +117,11 @@ class Table:
 
     def cell(self, name: str, row: int) -> str:
         """Points at a cell, for a message."""
+        return f"column '{name}' has {self.value_at(name, row)}"
+
+    def value_at(self, name: str, row: int) -> str:
+        """A cell's value and its place, in words."""
         value = self[name][row]
         shown = "nothing" if value is None else f"{value!r:.60}"
         source = f" of {self.file}" if self.file else ""
-        return f"column '{name}' has {shown} at {self.place.format(self.lines[row])}{source}"
+        return f"{shown} at {self.place.format(self.lines[row])}{source}"

@@ -1,6 +1,4 @@
-"""Fits a target that is a value to its training rows, and deals with those that do not belong."""
-
-import warnings
+"""Fits a target that is a value to its training rows, and refuses values that cannot be meant."""
 
 import numpy as np
 
@@ -16,11 +14,7 @@ from nunn.tables.targets import Target
 from nunn.tables.writing.variable import Variable
 
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
-LONG_TAIL = 2.0  # the skewness from which a positive target is learned as its logarithm
-# How many times as far out as any ordinary value a wild one lies. It takes more where the ordinary
-# values are skewed, or where the wild ones are over a hundredth of the rows.
-WILD_JUMP, LARGE_WILD_JUMP = 4.0, 25.0
-MOST_WILD = 0.05  # as a share of the rows
+LONG_TAIL = 2.0  # the skewness from which a positive target's logarithm is tried
 
 
 def refuse_code_for_gaps(table: Table, name: str, values: Array, *, are_labels: bool) -> None:
@@ -54,29 +48,6 @@ def _is_code(value: float, others: Array) -> bool:
     return bool(is_apart or (are_many and value < 0 <= others[0]))
 
 
-def without_wild_values(table: Table, name: str, values: Array) -> Array:
-    """With a gap, and a warning, for the few values that would swamp the error of all the rest."""
-    distances = np.abs(values - np.nanmedian(values))
-    furthest = -np.sort(-distances[distances > 0])
-    if len(furthest) < 20:
-        return values
-    top = furthest[: max(4, int(MOST_WILD * len(furthest))) + 1]
-    for last in np.flatnonzero(top[:-1] > WILD_JUMP * top[1:])[::-1].tolist():
-        is_wild = distances >= top[last]
-        is_skewed = abs(_skewness(values[distances < top[last]])) > LONG_TAIL / 2
-        are_few = last < max(2, len(furthest) / 100)
-        if (are_few and not is_skewed) or top[last] > LARGE_WILD_JUMP * top[last + 1]:
-            more = f", like {last:,} more," if last else ""
-            warnings.warn(
-                f"{table.cell(name, int(is_wild.argmax()))}, which{more} is far from all its other "
-                f"values and is left out of training. To keep it, set "
-                f"{column_setting(name, 'number')}",
-                stacklevel=7,
-            )
-            return np.where(is_wild, np.nan, values)
-    return values
-
-
 def fit_value(variable: Variable, features: Features, values: Array, *, is_sample: bool) -> Target:
     """If the rows are only a sample, as in `partial_fit`, nothing is assumed of their sign."""
     is_signless = values.min() >= 0 and not is_sample
@@ -87,16 +58,21 @@ def fit_value(variable: Variable, features: Features, values: Array, *, is_sampl
     floor = 0.0 if is_signless else None
     if trend := _trend(variable, features, values, spread):
         return trend.model_copy(update={"floor": floor if has_long_tail else None})
-    log = bool(has_long_tail and values.min() > 0)
-    log = log and abs(_skewness(np.log(values))) < _skewness(values) / 2
-    modelled = np.log(values) if log else values
-    return Target(
-        **dict(variable),
-        center=modelled.mean(),
-        scale=modelled.std() or 1.0,
-        log=log,
-        floor=None if log else floor,
-    )
+    return Target(**dict(variable), center=values.mean(), scale=values.std() or 1.0, floor=floor)
+
+
+def suits_logarithm(values: Array) -> bool:
+    """Whether they are positive, with a long tail that a logarithm takes in."""
+    skewness = _skewness(values)
+    if values.min() <= 0 or skewness <= LONG_TAIL:
+        return False
+    return abs(_skewness(np.log(values))) < skewness / 2
+
+
+def fit_log_value(variable: Variable, values: Array) -> Target:
+    """Its networks give a logarithm. An output of zero, which they start with, is the mean."""
+    scale = np.log(values).std() or 1.0
+    return Target(**dict(variable), center=np.log(values.mean()), scale=scale, log=True)
 
 
 def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:
@@ -142,11 +118,3 @@ def _trend(variable: Variable, features: Features, values: Array, spread: float)
         scale=max(left, 1e-9 * spread),
         trend=slopes.tolist(),
     )
-
-
-def with_true_mean(
-    target: Target, predicted: Array, actual: Array, weights: Array | None
-) -> Target:
-    """A logarithm's best guess is a median. One factor makes the predictions' total right."""
-    factor = np.average(actual, weights=weights) / np.average(predicted, weights=weights)
-    return target.model_copy(update={"center": target.center + float(np.log(factor))})

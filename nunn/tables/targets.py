@@ -10,12 +10,13 @@ from nunn.errors import DataError
 from nunn.examples.labels import Label
 from nunn.formulas import Formula, Loss, Value, exp, maximum, minimum, trace
 from nunn.formulas.derivative import derivative
-from nunn.formulas.losses import Quantile
+from nunn.formulas.losses import LogLink, Mse, Quantile
 from nunn.models.outcome import Outcome
 from nunn.models.scores import as_probabilities
 from nunn.network.algebra import HOST
 from nunn.tables.features import Features
 from nunn.tables.table import Table
+from nunn.tables.writing.formatting import format_dates, format_durations, format_times
 from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.variable import Variable
 
@@ -35,6 +36,7 @@ class Target(Variable):
     trend: list[float] = Field(default_factory=list)  # for each column's scaled value, or empty
     log: bool = False
     floor: float | None = None
+    whole_days: bool = False  # whether it is a date that training saw with no time of day
     quantile: float | None = Field(default=None, exclude=True)  # as its networks' loss says
     size: float = Field(default=1.0, exclude=True)  # that its networks' outputs are to have
 
@@ -59,6 +61,10 @@ class Target(Variable):
         if self.classes or not isinstance(loss, Quantile):
             return self
         return self.model_copy(update={"quantile": loss.quantile})
+
+    def network_loss(self, loss: Loss) -> Loss:
+        """The loss to train with, so that a prediction means what `loss` asks for."""
+        return LogLink(scale=self.scale) if self.log and isinstance(loss, Mse) else loss
 
     def for_networks(self, values: Array, features: Features) -> Array:
         """What the networks are to output, for the target's values or class numbers."""
@@ -115,9 +121,22 @@ class Target(Variable):
         if actual is not None and (is_gap := np.isnan(actual)).any():
             outputs, actual = outputs[~is_gap], actual[~is_gap]
         if not self.classes:
-            return Outcome(self.name, outputs[:, 0], actual, quantile=self.quantile)
+            as_text = None if self.kind == "number" else self.as_text
+            return Outcome(
+                self.name, outputs[:, 0], actual, quantile=self.quantile, as_text=as_text
+            )
         numbers = None if actual is None else actual.astype(np.int64)
         return Outcome.of_classifier(self.classes, outputs, numbers, self.name)
+
+    def as_text(self, values: Array) -> list[str]:
+        """Predicted dates, times or durations, as text."""
+        match self.kind:
+            case "date":
+                is_utc = self.writing.zone is not None
+                return format_dates(values, has_time=not self.whole_days, is_utc=is_utc)
+            case "time":
+                return format_times(values)
+        return format_durations(values)
 
     def describe(self) -> str:
         """What it is, in a few words."""
@@ -127,7 +146,7 @@ class Target(Variable):
         if unit := _UNITS.get(self.kind, self.writing.unit):
             words.append("as a fraction" if unit == "%" else f"in {unit}")
         if self.log:
-            words.append("learned as its logarithm")
+            words.append("learned on a log scale")
         return ", ".join(words)
 
     def _decode(self, mean: Value, baseline: Value) -> Value:

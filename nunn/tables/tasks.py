@@ -10,6 +10,8 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
 from nunn.examples.labels import Label
+from nunn.formulas import Loss
+from nunn.formulas.loss_needs import suited_outputs
 from nunn.limits import MAX_CATEGORIES
 from nunn.settings import suggest
 from nunn.tables.cells import Cells
@@ -17,7 +19,7 @@ from nunn.tables.kinds import guess_kind, writing_of
 from nunn.tables.remedies import column_setting, gap_setting, setting
 from nunn.tables.table import Table
 from nunn.tables.writing.gaps import is_number_gap, is_told_gap
-from nunn.tables.writing.levels import are_booleans, count_levels, has_code_like_na, level_text
+from nunn.tables.writing.levels import are_booleans, count_levels, level_text
 from nunn.tables.writing.variable import Kind, Variable, Writing
 
 TASKS = ("classification", "regression")
@@ -68,9 +70,15 @@ def _are_spelt_labels(cells: Cells, values: set[Any]) -> bool:
     return has_needless_zero and any(len(fraction) == 1 for fraction in fractions)
 
 
-def are_classes(values: Array) -> bool:
-    """Whether a target's numbers are labels: two values, or a few whole ones that repeat."""
+def are_classes(values: Array, loss: Loss | None) -> bool:
+    """Whether a target's numbers are labels: two values, or a few whole ones that repeat.
+
+    If the user has named a loss, that decides.
+    """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if loss:
+        is_for_probabilities = {"linear", "exp"}.isdisjoint(suited_outputs(loss))
+        return is_for_probabilities and (len(distinct) <= 2 or not (distinct % 1).any())
     if len(distinct) <= 2:
         return True
     is_few = len(distinct) <= min(MOST_NUMERIC_CLASSES, counts.sum() / 5)
@@ -148,15 +156,13 @@ def _respelt(level: str | None, labels: list[Label]) -> str | None:
 def _refuse_doubtful_na(
     table: Table, name: str, counts: Counter[str], spellings: dict[str, str | None]
 ) -> None:
-    """Many rows of NA beside EMEA and APAC may be a class, or may be rows with no label."""
+    """Many rows of NA beside Europe and Asia may be a class, or may be rows with no label."""
     if spellings.get("NA", "") is not None or is_told_gap("NA", table.gaps):
         return
     cells = table[name]
     is_na = cells.values.astype(object) == "NA"
-    are_codes = has_code_like_na(counts) or all(
-        re.fullmatch("[A-Z]{2,5}", level) for level in counts
-    )
-    if are_codes and not are_booleans(counts) and cells.counts()[is_na].sum() > len(cells) / 20:
+    is_missing = are_booleans(counts) or guess_kind(cells, table.gaps) != "category"
+    if not is_missing and cells.counts()[is_na].sum() > len(cells) / 20:
         raise DataError(
             f"{table.cell(name, cells.first_row(is_na))}, which could be a label or a gap: set "
             f"{column_setting(name, 'category')} to keep it as a label, or {gap_setting('NA')}"

@@ -1,17 +1,18 @@
 """The rows that are only there to be scored: a share of a table, or a second one."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
-from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.runs.past import Past
-from nunn.runs.splits import Cut, Relations, numbered
-from nunn.tables.copies import copies, row_hashes
+from nunn.notices import Notice
+from nunn.runs.splits import Cut, Relations
+from nunn.tables.copies import copies
 from nunn.tables.inference import Examples
 from nunn.tables.labelled import Labelled
+from nunn.tables.relating import identifier_columns
+from nunn.tables.schema import Schema
+from nunn.tables.table import Table
 from nunn.tables.writing.levels import level_text
 
 TOLERATED_OVERLAP = 0.05  # as a share of the validation rows
@@ -19,48 +20,57 @@ TOLERATED_OVERLAP = 0.05  # as a share of the validation rows
 
 def validation_cut(examples: Examples, relations: Relations, share: float, seed: int) -> Cut:
     """It spreads the classes of the first target that has any."""
-    pairs = zip(examples.schema.targets, examples.targets.T, strict=True)
-    classes = next((numbered(values) for target, values in pairs if target.classes), None)
-    cut = relations.hold_out(share, classes, seed)
+    cut = relations.hold_out(share, examples.class_numbers, seed)
     if not (cut.learned.any() and cut.held.any()):
         raise DataError(
             f"{len(examples.rows):,} rows in {relations.group_count:,} groups are too few to "
             "hold some out: add rows, give finer groups, or leave out validation"
         )
-    if unused := np.count_nonzero(~cut.learned & ~cut.held):
-        warnings.warn(
-            f"{unused:,} of {len(examples.rows):,} rows are not used, so that the validation rows "
-            "are both later and of other groups. To split by time alone, set no group, and set "
-            "the kind of any identifier to ignore",
-            stacklevel=5,
-        )
     return cut
 
 
-def warn_of_overlap(training: Labelled, validation: Labelled, past: Past) -> None:
-    """A second table is the user's own choice, so all its rows are scored."""
-    for is_shared, what in _overlaps(training, validation, past):
-        if is_shared.mean() > TOLERATED_OVERLAP:
-            warnings.warn(
-                f"{is_shared.sum():,} of the {len(is_shared):,} validation rows {what}, so their "
-                "score is better than new rows will reach. Leave them out",
-                stacklevel=5,
-            )
-            return
+def unused_rows(cut: Cut) -> list[Notice]:
+    """A notice if a cut by both time and group leaves rows on neither side."""
+    unused = np.count_nonzero(~cut.learned & ~cut.held)
+    text = (
+        f"{unused:,} of {len(cut.held):,} rows are not used, so that the validation rows are both "
+        "later and of other groups. To split by time alone, set no group, and set the kind of any "
+        "identifier to ignore"
+    )
+    return [Notice(text)] if unused else []
 
 
-def _overlaps(training: Labelled, validation: Labelled, past: Past) -> Iterator[tuple[Array, str]]:
-    """For each way of being no new row, a mask of the validation rows and the way in words."""
-    hashes = row_hashes(validation.features.values, validation.targets)
-    yield past.old_rows(hashes), "were in an earlier training"
+def without_copies(
+    validation: Labelled, training: Labelled
+) -> tuple[Labelled | None, list[Notice]]:
+    """A second table's rows that are no copies of training rows, or None if that leaves too few."""
     inputs = np.vstack([training.features.values, validation.features.values])
-    if (groups := copies(inputs, np.vstack([training.targets, validation.targets]))) is not None:
-        learned, held = np.split(groups, [len(training.targets)])
-        yield np.isin(held, learned), "are copies of training rows"
-    for name, own in training.names.columns.items():
-        if (cells := validation.names.columns.get(name)) is None:
+    groups = copies(inputs, np.vstack([training.targets, validation.targets]))
+    if groups is None:
+        return validation, []
+    learned, held = np.split(groups, [len(training.targets)])
+    is_copy = np.isin(held, learned)
+    if is_copy.mean() <= TOLERATED_OVERLAP:
+        return validation, []
+    text = (
+        f"{is_copy.sum():,} of the {len(is_copy):,} validation rows are copies of training rows, "
+        "so they are not scored"
+    )
+    rest = validation.take(~is_copy)
+    return None if np.isnan(rest.targets).all(axis=0).any() else rest, [Notice(text)]
+
+
+def shared_subjects(training: Table, validation: Table, schema: Schema) -> Iterator[Notice]:
+    """A notice for each identifier of which a second table repeats many."""
+    for name in identifier_columns(training, schema):
+        if (cells := validation.columns.get(name)) is None:
             continue
-        known = set(map(level_text, own.objects())) - {"None", ""}
-        if len(known) < len(training.names) / 2:  # else it may only number each file's rows
-            is_known = np.array([level_text(each) in known for each in cells.objects()])
-            yield is_known[cells.places], f"have the {name} of a training row"
+        known = set(map(level_text, training[name].objects())) - {"None", ""}
+        if len(known) >= len(training) / 2:  # then it may only number each file's rows
+            continue
+        is_known = np.array([level_text(each) in known for each in cells.objects()])[cells.places]
+        if is_known.mean() > TOLERATED_OVERLAP:
+            yield Notice(
+                f"{is_known.sum():,} of the {len(is_known):,} validation rows have the {name} of a "
+                f"training row, so the score does not hold for a new {name}"
+            )

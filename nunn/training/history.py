@@ -9,7 +9,9 @@ from nunn.errors import ConfigError
 from nunn.files import StrPath, as_path, replacing
 from nunn.settings import checks_keywords
 
-Ending = Literal["epochs", "patience", "target_loss", "callback", "iterations", "converged"]
+Ending = Literal[
+    "epochs", "patience", "target_loss", "callback", "iterations", "converged", "divergence"
+]
 
 
 @dataclass

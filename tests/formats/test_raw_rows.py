@@ -237,3 +237,30 @@ def test_the_module_runs_inside_a_page(page):
     found = page.evaluate("(rows) => JSON.parse(rows).map((row) => model.predict(row))", rows)
     assert_close(np.array(found), model.predict(table))
     assert page.evaluate("model.labels") == ["</script>", "b", "y"]
+
+
+def test_hashed_levels_are_matched_in_every_format():
+    names = [f"{'Zoë 李'[: k % 6]}{'x' * (k % 5)}-{k}" for k in range(60)]
+    table = {"who": [*names, None] * 3, "code": [*range(61)] * 3, "y": np.sin(np.arange(183) % 61)}
+    model = quick_model(table, columns={"code": "category"}, gaps=["unknown"], epochs=10)
+    assert [column.writing.hash_seed is not None for column in model.columns] == [True, True]
+    cells = [*names, names[5].lower(), "nobody", "", "NA", "unknown", None]
+    assert_table_agrees(model, [{"who": cell, "code": str(k)} for k, cell in enumerate(cells)])
+    rows = [{"who": f" {name.upper()} ", "code": 7.0} for name in names]
+    assert (model.predict(rows) == model.predict({"who": names, "code": [7] * 60})).all()
+    for script in (in_javascript, in_python):
+        assert_close(script(model, rows), model.predict(rows))
+
+
+def test_a_second_unit_and_a_word_that_is_no_boolean_are_gaps_in_the_scripts_too():
+    weights = [f"{k} kg" if k % 20 else f"{k + 1} lb" for k in range(ROWS)]
+    model = quick_model({"weight": weights, "flag": ["yes", "no"] * 30, "y": np.cos(range(ROWS))})
+    rows = [
+        {"weight": weight, "flag": flag}
+        for weight in ("50 kg", "50 lb", "50 lbs", "kg", None)
+        for flag in ("yes", "Steady", None)
+    ]
+    assert_table_agrees(model, rows)
+    for script in (in_javascript, in_python):
+        [unit, number] = script(model, [rows[0] | {"weight": "5 g"}, rows[0] | {"flag": 2}], True)
+        assert "weight" in unit and "flag" in number

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import available_backends, bits, examples, network, run_python
 
 import nunn
+from nunn.models.model_file import VERSION
 
 X, Y = examples()
 
@@ -68,7 +69,7 @@ def edited(**changes):
         (lambda: "", "cut short"),
         (lambda: "[" * 100_000, "not JSON"),
         (lambda: '{"weights": []}', "not a model"),
-        (lambda: edited(version=3), "upgrade nunn"),
+        (lambda: edited(version=VERSION + 1), "upgrade nunn"),
         (lambda: edited(model="Transformer"), "unknown kind"),
         (lambda: edited(inputs=900_000), "does not hold"),
         (lambda: edited(steps=1), "moments"),
@@ -142,11 +143,22 @@ def test_a_file_of_each_format_version_opens_whole(file):
     x, expected = EXPECTED[file.name]
     np.testing.assert_allclose(model.predict(x), expected, rtol=1e-5)
     before, after = json.loads(file.read_text()), json.loads(saved(model))
-    if before["version"] == 1 and before["model"] == "TableModel":  # its schema was migrated
+    if before["version"] < VERSION and before["model"] == "TableModel":  # it was migrated
         assert (after["networks"], after["notes"]) == (before["networks"], before["notes"])
         assert (nunn.load(io.StringIO(saved(model))).predict(x) == model.predict(x)).all()
+        before.get("record", {}).get("past", {}).pop("traces", None)
+        assert before["version"] == 1 or holds(after, before | {"version": VERSION})
     else:
-        assert after == before | {"version": 2}
+        assert after == before | {"version": VERSION}
+
+
+def holds(whole, part):
+    """Whether a document has all of another, and perhaps more keys."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
 
 
 def test_a_saved_record_gives_its_scores_and_intervals():

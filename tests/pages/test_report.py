@@ -50,11 +50,13 @@ def test_it_has_its_cards_and_users_text_stays_text(report):
     last = ["Worst mistakes", "Cost"]
     expect(report.locator("h2")).to_have_text(
         [
+            "Notices",
             *["Findings: segment", *first, "Confusion matrix", "Calibration", *last],
             *[f"Findings: {PRICE}", *first, "Predicted against actual", *last],
             re.compile("Network 1-quick-"),
         ]
     )
+    expect(cards(report, "Notices")).to_contain_text("Left out 'id': an identifier")
     assert report.locator("img, td b").count() == 0
 
 

@@ -2,9 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import examples, network
+from support import examples, network, table_run
 
 import nunn
+from nunn.images.folders import SAMPLE
 
 X, Y = examples(400)
 NOISY = np.where(np.random.default_rng(0).random(400) < 0.4, 0, Y)
@@ -26,7 +27,7 @@ def scaled(net, factor=1, shift=0):
 @pytest.mark.parametrize("seed", range(3))
 def test_healthy_runs_raise_no_alarm(hidden, seed):
     net = network([5, 32, 32, 3], hidden, optimizer="adam:learning_rate=0.01", seed=seed)
-    assert reading(net, epochs=60, schedule="cosine") == ["converged"]
+    assert reading(net, epochs=60, schedule="cosine") in (["converged"], ["no clear trend"])
     assert reading(net, schedule="cosine") in (["converged"], ["still improving"])
     net = network([5, 32, 1], hidden, "linear", optimizer="adam:learning_rate=0.01", seed=seed)
     assert reading(net, y=X[:, 0] + NOISY, epochs=40, schedule="cosine") == ["converged"]
@@ -53,6 +54,27 @@ def test_a_small_loss_that_still_halves_is_still_improving():
     assert verdict(0.5 ** np.arange(40)).kind == "still improving"
     assert verdict(1e-4 * 0.5 ** np.linspace(0, 4, 400)).kind == "still improving"
     assert verdict(1e-6 + 0.5 ** np.arange(60)).kind == "converged"
+
+
+def test_converged_is_said_only_of_a_long_and_level_run():
+    assert verdict([0.5, 0.31, 0.309]).kind == "no clear trend"
+    assert verdict([0.5, 0.4, *[0.3] * 10]).kind == "converged"
+    assert verdict([*np.linspace(0.9, 0.3, 9), *[0.3] * 3]).kind == "no clear trend"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_three_epochs_of_a_table_that_more_would_improve_are_still_improving(seed):
+    table = {f"x{k}": X[:, k] for k in range(5)} | {"y": np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2]}
+    short, long = (table_run(table, ["y"], epochs=epochs, seed=seed) for epochs in (3, 30))
+    short.train()
+    long.train()
+    assert long.model.scores["y"]["rmse"] < 0.7 * short.model.scores["y"]["rmse"]
+    assert short.reviews()[0].diagnosis.verdict.kind == "still improving"
+
+
+def test_a_falling_training_loss_far_below_the_held_out_one_is_no_reason_to_go_on(cli):
+    out = cli("train", SAMPLE).out
+    assert "Training rows learned by heart" in out and "Train for more" not in out
 
 
 def test_a_restored_epoch_is_read_from_the_curves():

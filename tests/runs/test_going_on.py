@@ -1,7 +1,10 @@
 """`--from`: more training for a saved model."""
 
+import io
+import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +30,13 @@ def rmse(model, rows):
 def test_it_learns_a_change_and_keeps_its_schema_and_its_networks(old):
     before = old.predict(TEST)
     new, test = (rows.assign(low=rows.low + 1 - rows.z) for rows in (NEW, TEST))
-    model = nunn.fit_table(new.iloc[:, ::-1], from_model=old, epochs=20)
+    model = nunn.fit_table(new.iloc[:, ::-1], from_model=old, epochs=20, validation=test)
     assert model.schema == old.schema
     for own, earlier in zip(model.blends, old.blends, strict=True):
         assert own.weights == earlier.weights
         assert [net.optimizer for net in own.networks] == [n.optimizer for n in earlier.networks]
     assert rmse(model, test) < 0.45 < 1 < rmse(old, test)
-    assert model.scores["low"]["rmse"] == pytest.approx(rmse(model, test), rel=0.25)
+    assert model.scores["low"]["rmse"] == rmse(model, test)
     assert (old.predict(TEST) == before).all()
 
 
@@ -42,20 +45,15 @@ def test_a_few_rows_do_not_undo_what_it_knows(rows, old):
     assert rmse(nunn.fit_table(NEW[:rows], from_model=old), TEST) < 1.05 * rmse(old, TEST)
 
 
-def test_rows_that_it_has_learned_from_are_not_scored_as_held_out(old):
-    again = nunn.fit_table(OLD[::-1], from_model=old, epochs=1)
-    assert again.scores == {}
-    second = nunn.fit_table(NEW, from_model=old, epochs=1)
-    everything = pd.concat([TEST[:50], NEW, OLD, TEST[50:]])
-    assert nunn.fit_table(everything, from_model=second, epochs=1).scores["low"]["rows"] == 700
-    assert (
-        nunn.fit_table(everything, from_model=second, validation=0.1, epochs=1).scores["low"][
-            "rows"
-        ]
-        == 70
-    )
-    with pytest.warns(UserWarning, match="300 validation rows were in an earlier training"):
-        nunn.fit_table(NEW, from_model=old, validation=OLD, epochs=1)
+@pytest.mark.parametrize("settings", [{}, {"time": "z"}])
+def test_it_claims_no_score_without_validation_rows(settings, old):
+    rows = pd.concat([OLD[1:], NEW[:60]])
+    model = nunn.fit_table(rows, from_model=old, epochs=1, **settings)
+    assert model.scores == model.latest_scores == {}
+    assert "no held-out score is claimed" in model.notices[-1]
+    model = nunn.fit_table(NEW, from_model=old, epochs=1, validation=0.1, **settings)
+    assert model.scores["low"]["rows"] == 60
+    assert "only if the saved model never learned" in model.notices[-1]
 
 
 def test_it_keeps_its_class_weights_its_time_and_its_notes():
@@ -63,17 +61,10 @@ def test_it_keeps_its_class_weights_its_time_and_its_notes():
     settings = {"class_weight": {"poor": 30}, "time": "day"}
     model = nunn.fit_table(table[:800], "grade", epochs=3, **settings)
     model.notes["owner"] = "sales"
-    later = nunn.fit_table(table[800:], from_model=model, epochs=3)
-    told = nunn.fit_table(table[800:], from_model=model, epochs=3, **settings)
-    other = nunn.fit_table(table[800:], from_model=model, epochs=3, class_weight={"poor": 1})
+    go_on = partial(nunn.fit_table, table[800:], from_model=model, epochs=3, validation=0.2)
+    later, told, other = go_on(), go_on(**settings), go_on(class_weight={"poor": 1})
     assert later.scores == told.scores != other.scores
     assert (later.scores["grade"]["rows"], later.notes) == (160, model.notes)
-
-
-def test_it_warns_that_it_may_know_the_groups():
-    model = nunn.fit_table(OLD, "low", group="shop", epochs=1)
-    with pytest.warns(UserWarning, match="which groups it has learned from"):
-        nunn.fit_table(NEW, from_model=model, epochs=1)
 
 
 @pytest.mark.parametrize(
@@ -95,9 +86,31 @@ def test_a_table_that_does_not_match_is_refused_first(table, settings, message, 
 
 
 def test_it_warns_of_what_it_cannot_learn_from(old):
-    for change, message in [({"new": 1}, r"not learn from \['new'\]"), ({"shop": "x"}, "no level")]:
-        with pytest.warns(UserWarning, match=message):
-            nunn.fit_table(NEW.assign(**change), from_model=old, epochs=1)
+    with pytest.warns(nunn.NunnWarning, match=r"not learn from \['new'\]"):
+        nunn.fit_table(NEW.assign(new=1), from_model=old, epochs=1)
+
+
+def test_it_learns_a_new_level(old):
+    new, test = (
+        rows.assign(shop="new shop", low=(rows.x > 0.3) + rows.z / 2 + 2) for rows in (NEW, TEST)
+    )
+    model = nunn.fit_table(pd.concat([OLD, new]), from_model=old)
+    assert rmse(model, test) < 0.4 and rmse(model, TEST) < 1.3 * rmse(old, TEST)
+    assert "new shop" in model.columns[2].levels and "new shop" not in old.columns[2].levels
+
+
+def test_a_logarithm_that_format_2_learned_goes_on_toward_the_mean():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=3000)})
+    table["y"] = np.exp(table.x + random.normal(size=3000))
+    model = nunn.fit_table(table, "y", effort=0)
+    model.save(stream := io.StringIO())
+    document = json.loads(stream.getvalue()) | {"version": 2}
+    for network in document["networks"][0]:
+        network["loss"] = {"name": "mse"}
+    later = nunn.fit_table(table, from_model=nunn.load(io.StringIO(json.dumps(document))))
+    assert later.targets[0].log
+    assert later.predict(table).mean() == pytest.approx(table.y.mean(), rel=0.1)
 
 
 def test_the_first_negative_values_lift_the_floor():
@@ -113,7 +126,7 @@ def test_on_the_command_line(old, cli, monkeypatch):
     NEW.to_csv("new.csv", index=False)
     train = ["train", "new.csv", "--from", "model.json", "--epochs", 3, "--checkpoint-seconds", 0]
     assert "choose another file" in cli(*train, status=1).err
-    assert "held-out rows" in cli(*train, "--out", "whole.json").out
+    assert "on the training rows" in cli(*train, "--out", "whole.json").out
 
     def interrupt(member, history):
         raise KeyboardInterrupt
@@ -135,7 +148,7 @@ def test_a_model_of_format_1_goes_on():
     }
     table = pd.concat([pd.DataFrame(rows)] * 30)
     later = nunn.fit_table(table, from_model=model, epochs=3)
-    assert later.schema == model.schema
+    assert later.names == model.names and later.targets == model.targets
     assert np.abs(later.predict(table) - model.predict(table)).max() > 0
 
 
@@ -148,8 +161,10 @@ def test_a_model_of_images_goes_on(images, cli):
     old, new = nunn.load("old.json"), nunn.load("new.json")
     assert (new.classes, new.epochs_trained) == ((3, 7, 200), 45)
     assert new.optimizer == old.optimizer and bits(new) != bits(old)
-    again = cli("train", images, *train, "--epochs", 1, "--validation", 0.2)
-    assert "120 of the 120 images" in again.err and "validation images" not in again.out
+    for file in images.glob("t10k*"):
+        file.unlink()
+    assert "on the training images" in cli("train", images, *train, "--epochs", 1).out
+    assert "on the validation images" in cli("train", images, *train, "--validation", 0.2).out
 
     for folder, message in [({"labels": (3, 4)}, "label 4"), ({"shape": (9, 6)}, "shape [9, 6]")]:
         shutil.rmtree(other)

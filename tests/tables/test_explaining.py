@@ -86,8 +86,10 @@ def test_a_smooth_series_and_a_customers_many_rows_are_no_leak():
     days = SHOPS[["x"]].assign(day=pd.date_range("2020", periods=600), y=SHOPS.z.cumsum())
     repeated = SHOPS[["x", "z", "grade"]][:60].rename(columns={"grade": "y"})
     for table in (days, pd.concat([repeated] * 40)):
+        model = nunn.fit_table(table, "y", epochs=1)
+        assert "gives the target away" not in str(model.notices)
         with warnings.catch_warnings(action="error"):
-            assert len(nunn.fit_table(table, "y", epochs=1).importances(table)["y"]) == 2
+            assert len(model.importances(table)["y"]) == 2
 
 
 @pytest.mark.parametrize("noise", ["even", "growing", "skewed", "logarithmic"])
@@ -98,7 +100,7 @@ def test_intervals_cover_their_level(noise):
         "even": np.sin(2 * x) + z + draws / 2,
         "growing": 3 * x + np.exp(x / 2) * draws,
         "skewed": 3 * np.sin(x) + np.exp(draws / 2),
-        "logarithmic": np.exp(x + draws / 3),
+        "logarithmic": np.exp(1.5 * x + draws / 3),
     }[noise]
     table = pd.DataFrame({"x": x, "z": z, "y": y})
     model = nunn.fit_table(table[:3000], "y", epochs=12, columns={"y": "number"})

@@ -129,7 +129,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
         (b"% A, b\n@RELATION r\n@attribute y numeric\n@data\n1\n", "ARFF, not CSV"),
         (b"+1 1:0.7 3:1 4:-0.3\n-1 2:0.5 3:1\n", "LIBSVM, not CSV"),
         (b'{"a": 1, "y": 2}\n{"a": 2, "y": 3}\n', "JSON, not CSV"),
-        (b"a,y\n" + b"".join(b"%d kg,%d\n" % (k, k) for k in range(9)) + b"9 lb,1\n", "with kg"),
+        (b"a,y\n" + b"".join(b"%d,%d\n" % (k, k) for k in range(9)) + b"9 lb,1\n", "with no unit"),
         (b"a,a,y\n1,2,3\n", "repeats 'a'"),
         (b"1.5,2\n2.5,3\n", "add a header"),
         (b"a,b,y\n1,2,3\n1,2,4\n1,2\n", "line 4 has 2 cells"),
@@ -269,7 +269,7 @@ def test_train_says_what_it_decided_and_the_config_overrides_it(cli):
     said = " ".join(cli("train", "t.csv", *QUICK).err.split())
     for text in [
         "price target: regression",
-        "id left out: an identifier",
+        "id left out: it numbers the rows",
         "size number, with gaps",
         "member boolean",
         "day date",
@@ -304,7 +304,7 @@ def test_predict_matches_names_keeps_rows_and_writes_no_formula(cli):
     second = pd.read_csv(io.StringIO(cli("predict", "model.json", "o.csv").out))
     assert (len(second), second.isna().sum().sum()) == (3, 0)
     assert (
-        "'unseen' at line 3 of o.csv: 1 of 3 rows match no level"
+        "no level that the model learned in 1 of 3 rows (the first is 'unseen' at line 3 of o.csv)"
         in cli("predict", "model.json", "o.csv").err
     )
     assert second.prediction_price[0] == pytest.approx(first.prediction_price[0])

@@ -13,6 +13,7 @@ from support import table_of_shops, table_run
 import nunn
 from nunn.estimators import NunnClassifier, NunnRegressor
 from nunn.runs.splits import joined
+from nunn.tables.identifiers import PERSON
 
 SHOPS = pd.DataFrame(table_of_shops(400))[["x", "z", "shop", "low"]]
 QUICK = {"epochs": 40}
@@ -39,7 +40,7 @@ def walk(days=800):
 
 def splits(run):
     """The table's rows that each network of a trained run learned from, and stopped by."""
-    makers = [*run._contests, *run._forecasts.values()]
+    makers = [*run._contests, *run._holdouts]
     members = [member for each in makers for member in each._members.values()]
     return [[member.training().x._rows, member.validation().x._rows] for member in members]
 
@@ -70,25 +71,25 @@ def test_rows_that_repeat_by_chance_are_not_kept_together(is_redundant):
         table = table.assign(d0=table.c0 + "!", d1=table.c1 + "!")
     run = table_run(table, ["y"], epochs=30)
     run.train()
-    assert run.remarks == []
+    assert run.notices == []
     assert run.model.scores["y"]["accuracy"] > 0.95
 
 
 def test_equal_inputs_with_other_targets_are_separate_observations():
     table = pd.concat([noise(50)] * 8).assign(y=np.random.default_rng(0).normal(size=400))
-    assert table_run(table, ["y"]).remarks == []
+    assert table_run(table, ["y"]).notices == []
 
 
 @pytest.mark.parametrize(
-    ("name", "written"), [("customer_id", int), ("PatientID", "P{:03}".format), ("deviceId", int)]
+    ("name", "written"), [("customer_id", int), ("PatientID", "P{:03}".format), ("id", int)]
 )
 def test_a_repeated_identifier_is_no_input_and_its_rows_stay_together(name, written):
     table = customers(name=name)
     table[name] = table[name].map(written)
     run = table_run(table, ["y"], **QUICK)
     run.train()
-    assert run.model.left_out == {name: "an identifier"}
-    assert f"the same {name}: 800 rows make 80 groups" in run.remarks[0]
+    assert run.model.left_out == {name: PERSON}
+    assert f"the same {name}: 800 rows make 80 groups" in run.notices[1].text
     assert run.model.scores["y"]["accuracy"] < 0.65
 
 
@@ -104,7 +105,7 @@ def test_what_new_rows_share_stays_an_input(name, count, columns):
 def test_gaps_and_a_placeholder_in_an_identifier_tie_no_rows():
     table = customers()
     table["customer_id"] = table.customer_id.mask(table.index < 300, -1).mask(table.index >= 700)
-    assert "800 rows make 440 groups" in table_run(table, ["y"]).remarks[0]
+    assert "800 rows make 440 groups" in table_run(table, ["y"]).notices[1].text
 
 
 def test_ties_of_two_kinds_join_into_whole_groups():
@@ -160,8 +161,8 @@ def test_the_networks_that_score_the_latest_rows_never_meet_them(settings):
     table = walk(400).sample(frac=1, random_state=0).reset_index(drop=True)
     run = table_run(table, ["y"], epochs=2, **settings)
     run.train()
-    [forecast] = run._forecasts.values()
-    for member in forecast._members.values():
+    [backtest] = run._backtests
+    for member in backtest._members.values():
         assert member.net.epochs_trained
         rows = np.concatenate([member.training().x._rows, member.validation().x._rows])
         assert sorted(table.day[rows]) == sorted(table.day)[:320]
@@ -187,33 +188,32 @@ def test_a_date_with_many_gaps_says_nothing_of_time():
 def test_it_warns_where_time_costs_rows_or_cannot_be_scored():
     table = customers().assign(day=np.arange(800) % 10)
     with pytest.warns(UserWarning, match="of 800 rows are not used"):
-        table_run(table, ["y"], time="day", validation=0.2)
+        nunn.fit_table(table, "y", time="day", group="customer_id", validation=0.2, epochs=1)
     with pytest.warns(UserWarning, match="too few rows, times or groups"):
         nunn.fit_table(walk(8), "y", time="day", epochs=1)
 
 
 def test_the_best_epoch_does_not_lift_the_auc_of_noise():
-    tables = (noise(3000, seed).assign(y=np.arange(3000) % 7 == 0) for seed in range(4))
+    tables = (noise(3000, seed).assign(y=np.arange(3000) % 7 == 0) for seed in range(12))
     aucs = [nunn.fit_table(table, "y", epochs=15).scores["y"]["auc"] for table in tables]
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.015)
 
 
 def test_one_row_that_fills_much_of_a_table_leaves_other_copies_together():
     table = pd.concat([noise(300)] * 2 + [noise(1, seed=1)] * 210)
-    assert "810 rows make 510 groups" in table_run(table, ["y"]).remarks[0]
+    assert "810 rows make 510 groups" in table_run(table, ["y"]).notices[0].text
 
 
 def test_beside_people_other_identifiers_and_plain_words_stay_inputs():
     numbers = np.random.default_rng(0).integers(30, size=800)
-    others = {"lecturer_id": numbers, "user": numbers, "day_id": numbers, "subject": numbers % 12}
+    others = {
+        "lecturer_id": numbers,
+        "visitor": numbers,
+        "day_id": numbers,
+        "subject": numbers % 12,
+    }
     run = table_run(customers().assign(**others), ["y"])
-    assert run.model.left_out == {"customer_id": "an identifier"}
-
-
-def test_subjects_under_another_name_get_a_hint():
-    [remark] = table_run(customers(name="Pig"), ["y"]).remarks
-    assert "group='Pig'" in remark
-    assert table_run(customers(name="year")[["year", "x0", "y"]], ["y"]).remarks == []
+    assert run.model.left_out == {"customer_id": PERSON}
 
 
 @pytest.mark.parametrize(
@@ -226,6 +226,15 @@ def test_subjects_under_another_name_get_a_hint():
 def test_a_second_table_of_rows_that_are_not_new_is_pointed_out(second, message):
     with pytest.warns(UserWarning, match=message):
         nunn.fit_table(customers(), "y", validation=second(customers()), epochs=1)
+
+
+def test_copies_of_training_rows_in_a_second_table_are_not_scored():
+    table = SHOPS[:300]
+    assert (
+        nunn.fit_table(table, "low", validation=SHOPS[200:], epochs=1).scores["low"]["rows"] == 100
+    )
+    alone = nunn.fit_table(table, "low", epochs=1)
+    assert nunn.fit_table(table, "low", validation=table, epochs=1).scores == alone.scores
 
 
 def test_time_governs_every_split():

@@ -6,6 +6,7 @@ import pytest
 from support import quick_model, read_cells, write_table
 
 import nunn
+from nunn.tables.identifiers import PERSON
 from nunn.tables.sources.objects import as_table
 from nunn.tables.table import CellOptions
 
@@ -98,15 +99,15 @@ def test_values(cells, expected):
 @pytest.mark.parametrize(
     ("name", "cells", "expected"),
     [
-        ("S.No", range(1, ROWS + 1), "left out: an identifier"),
-        ("Lfd. Nr", [10, *range(10, 10 * ROWS, 10)], "left out: an identifier"),
+        ("S.No", range(1, ROWS + 1), "left out: it numbers the rows"),
+        ("Lfd. Nr", [10, *range(10, 10 * ROWS, 10)], "left out: it numbers the rows"),
         ("flower", ["", *range(2, ROWS + 1)], "left out: it numbers the rows"),
         ("flower", np.argsort(np.sin(np.arange(2 * ROWS)))[:ROWS], "left out: it numbers the rows"),
-        ("temperature", range(100, 100 + ROWS), "number"),
+        ("temperature", range(100, 100 + ROWS), "left out: it numbers the rows"),
         ("NO", np.arange(ROWS) ** 2 % 97, "number"),
-        ("customer_id", RANDOM.integers(0, 10**6, ROWS), "left out: an identifier"),
+        ("customer_id", RANDOM.integers(0, 10**6, ROWS), f"left out: {PERSON}"),
         ("NO", RANDOM.random(ROWS).round(4), "number"),
-        ("year", range(1900, 1900 + ROWS), "number"),
+        ("year", 1900 + OTHERS["y"].round().astype(int), "number"),
         ("income", RANDOM.permutation(10**5)[:ROWS], "number"),
     ],
 )

@@ -148,10 +148,10 @@ def test_one_column_cannot_stand_for_two():
 
 def test_a_value_far_outside_training_is_predicted_with_a_note(cli):
     model = trained_on({"metres": [1.5, 2.0, 1.7]})
-    with pytest.warns(UserWarning, match="'metres' has 180 .* far outside"):
+    with pytest.warns(UserWarning, match="'metres' lies far outside"):
         assert np.isfinite(model.predict({"metres": 180})).all()
     model.save("m.json")
     write_table("new.csv", {"metres": [2.2, 180]})
     result = cli("predict", "m.json", "new.csv")
     assert result.out.count("\n") == 3
-    assert "'metres' has '180' at line 3 of new.csv: 1 of 2 rows lie far outside" in result.err
+    assert "training saw in 1 of 2 rows (the first is '180' at line 3 of new.csv)" in result.err

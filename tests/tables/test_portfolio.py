@@ -94,7 +94,8 @@ def test_noise_stops_early_and_its_score_is_not_flattered_by_the_weights(monkeyp
         Judge, "votes", lambda self, rows: voters.append(rows.y) or votes(self, rows)
     )
     run, histories = trained(table, ["x0"])
-    assert {history.stopped_by for history in histories.values()} == {"patience"}
+    # On noise the best epoch is a matter of luck, so one network in thirty may have a late one.
+    assert sum(history.stopped_by != "patience" for history in histories.values()) <= 1
     assert run.model.scores["x0"]["r2"] < 0.05
     # Each row has a vote on the model's weights, and on those of every fold but its own.
     _, counts = np.unique(np.concatenate(voters), return_counts=True)

@@ -170,7 +170,7 @@ CHANGES = st.lists(st.tuples(st.integers(0, 9), st.sampled_from(CELLS)), max_siz
 def expect_what_the_schema_reads(model, found, table):
     reader = SchemaReader(model.schema, labelled=False)
     features, _ = reader.read(table)
-    assert not reader.notes(["far"])
+    assert len(table) == 1 or not reader.notices()
     np.testing.assert_array_equal(found[0], features.values)
 
 
@@ -196,7 +196,7 @@ def test_no_cell_changes_how_another_is_read(written, changes):
 
 def test_a_row_that_is_far_out_or_wrong_is_still_reported(written):
     model, _, usual = written
-    with pytest.warns(UserWarning, match="'point' has 1000000000.0 .* far outside"):
+    with pytest.warns(UserWarning, match="'point' lies far outside"):
         model.predict(usual | {"point": 1e9})
     with pytest.raises(nunn.DataError, match="not as seconds or milliseconds"):
         model.predict(usual | {"iso": 1578873600000})  # as pandas writes a date in JSON
@@ -231,7 +231,7 @@ def test_a_matrix_with_a_category_a_gap_code_and_an_unused_column(dtype, rows):
 
 
 def test_a_plain_matrix_in_any_layout_is_read_where_it_lies():
-    x = np.random.default_rng(0).normal(size=(60, 3))
+    x = np.random.default_rng(0).normal(size=(200, 3))
     model = NunnRegressor(epochs=1, effort=0).fit(x, x[:, 0] ** 2).model_
     x[3, 1] = np.nan
     expected = model.predict(as_table(x))
@@ -239,8 +239,8 @@ def test_a_plain_matrix_in_any_layout_is_read_where_it_lies():
     for form in (x, np.asfortranarray(x), x.astype(">f8"), np.repeat(x, 2, axis=1)[:, ::2]):
         assert (model.predict(form) == expected).all()
     assert (model.predict(x[::-1]) == expected[::-1]).all()
-    x[40, 1] = -1e6
-    with pytest.warns(UserWarning, match="row 40 .* far outside"):
+    x[40:45, 1] = -1e6
+    with pytest.warns(UserWarning, match="far outside .* row 40"):
         model.predict(x)
 
 

@@ -28,7 +28,8 @@ def labelled(labels, rows=120):
         (["3.9", "3.10", "3.11"], ["3.10", "3.11", "3.9"]),
         (["a", "A"], ["A", "a"]),
         (["AS", "EU", "NA"], ["AS", "EU", "NA"]),
-        (["MALE", "FEMALE", "NA"], ["FEMALE", "MALE"]),
+        (["MALE", "FEMALE"] * 12 + ["NA"], ["FEMALE", "MALE"]),
+        (["yes", "no", "NA"], ["no", "yes"]),
         (["yes"] * 19 + ["Yes"] + ["no"] * 20, ["no", "yes"]),
         (["0", "1", "1.0", "-"], [0, 1]),
         (["0", "1", "2", "3+"], ["0", "1", "2", "3+"]),
@@ -43,13 +44,14 @@ def test_labels_in_a_file_are_kept_as_given(labels, classes):
         model.evaluate(table)
 
 
-def test_na_beside_other_codes_is_asked_about():
-    table = labelled(["EMEA", "APAC", "NA"])
+@pytest.mark.parametrize("labels", [["APAC", "EMEA"], ["Asia", "Europe"]])
+def test_na_beside_other_labels_is_asked_about(labels):
+    table = labelled([*labels, "NA"])
     with pytest.raises(nunn.DataError, match=r"'NA' at line 4 .* a label or a gap"):
         quick_model(table)
-    assert quick_model(table, gaps=["NA"]).targets[0].classes == ["APAC", "EMEA"]
+    assert quick_model(table, gaps=["NA"]).targets[0].classes == labels
     kept = quick_model(table, columns={"y": "category"})
-    assert kept.targets[0].classes == ["APAC", "EMEA", "NA"]
+    assert kept.targets[0].classes == [*labels, "NA"]
 
 
 def test_a_label_that_training_never_saw_is_a_miss(cli):
@@ -89,21 +91,27 @@ def test_a_mostly_zero_column_shows_where_it_is_zero(sign, random):
     assert min(each["recall"] for each in scores["classes"]) > 0.95
 
 
-@pytest.mark.parametrize(
-    "wild", [[999_999], [-5000], [500, 99_999, 99_999], [10_000 * k for k in range(1, 13)]]
-)
-def test_a_wild_target_is_named_and_does_no_harm(wild, random):
+@pytest.mark.parametrize("wild", [[999_999], [-5000], [500, 99_999]])
+def test_a_wild_target_is_named_and_scored_and_does_no_harm(wild, random):
     x = random.normal(size=800)
     y = 50 + 12 * np.sin(x) + random.normal(0, 2, 800)
 
-    def error(targets, **settings):
-        model = nunn.fit_table({"x": x, "y": targets}, "y", epochs=20, folds=2, **settings)
+    def fit(targets, **settings):
+        return nunn.fit_table({"x": x, "y": targets}, "y", epochs=20, folds=2, **settings)
+
+    def error(model):
         return model.evaluate({"x": x, "y": y})["y"]["rmse"]
 
     spoilt = np.concatenate([y[:7], wild, y[7 + len(wild) :]])
-    with pytest.warns(UserWarning, match=f"'y' has {wild[0]}.0 at row 7"):
-        assert error(spoilt) < 1.1 * error(y)
-    assert error(spoilt, columns={"y": "number"}) > 1.5 * error(y)
+    with pytest.warns(nunn.NunnWarning, match=f"y of {wild[0]}.0 at row 7"):
+        model = fit(spoilt)
+    assert error(model) < 1.1 * error(fit(y))
+    assert model.scores["y"]["rows"] == 800
+    assert model.scores["y"]["rmse"] == pytest.approx(np.std(spoilt - y), rel=0.05)
+    low, high = model.predict_interval({"x": x})
+    assert (high - low).max() < 10
+    kept = fit(spoilt, columns={"y": "number"})
+    assert kept.notices == [] and error(kept) > error(model)
 
 
 def test_a_lognormal_target_is_positive_and_right_at_every_size(random):

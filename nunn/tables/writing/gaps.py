@@ -7,7 +7,7 @@ GAPS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NU
 """In a category, only these spellings: Na is sodium, and Nat is a name."""
 
 ANY_CASE = {gap.casefold() for gap in GAPS}
-AMONG_NUMBERS = ANY_CASE | {"none", "-", "--", "\u2013", "\u2014", "."}
+AMONG_NUMBERS = ANY_CASE | {"none", "-", "--", "---", "----", "\u2013", "\u2014", "."}
 PLAIN_NUMBER = r"(-?)\+?0*(\d+)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?"
 _PLAIN_NUMBER = re.compile(PLAIN_NUMBER, re.ASCII)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -13,11 +13,14 @@ from nunn.backend import Array
 from nunn.examples.labels import Label
 from nunn.tables.cells import Cells
 from nunn.tables.writing.gaps import GAPS, is_told_gap, is_usual_gap, shortest_number
+from nunn.tables.writing.murmur import murmur
 from nunn.tables.writing.readings import GAP, UNREADABLE
+from nunn.tables.writing.variable import Writing
 
 UNSEEN = -1
 RARE_SPELLING = 0.1  # as a share of its common twin
 BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+WORD_START = "[A-Za-z\u00c0-\uffff]"
 _ALLELES = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # AA, Aa, A/a, AaBb
 BOOLEAN_TEXTS = BOOLEANS | {"1": 1.0, "t": 1.0, "y": 1.0, "0": 0.0, "f": 0.0, "n": 0.0}
 
@@ -99,15 +102,12 @@ def _rare_spellings(counts: Counter[str]) -> dict[str, str]:
 
 
 def read_levels(
-    cells: Cells,
-    levels: Sequence[Label],
-    spellings: Mapping[str, str | None],
-    gaps: Collection[str],
+    cells: Cells, levels: Sequence[Label], writing: Writing, gaps: Collection[str]
 ) -> Array:
     """Each value's place among `levels`, or else GAP or UNSEEN."""
     by_value = {(type(level), level): place for place, level in enumerate(levels)}
     by_text: dict[str, float] = {level_text(level): place for place, level in enumerate(levels)}
-    for text, level in spellings.items():
+    for text, level in writing.spellings.items():
         by_text.setdefault(text, GAP if level is None else by_text.get(level, UNSEEN))
 
     @cache
@@ -117,28 +117,34 @@ def read_levels(
         shared = Counter(keys)
         return {key: place for place, key in enumerate(keys) if shared[key] == 1}
 
+    def stored(text: str) -> str:
+        return text if writing.hash_seed is None else murmur(text, writing.hash_seed)
+
     def place_of(value: Any) -> float:
         text = level_text(value)
         if value is None:
             return GAP
         if isinstance(value, Label) and (type(value), value) in by_value:
             return by_value[type(value), value]
-        if text in by_text:
-            return by_text[text]
+        if (place := by_text.get(stored(text))) is not None:
+            return place
         if is_usual_gap(text) or is_told_gap(text, gaps):
             return GAP
-        return by_key().get(loose_key(text), UNSEEN)
+        # The hashes of a level's loose key are among its spellings.
+        loose = by_key() if writing.hash_seed is None else by_text
+        return loose.get(stored(loose_key(text)), UNSEEN)
 
     return np.array(list(map(place_of, cells.objects())), float)
 
 
 def read_booleans(cells: Cells, gaps: Collection[str]) -> Array:
-    """Each value as 0 or 1."""
+    """Each value as 0 or 1. Any other word is like an unseen level, and counts as a gap."""
 
     def read_one(value: Any) -> float:
         text = level_text(value)
         if value is None or is_usual_gap(text) or is_told_gap(text, gaps):
             return GAP
-        return BOOLEAN_TEXTS.get(loose_key(text), UNREADABLE)
+        otherwise = GAP if re.match(WORD_START, text.strip()) else UNREADABLE
+        return BOOLEAN_TEXTS.get(loose_key(text), otherwise)
 
     return np.array(list(map(read_one, cells.objects())))

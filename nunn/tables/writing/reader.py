@@ -187,11 +187,14 @@ def _read(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Read:
         case "number":
             if writing.unit is None and cells.values.dtype.kind == "m":
                 cells = _as_ticks(cells)
-            numbers = read_numbers(cells, gaps)
+            # A unit alone stands where a program had no number to put before it.
+            numbers = read_numbers(cells, [*gaps, writing.unit] if writing.unit else gaps)
             readings = numbers.readings
             if numbers.units or writing.unit == "%":
                 wrong = numbers.in_other_units(writing.unit)
                 readings.first[wrong] = readings.second[wrong] = UNREADABLE
+                known = [k for k, unit in numbers.units.items() if unit in writing.other_units]
+                readings.first[known] = readings.second[known] = GAP
         case "date":
             readings = read_dates(cells, writing, gaps)
         case "time":
@@ -201,9 +204,7 @@ def _read(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Read:
         case "boolean":
             readings = Readings.certain(read_booleans(cells, gaps))
         case "category":
-            readings = Readings.certain(
-                read_levels(cells, variable.levels, writing.spellings, gaps)
-            )
+            readings = Readings.certain(read_levels(cells, variable.levels, writing, gaps))
     return _Read(variable, cells, readings)
 
 

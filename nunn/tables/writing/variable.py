@@ -18,6 +18,8 @@ class Writing(Settings):
     """The decimal mark, or the order of a date's parts. None if training did not show it."""
     unit: str | None = ""
     """What stands beside each number. None admits % and any currency."""
+    other_units: list[str] = Field(default_factory=list)
+    """Those that a few numbers had instead. Such a number counts as missing."""
     date_format: str | None = None
     first_year: int | None = Field(default=None, ge=1, le=9900)
     """Two-digit years fall in the century from here. None refuses them."""
@@ -25,6 +27,8 @@ class Writing(Settings):
     """Of times that name none. None if no time named one."""
     spellings: dict[str, str | None] = Field(default_factory=dict)
     """More ways to write a level, and with None a gap."""
+    hash_seed: int | None = Field(default=None, ge=0, lt=2**31)
+    """If it is set, the levels and their spellings are hashes of the texts, made with this seed."""
 
 
 class Variable(Settings):
