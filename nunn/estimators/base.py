@@ -73,13 +73,15 @@ class Estimator(Parameters):
 
     def _fit(self, x: Any, targets: Targets, sample_weight: Any, groups: Any) -> Self:
         batch = self._batch(x, targets, sample_weight, reset=True)
+        stream_weights = StreamWeights()
+        stream_weights.scaled(batch.weights, len(batch.x))  # which any later rows count against
         if batch.weights is not None:
             batch = batch._replace(weights=row_weights(batch.weights, len(batch.x)))
         numbers = None if groups is None else _group_numbers(groups, len(batch.x))
         self._start(batch, numbers, is_sample=False)
         self.loss_curve_, self.validation_loss_curve_ = self.histories_[0].curves().values()
         self._early_batches: list[Batch] = []
-        self._stream_weights = StreamWeights()
+        self._stream_weights = stream_weights
         return self
 
     def _partial_fit(self, x: Any, targets: Targets, sample_weight: Any) -> Self:
@@ -224,7 +226,7 @@ class Estimator(Parameters):
         assert isinstance(inputs, Table)
         table, _ = targets.beside(inputs.renamed(model.names))
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
-        if (larger := grown(model, table, features.values)) is not model:
+        if (larger := grown(model, table, features.values, min_rows=1)) is not model:
             self.model_ = model = larger
             features, actual = SchemaReader(model.schema, labelled=True).read(table)
         for target, values in zip(model.targets, actual.T, strict=True):

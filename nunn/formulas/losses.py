@@ -5,7 +5,7 @@ from pydantic import Field, model_serializer
 from nunn.formulas.expression import Value, absolute, exp, log, minimum, softplus, where
 from nunn.formulas.kinds import Loss
 
-MAX_EXPONENT = 10.0
+MAX_EXPONENT = 10.0  # far beyond any ratio of a target to a sound prediction
 
 
 class Mse(Loss):

@@ -97,7 +97,10 @@ class Checkpoints:
 def _read(path: Path) -> tuple[Saved, dict[str, Any]]:
     """A checkpoint, and the identity of its run."""
     try:
-        _, _, body = model_file.split_header(model_file.parse_json(model_file.read_content(path)))
+        document = model_file.parse_json(model_file.read_content(path))
+        _, version, body = model_file.split_header(document)
+        if version != model_file.VERSION:
+            raise ValueError("another release made it")
         snapshot = from_document(body)
         saved = snapshot.notes["checkpoint"]
         history = TypeAdapter(History).validate_python(saved["history"])
@@ -106,5 +109,5 @@ def _read(path: Path) -> tuple[Saved, dict[str, Any]]:
         return Saved(snapshot, history, np.array(saved["fair"], float)), dict(saved["run"])
     except (KeyError, TypeError, ValueError):
         raise ModelFileError(
-            f"{path} is not a whole checkpoint: delete it, or run without --resume"
+            f"{path} is not a whole checkpoint of this release: delete it, or run without --resume"
         ) from None

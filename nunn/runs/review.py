@@ -16,6 +16,7 @@ from nunn.reports.score_findings import against_the_baseline
 from nunn.runs.member import Member
 from nunn.training.history import History
 
+EXACT_FIT = 1e-8  # as a share of the baseline's loss
 _EXPLAINS_A_POOR_SCORE = {OUT_OF_REACH, TOO_SHORT, NOISY, FLAT, IMPROVING}
 
 
@@ -65,6 +66,9 @@ def review(
         )
         readings[member] = next(each for each in verdicts if each.kind not in settled)
     member, reading = _commonest(readings)
+    outcome = scored[0].outcome
+    if outcome.loss() < EXACT_FIT * outcome.baseline.loss():  # so the curves only show rounding
+        reading = Finding("converged", "its errors are within rounding", "Nothing is left to learn")
     findings = [shortfall] if shortfall else []
     if not shortfall or reading.kind in _EXPLAINS_A_POOR_SCORE:
         findings.append(reading)

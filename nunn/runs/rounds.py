@@ -1,5 +1,6 @@
 """Trains a round of members side by side, through joblib."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -36,11 +37,11 @@ def _train(
 ) -> tuple[History, MlpMatrixNN, FairOutputs | None]:
     advance = partial(progress.after_epoch, member.name, member.length)
     start = member.net.snapshot()
-    histories = [trainer.earlier.get(member.name, History())]
+    latest = deque([trainer.earlier.get(member.name, History())], maxlen=1)
     try:
-        history = trainer(member, [advance, lambda _, latest: histories.append(latest)])
+        history = trainer(member, [advance, lambda _, so_far: latest.append(so_far)])
     except DivergenceError:
-        history = _after_divergence(member, start, histories[-1])
+        history = _after_divergence(member, start, latest[0])
         trainer.finish(member, history)
     if member.name in trainer.finished:
         progress.after_member(member.name)

@@ -10,6 +10,7 @@ from nunn.backend import Array
 # Where the same groups run through all the times, this share of the earlier rows is given up, so
 # that the later rows of their groups are new.
 MOST_GIVEN_UP = 1 / 3
+LATEST_SHARE = 0.2  # of the rows, that a backtest is scored on
 
 
 class Cut(NamedTuple):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.models.scores import fractional_ranks
 from nunn.notices import Notice
 from nunn.reports.findings import Finding
 from nunn.reports.score_findings import against_the_latest, is_clearly_worse
@@ -53,9 +52,9 @@ class Assessment:
         contests: Sequence[Source],
         *,
         backtests: Mapping[Holdout, Blend],
-        on_new_levels: Mapping[Holdout, Blend],
+        on_new_levels: Mapping[str, Mapping[Holdout, Blend]],
     ) -> None:
-        """Each holdout comes with the networks that answer for it."""
+        """Each holdout comes with the networks that answer for it. The last are by key."""
         self._model = model
         self._material = material
         self._contests = contests
@@ -66,9 +65,12 @@ class Assessment:
             self._validation_outputs = model.outputs(material.validation.features)
         self._line = material.timeline
         self._date = self._line.column if self._line else None
-        self._key = material.key.column if material.key else None
+        self._keys = {number: key.column for number, key in material.keys.items()}
         self._latest = self._of_holdouts(f"the latest rows by {self._date}", backtests)
-        self._new = self._of_holdouts(f"rows with a new {self._key}", on_new_levels)
+        self._new = {
+            key: self._of_holdouts(f"rows with a new {key}", own)
+            for key, own in on_new_levels.items()
+        }
         self._results = [self._results_of(number) for number in range(len(model.targets))]
 
     def record(self) -> Record:
@@ -84,7 +86,7 @@ class Assessment:
         return Record(
             held_out=held_out,
             known=known,
-            key=self._key if known else None,
+            keys={self._model.targets[k].name: key for k, key in self._keys.items()},
             latest=latest,
             date=self._date if latest else None,
             past=self._material.past,
@@ -95,17 +97,18 @@ class Assessment:
         training = self._material.training
         times = self._line.times if self._line else None
         pairs = zip(self._model.targets, training.targets.T, self._results, strict=True)
-        for target, actual, (fairest, _, known, latest) in pairs:
+        for number, (target, actual, (fairest, _, known, latest)) in enumerate(pairs):
             findings = list(leaks(target, training.features, actual, times))
             if latest and (finding := self._drift(known or fairest, latest)):
                 findings.append(finding)
             yield from (Notice(str(finding)) for finding in findings)
-            if known and self._key:
+            if known:
+                key = self._keys[number]
                 yield Notice(
-                    f"{target.name} is predicted worse for a new {self._key} than for a known one, "
+                    f"{target.name} is predicted worse for a new {key} than for a known one, "
                     f"so it is scored both ways. If new rows will have known ones, set "
-                    f"{column_setting(self._key, 'category')}. If not, a model trained with "
-                    f"{setting('group', self._key)} will predict them better"
+                    f"{column_setting(key, 'category')}. If not, a model trained with "
+                    f"{setting('group', key)} will predict them better"
                 )
         if self._material.start:
             yield self._warm_start_notice()
@@ -154,7 +157,7 @@ class Assessment:
                 count += is_held.sum()
 
     def _results_of(self, number: int) -> _Results:
-        material, latest = self._material, self._latest.get(number)
+        material, latest, key = self._material, self._latest.get(number), self._keys.get(number)
         if latest and material.recipe.time:
             return _Results(latest)
         is_held_out = self._contest_of[number].folds.holds_rows_out and not material.start
@@ -162,17 +165,15 @@ class Assessment:
             places = np.arange(len(validation.targets))
             outputs = self._validation_outputs[number]
             usual = self._scored("the validation rows", number, validation, places, outputs)
-            if not (self._key and is_held_out):
+            if not (key and is_held_out):
                 return _Results(usual, latest=latest)
-            new = usual._replace(rows=f"the validation rows, each with a new {self._key}")
+            new = usual._replace(rows=f"the validation rows, each with a new {key}")
             known = self._of_folds(number, is_held_out=True)
         else:
             usual = known = self._of_folds(number, is_held_out=is_held_out)
-            new = self._new.get(number, usual)
+            new = self._new.get(key or "", {}).get(number, usual)
         if new is not known and is_clearly_worse(new.outcome, known.outcome, CLEAR_KEY_EFFECT):
-            return _Results(
-                new, True, known._replace(rows=f"rows with a known {self._key}"), latest
-            )
+            return _Results(new, True, known._replace(rows=f"rows with a known {key}"), latest)
         return _Results(usual, is_held_out or bool(validation), latest=latest)
 
     def _of_folds(self, number: int, *, is_held_out: bool) -> Scored:
@@ -186,7 +187,7 @@ class Assessment:
         if not is_held_out:
             return self._scored("the training rows", number, training, places, outputs)
         words = "each fold's held-out rows" if len(folds.cuts) > 1 else "the held-out rows"
-        return _with_ranks(self._scored(words, number, training, places, outputs), ranks)
+        return self._scored(words, number, training, places, outputs, ranks)
 
     def _of_holdouts(self, words: str, blends: Mapping[Holdout, Blend]) -> dict[int, Scored]:
         """Of each target that has holdouts, on all their test rows together."""
@@ -197,19 +198,25 @@ class Assessment:
         found = {}
         for number, own in parts.items():
             places, outputs = map(np.concatenate, zip(*own, strict=True))
-            scored = self._scored(words, number, self._material.training, places, outputs)
-            if len(own) > 1 and scored.outcome.classes:
-                scored = _with_ranks(scored, np.vstack([fractional_ranks(each) for _, each in own]))
-            found[number] = scored
+            found[number] = self._scored(words, number, self._material.training, places, outputs)
         return found
 
     def _scored(
-        self, words: str, number: int, rows: Labelled, places: Array, outputs: Array
+        self,
+        words: str,
+        number: int,
+        rows: Labelled,
+        places: Array,
+        outputs: Array,
+        ranks: Array | None = None,
     ) -> Scored:
-        """From the outputs for some places among `rows`, of which some must have the target."""
+        """From the outputs for some places among `rows`, where both sides are known."""
         actual = rows.targets[places, number]
-        outcome = self._model.targets[number].outcome(outputs, actual)
-        scored_places = places[~np.isnan(actual)]
+        is_scored = ~(np.isnan(actual) | np.isnan(outputs[:, 0]))
+        outcome = self._model.targets[number].outcome(outputs[is_scored], actual[is_scored])
+        if ranks is not None:
+            outcome = replace(outcome, ranks=ranks[is_scored])
+        scored_places = places[is_scored]
         return Scored(words, outcome, lambda place: rows.row_name(int(scored_places[place])))
 
     def _drift(self, shuffled: Scored, latest: Scored) -> Finding | None:
@@ -235,7 +242,3 @@ class Assessment:
             evidence = f"it explains over {TREND_FIT:.0%} of {target.name}"
             advice = "The networks learn only what it misses"
             yield Finding("nearly a straight line", evidence, advice)
-
-
-def _with_ranks(scored: Scored, ranks: Array | None) -> Scored:
-    return scored._replace(outcome=replace(scored.outcome, ranks=ranks))

@@ -120,8 +120,7 @@ class Contest:
 
     def winners(self) -> dict[Member, float]:
         """The members that are kept, with their votes. Those with the most come first."""
-        voted = self._voted(self._final_votes, self.folds.numbers)
-        kept = {member: votes for member, votes in voted.items() if not member.has_failed}
+        kept = without_failed(self._voted(self._final_votes, self.folds.numbers))
         if not kept:
             raise DivergenceError(
                 f"every network for {self.labels.target:.100} diverged before it had learned "
@@ -143,7 +142,8 @@ class Contest:
     def fold_blends(self) -> Iterator[tuple[Array, Blend]]:
         """For each fold, a mask of the rows that it holds out, and the blend of its winners."""
         for fold, cut in enumerate(self.folds.cuts):
-            yield cut.held, self.blend(self._voted(self._final_votes, [fold]))
+            voted = self._voted(self._final_votes, [fold])
+            yield cut.held, self.blend(without_failed(voted) or voted)
 
     def member_name(self, kind: str, fold: str) -> str:
         """It starts with the first target's number, and how many more there are."""
@@ -163,12 +163,14 @@ class Contest:
         found = []
         for fold, cut in enumerate(self.folds.cuts):
             others = [other for other in self.folds.numbers if other != fold]
-            members = self._voted(self._votes(others), [fold])
-            by_part = self.blend(members).mix(
-                self._fair_outputs(each, cut.held) for each in members
-            )
-            parts = [member.fair.parts for member in members if member.fair]
-            found.append(FoldOutputs(by_part, parts[0] if parts else np.zeros(cut.held.sum(), int)))
+            members = without_failed(self._voted(self._votes(others), [fold]))
+            parts = np.zeros(cut.held.sum(), int)
+            by_part = np.full((1, len(parts), self._width), np.nan)  # if all of them have failed
+            if members:
+                parts = next((each.fair.parts for each in members if each.fair), parts)
+                outputs = (self._fair_outputs(member, cut.held) for member in members)
+                by_part = self.blend(members).mix(outputs)
+            found.append(FoldOutputs(by_part, parts))
         return found
 
     @cached_property
@@ -247,6 +249,11 @@ class Contest:
         # A part with more than its share of a class would get an epoch that predicts less of it.
         parts = relations.deal(FAIR_PARTS, rows.y if self._judge.has_classes else None, seed=0)
         return FairOutputs(parts, self._width, row_losses, good_loss)
+
+
+def without_failed(votes: dict[Member, float]) -> dict[Member, float]:
+    """Without the members that diverged before they had learned anything."""
+    return {member: own for member, own in votes.items() if not member.has_failed}
 
 
 def _most_first(votes: Votes) -> Votes:

@@ -10,6 +10,7 @@ from nunn.tables.inference import Told
 from nunn.tables.pilot import Pilot
 from nunn.tables.targets import Target
 
+MIN_ROWS = 50  # on fewer, a real effect would be missed
 SHUFFLES = 5
 STANDARD_ERRORS = 2.0  # lenient, since losing a useful input costs more than keeping a useless one
 
@@ -26,10 +27,11 @@ def row_number_columns(stock: Stock, told: Told) -> list[str]:
         k
         for k in counters
         if ends_like_row_number(columns[k].name)
-        and any(_is_sorted(target, actual[np.argsort(values[:, k])]) for target, actual in targets)
+        and all(_is_sorted(target, actual[np.argsort(values[:, k])]) for target, actual in targets)
     ]
     # A surrogate is to reproduce effects that are far too small for a pilot to find.
-    useless = [] if told.is_smooth else [k for k in counters if k not in by_name]
+    can_judge = len(values) >= MIN_ROWS and not told.is_smooth
+    useless = [k for k in counters if can_judge and k not in by_name]
     for number in range(len(targets)):
         if useless and (pilot := Pilot.fit(stock, told, number)):
             useless = [k for k in useless if not _helps(pilot, k)]

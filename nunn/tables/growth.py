@@ -17,22 +17,24 @@ from nunn.plugins.selection import SideBySide
 from nunn.tables.columns import Column
 from nunn.tables.encoder import Encoder
 from nunn.tables.hashing import hashed, may_identify_people
+from nunn.tables.identifiers import MANY_LEVELS
 from nunn.tables.model import TableModel
 from nunn.tables.table import Table
 from nunn.tables.writing.levels import UNSEEN, count_levels
 from nunn.tables.writing.variable import Writing
 
 
-def grown(model: TableModel, table: Table, values: Array) -> TableModel:
+def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> TableModel:
     """A model with inputs for the table's new levels and gaps, or the same one if it has none.
 
-    `values` are the table's inputs as the model reads them, [rows, columns].
+    `values` are the table's inputs as the model reads them, [rows, columns]. A new level needs
+    `min_rows` of them.
     """
     schema = model.schema
     if model.record.past.max_parameters:
         return model
     pairs = zip(schema.columns, values.T, strict=True)
-    columns = [_grown_column(column, own, table, schema.gaps) for column, own in pairs]
+    columns = [_grown_column(column, own, table, schema.gaps, min_rows) for column, own in pairs]
     if all(new is old for new, old in zip(columns, schema.columns, strict=True)):
         return model
     larger = copy(model)
@@ -46,7 +48,9 @@ def grown(model: TableModel, table: Table, values: Array) -> TableModel:
     return larger
 
 
-def _grown_column(column: Column, values: Array, table: Table, gaps: list[str]) -> Column:
+def _grown_column(
+    column: Column, values: Array, table: Table, gaps: list[str], min_rows: int
+) -> Column:
     is_missing = np.isnan(values)
     if is_missing.any() and not column.has_gaps:
         column = column.model_copy(update={"has_gaps": True, "missing_share": None})
@@ -54,13 +58,20 @@ def _grown_column(column: Column, values: Array, table: Table, gaps: list[str]) 
     if column.kind != "category" or not room or not (values == UNSEEN).any():
         return column
     counts, _ = count_levels(table[column.name].take(values == UNSEEN), gaps, join=False)
-    if not (levels := [level for level, _ in counts.most_common(room)]):
+    kept = {level: rows for level, rows in counts.most_common(room) if rows >= min_rows}
+    if not kept:
         return column
+    added = column.model_copy(update={"levels": list(kept), "writing": Writing()})
     seed = column.writing.hash_seed
     if seed is None:
-        column = column.model_copy(update={"levels": [*column.levels, *levels]})
-        return hashed(column, gaps) if may_identify_people(column, values) else column
-    added = hashed(column.model_copy(update={"levels": levels, "writing": Writing()}), gaps, seed)
+        larger = column.model_copy(update={"levels": [*column.levels, *kept]})
+        # Levels that come a few at a time are never counted together.
+        becomes_large = len(column.levels) <= MANY_LEVELS < len(larger.levels)
+        places = np.repeat(np.arange(len(kept)), list(kept.values()))
+        return (
+            hashed(larger, gaps) if becomes_large or may_identify_people(added, places) else larger
+        )
+    added = hashed(added, gaps, seed)
     spellings = added.writing.spellings | column.writing.spellings
     writing = column.writing.model_copy(update={"spellings": spellings})
     return column.model_copy(update={"levels": [*column.levels, *added.levels], "writing": writing})

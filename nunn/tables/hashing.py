@@ -9,7 +9,12 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.tables.columns import Column
-from nunn.tables.identifiers import FEW_ROWS, MANY_LEVELS, has_person_id_name, identifies_people
+from nunn.tables.identifiers import (
+    FEW_ROWS,
+    MANY_LEVELS,
+    has_personal_name,
+    identifies_people,
+)
 from nunn.tables.writing.levels import level_text, loose_key
 from nunn.tables.writing.murmur import murmur
 
@@ -22,7 +27,7 @@ def may_identify_people(column: Column, places: Array) -> bool:
     `places` has each row's level. Names and ID numbers look like any other codes, so the last of
     these is the rule that protects them under any column name.
     """
-    if has_person_id_name(column.name) or identifies_people(column, places):
+    if has_personal_name(column.name) or identifies_people(column, places):
         return True
     if any(_EMAIL.search(str(level)) for level in column.levels):
         return True

@@ -12,15 +12,14 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.runs.member import Member
-from nunn.runs.splits import Cut, Relations
+from nunn.runs.splits import LATEST_SHARE, Cut, Relations
 from nunn.tables.blend import Blend, by_target
-from nunn.tables.contest import Contest
+from nunn.tables.contest import Contest, without_failed
 from nunn.tables.features import Features, map_blocks
 from nunn.tables.folds import LEAST_FOLD_ROWS, Folds, Stock
 from nunn.tables.inference import Told, refit
 from nunn.tables.recipe import FOLDS
 
-LATEST_SHARE = 0.2
 MIN_TEST_ROWS = 2000  # of new groups. Fewer would give a noisy score.
 EPOCH_SHARE = 0.7  # of the usual epochs, so that a backtest adds under a quarter to a fit
 STOPPING_FOLD = 1  # not the first, which may hold out the rows that lie next to the latest
@@ -48,11 +47,11 @@ def latest_splits(stock: Stock, told: Told, times: Array) -> list[OuterSplit]:
     )
 
 
-def new_group_splits(stock: Stock, told: Told, groups: Array) -> list[OuterSplit]:
+def new_group_splits(stock: Stock, told: Told, groups: Array, name: str) -> list[OuterSplit]:
     """Each holds out a fifth of the groups. There are up to five, to test enough rows."""
     cuts = Relations(groups).folds(FOLDS, stock.examples.class_numbers, stock.recipe.seed) or []
     count = math.ceil(FOLDS * MIN_TEST_ROWS / len(groups))
-    return [OuterSplit.of(f"new{k}", stock, told, cut) for k, cut in enumerate(cuts[:count], 1)]
+    return [OuterSplit.of(f"{name}{k}", stock, told, cut) for k, cut in enumerate(cuts[:count], 1)]
 
 
 class Holdout:
@@ -81,10 +80,15 @@ class Holdout:
         """The networks to train, once the contest has its leaders."""
         return list(map(self._member, self.contest.leaders()))
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether all its networks diverged before they had learned anything."""
+        return all(member.has_failed for member in self.members())
+
     def blend(self) -> Blend:
         """The weighted mean of its networks."""
-        leaders = self.contest.leaders()
-        return self.contest.blend({self._member(k): votes for k, votes in leaders.items()})
+        voted = {self._member(k): votes for k, votes in self.contest.leaders().items()}
+        return self.contest.blend(without_failed(voted) or voted)
 
     def features(self) -> Features:
         """The inputs of the test rows."""

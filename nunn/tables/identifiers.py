@@ -9,6 +9,7 @@ import re
 import numpy as np
 
 from nunn.backend import Array
+from nunn.runs.splits import LATEST_SHARE
 from nunn.tables.features import Features
 from nunn.tables.writing.variable import Variable
 
@@ -20,13 +21,24 @@ PEOPLE = {
     *("customer", "cust", "client", "user", "patient", "subject", "participant", "respondent"),
     *("employee", "student", "person", "email", "phone", "ssn", "passport"),
 }
+# These change no prediction. They only make a column's levels be stored as hashes.
+PERSONAL_DETAILS = {
+    "name",
+    "fullname",
+    "firstname",
+    "lastname",
+    "surname",
+    "ssn",
+    "passport",
+    "iban",
+}
 _PERSON_ID = re.compile(rf"id|({'|'.join(PEOPLE)})(id|name|code|key|address|number|num|nr|no)")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]+|#")  # PassengerId has two
 
 MIN_IDENTIFIERS = 10
 MIN_DISTINCT_SHARE = 0.95  # of a row number's values, since a few rows may have been copied
 MAX_COUNTER_RANGE = 4  # times its rows, since the table may be a sample
-MIN_PEOPLE = 16  # under a bare word such as `subject`, which may also name an ordinary category
+MIN_PEOPLE = 16  # texts under a bare word such as `subject`, which may be an ordinary category
 # With more levels than this, and no more rows each than that, a level may stand for an individual.
 MANY_LEVELS, FEW_ROWS = 30, 50
 
@@ -55,6 +67,11 @@ def ends_like_row_number(name: str) -> bool:
 def has_person_id_name(name: str) -> bool:
     """Whether it is a name such as `customer_id` or `Patient Name`."""
     return bool(_PERSON_ID.fullmatch("".join(_words(name))))
+
+
+def has_personal_name(name: str) -> bool:
+    """Whether even a few of its values are personal, as those of `full_name` or `ssn` are."""
+    return has_person_id_name(name) or "".join(_words(name)) in PERSONAL_DETAILS
 
 
 def never_repeats(variable: Variable, values: Array) -> bool:
@@ -94,12 +111,12 @@ def identifies_people(variable: Variable, values: Array) -> bool:
     distinct = np.unique(known)
     if (distinct % 1).any():
         return False
-    if is_id:
+    if is_id or variable.kind == "number":
         return len(distinct) >= MIN_IDENTIFIERS
     return len(distinct) >= max(MIN_PEOPLE, len(known) / FEW_ROWS)
 
 
 def recurs_through_time(values: Array, times: Array) -> bool:
     """Whether most of the latest rows have a value that earlier rows had, as in a panel."""
-    is_late = times >= np.quantile(times, 0.8)
+    is_late = times >= np.quantile(times, 1 - LATEST_SHARE)
     return bool(np.isin(values[is_late], values[~is_late]).mean() > 0.5)

@@ -29,6 +29,7 @@ from nunn.tables.target_values import (
     fit_value,
     refuse_code_for_gaps,
     refuse_values_outside,
+    with_room_for,
 )
 from nunn.tables.targets import Target
 from nunn.tables.tasks import are_classes, as_classes, decide_target
@@ -103,7 +104,7 @@ def infer(table: Table, told: Told, weights: Array | None, times: Array | None) 
     read_inputs, read_targets = columns[: len(inputs)], columns[len(inputs) :]
 
     read_targets = [_as_decided(table, each, values, told) for each, values in read_targets]
-    notices = [notice for pair in read_targets for notice in _unlabelled_rows(*pair)]
+    notices = [notice for pair in read_targets for notice in _unlabelled_rows(*pair, told)]
     read_targets = [
         (each, _values_to_learn(table, each, values, weights, told))
         for each, values in read_targets
@@ -128,37 +129,39 @@ def infer(table: Table, told: Told, weights: Array | None, times: Array | None) 
             fit_target(each, features, values[is_used], told) for each, values in read_targets
         ],
     )
-    used_weights = None if weights is None else weights[is_used]
-    rows = np.flatnonzero(is_used)
-    no_outliers = np.zeros(actual[rows].shape, bool)
-    return Examples(schema, features, actual[rows], used_weights, rows, no_outliers, notices)
+    return _examples(schema, features, actual, weights, notices)
 
 
 def obey(table: Table, schema: Schema, told: Told, weights: Array | None) -> Examples:
     """More rows for a model that has its schema already."""
     reader = SchemaReader(schema, labelled=True)
     features, actual = reader.read(table)
-    notices = reader.notices()
+    notices = reader.notices(quote=False)
     for target, values in zip(schema.targets, actual.T, strict=True):
         target.refuse_unlearnable(table, values)
-        notices += _unlabelled_rows(target, values)
+        notices += _unlabelled_rows(target, values, told)
         values[:] = _values_to_learn(table, target, values, weights, told)
-    # A floor only says that training has seen nothing below it.
-    targets = [
-        target.model_copy(update={"floor": None} if (values < 0).any() else {})
-        for target, values in zip(schema.targets, actual.T, strict=True)
-    ]
+    targets = list(map(with_room_for, schema.targets, actual.T))
     schema = schema.changed(targets=targets)
+    features = features.take(np.flatnonzero(~np.isnan(actual).all(axis=1)))
+    return _examples(schema, features, actual, weights, notices)
+
+
+def _examples(
+    schema: Schema, features: Features, actual: Array, weights: Array | None, notices: list[Notice]
+) -> Examples:
+    """Of the rows that have a target. `features` has only those, and the other arrays have all."""
     rows = np.flatnonzero(~np.isnan(actual).all(axis=1))
-    used_weights = None if weights is None else weights[rows]
+    weights = None if weights is None else weights[rows]
     no_outliers = np.zeros(actual[rows].shape, bool)
-    features = features.take(rows)
-    return Examples(schema, features, actual[rows], used_weights, rows, no_outliers, notices)
+    return Examples(schema, features, actual[rows], weights, rows, no_outliers, notices)
 
 
-def _unlabelled_rows(target: Variable, values: Array) -> list[Notice]:
+def _unlabelled_rows(target: Variable, values: Array, told: Told) -> list[Notice]:
     count = np.isnan(values).sum()
     text = f"Dropped {count:,} of {len(values):,} rows, which have no {target.name}"
+    if len(told.tasks) > 1:
+        text += ", for that target"
     return [Notice(text)] if count else []
 
 

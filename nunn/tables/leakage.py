@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import combinations
 
 import numpy as np
 
@@ -12,8 +11,10 @@ from nunn.runs.splits import numbered
 from nunn.tables.columns import Column
 from nunn.tables.copies import row_hashes
 from nunn.tables.features import Features
+from nunn.tables.identifiers import counter_columns
 from nunn.tables.neighbours import MIN_PAIRS, Differences, consecutive
 from nunn.tables.remedies import column_setting
+from nunn.tables.series import series_columns
 from nunn.tables.targets import Target
 from nunn.tables.writing.levels import UNSEEN
 
@@ -23,7 +24,6 @@ RARE_VALUE = 0.02  # as a share of the rows
 MAX_LEFT_OF_CLASSES, MAX_LEFT_OF_A_VALUE = 0.085, 0.03
 # An honest lag leaves at least as much open as the series' own last value does, but for chance.
 MAX_LEFT_OF_THE_PAST = 0.25
-MIN_SERIES_ROWS, MAX_KEY_COLUMNS = 3, 8
 
 
 def leaks(
@@ -42,7 +42,11 @@ def leaks(
     def left_by_the_past() -> float:
         return np.inf if times is None else _step_in_time(differences, inputs, times[is_known])
 
-    for column, values in zip(columns, inputs.T, strict=True):
+    # A value that follows a counter is a curve. Classes that do may come from a sorted file.
+    axes = [] if target.classes else counter_columns(features)
+    for number, (column, values) in enumerate(zip(columns, inputs.T, strict=True)):
+        if number in axes:
+            continue
         for rows in _all_and_filled(sample, values):
             first, second = (rows[each] for each in _neighbours(column, values[rows]))
             if len(first) < MIN_PAIRS or not (by_chance := differences.by_chance(rows)):
@@ -90,21 +94,12 @@ def _neighbours(column: Column, values: Array) -> tuple[Array, Array]:
 
 def _step_in_time(differences: Differences, inputs: Array, times: Array) -> float:
     """The mean difference between one time and the next in the same series."""
-    series = _series(inputs, times)
+    if key := series_columns(inputs, times):
+        series = numbered(row_hashes(inputs[:, key]))
+    elif key is None:  # no column tells the series apart, but each may lie together in the file
+        series = np.cumsum(np.diff(times, prepend=times[0]) <= 0)
+    else:
+        series = np.zeros(len(times), int)
     first, second, is_same = consecutive(np.lexsort([times, series]), series)
-    return float(differences.between(first[is_same], second[is_same]).mean())
-
-
-def _series(inputs: Array, times: Array) -> Array:
-    """Each row's series, by the fewest columns among which no time comes twice, as in a panel."""
-    levels = np.array([len(np.unique(values)) for values in inputs.T])
-    most = len(times) / MIN_SERIES_ROWS
-    keys = [k for k in np.argsort(-levels).tolist() if 1 < levels[k] <= most]
-    pairs = combinations(keys[:MAX_KEY_COLUMNS], 2)
-    for chosen in [(), *((k,) for k in reversed(keys)), *pairs]:
-        key = inputs[:, list(chosen)]
-        if len(np.unique(row_hashes(key, times[:, None]))) > (1 - RARE_VALUE) * len(times):
-            series = numbered(row_hashes(key, np.zeros((len(times), 1))))
-            if series.max() < most:
-                return series
-    return np.zeros(len(times), int)
+    steps = differences.between(first[is_same], second[is_same])
+    return float(steps.mean()) if len(steps) >= MIN_PAIRS else np.inf

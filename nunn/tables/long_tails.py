@@ -5,6 +5,7 @@ outliers included, in the target's own units.
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,21 @@ from nunn.formulas.losses import Mae, Mse, Quantile
 from nunn.reports.score_findings import is_above_zero
 from nunn.tables.folds import Stock
 from nunn.tables.inference import Examples, Told, fit_target
-from nunn.tables.pilot import Pilot
+from nunn.tables.pilot import MIN_ROWS, Pilot
 from nunn.tables.target_values import suits_logarithm
 
 STANDARD_ERRORS = 2.0  # within which two losses are a tie
 OUTLIER_JUMP = 10.0  # how many times as far from the median as any other row an outlier lies
-MAX_OUTLIER_SHARE, MAX_OUTLIERS_IN_A_SMALL_TABLE = 0.01, 3  # more are part of the distribution
+MAX_OUTLIER_SHARE = 0.01  # more are part of the distribution
+MAX_SLIPS = 3  # so few outliers, in a table of any size, may well be typing errors
+
+
+class _Trial(NamedTuple):
+    """One way to treat a target, and how its pilot fit did on the held-out rows."""
+
+    option: Examples
+    losses: Array  # of each row
+    absolute_error: float
 
 
 def with_best_treatment(stock: Stock, told: Told, number: int) -> Examples:
@@ -37,30 +47,45 @@ def with_best_treatment(stock: Stock, told: Told, number: int) -> Examples:
     if len(options) == 1:
         return plain
     pilots = [Pilot.fit(stock._replace(examples=option), told, number) for option in options]
-    tried = [(option, pilot) for option, pilot in zip(options, pilots, strict=True) if pilot]
-    if not tried:
-        return plain
-    best, best_pilot = min(tried, key=lambda pair: pair[1].row_losses().mean())
-    for option, pilot in tried:
-        has_same_rows = np.array_equal(option.is_outlier, best.is_outlier)
-        if has_same_rows and option.schema.targets[number].log and _wins_a_tie(pilot, best_pilot):
-            return option
-    return best
+    tried = [
+        _Trial(option, pilot.row_losses(), float(pilot.row_losses(Mae()).mean()))
+        for option, pilot in zip(options, pilots, strict=True)
+        if pilot
+    ]
+    kept = _best([each for each in tried if not each.option.is_outlier[:, number].any()])
+    without = _best([each for each in tried if each.option.is_outlier[:, number].any()])
+    if not kept or not without:
+        return kept.option if kept else plain
+    # To leave out more than a few slips would bias the mean, so that takes a clear win.
+    are_slips = masks[-1].sum() <= MAX_SLIPS
+    wins = _wins(without, kept) if are_slips else _is_clearly_worse(kept, without)
+    return without.option if wins else kept.option
 
 
-def _wins_a_tie(pilot: Pilot, best: Pilot) -> bool:
-    """In a long tail, a few rows can decide the loss by luck. Then the absolute errors decide."""
-    if is_above_zero(pilot.row_losses() - best.row_losses(), STANDARD_ERRORS):
-        return False
-    return bool(pilot.row_losses(Mae()).mean() < best.row_losses(Mae()).mean())
+def _best(trials: list[_Trial]) -> _Trial | None:
+    """Of the plain scale and any log scale, in that order."""
+    if len(trials) == 2 and _wins(trials[1], trials[0]):
+        return trials[1]
+    return trials[0] if trials else None
+
+
+def _wins(trial: _Trial, other: _Trial) -> bool:
+    """In a long tail a few rows can decide the loss by luck, so the absolute error breaks a tie."""
+    if trial.losses.mean() < other.losses.mean():
+        return True
+    return not _is_clearly_worse(trial, other) and trial.absolute_error < other.absolute_error
+
+
+def _is_clearly_worse(trial: _Trial, other: _Trial) -> bool:
+    return is_above_zero(trial.losses - other.losses, STANDARD_ERRORS)
 
 
 def outliers(values: Array) -> Array:
     """A mask of the few values that lie far beyond all the others."""
     distances = np.abs(values - np.nanmedian(values))
     furthest = -np.sort(-distances[distances > 0])
-    most = max(MAX_OUTLIERS_IN_A_SMALL_TABLE, int(MAX_OUTLIER_SHARE * len(furthest)))
-    top = furthest[: most + 1]
+    most = max(MAX_SLIPS, int(MAX_OUTLIER_SHARE * len(furthest)))
+    top = furthest[: most + 1] if len(furthest) >= MIN_ROWS else furthest[:0]
     jumps = np.flatnonzero(top[:-1] > OUTLIER_JUMP * top[1:])
     return np.asarray(distances >= (top[jumps[-1]] if len(jumps) else np.inf))
 

@@ -21,15 +21,17 @@ from nunn.tables.folds import Folds, Stock
 from nunn.tables.growth import grown
 from nunn.tables.identifiers import ROW_NUMBER
 from nunn.tables.inference import Examples, Told, infer, obey
-from nunn.tables.keys import Key, find_key
-from nunn.tables.labelled import Labelled, row_names
+from nunn.tables.keys import Key, find_keys, joined_keys
+from nunn.tables.labelled import Labelled
 from nunn.tables.long_tails import with_best_treatment
 from nunn.tables.matching import matched, unknown_columns
 from nunn.tables.model import TableModel
 from nunn.tables.recipe import TableRecipe
 from nunn.tables.relating import Stated, read_groups, read_times, relate
 from nunn.tables.remedies import setting
+from nunn.tables.scaling import MIN_LEVEL_ROWS
 from nunn.tables.schema import Schema, SchemaReader
+from nunn.tables.series import numbered_series
 from nunn.tables.table import Table, name_key
 from nunn.tables.target_values import refuse_values_outside
 from nunn.tables.timeline import Timeline, timeline
@@ -62,7 +64,7 @@ class Material:
     ) -> None:
         self.start = given.start
         self.notices: list[Notice] = []
-        self.key: Key | None = None  # if the table is to be scored on new levels and on known ones
+        self.keys: dict[int, Key] = {}  # of the targets to score on new levels and on known ones
         past = Past()
         if self.start:
             recipe.refuse(FIXED_KEYS | FIXED_TABLE_KEYS, "a model that is trained already")
@@ -78,20 +80,21 @@ class Material:
         kept, held = self._divide(table, given)
         training = table.take(kept) if len(held) else table
         if self.start:
-            features, _ = SchemaReader(self.start.schema, labelled=False).read(training)
-            self.start = grown(self.start, training, features.values)
+            self.start = self._grown(self.start, training)
         self._prepare(training, kept, given.weights)
         self.some_rows = training.take(slice(ROWS_TO_COMPARE))
 
         self.validation = None
         if isinstance(given.validation, Table):
             second = self.schema.named(given.validation.told(recipe))
-            self.validation, notices = without_copies(self._read_validation(second), self.training)
+            self.validation, notices = without_copies(
+                self._read_validation(second, is_second_table=True), self.training
+            )
             self.notices += [*notices, *shared_subjects(training, second, self.schema)]
         elif len(held):
-            self.validation = self._read_validation(table.take(held))
-        else:
-            self.key = self._key(training, self.stock.examples, self.stock.relations)
+            self.validation = self._read_validation(table.take(held), is_second_table=False)
+        if not self.validation:
+            self.keys = self._find_keys(training, self.stock.examples, self.stock.relations)
 
     @property
     def timeline(self) -> Timeline | None:
@@ -122,14 +125,27 @@ class Material:
     def _read(self, table: Table, weights: Array | None, stated: Stated) -> Examples:
         if self.start:
             return obey(table, self.start.schema, self.told, weights)
-        return infer(table, self.told, weights, stated.times)
+        examples = infer(table, self.told, weights, stated.times)
+        if stated.times is None:
+            return examples
+        names = numbered_series(examples.features, stated.times[examples.rows])
+        if codes := dict.fromkeys(filter(self.told.is_undecided, names), "category"):
+            told = self.told._replace(kinds={**self.told.kinds, **codes})
+            return infer(table, told, weights, stated.times)
+        return examples
 
-    def _key(self, table: Table, examples: Examples, relations: Relations) -> Key | None:
+    def _grown(self, start: TableModel, table: Table) -> TableModel:
+        """With inputs for what the rows that have a target can teach it."""
+        features, actual = SchemaReader(start.schema, labelled=True).read(table)
+        rows = np.flatnonzero(~np.isnan(actual).all(axis=1))
+        return grown(start, table.take(rows), features.values[rows], min_rows=MIN_LEVEL_ROWS)
+
+    def _find_keys(self, table: Table, examples: Examples, relations: Relations) -> dict[int, Key]:
         """Groups and times say which rows are new, and a surrogate's grid only looks like a key."""
         is_settled = self._stated.groups is not None or self._stated.times is not None
         if is_settled or self.start or self.told.is_sample or self.told.is_smooth:
-            return None
-        return find_key(table, examples, relations, self.told)
+            return {}
+        return find_keys(table, examples, relations, self.told)
 
     def _divide(self, table: Table, given: Given) -> tuple[Array, Array]:
         """The places of the rows to keep, and of the share to hold out.
@@ -141,9 +157,9 @@ class Material:
             return everything, everything[:0]
         examples = self._read(table, given.weights, self._stated)
         relations, _ = relate(table, examples, self._stated)
-        if key := self._key(table, examples, relations):
-            self.key, relations = key, replace(relations, groups=key.groups)
-        cut = validation_cut(examples, relations, share, self.recipe.seed)
+        keys = self._find_keys(table, examples, relations)
+        self.keys, groups = joined_keys(keys, relations.groups)
+        cut = validation_cut(examples, replace(relations, groups=groups), share, self.recipe.seed)
         self.notices += unused_rows(cut)
         return np.setdiff1d(everything, examples.rows[~cut.learned]), examples.rows[cut.held]
 
@@ -157,8 +173,8 @@ class Material:
         if not self.told.is_sample:
             examples = self._decide(Stock(examples, examples.features, relations, self.recipe))
         self.stock = Stock(examples, examples.features.ready(), relations, self.recipe)
-        names = row_names(training, examples.schema).take(examples.rows)
-        self.training = Labelled(examples.features, examples.targets, names)
+        lines = training.lines[examples.rows]
+        self.training = Labelled(examples.features, examples.targets, lines, training.place)
         self._notice(training, ties)
 
     def _decide(self, stock: Stock) -> Examples:
@@ -174,10 +190,9 @@ class Material:
         examples = self.stock.examples
         if not self.start:
             self.notices += schema_notices.left_out_columns(self.schema)
-            self.notices += schema_notices.telling_row_numbers(training, examples)
             self.notices += schema_notices.other_units(self.schema)
         self.notices += examples.notices
-        self.notices += schema_notices.outliers(training, examples)
+        self.notices += schema_notices.outlier_rows(training, examples, self.told)
         joined_rows = len(examples.rows) - self.stock.relations.group_count
         if ties and joined_rows > NOTABLE_GROUPING * len(examples.rows):
             text = (
@@ -186,7 +201,7 @@ class Material:
             )
             self.notices.append(Notice(text, is_warning=False))
 
-    def _read_validation(self, table: Table) -> Labelled:
+    def _read_validation(self, table: Table, *, is_second_table: bool) -> Labelled:
         """Now, so that a bad cell is refused before the work."""
         reader = SchemaReader(self.schema, labelled=True)
         features, targets = reader.read(table)
@@ -195,10 +210,9 @@ class Material:
                 raise DataError(f"no validation row has a {target.name}: give rows that have one")
             if self.told.loss and not target.classes:
                 refuse_values_outside(table, target.name, values, self.told.loss)
-        self.notices += [
-            Notice(f"Among the validation rows, {each.text}") for each in reader.notices()
-        ]
-        return Labelled(features, targets, row_names(table, self.schema))
+        for notice in reader.notices(quote=False) if is_second_table else ():
+            self.notices.append(Notice(f"Among the validation rows, {notice.text}"))
+        return Labelled(features, targets, table.lines, table.place)
 
 
 def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Given) -> Told:
@@ -226,6 +240,10 @@ def _told(table: Table, targets: Sequence[str], recipe: TableRecipe, given: Give
 
 def _named_loss(recipe: TableRecipe, start: TableModel | None) -> Loss | None:
     """The user's, or that with which a saved model learned its values."""
+    if isinstance(recipe.loss_for_values, LogLink):
+        raise ConfigError(
+            "a table chooses the loss log_link by itself, where it helps: leave it out"
+        )
     if not start:
         return recipe.loss_for_values if recipe.loss else None
     of_values = [blend for blend in start.blends if not start.targets[blend.targets[0]].classes]

@@ -206,7 +206,8 @@ class TableModel:
         times = line.times if line else None
         return {
             target.name: Explanation(
-                ranked(self.schema, losses[k]), list(leaks(target, features, actual[:, k], times))
+                ranked(self.schema, losses[k]),
+                list(leaks(target, features, actual[:, k], times)),
             )
             for k, target in enumerate(self.targets)
         }

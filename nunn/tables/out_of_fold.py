@@ -9,6 +9,8 @@ from nunn.backend import Array
 from nunn.models.scores import as_probabilities, fractional_ranks
 from nunn.tables.folds import Folds
 
+MAX_EXTRA_ROWS = 2
+
 
 class FoldOutputs(NamedTuple):
     """A blend's outputs for a fold's held-out rows, from the epochs that each part of them has."""
@@ -28,10 +30,11 @@ class FoldOutputs(NamedTuple):
 
 
 class OutOfFold(NamedTuple):
-    """For the rows that the folds score, each [rows, outputs].
+    """Each is [scored rows, outputs], with NaN where a fold has no network left.
 
     Different epochs give probabilities on different scales. Pooled, those would make a weak
-    classifier's AUC far too low, so its rows are ordered by `ranks` instead.
+    classifier's AUC far too low, so its rows are ordered by `ranks` instead. Those can only be
+    compared between folds that have the same shares of the classes.
     """
 
     outputs: Array
@@ -48,6 +51,17 @@ class OutOfFold(NamedTuple):
             return np.asarray(whole[folds.scored])
 
         outputs = in_row_order([fold.own(fold.by_part) for fold in by_fold])
-        if not has_classes or all(len(fold.by_part) == 1 for fold in by_fold):
+        has_parts = any(len(fold.by_part) > 1 for fold in by_fold)
+        if not (has_classes and has_parts and _are_stratified(folds)):
             return cls(outputs)
         return cls(outputs, in_row_order([fold.ranks() for fold in by_fold]))
+
+
+def _are_stratified(folds: Folds) -> bool:
+    """Whether each fold has its share of every class, to within a few rows."""
+    shares = np.bincount(folds.y) / len(folds.y)
+    for cut in folds.cuts:
+        counts = np.bincount(folds.y[cut.held], minlength=len(shares))
+        if np.abs(counts - shares * counts.sum()).max() > MAX_EXTRA_ROWS:
+            return False
+    return True

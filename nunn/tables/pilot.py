@@ -19,7 +19,7 @@ from nunn.tables.inference import Told
 from nunn.tables.recipe import TableRecipe
 
 FOLDS = 3
-MIN_ROWS = 50  # on fewer, luck would decide
+MIN_ROWS = 20  # on fewer, luck would decide
 
 
 class Pilot:
@@ -31,7 +31,7 @@ class Pilot:
 
     @classmethod
     def fit(cls, stock: Stock, told: Told, number: int) -> Self | None:
-        """Train them for the target with that number. None if it has too few rows or groups."""
+        """Train them for the target with that number. None if it has too few rows, or they fail."""
         schema = stock.examples.schema
         kept = {key: getattr(stock.recipe, key) for key in ("backend", "dtype", "seed", "n_jobs")}
         loss = None if schema.targets[number].classes else told.loss
@@ -50,7 +50,7 @@ class Pilot:
         members = [member for holdout in holdouts for member in holdout.members()]
         trainer = Trainer(Supervision(), is_one_of_many=True)
         train_round(trainer, members, recipe.n_jobs, RunProgress())
-        return cls(holdouts, number)
+        return None if any(holdout.has_failed for holdout in holdouts) else cls(holdouts, number)
 
     def row_losses(
         self, loss: Loss | None = None, *, shuffled: int | None = None, seed: int = 0

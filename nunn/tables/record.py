@@ -45,7 +45,7 @@ class Record(Settings):
 
     held_out: dict[str, Measured] = Field(default_factory=dict)
     known: dict[str, Measured] = Field(default_factory=dict)  # if `held_out` is of new levels
-    key: str | None = None  # the input whose levels those are
+    keys: dict[str, str] = Field(default_factory=dict)  # the input whose levels those are
     latest: dict[str, Measured] = Field(default_factory=dict)  # if `held_out` is of shuffled rows
     date: str | None = None  # the input that said which rows were the latest
     notices: list[str] = Field(default_factory=list)
@@ -73,7 +73,7 @@ class Record(Settings):
         """With a mask of their rows: those of a known level, and those after the last date."""
         columns = list(zip(schema.columns, features.values.T, strict=True))
         for column, values in columns:
-            if column.name == self.key and column.kind == "category":
+            if column.name == self.keys.get(target.name) and column.kind == "category":
                 yield self.known.get(target.name), values >= 0
         for column, values in columns:
             if column.name == self.date and column.high is not None:

@@ -38,7 +38,7 @@ class Stated(NamedTuple):
 
 def read_groups(table: Table, name: str) -> Array:
     """A number for each row, the same where a column's cells are."""
-    groups = _level_numbers(table[name], table.gaps)
+    groups = level_numbers(table[name], table.gaps)
     _refuse_gaps(table, name, groups, "group")
     return groups
 
@@ -62,8 +62,8 @@ def read_times(table: Table, name: str, told: str | None) -> Array:
     return times
 
 
-def _level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
-    """NaN is a gap."""
+def level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
+    """A number for each row, the same where the cells are, and NaN for a gap."""
     cells = cells.distinct()
     counts, spellings = count_levels(cells, gaps, join=cells.origin != "category")
     writing = Writing(spellings=spellings)
@@ -113,7 +113,7 @@ def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
     for name in identifier_columns(table, examples.schema):
         cells = table[name].distinct()
         if len(cells.values) < len(cells):
-            numbers = _level_numbers(cells, table.gaps)[examples.rows]
+            numbers = level_numbers(cells, table.gaps)[examples.rows]
             yield f"rows with the same {name}", numbers
     inputs = examples.features.values
     if counters := counter_columns(examples.features):  # copies may each have their own number

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence, Set
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,12 @@ class TableRun(Run[TableModel]):
         self.recipe = recipe = material.recipe
         self.notices += material.notices
         self.model = TableModel(material.schema, [])
-        self.model.record = Record(past=material.past)
         self._material = material
         self._sharing = Sharing(material)
         if material.start:
             self.model.notes = dict(material.start.notes)
         self._backtests: list[Holdout] = []
-        self._on_new_levels: list[Holdout] = []
+        self._on_new_levels: dict[str, list[Holdout]] = {}  # by key
         self._distillations: dict[Contest, Distillation] = {}
         if recipe.max_parameters:
             budget = recipe.max_parameters // len(self._contests)
@@ -62,13 +62,13 @@ class TableRun(Run[TableModel]):
                 else "no rows are held out"
             )
             self.notices.append(Notice(f"effort is ignored, since {reason}", is_warning=False))
+        self._keep(Record(past=material.past))
 
     def start_untrained(self) -> None:
         """In place of `train`: give each target the quick networks, for a caller to train."""
         for contest in self._contests:
             members = contest.quick_members(contest.folds.numbers)
             self.model.blends.append(contest.blend(dict.fromkeys(members, 1)))
-        self._keep(self.model.record)
 
     @property
     def _contests(self) -> list[Contest]:
@@ -80,7 +80,7 @@ class TableRun(Run[TableModel]):
 
     @property
     def _holdouts(self) -> list[Holdout]:
-        return [*self._backtests, *self._on_new_levels]
+        return [*self._backtests, *chain(*self._on_new_levels.values())]
 
     def _screening_members(self) -> list[Member]:
         return [each for contest in self._contests for each in contest.screening_members()]
@@ -95,8 +95,10 @@ class TableRun(Run[TableModel]):
                 self.model,
                 self._material,
                 self._sources,
-                backtests={each: blends[each] for each in self._backtests},
-                on_new_levels={each: blends[each] for each in self._on_new_levels},
+                backtests=_answering(self._backtests, blends),
+                on_new_levels={
+                    key: _answering(own, blends) for key, own in self._on_new_levels.items()
+                },
             )
         except KeyboardInterrupt:
             trainer.is_stopping = True
@@ -169,9 +171,12 @@ class TableRun(Run[TableModel]):
             return
         if line:
             self._backtests = _holdouts(latest_splits(stock, told, line.times), contests)
-        if material.key and not material.validation:
-            splits = new_group_splits(stock, told, material.key.groups)
-            self._on_new_levels = _holdouts(splits, contests)
+        keys = {} if material.validation else material.keys
+        for place, (column, groups) in enumerate(dict(keys.values()).items(), 1):
+            numbers = {number for number, key in keys.items() if key.column == column}
+            own = [contest for contest in contests if numbers.intersection(contest.targets)]
+            splits = new_group_splits(stock, told, groups, f"new{place}.")
+            self._on_new_levels[column] = _holdouts(splits, own)
         tested = [holdout.contest for holdout in self._backtests]
         for contest in contests:
             if is_asked and contest not in tested:
@@ -245,6 +250,11 @@ def _holdouts(splits: list[OuterSplit], contests: list[Contest]) -> list[Holdout
     """Those that have enough rows."""
     found = [Holdout.of(split, contest) for contest in contests for split in splits]
     return [holdout for holdout in found if holdout]
+
+
+def _answering(holdouts: list[Holdout], blends: dict[Holdout, Blend]) -> dict[Holdout, Blend]:
+    """Those that have a trained network, each with its blend."""
+    return {holdout: blends[holdout] for holdout in holdouts if not holdout.has_failed}
 
 
 def _members_of(holdouts: list[Holdout]) -> list[Member]:

@@ -16,6 +16,7 @@ from nunn.tables.writing.variable import Variable, Writing
 
 USUAL_RAMPS, MOST_RAMPS, MOST_RAMPS_IN_ALL = 32, 128, 2048
 LEAST_ROWS_A_RAMP, MOST_ROWS_A_RAMP = 16, 400
+MIN_LEVEL_ROWS = 2  # a level seen once teaches nothing, and is treated as an unseen one will be
 MOST_SEPARATE_LEVELS = 8  # a category with more is embedded
 LEAST_LEAN_RAMPS, PARAMETERS_A_RAMP, PARAMETERS_A_LEVEL = 4, 60, 6
 LEAST_RAMP = 1e-12  # in the scaled value
@@ -59,8 +60,7 @@ def fit_category(
         return "empty"
     if np.count_nonzero(counts) + has_gaps < 2 and not keep_constant:
         return "constant"
-    # A level seen once teaches nothing. It is treated as an unseen one will be.
-    least = 1 if keep_rare else 2
+    least = 1 if keep_rare else MIN_LEVEL_ROWS
     commonest = np.sort(np.argsort(-counts, kind="stable")[:most_levels])
     levels = [variable.levels[k] for k in commonest if counts[k] >= least]
     if not levels:

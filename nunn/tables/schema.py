@@ -114,8 +114,8 @@ class SchemaReader:
                 self._first_cells.setdefault(target.name, cell)
         return Features(self.schema.encoder, inputs), targets
 
-    def notices(self) -> list[Notice]:
-        """What a user should know of the rows so far."""
+    def notices(self, *, quote: bool = True) -> list[Notice]:
+        """What a user should know of the rows so far. They may `quote` an input's cell."""
         labels = [
             Notice(
                 f"{self._first_cells[name]}: {count:,} of {self._rows:,} rows have a label that "
@@ -123,7 +123,7 @@ class SchemaReader:
             )
             for name, count in self._unknown_labels.items()
         ]
-        return [*map(Notice, self._cells.notes()), *self._unusual.notices(), *labels]
+        return [*map(Notice, self._cells.notes()), *self._unusual.notices(quote=quote), *labels]
 
 
 def refuse_huge(table: Table, variable: Variable, values: Array) -> None:

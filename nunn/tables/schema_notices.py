@@ -3,24 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
-from nunn.backend import Array
 from nunn.notices import Notice
 from nunn.tables import identifiers
-from nunn.tables.inference import Examples
-from nunn.tables.neighbours import MIN_PAIRS, Differences
+from nunn.tables.inference import Examples, Told
+from nunn.tables.long_tails import outliers
 from nunn.tables.remedies import column_setting
 from nunn.tables.schema import Schema
 from nunn.tables.table import Table
-from nunn.tables.targets import Target
-from nunn.tables.writing.numbers import read_numbers
 
 ASKED_FOR = {"as asked", identifiers.GROUP}
 # Leaving these out loses nothing that could help on new rows.
 HARMLESS = {"constant", "empty", "an index", identifiers.IDENTIFIER, identifiers.ROW_NUMBER}
 MAX_NAMES = 10
-MAX_LEFT_BY_THE_ORDER = 0.5  # of the difference between two random rows' targets
 
 
 def left_out_columns(schema: Schema) -> Iterator[Notice]:
@@ -40,28 +34,6 @@ def left_out_columns(schema: Schema) -> Iterator[Notice]:
         yield Notice(text, is_warning=reason not in HARMLESS)
 
 
-def telling_row_numbers(table: Table, examples: Examples) -> Iterator[Notice]:
-    """One for each row number that follows a target, since it may be a real quantity after all."""
-    schema = examples.schema
-    for name in (name for name, why in schema.left_out.items() if why == identifiers.ROW_NUMBER):
-        values = read_numbers(table[name], table.gaps).readings.preferring()[table[name].places]
-        order = np.argsort(values[examples.rows], kind="stable")
-        pairs = zip(schema.targets, examples.targets[order].T, strict=True)
-        if any(_follows_the_order(target, actual[~np.isnan(actual)]) for target, actual in pairs):
-            yield Notice(
-                f"The target follows '{name}', as it does in a sorted file. If that is a real "
-                f"quantity and no row number, set {column_setting(name, 'number')}"
-            )
-
-
-def _follows_the_order(target: Target, actual: Array) -> bool:
-    if len(actual) <= MIN_PAIRS:
-        return False
-    differences, rows = Differences(target, actual), np.arange(len(actual))
-    left = differences.between(rows[:-1], rows[1:]).mean()
-    return bool(left < MAX_LEFT_BY_THE_ORDER * differences.by_chance())
-
-
 def other_units(schema: Schema) -> Iterator[Notice]:
     """One for each column in which some cells are in another unit than the rest."""
     for column in schema.columns:
@@ -72,16 +44,22 @@ def other_units(schema: Schema) -> Iterator[Notice]:
             )
 
 
-def outliers(table: Table, examples: Examples) -> Iterator[Notice]:
-    """One for each target with values that training leaves out. `table` has the examples' rows."""
-    for target, is_outlier in zip(examples.schema.targets, examples.is_outlier.T, strict=True):
-        if count := np.count_nonzero(is_outlier):
-            row = examples.rows[is_outlier.argmax()]
-            place = table.place.format(table.lines[row])
-            remedy = column_setting(target.name, "number")
-            more = f", like {count - 1:,} more," if count > 1 else ""
-            yield Notice(
-                f"The {target.name} of {table[target.name][row]} at {place}{more} is far from all "
-                "the others. Held-out rows are predicted better without it, so it is scored but "
-                f"not learned. Correct it or, to learn it, set {remedy}"
+def outlier_rows(table: Table, examples: Examples, told: Told) -> Iterator[Notice]:
+    """One for each target that has outliers, learned or not. `table` has the examples' rows."""
+    by_target = zip(examples.schema.targets, examples.targets.T, examples.is_outlier.T, strict=True)
+    for target, values, is_unlearned in by_target:
+        if target.classes or target.name in told.kinds or not (is_far := outliers(values)).any():
+            continue
+        row, others = examples.rows[is_far.argmax()], is_far.sum() - 1
+        value = table[target.name][row]
+        cell = f"The {target.name} of {f'{value:.7g}' if isinstance(value, float) else value}"
+        cell += f" at {table.place.format(table.lines[row])}"
+        if others:
+            cell += f", like {others:,} more,"
+        outcome = "It is learned, and raises the error of other rows if it is a mistake. Check it"
+        if is_unlearned.any():
+            outcome = (
+                "Held-out rows are predicted better without it, so it is scored but not learned. "
+                f"Correct it or, to learn it, set {column_setting(target.name, 'number')}"
             )
+        yield Notice(f"{cell} is far from all the others. {outcome}")

@@ -14,6 +14,8 @@ from nunn.tables.targets import Target
 from nunn.tables.writing.variable import Variable
 
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
+# Times training's largest value. On a log scale, one stray output would else give an absurd one.
+MAX_EXTRAPOLATION = 2.0
 LONG_TAIL = 2.0  # the skewness from which a positive target's logarithm is tried
 
 
@@ -72,7 +74,18 @@ def suits_logarithm(values: Array) -> bool:
 def fit_log_value(variable: Variable, values: Array) -> Target:
     """Its networks give a logarithm. An output of zero, which they start with, is the mean."""
     scale = np.log(values).std() or 1.0
-    return Target(**dict(variable), center=np.log(values.mean()), scale=scale, log=True)
+    center, ceiling = np.log(values.mean()), MAX_EXTRAPOLATION * values.max()
+    return Target(**dict(variable), center=center, scale=scale, log=True, ceiling=ceiling)
+
+
+def with_room_for(target: Target, values: Array) -> Target:
+    """For more training. A floor or a ceiling only says that nothing has been seen beyond it."""
+    changes: dict[str, float | None] = {}
+    if (values < 0).any():
+        changes["floor"] = None
+    if target.ceiling:
+        changes["ceiling"] = float(np.nanmax(MAX_EXTRAPOLATION * values, initial=target.ceiling))
+    return target.model_copy(update=changes)
 
 
 def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:

@@ -1,5 +1,6 @@
 """How the networks' outputs become a target's value or probabilities."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -28,7 +29,7 @@ class Target(Variable):
     """Classes, which are the levels of a category, or else a value.
 
     A value is center + scale · (the networks' mean output) + the trend. With `log`, that is its
-    logarithm. It is never below `floor`.
+    logarithm. It is never below `floor`, or above `ceiling`.
     """
 
     center: float = 0.0
@@ -36,6 +37,7 @@ class Target(Variable):
     trend: list[float] = Field(default_factory=list)  # for each column's scaled value, or empty
     log: bool = False
     floor: float | None = None
+    ceiling: float | None = Field(default=None, gt=0)  # of a value on a log scale
     whole_days: bool = False  # whether it is a date that training saw with no time of day
     quantile: float | None = Field(default=None, exclude=True)  # as its networks' loss says
     size: float = Field(default=1.0, exclude=True)  # that its networks' outputs are to have
@@ -152,7 +154,7 @@ class Target(Variable):
     def _decode(self, mean: Value, baseline: Value) -> Value:
         value = self.scale * mean + baseline
         if self.log:
-            value = exp(minimum(value, MOST_EXPONENT))
+            value = exp(minimum(value, math.log(self.ceiling) if self.ceiling else MOST_EXPONENT))
         return value if self.floor is None else maximum(value, self.floor)
 
     def _baseline(self, features: Features) -> Array:

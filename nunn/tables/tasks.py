@@ -87,7 +87,7 @@ def are_classes(values: Array, loss: Loss | None) -> bool:
 
 def _are_counts(distinct: Array, counts: Array) -> bool:
     """Counts run on with few holes, and thin out above their commonest value to a rare last one."""
-    is_run = distinct[0] >= 0 and np.ptp(distinct) < 1.5 * len(distinct)
+    is_run = distinct[0] >= 0 and np.ptp(distinct) < 2 * len(distinct)
     tail = counts[counts.argmax() :]
     thins_out = (tail[1:] <= tail[:-1] + 2 * np.sqrt(tail[:-1]) + 1).all()  # but for chance
     if not (is_run and thins_out and tail[-1] <= tail[0] / 4):

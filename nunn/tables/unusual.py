@@ -44,8 +44,11 @@ class UnusualValues:
                     row = int(is_unusual.argmax())
                     self._examples[number, problem] = table.value_at(column.name, row)
 
-    def notices(self) -> list[Notice]:
-        """One for each column that has clearly more of them than training had."""
+    def notices(self, *, quote: bool = True) -> list[Notice]:
+        """One for each column that has clearly more of them than training had.
+
+        A notice that a model will keep must not `quote` a cell, which may be a person's.
+        """
         found = []
         for (number, problem), count in self._counts.items():
             column = self._columns[number]
@@ -58,9 +61,9 @@ class UnusualValues:
                 rows = f"in {count:,} of {self._rows:,} rows"
                 if expected:
                     rows += f", against {100 * expected:.2g}% in training"
-                if example := self._examples.get((number, problem)):
-                    rows += f" (the first is {example})"
             text = f"column '{column.name}' {problem} {rows}, which makes the prediction doubtful"
+            if quote and self._rows > 1 and (example := self._examples.get((number, problem))):
+                text += f". The first has {example}"
             found.append(Notice(text))
         return found
 

@@ -57,7 +57,8 @@ def without_copies(
         "so they are not scored"
     )
     rest = validation.take(~is_copy)
-    return None if np.isnan(rest.targets).all(axis=0).any() else rest, [Notice(text)]
+    has_every_target = not np.isnan(rest.targets).all(axis=0).any()
+    return (rest if has_every_target else None), [Notice(text)]
 
 
 def shared_subjects(training: Table, validation: Table, schema: Schema) -> Iterator[Notice]:

@@ -69,7 +69,7 @@ def test_columns_are_ranked_and_scores_have_a_baseline(report):
 
 
 def test_the_worst_mistakes_name_their_rows(report):
-    rows = ["line 79, id <b>77", "line 152, id <b>150"]
+    rows = ["line 79", "line 152"]
     for card, row in zip(cards(report, "Worst mistakes").all(), rows, strict=True):
         expect(card.locator("td").first).to_have_text(row)
 

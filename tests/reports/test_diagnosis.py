@@ -77,6 +77,13 @@ def test_a_falling_training_loss_far_below_the_held_out_one_is_no_reason_to_go_o
     assert "Training rows learned by heart" in out and "Train for more" not in out
 
 
+def test_an_exact_fit_has_converged():
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    run = table_run({"a": a, "b": b, "y": 2 * a + b}, ["y"], epochs=10)
+    run.train()
+    assert run.reviews()[0].diagnosis.verdict.kind == "converged"
+
+
 def test_a_restored_epoch_is_read_from_the_curves():
     falling = np.geomspace(1, 0.01, 20)
     stop = {"stopped_by": "patience", "best_epoch": 10}

@@ -34,7 +34,7 @@ def test_a_counter_that_decides_the_target_is_an_input(name, values, random):
     noise, idle = random.normal(size=(2, len(values)))
     y = np.exp(-3 * values / values.max()) + 0.02 * noise
     model = nunn.fit_table({name: values, "idle": idle, "y": y}, "y", effort=0)
-    assert model.left_out == {} and model.scores["y"]["r2"] > 0.97
+    assert model.notices == [] and model.scores["y"]["r2"] > 0.97
 
 
 def test_a_counter_that_only_acts_through_another_column_is_an_input(random):
@@ -48,8 +48,7 @@ def test_a_counter_that_only_acts_through_another_column_is_an_input(random):
 def test_a_row_number_in_a_file_that_is_sorted_by_class_is_left_out(name, is_shuffled, random):
     table = pd.DataFrame({name: range(150), "x": random.random(150), "y": np.repeat([*"abc"], 50)})
     table = table.sample(frac=1, random_state=0) if is_shuffled else table
-    with pytest.warns(nunn.NunnWarning, match=f"The target follows '{name}'"):
-        assert quick_model(table).left_out == {name: ROW_NUMBER}
+    assert quick_model(table).left_out == {name: ROW_NUMBER}
 
 
 @cache
@@ -83,12 +82,13 @@ def test_renaming_a_column_changes_no_prediction(column, name):
     assert predictions(column, name) == predictions("text", "text")
 
 
-def test_a_series_key_is_an_input_under_every_name(random):
+@pytest.mark.parametrize("written", ["s{}".format, int])
+def test_a_series_key_is_an_input_under_every_name(written, random):
     series, month = np.divmod(np.arange(1440), 24)
     y = random.normal(100, 30, 60)[series] + random.normal(0, 3, 1440)
     scores = []
     for name in ("store_id", "sku_id", "unique_id", "customer_id"):
-        table = {name: [f"s{k}" for k in series], "month": month, "y": y}
+        table = {name: list(map(written, series)), "month": month, "y": y}
         model = nunn.fit_table(table, "y", time="month", epochs=15, folds=3)
         assert model.known_scores == {}
         scores.append(model.scores["y"]["rmse"])

@@ -304,7 +304,7 @@ def test_predict_matches_names_keeps_rows_and_writes_no_formula(cli):
     second = pd.read_csv(io.StringIO(cli("predict", "model.json", "o.csv").out))
     assert (len(second), second.isna().sum().sum()) == (3, 0)
     assert (
-        "no level that the model learned in 1 of 3 rows (the first is 'unseen' at line 3 of o.csv)"
+        "1 of 3 rows, which makes the prediction doubtful. The first has 'unseen' at line 3"
         in cli("predict", "model.json", "o.csv").err
     )
     assert second.prediction_price[0] == pytest.approx(first.prediction_price[0])

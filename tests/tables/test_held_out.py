@@ -210,7 +210,7 @@ def test_beside_people_other_identifiers_and_plain_words_stay_inputs():
         "lecturer_id": numbers,
         "visitor": numbers,
         "day_id": numbers,
-        "subject": numbers % 12,
+        "subject": [f"topic {k % 12}" for k in numbers],
     }
     run = table_run(customers().assign(**others), ["y"])
     assert run.model.left_out == {"customer_id": PERSON}
@@ -293,7 +293,7 @@ def test_a_second_table_is_scored_and_has_no_say(cli):
 
 
 def test_a_share_of_validation_rows_has_no_say():
-    held = table_run(SHOPS, ["low"], validation=0.2)._material.validation.names.lines
+    held = table_run(SHOPS, ["low"], validation=0.2)._material.validation.lines
     spoilt = SHOPS.assign(x=SHOPS.x.mask(SHOPS.index == held[0], 1e12))
     models = [
         nunn.fit_table(spoilt, "low", validation=0.2, epochs=2),

@@ -72,6 +72,24 @@ def test_a_group_or_a_declared_category_settles_it_and_a_key_that_says_nothing_i
         assert model.known_scores == {} and model.notices == []
 
 
+def test_each_target_has_its_own_key_even_one_with_more_levels_than_are_learned():
+    random = np.random.default_rng(0)
+    device, site = random.permutation(6600) // 3, np.arange(6600) // 20
+    table = {"device": [f"D{k}" for k in device], "site": [f"S{k}" for k in site]}
+    table |= {"u": random.normal(size=2200)[device], "v": random.normal(size=330)[site]}
+    model = nunn.fit_table(table, ["u", "v"], epochs=6, folds=3)
+    for name in "uv":
+        assert model.scores[name]["r2"] < 0.05 < 0.2 < model.known_scores[name]["r2"]
+
+
+@pytest.mark.parametrize("is_share", [False, True])
+def test_no_notice_quotes_a_validation_row(is_share):
+    table, new = (visits("contact", PERSONAL["contact"], first=first) for first in (0, 300))
+    model = nunn.fit_table(table, "y", validation=0.2 if is_share else new, epochs=1)
+    assert "@" not in str(model.notices)
+    assert ("matches no level" in str(model.notices)) != is_share
+
+
 def test_the_auc_of_a_few_positives_is_that_of_new_rows():
     differences = []
     for seed in range(12):
@@ -84,6 +102,13 @@ def test_the_auc_of_a_few_positives_is_that_of_new_rows():
     assert abs(np.mean(differences)) < 0.07
 
 
+def test_the_auc_of_groups_with_one_class_each_is_that_of_new_rows():
+    random = np.random.default_rng(0)
+    ward = np.arange(300) // 15
+    table = {"ward": ward, "x": 5 * (ward % 3 == 0) + random.normal(size=300), "y": ward % 3 == 0}
+    assert nunn.fit_table(table, "y", group="ward", effort=0).scores["y"]["auc"] > 0.99
+
+
 PERSONAL = {
     "contact": "person{}@example.org".format,
     "who": "Name{0} Surname{0}".format,
@@ -91,7 +116,7 @@ PERSONAL = {
 }
 
 
-@pytest.mark.parametrize("name", ["email", *PERSONAL])
+@pytest.mark.parametrize("name", ["email", "id", *PERSONAL])
 @pytest.mark.parametrize("is_declared", [False, True])
 def test_values_that_identify_people_are_in_no_file(name, is_declared, cli):
     table = visits(name, PERSONAL.get(name, PERSONAL["contact"]))

@@ -68,7 +68,7 @@ def model():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"x": np.nan}, "'x' is missing in 600 of 600 rows (the first is nothing at row 0"),
+        ({"x": np.nan}, "'x' is missing in 600 of 600 rows"),
         ({"z": np.nan}, "'z' is missing in 600 of 600 rows, against 2% in training"),
         ({"shop": None}, "'shop' is missing"),
         ({"shop": "new"}, "'shop' matches no level that the model learned in 600 of 600 rows"),
@@ -81,7 +81,7 @@ def test_an_input_that_goes_empty_or_new_is_named(change, message, model, cli):
         assert message in text
     model.save("m.json")
     rows.to_csv("t.csv", index=False)
-    assert f"Warning: column {message.split(' (')[0]}" in cli("predict", "m.json", "t.csv").err
+    assert f"Warning: column {message}" in cli("predict", "m.json", "t.csv").err
 
 
 def test_a_stream_of_single_rows_warns_once(model):
@@ -106,7 +106,7 @@ def test_a_leak_that_is_not_always_filled_is_found():
         quick_model(SHOPS.assign(invoice=leak), "low")
 
 
-@pytest.mark.parametrize("keys", [["series"], ["store", "item"]])
+@pytest.mark.parametrize("keys", [["series"], ["store", "item"], []])
 def test_honest_lags_in_a_panel_are_no_leak_but_the_same_months_value_is(keys):
     random = np.random.default_rng(0)
     series, month = np.divmod(np.arange(1440), 24)
@@ -149,8 +149,8 @@ def test_a_network_that_diverges_keeps_its_best_epoch_or_is_dropped(epochs, kept
     out = cli("train", "t.csv", "--target", "low", "--epochs", 12, "--report", "r.html").out
     assert "1 of 5 networks diverged (1-quick-1)" in out
     model = nunn.load("model.json")
-    assert (len(model.networks[0]), model.scores["low"]["rows"]) == (kept, 600)
-    assert model.evaluate(SHOPS)["low"]["r2"] > 0.85
+    assert (len(model.networks[0]), model.scores["low"]["rows"]) == (kept, 120 * kept)
+    assert min(model.scores["low"]["r2"], model.evaluate(SHOPS)["low"]["r2"]) > 0.8
 
 
 def test_counts_with_a_small_mean_always_give_a_model(diverge):

@@ -154,4 +154,4 @@ def test_a_value_far_outside_training_is_predicted_with_a_note(cli):
     write_table("new.csv", {"metres": [2.2, 180]})
     result = cli("predict", "m.json", "new.csv")
     assert result.out.count("\n") == 3
-    assert "training saw in 1 of 2 rows (the first is '180' at line 3 of new.csv)" in result.err
+    assert "training saw in 1 of 2 rows" in result.err and "'180' at line 3" in result.err

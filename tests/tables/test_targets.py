@@ -91,7 +91,7 @@ def test_a_mostly_zero_column_shows_where_it_is_zero(sign, random):
     assert min(each["recall"] for each in scores["classes"]) > 0.95
 
 
-@pytest.mark.parametrize("wild", [[999_999], [-5000], [500, 99_999]])
+@pytest.mark.parametrize("wild", [[999_999], [-5000], [500, 99_999], [50_000, 60_000, 45_000]])
 def test_a_wild_target_is_named_and_scored_and_does_no_harm(wild, random):
     x = random.normal(size=800)
     y = 50 + 12 * np.sin(x) + random.normal(0, 2, 800)
@@ -103,7 +103,7 @@ def test_a_wild_target_is_named_and_scored_and_does_no_harm(wild, random):
         return model.evaluate({"x": x, "y": y})["y"]["rmse"]
 
     spoilt = np.concatenate([y[:7], wild, y[7 + len(wild) :]])
-    with pytest.warns(nunn.NunnWarning, match=f"y of {wild[0]}.0 at row 7"):
+    with pytest.warns(nunn.NunnWarning, match=f"y of {wild[0]} at row 7"):
         model = fit(spoilt)
     assert error(model) < 1.1 * error(fit(y))
     assert model.scores["y"]["rows"] == 800
@@ -112,6 +112,35 @@ def test_a_wild_target_is_named_and_scored_and_does_no_harm(wild, random):
     assert (high - low).max() < 10
     kept = fit(spoilt, columns={"y": "number"})
     assert kept.notices == [] and error(kept) > error(model)
+
+
+def test_a_wild_target_in_a_small_table_does_no_harm_and_many_are_learned_with_a_warning(random):
+    x = random.normal(size=3000)
+    y = 50 + 12 * np.sin(x)
+    model = nunn.fit_table({"x": x[:45], "y": [5e4, *y[1:45]]}, "y", effort=0)
+    assert model.evaluate({"x": x, "y": y})["y"]["r2"] > 0.8
+    y[:28] *= 60
+    with pytest.warns(nunn.NunnWarning, match="like 27 more, is far .* It is learned"):
+        model = nunn.fit_table({"x": x, "y": y}, "y", effort=0)
+    assert model.predict({"x": x}).mean() == pytest.approx(y.mean(), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rare_large_claims_count_toward_the_mean(seed):
+    random = np.random.default_rng(seed)
+    x, errors = random.normal(size=(2, 2000))
+    y = 100 + 10 * (x + errors) + (random.random(2000) < 0.007) * random.uniform(16e3, 24e3, 2000)
+    model = nunn.fit_table({"x": x, "y": y}, "y", effort=0)
+    assert model.predict({"x": x}).mean() == pytest.approx(y.mean(), rel=0.25)
+
+
+def test_a_log_scale_stays_near_trainings_values_until_larger_ones_are_learned(random):
+    x = random.normal(size=1000)
+    y = np.exp(2 * x)
+    model = nunn.fit_table({"x": x, "y": y}, "y", effort=0)
+    assert model.targets[0].log and model.predict({"x": 9}) == pytest.approx(2 * y.max())
+    later = nunn.fit_table({"x": x + 1, "y": np.exp(2 * x + 2)}, from_model=model)
+    assert later.predict({"x": 9}) > 3 * y.max()
 
 
 def test_a_lognormal_target_is_positive_and_right_at_every_size(random):
