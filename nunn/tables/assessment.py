@@ -1,8 +1,9 @@
 """How a trained table model does on rows that its networks did not learn from."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,7 @@ class Assessment:
         self._date = self._line.column if self._line else None
         self._keys = {number: key.column for number, key in material.keys.items()}
         self._latest = self._of_holdouts(f"the latest rows by {self._date}", backtests)
-        self._new = {
-            key: self._of_holdouts(f"rows with a new {key}", own)
-            for key, own in on_new_levels.items()
-        }
+        self._new = {key: self._on_new_levels(key, own) for key, own in on_new_levels.items()}
         self._results = [self._results_of(number) for number in range(len(model.targets))]
 
     def record(self) -> Record:
@@ -107,8 +105,8 @@ class Assessment:
                 yield Notice(
                     f"{target.name} is predicted worse for a new {key} than for a known one, "
                     f"so it is scored both ways. If new rows will have known ones, set "
-                    f"{column_setting(key, 'category')}. If not, a model trained with "
-                    f"{setting('group', key)} will predict them better"
+                    f"{column_setting(key, 'category')}. If they will have new ones, set "
+                    f"{setting('group', key)}"
                 )
         if self._material.start:
             yield self._warm_start_notice()
@@ -189,12 +187,31 @@ class Assessment:
         words = "each fold's held-out rows" if len(folds.cuts) > 1 else "the held-out rows"
         return self._scored(words, number, training, places, outputs, ranks)
 
-    def _of_holdouts(self, words: str, blends: Mapping[Holdout, Blend]) -> dict[int, Scored]:
-        """Of each target that has holdouts, on all their test rows together."""
+    def _on_new_levels(self, key: str, blends: Mapping[Holdout, Blend]) -> dict[int, Scored]:
+        """Of each target for which new levels are harder than known ones, for the same networks.
+
+        Those learn from fewer rows than the folds' do, which alone would make them look worse.
+        """
+        new = self._of_holdouts(f"rows with a new {key}", blends)
+        known = self._of_holdouts("", blends, rows_of=attrgetter("stopping_places"))
+        return {
+            number: scored
+            for number, scored in new.items()
+            if is_clearly_worse(scored.outcome, known[number].outcome, CLEAR_KEY_EFFECT)
+        }
+
+    def _of_holdouts(
+        self,
+        words: str,
+        blends: Mapping[Holdout, Blend],
+        rows_of: Callable[[Holdout], Array] = attrgetter("places"),
+    ) -> dict[int, Scored]:
+        """Of each target that has holdouts, on the rows of all of them together."""
         parts: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
         for holdout, blend in blends.items():
-            for number, outputs in holdout.outputs(blend, holdout.features()).items():
-                parts[number].append((holdout.places, outputs))
+            places = rows_of(holdout)
+            for number, outputs in holdout.outputs(blend, holdout.features(places)).items():
+                parts[number].append((places, outputs))
         found = {}
         for number, own in parts.items():
             places, outputs = map(np.concatenate, zip(*own, strict=True))

@@ -61,6 +61,7 @@ class Holdout:
         self.split = split
         self.contest = contest
         self.places = np.flatnonzero(split.cut.held & contest.folds.is_known)  # of the test rows
+        self.stopping_places = folds.places(folds.cuts[STOPPING_FOLD].held)
         self._folds = folds
         self._members: dict[int, Member] = {}
 
@@ -90,9 +91,9 @@ class Holdout:
         voted = {self._member(k): votes for k, votes in self.contest.leaders().items()}
         return self.contest.blend(without_failed(voted) or voted)
 
-    def features(self) -> Features:
-        """The inputs of the test rows."""
-        return self.split.stock.examples.features.take(self.places)
+    def features(self, places: Array) -> Features:
+        """The inputs of some rows, as its networks take them."""
+        return self.split.stock.examples.features.take(places)
 
     def outputs(self, blend: Blend, features: Features) -> dict[int, Array]:
         """Each target's predictions, [rows, its width], from its blend or that one's student."""

@@ -63,7 +63,7 @@ class Pilot:
         random = np.random.default_rng(seed)
         losses = []
         for holdout in self._holdouts:
-            features = holdout.features()
+            features = holdout.features(holdout.places)
             values = features.values.copy()
             if shuffled is not None:
                 random.shuffle(values[:, shuffled])

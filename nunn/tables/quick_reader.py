@@ -18,6 +18,7 @@ from nunn.tables.schema import Schema
 from nunn.tables.sources import frames
 from nunn.tables.sources.values import cells_of_values, is_single
 from nunn.tables.unusual import UnusualValues
+from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.reader import gap_codes, values_alone
 from nunn.tables.writing.readings import GAP, UNREADABLE
 
@@ -71,6 +72,8 @@ class QuickReader:
         self._readers = [_ColumnReader(column, schema.gaps) for column in columns]
         self._others = [k for k, each in enumerate(self._readers) if not each.takes_numbers]
         self._low, self._high = np.array([column.usual_range for column in columns]).T
+        self._had_gaps = np.array([column.has_gaps for column in columns])
+        self._had_unseen_levels = np.array([column.unseen_share > 0 for column in columns])
         by_column = np.array([gap_codes(column, schema.gaps) for column in columns])
         by_column[self._others] = GAP
         self._codes = list(by_column.T)
@@ -89,6 +92,11 @@ class QuickReader:
         is_usual = (least >= self._low) & (most <= self._high)  # which NaN is not
         if np.count_nonzero(is_usual) == is_usual.size:
             return values, is_row
+        if len(values) == 1:  # one row says nothing of what training had now and then too
+            is_usual |= np.isnan(values) & self._had_gaps
+            is_usual |= (values == UNSEEN) & self._had_unseen_levels
+            if np.count_nonzero(is_usual) == is_usual.size:
+                return values, is_row
         numbers = np.flatnonzero(~is_usual.all(axis=0))
         if np.count_nonzero(np.isinf(values.take(numbers, axis=1))):  # UNREADABLE
             return None
