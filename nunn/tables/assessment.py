@@ -12,6 +12,7 @@ from nunn.backend import Array
 from nunn.notices import Notice
 from nunn.reports.findings import Finding
 from nunn.reports.score_findings import against_the_latest, is_clearly_worse
+from nunn.reports.score_text import in_a_line
 from nunn.runs.member import Member
 from nunn.runs.review import Review, Scored, review
 from nunn.tables.blend import Blend, by_target
@@ -21,6 +22,7 @@ from nunn.tables.holdout import Holdout
 from nunn.tables.importances import LEAST_ROWS, added_losses, ranked
 from nunn.tables.labelled import Labelled
 from nunn.tables.leakage import leaks
+from nunn.tables.long_tails import outliers
 from nunn.tables.material import Material
 from nunn.tables.model import TableModel
 from nunn.tables.record import Measured, Record
@@ -118,7 +120,13 @@ class Assessment:
             contest = self._contest_of[number]
             own = {member: histories[member] for member in contest.winners()}
             # The curves are of known levels, and so the verdict is too.
-            found = review([known or fairest], own, self._trend(number), contest.describe_winners())
+            judged, findings = known or fairest, list(self._trend(number))
+            if others := self._without_outliers(number, judged):
+                judged = others
+                evidence = f"the other rows have {in_a_line(others.outcome.scores)}"
+                advice = "Correct the outliers if they are mistakes, and train again"
+                findings.append(Finding("outliers decide the scores", evidence, advice))
+            found = review([judged], own, findings, contest.describe_winners())
             scored = [each for each in (fairest, known, latest) if each]
             student = contest.student if isinstance(contest, Distillation) else None
             reviews.append(found._replace(scored=scored, student=student))
@@ -235,6 +243,16 @@ class Assessment:
             outcome = replace(outcome, ranks=ranks[is_scored])
         scored_places = places[is_scored]
         return Scored(words, outcome, lambda place: rows.row_name(int(scored_places[place])))
+
+    def _without_outliers(self, number: int, scored: Scored) -> Scored | None:
+        """The other rows, if training left outliers out. Those would hide what it has learned."""
+        outcome = scored.outcome
+        if not self._material.stock.examples.is_outlier[:, number].any():
+            return None
+        if (is_other := ~outliers(outcome.truth)).all():
+            return None
+        predicted, actual = outcome.predicted[is_other], outcome.truth[is_other]
+        return scored._replace(outcome=replace(outcome, predicted=predicted, actual=actual))
 
     def _drift(self, shuffled: Scored, latest: Scored) -> Finding | None:
         advice = (

@@ -77,6 +77,14 @@ def test_a_falling_training_loss_far_below_the_held_out_one_is_no_reason_to_go_o
     assert "Training rows learned by heart" in out and "Train for more" not in out
 
 
+def test_an_outlier_that_swamps_the_scores_does_not_decide_the_verdict():
+    run = table_run({"x": X[:, 0], "y": [1e6, *np.sin(X[1:, 0])]}, ["y"], epochs=20)
+    run.train()
+    kinds = [finding.kind for finding in run.reviews()[0].diagnosis.findings()]
+    assert run.model.scores["y"]["r2"] < 0.01
+    assert "outliers decide the scores" in kinds and "no better than a constant" not in kinds
+
+
 def test_an_exact_fit_has_converged():
     a, b = np.random.default_rng(0).normal(size=(2, 300))
     run = table_run({"a": a, "b": b, "y": 2 * a + b}, ["y"], epochs=10)
