@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.formulas import Optimizer
+from nunn.formulas import Loss, Optimizer
 from nunn.models.definition import Definition
 from nunn.network.network import Network
 from nunn.network.scaling import Scaling
@@ -38,6 +38,10 @@ class Snapshot:
         state = np.zeros(definition.state_shape, definition.dtype)
         state[0] = self.state[0]
         return replace(self, definition=definition, state=state, steps=0)
+
+    def with_loss(self, loss: Loss) -> "Snapshot":
+        """The same state, for more training toward another loss."""
+        return replace(self, definition=self.definition.changed(loss=loss))
 
     def moved_toward(self, other: "Snapshot", share: float) -> "Snapshot":
         """With the parameters (1 − share)·own + share·other's, and its own moments."""

@@ -62,7 +62,6 @@ class Assessment:
         self._material = material
         self._contests = contests
         self._contest_of = {number: each for each in contests for number in each.targets}
-        self._out_of_fold = {contest: contest.out_of_fold() for contest in contests}
         self._validation_outputs = []
         if material.validation:
             self._validation_outputs = model.outputs(material.validation.features)
@@ -187,7 +186,7 @@ class Assessment:
         contest, training = self._contest_of[number], self._material.training
         folds = contest.folds
         places = folds.places(folds.scored)
-        means, ranks = self._out_of_fold[contest]
+        means, ranks = contest.out_of_fold
         mean = by_target(contest.targets, means)[number]
         outputs = self._model.targets[number].outputs(mean, training.features.take(places))
         if not is_held_out:

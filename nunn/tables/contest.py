@@ -120,7 +120,7 @@ class Contest:
 
     def winners(self) -> dict[Member, float]:
         """The members that are kept, with their votes. Those with the most come first."""
-        kept = without_failed(self._voted(self._final_votes, self.folds.numbers))
+        kept = _without_failed(self._voted(self._final_votes, self.folds.numbers))
         if not kept:
             raise DivergenceError(
                 f"every network for {self.labels.target:.100} diverged before it had learned "
@@ -135,15 +135,18 @@ class Contest:
         return ", ".join(shares) if self.has_choice else ""
 
     def blend(self, votes: dict[Member, float]) -> Blend:
-        """The blend of some of its members, each weighted by its votes."""
+        """The blend of some of its members, each weighted by its votes.
+
+        One that failed is left out, unless all did. Then they still give their first answer.
+        """
+        votes = _without_failed(votes) or votes
         networks = [member.net for member in votes]
         return Blend(self.targets, networks, [*map(float, votes.values())], self._judge.geometric)
 
     def fold_blends(self) -> Iterator[tuple[Array, Blend]]:
         """For each fold, a mask of the rows that it holds out, and the blend of its winners."""
         for fold, cut in enumerate(self.folds.cuts):
-            voted = self._voted(self._final_votes, [fold])
-            yield cut.held, self.blend(without_failed(voted) or voted)
+            yield cut.held, self.blend(self._voted(self._final_votes, [fold]))
 
     def member_name(self, kind: str, fold: str) -> str:
         """It starts with the first target's number, and how many more there are."""
@@ -151,6 +154,7 @@ class Contest:
         targets = f"{first + 1}+{len(others)}" if others else str(first + 1)
         return f"{targets}-{kind}-{fold}"
 
+    @cached_property
     def out_of_fold(self) -> OutOfFold:
         """For the `scored` rows, from networks that held it out or, if none did, from all."""
         if not self.folds.holds_rows_out:
@@ -163,7 +167,7 @@ class Contest:
         found = []
         for fold, cut in enumerate(self.folds.cuts):
             others = [other for other in self.folds.numbers if other != fold]
-            members = without_failed(self._voted(self._votes(others), [fold]))
+            members = _without_failed(self._voted(self._votes(others), [fold]))
             parts = np.zeros(cut.held.sum(), int)
             by_part = np.full((1, len(parts), self._width), np.nan)  # if all of them have failed
             if members:
@@ -251,7 +255,7 @@ class Contest:
         return FairOutputs(parts, self._width, row_losses, good_loss)
 
 
-def without_failed(votes: dict[Member, float]) -> dict[Member, float]:
+def _without_failed(votes: dict[Member, float]) -> dict[Member, float]:
     """Without the members that diverged before they had learned anything."""
     return {member: own for member, own in votes.items() if not member.has_failed}
 

@@ -90,11 +90,8 @@ class Distillation:
 
     def blend(self, student: Member) -> Blend:
         """Of that one network, which any more training gives the loss that the teacher had."""
-        snapshot = student.net.snapshot()
-        definition = snapshot.definition.changed(loss=self._teacher.loss)
-        network = MlpMatrixNN.from_snapshot(
-            replace(snapshot, definition=definition), SideBySide(self._recipe.backend)
-        )
+        snapshot = student.net.snapshot().with_loss(self._teacher.loss)
+        network = MlpMatrixNN.from_snapshot(snapshot, SideBySide(self._recipe.backend))
         network.forget_moments()
         return Blend(self.targets, [network], [1.0], self._contest.entrants[0].geometric)
 
@@ -113,6 +110,7 @@ class Distillation:
         for cut, student in zip(self.folds.cuts, self.fold_students, strict=True):
             yield cut.held, self.blend(student)
 
+    @cached_property
     def out_of_fold(self) -> OutOfFold:
         """For the `scored` rows, from students that never saw them.
 

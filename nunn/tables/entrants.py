@@ -103,10 +103,9 @@ class SavedEntrant(Entrant):
     networks: list[MlpMatrixNN]  # one for each fold
 
     def network(self, fold: int, training: Split) -> MlpMatrixNN:
-        snapshot = self.networks[fold].snapshot()
-        definition = snapshot.definition.changed(loss=self.definition.loss)
+        snapshot = self.networks[fold].snapshot().with_loss(self.definition.loss)
         backend = SideBySide(self.recipe.backend)
-        net = MlpMatrixNN.from_snapshot(replace(snapshot, definition=definition), backend)
+        net = MlpMatrixNN.from_snapshot(snapshot, backend)
         return self.recipe.copy_to_go_on(net, backend)
 
     def fit_arguments(self, rows: int, *, validates: bool) -> FitArguments:

@@ -1,7 +1,6 @@
 """Replaces the levels of a category with hashes, where they could identify people."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from itertools import count
 
@@ -9,13 +8,8 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.tables.columns import Column
-from nunn.tables.identifiers import (
-    FEW_ROWS,
-    MANY_LEVELS,
-    has_personal_name,
-    identifies_people,
-)
-from nunn.tables.writing.levels import level_text, loose_key
+from nunn.tables.identifiers import FEW_ROWS, MANY_LEVELS, has_personal_name, identifies_people
+from nunn.tables.writing.levels import level_text, places_by_loose_key
 from nunn.tables.writing.murmur import murmur
 
 _EMAIL = re.compile(r"[^@\s]@[^@\s]+\.\w")
@@ -41,10 +35,7 @@ def hashed(column: Column, gaps: Collection[str], seed: int | None = None) -> Co
     Unless it is given, the seed is the first with which no two of those texts collide.
     """
     texts = list(map(level_text, column.levels))
-    keys = list(map(loose_key, texts))
-    shared = Counter(keys)
-    places: dict[str, int | None] = {key: k for k, key in enumerate(keys) if shared[key] == 1}
-    places |= column.texts_of_levels(gaps)
+    places = places_by_loose_key(column.levels) | column.texts_of_levels(gaps)
     if seed is None:
         seed = next(k for k in count() if len({murmur(text, k) for text in places}) == len(places))
     levels = [murmur(text, seed) for text in texts]

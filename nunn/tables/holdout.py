@@ -14,7 +14,7 @@ from nunn.backend import Array
 from nunn.runs.member import Member
 from nunn.runs.splits import LATEST_SHARE, Cut, Relations
 from nunn.tables.blend import Blend, by_target
-from nunn.tables.contest import Contest, without_failed
+from nunn.tables.contest import Contest
 from nunn.tables.features import Features, map_blocks
 from nunn.tables.folds import LEAST_FOLD_ROWS, Folds, Stock
 from nunn.tables.inference import Told, refit
@@ -89,7 +89,7 @@ class Holdout:
     def blend(self) -> Blend:
         """The weighted mean of its networks."""
         voted = {self._member(k): votes for k, votes in self.contest.leaders().items()}
-        return self.contest.blend(without_failed(voted) or voted)
+        return self.contest.blend(voted)
 
     def features(self, places: Array) -> Features:
         """The inputs of some rows, as its networks take them."""

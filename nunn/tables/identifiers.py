@@ -1,7 +1,7 @@
 """Recognises row numbers and people by a column's name, where its values cannot tell.
 
 A row number in a file that is sorted by class looks just like a useful counter, and a patient looks
-just like a shop. These two lists are the only place where a name changes a model.
+just like a shop. Only these two lists let a name change a prediction.
 """
 
 import re
@@ -54,9 +54,14 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+def _bare(name: str) -> str:
+    """In lower case, with no spaces or punctuation, as the lists have it."""
+    return "".join(_words(name))
+
+
 def has_row_number_name(name: str) -> bool:
     """Whether the whole name is in the list, as `Id` and `S.No` are."""
-    return "".join(_words(name)) in ROW_NUMBER_NAMES
+    return _bare(name) in ROW_NUMBER_NAMES
 
 
 def ends_like_row_number(name: str) -> bool:
@@ -66,12 +71,12 @@ def ends_like_row_number(name: str) -> bool:
 
 def has_person_id_name(name: str) -> bool:
     """Whether it is a name such as `customer_id` or `Patient Name`."""
-    return bool(_PERSON_ID.fullmatch("".join(_words(name))))
+    return bool(_PERSON_ID.fullmatch(_bare(name)))
 
 
 def has_personal_name(name: str) -> bool:
     """Whether even a few of its values are personal, as those of `full_name` or `ssn` are."""
-    return has_person_id_name(name) or "".join(_words(name)) in PERSONAL_DETAILS
+    return has_person_id_name(name) or _bare(name) in PERSONAL_DETAILS
 
 
 def never_repeats(variable: Variable, values: Array) -> bool:
@@ -87,10 +92,10 @@ def never_repeats(variable: Variable, values: Array) -> bool:
 def counter_columns(features: Features) -> list[int]:
     """The numbers of the inputs that may only number the rows."""
     columns = zip(features.encoder.columns, features.values.T, strict=True)
-    return [k for k, (column, values) in enumerate(columns) if _is_counter(column, values)]
+    return [k for k, (column, values) in enumerate(columns) if is_counter(column, values)]
 
 
-def _is_counter(variable: Variable, values: Array) -> bool:
+def is_counter(variable: Variable, values: Array) -> bool:
     """Numbers that never repeat, and that follow the rows' order or leave few numbers out."""
     if not never_repeats(variable, values):
         return False
@@ -104,7 +109,7 @@ def _is_counter(variable: Variable, values: Array) -> bool:
 def identifies_people(variable: Variable, values: Array) -> bool:
     """Whether a column has a name from the list of people, and many codes or whole numbers."""
     is_id = has_person_id_name(variable.name)
-    is_bare_word = "".join(_words(variable.name)) in PEOPLE
+    is_bare_word = _bare(variable.name) in PEOPLE
     if variable.kind not in ("number", "category") or not (is_id or is_bare_word):
         return False
     known = values[values >= 0] if variable.kind == "category" else values[~np.isnan(values)]

@@ -25,6 +25,7 @@ from nunn.tables.writing.numbers import Numbers, is_currency, read_numbers
 from nunn.tables.writing.variable import Kind, Variable, Writing
 
 KINDS = ("number", "category", "boolean", "date", "time", "duration", "ignore")
+AS_ASKED, INDEX = "as asked", "an index"  # reasons to leave a column out
 FEW_LEVELS = 30
 SAMPLE_ROWS = 10_000  # enough to tell a kind
 
@@ -54,9 +55,9 @@ def decide_input(
     if told is not None and told not in KINDS and "%" not in told:
         raise ConfigError(f"columns: '{name}' cannot be '{told}'. {suggest(told, KINDS)}")
     if told == "ignore":
-        return "as asked"
+        return AS_ASKED
     if told is None and table.is_index(name):
-        return "an index"
+        return INDEX
     if cells.values.dtype == object and not all(map(is_single, cells.values)):
         return "it holds lists or mappings"
     if told and "%" in told:

@@ -11,7 +11,7 @@ from nunn.runs.splits import numbered
 from nunn.tables.columns import Column
 from nunn.tables.copies import row_hashes
 from nunn.tables.features import Features
-from nunn.tables.identifiers import counter_columns
+from nunn.tables.identifiers import is_counter
 from nunn.tables.neighbours import MIN_PAIRS, Differences, consecutive
 from nunn.tables.remedies import column_setting
 from nunn.tables.series import series_columns
@@ -42,19 +42,22 @@ def leaks(
     def left_by_the_past() -> float:
         return np.inf if times is None else _step_in_time(differences, inputs, times[is_known])
 
-    # A value that follows a counter is a curve. Classes that do may come from a sorted file.
-    axes = [] if target.classes else counter_columns(features)
-    for number, (column, values) in enumerate(zip(columns, inputs.T, strict=True)):
-        if number in axes:
-            continue
+    def share_explained(column: Column, values: Array) -> float | None:
+        """None if that is too little for a leak."""
         for rows in _all_and_filled(sample, values):
             first, second = (rows[each] for each in _neighbours(column, values[rows]))
             if len(first) < MIN_PAIRS or not (by_chance := differences.by_chance(rows)):
                 continue
             left = differences.between(first, second).mean()
             if left < max_left * by_chance and left <= MAX_LEFT_OF_THE_PAST * left_by_the_past():
-                yield _finding(column, target, 1 - left / by_chance)
-                break
+                return float(1 - left / by_chance)
+        return None
+
+    for column, values, all_values in zip(columns, inputs.T, features.values.T, strict=True):
+        share = share_explained(column, values)
+        # A value that follows a counter is a curve. Classes that do may come from a sorted file.
+        if share and (target.classes or not is_counter(column, all_values)):
+            yield _finding(column, target, share)
 
 
 def _finding(column: Column, target: Target, share: float) -> Finding:

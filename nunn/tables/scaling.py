@@ -14,6 +14,7 @@ from nunn.tables.writing.clocks import DAY
 from nunn.tables.writing.levels import UNSEEN, read_levels
 from nunn.tables.writing.variable import Variable, Writing
 
+CONSTANT, EMPTY = "constant", "empty"  # reasons to leave a column out
 USUAL_RAMPS, MOST_RAMPS, MOST_RAMPS_IN_ALL = 32, 128, 2048
 LEAST_ROWS_A_RAMP, MOST_ROWS_A_RAMP = 16, 400
 MIN_LEVEL_ROWS = 2  # a level seen once teaches nothing, and is treated as an unseen one will be
@@ -57,9 +58,9 @@ def fit_category(
     counts = np.bincount(places[places >= 0].astype(int), minlength=len(variable.levels))
     has_gaps = bool(np.isnan(places).any())
     if not counts.any():
-        return "empty"
+        return EMPTY
     if np.count_nonzero(counts) + has_gaps < 2 and not keep_constant:
-        return "constant"
+        return CONSTANT
     least = 1 if keep_rare else MIN_LEVEL_ROWS
     commonest = np.sort(np.argsort(-counts, kind="stable")[:most_levels])
     levels = [variable.levels[k] for k in commonest if counts[k] >= least]
@@ -97,11 +98,11 @@ def fit_quantity(
     """A column of any kind but a category. With no ramps, it has no rank."""
     present = values[~np.isnan(values)]
     if len(present) == 0:
-        return "empty"
+        return EMPTY
     low, high = float(present.min()), float(present.max())
     has_gaps = len(present) < len(values)
     if low == high and not has_gaps and not keep_constant:
-        return "constant"
+        return CONSTANT
     center, scale = _center_and_scale(present)
     fitted: dict[str, Any] = {"center": center, "scale": scale, "low": low, "high": high}
     fitted["missing_share"] = 1 - len(present) / len(values)

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from nunn.notices import Notice
 from nunn.tables import identifiers
 from nunn.tables.inference import Examples, Told
+from nunn.tables.kinds import AS_ASKED, INDEX
 from nunn.tables.long_tails import outliers
 from nunn.tables.remedies import column_setting
+from nunn.tables.scaling import CONSTANT, EMPTY
 from nunn.tables.schema import Schema
 from nunn.tables.table import Table
 
-ASKED_FOR = {"as asked", identifiers.GROUP}
+ASKED_FOR = {AS_ASKED, identifiers.GROUP}
 # Leaving these out loses nothing that could help on new rows.
-HARMLESS = {"constant", "empty", "an index", identifiers.IDENTIFIER, identifiers.ROW_NUMBER}
+HARMLESS = {CONSTANT, EMPTY, INDEX, identifiers.IDENTIFIER, identifiers.ROW_NUMBER}
 MAX_NAMES = 10
 
 

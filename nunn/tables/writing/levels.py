@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -101,6 +101,13 @@ def _rare_spellings(counts: Counter[str]) -> dict[str, str]:
     return found
 
 
+def places_by_loose_key(levels: Sequence[Label]) -> dict[str, int]:
+    """Each level's place, under its loose key. A key that two levels share picks neither."""
+    keys = [loose_key(level_text(level)) for level in levels]
+    shared = Counter(keys)
+    return {key: place for place, key in enumerate(keys) if shared[key] == 1}
+
+
 def read_levels(
     cells: Cells, levels: Sequence[Label], writing: Writing, gaps: Collection[str]
 ) -> Array:
@@ -110,12 +117,7 @@ def read_levels(
     for text, level in writing.spellings.items():
         by_text.setdefault(text, GAP if level is None else by_text.get(level, UNSEEN))
 
-    @cache
-    def by_key() -> dict[str, float]:
-        """A key that two levels share picks neither."""
-        keys = [loose_key(level_text(level)) for level in levels]
-        shared = Counter(keys)
-        return {key: place for place, key in enumerate(keys) if shared[key] == 1}
+    by_key = cache(partial(places_by_loose_key, levels))
 
     def stored(text: str) -> str:
         return text if writing.hash_seed is None else murmur(text, writing.hash_seed)
