@@ -8,3 +8,4 @@ MAX_IDX_DIMENSIONS = 4
 MAX_IDX_BYTES = 2**32
 MAX_IMAGE_PIXELS = 64_000_000
 MAX_CATEGORIES = 1_000
+MAX_LINE_CHARACTERS = 2**23  # of a table in a text file: 400,000 numbers in full precision

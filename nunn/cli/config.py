@@ -2,6 +2,7 @@
 
 import tomllib
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,10 @@ def locate(data: str) -> Path:
 
 def holds_images(data: Path) -> bool:
     """Whether it is a folder of IDX files, as any folder is taken to be that has no Parquet."""
-    return data.is_dir() and (bool(idx_files(data)) or not parquet_files(data))
+    if not data.is_dir() or idx_files(data):
+        return data.is_dir()
+    # Only pyarrow can find all the files, but a wrong folder is no reason to install it.
+    return not (parquet_files(data) if find_spec("pyarrow") else any(data.rglob("*.parquet")))
 
 
 def data_files(data: Path) -> list[Path]:

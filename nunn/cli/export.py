@@ -9,7 +9,7 @@ import click
 from nunn.cli.config import data_files, locate
 from nunn.cli.outputs import check_output
 from nunn.cli.sources import is_table, labelled_rows
-from nunn.cli.terminal import file_options, note, say
+from nunn.cli.terminal import file_options, note, say, tell
 from nunn.formats import exporting
 from nunn.formats.loading import load
 from nunn.formats.trials import Trial, table_trial
@@ -29,6 +29,7 @@ def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> Trial
         return table_trial(model, features.values, actual)
     if is_table(model, path):
         table = read_whole(path, options)
+        tell(table.notices)
         reader = PlainReader(model, table, labelled=True)
         inputs, actual = reader.read(table)
         return Trial(inputs, partial(reader.outcomes, table, actual))

@@ -14,7 +14,7 @@ import click
 
 from nunn.backend import Array
 from nunn.cli.config import locate
-from nunn.cli.sources import is_table, open_model, table_blocks
+from nunn.cli.sources import is_table, open_model
 from nunn.cli.terminal import backend_option, file_options, tell
 from nunn.errors import ConfigError
 from nunn.examples.labels import present_labels
@@ -26,7 +26,7 @@ from nunn.tables.cells import Cells
 from nunn.tables.model import TableModel
 from nunn.tables.plain import PlainReader, network_outcomes
 from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.files import FileOptions
+from nunn.tables.sources.files import FileOptions, read_blocks
 from nunn.tables.sources.layout import Expected
 from nunn.tables.table import Table
 from nunn.tables.writing.levels import level_text
@@ -49,7 +49,7 @@ class Request(NamedTuple):
 def _table_blocks(model: TableModel, request: Request) -> Iterator[list[Written]]:
     reader = SchemaReader(model.schema, labelled=False)
     outputs = sum(target.width for target in model.targets)
-    for block in table_blocks(request.path, request.options, model.schema.expected()):
+    for block in read_blocks(request.path, request.options, model.schema.expected()):
         features, _ = reader.read(block)
         for rows in _parts(len(block), outputs):
             part = features.take(rows)
@@ -60,7 +60,7 @@ def _table_blocks(model: TableModel, request: Request) -> Iterator[list[Written]
     tell(reader.notices())
 
 
-def _plain_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
+def _network_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
     if request.level:
         raise ConfigError("--interval needs a model that was trained on a table: leave it out")
     if not is_table(model, request.path):
@@ -69,7 +69,8 @@ def _plain_blocks(model: Model, request: Request) -> Iterator[list[Written]]:
         yield _of_network(model, image_outputs(model, read_pixels(request.path)))
         return
     reader = None
-    for block in table_blocks(request.path, request.options, Expected()):
+    for block in read_blocks(request.path, request.options, Expected()):
+        tell(block.notices)
         reader = reader or PlainReader(model, block, labelled=False, kept=request.keep)
         for rows in _parts(len(block), model.sizes[-1]):
             inputs, _ = reader.read(block.take(rows))
@@ -180,7 +181,7 @@ def predict(
     if isinstance(model, TableModel):
         blocks = _table_blocks(model, request)
     else:
-        blocks = _plain_blocks(model, request)
+        blocks = _network_blocks(model, request)
     # The rows wait in a file, so that a bad cell further down leaves no half of a result.
     with SpooledTemporaryFile(SPOOL_BYTES, "w+", encoding="utf-8", newline="") as spool:
         for number, block in enumerate(blocks):

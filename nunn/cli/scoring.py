@@ -8,7 +8,15 @@ import click
 
 from nunn.cli.config import locate
 from nunn.cli.sources import is_table, labelled_rows, open_model
-from nunn.cli.terminal import backend_option, columns, file_options, json_option, say, say_json
+from nunn.cli.terminal import (
+    backend_option,
+    columns,
+    file_options,
+    json_option,
+    say,
+    say_json,
+    tell,
+)
 from nunn.drawing.numbers import alike
 from nunn.errors import ConfigError
 from nunn.images.folders import read_images
@@ -39,6 +47,7 @@ def _outcomes(model: Model | TableModel, path: Path, options: FileOptions) -> li
         return model.outcomes(*labelled_rows(model, path, options))
     if is_table(model, path):
         table = read_whole(path, options)
+        tell(table.notices)
         reader = PlainReader(model, table, labelled=True)
         inputs, actual = reader.read(table)
         return reader.outcomes(table, actual, model.predict(inputs))

@@ -1,13 +1,12 @@
 """Opens the model and the data of `evaluate`, `explain` and `predict`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.cli.config import holds_images
-from nunn.cli.terminal import note, tell
+from nunn.cli.terminal import tell
 from nunn.errors import DataError
 from nunn.formats.loading import load
 from nunn.models.model import Model
@@ -15,8 +14,6 @@ from nunn.tables.features import Features
 from nunn.tables.model import TableModel
 from nunn.tables.schema import SchemaReader
 from nunn.tables.sources.files import FileOptions, has_table_name, read_blocks
-from nunn.tables.sources.layout import Expected
-from nunn.tables.table import Table
 from nunn.teaching.neuron_model import NeuronModel
 
 
@@ -38,21 +35,10 @@ def is_table(model: Model | TableModel, path: Path) -> bool:
     return not holds_images(path) if path.is_dir() else has_table_name(path)
 
 
-def table_blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Table]:
-    """With a note at the end, if rows were skipped."""
-    skipped, first = 0, None
-    for block in read_blocks(path, options, expected):
-        skipped += len(block.skipped)
-        first = first or next(iter(block.skipped), None)
-        yield block
-    if skipped:
-        note(f"Skipped {skipped:,} empty rows, the first at line {first}")
-
-
 def labelled_rows(model: TableModel, path: Path, options: FileOptions) -> tuple[Features, Array]:
     """All of a table's inputs and targets."""
     reader = SchemaReader(model.schema, labelled=True)
-    blocks = map(reader.read, table_blocks(path, options, model.schema.expected()))
+    blocks = map(reader.read, read_blocks(path, options, model.schema.expected()))
     inputs, actual = zip(*blocks, strict=True)
     tell(reader.notices())
     values = np.concatenate([each.values for each in inputs])

@@ -80,6 +80,12 @@ class Cells:
         """The number of rows that hold each value."""
         return np.bincount(self.places, minlength=len(self.values))
 
+    def equals(self, text: str) -> Array:
+        """A mask of the rows that hold a text."""
+        if not self.may_hold_text:
+            return np.zeros(len(self), bool)
+        return np.asarray((self.values == text)[self.places])
+
     def first_row(self, chosen: Array) -> int:
         """The first row that holds one of the values that a mask picks."""
         return int(chosen[self.places].argmax())

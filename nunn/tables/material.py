@@ -63,7 +63,7 @@ class Material:
         self, table: Table, targets: Sequence[str], recipe: TableRecipe, given: Given
     ) -> None:
         self.start = given.start
-        self.notices: list[Notice] = []
+        self.notices = list(table.notices)
         self.keys: dict[int, Key] = {}  # of the targets to score on new levels and on known ones
         past = Past()
         if self.start:
@@ -211,7 +211,8 @@ class Material:
             if self.told.loss and not target.classes:
                 refuse_values_outside(table, target.name, values, self.told.loss)
         for notice in reader.notices(quote=False) if is_second_table else ():
-            self.notices.append(Notice(f"Among the validation rows, {notice.text}"))
+            text = f"Among the validation rows, {notice.text[0].lower()}{notice.text[1:]}"
+            self.notices.append(notice._replace(text=text))
         return Labelled(features, targets, table.lines, table.place)
 
 

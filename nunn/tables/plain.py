@@ -10,7 +10,7 @@ from nunn.images.model import ImageModel
 from nunn.images.pixels import bytes_to_shares
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.tables.sources.layout import shape_of
+from nunn.tables.sources.sample import shape_of
 from nunn.tables.table import Table
 from nunn.tables.writing.levels import UNSEEN
 from nunn.tables.writing.reader import CellReader

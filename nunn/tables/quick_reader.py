@@ -102,7 +102,8 @@ class QuickReader:
             return None
         unusual = UnusualValues(self._columns)
         unusual.add(values, numbers.tolist())
-        if (notices := unusual.notices()) and len(values) > 1:
+        notices = unusual.notices()
+        if len(values) > 1 and any(notice.is_warning for notice in notices):
             return None
         warn_of(notices)
         return values, is_row

@@ -96,6 +96,7 @@ class SchemaReader:
         self._targets = schema.targets if labelled else []
         self._cells = CellReader([*schema.columns, *self._targets], schema.gaps)
         self._rows = 0
+        self._of_file: list[Notice] = []
         self._unusual = UnusualValues(schema.columns)
         self._unknown_labels: Counter[str] = Counter()  # by target
         self._first_cells: dict[str, str] = {}
@@ -105,6 +106,7 @@ class SchemaReader:
         table = self.schema.named(table)
         inputs, targets = np.hsplit(self._cells.read(table), [len(self.schema.columns)])
         self._rows += len(table)
+        self._of_file += table.notices
         self._unusual.add(inputs, range(len(self.schema.columns)), table)
         for target, values in zip(self._targets, targets.T, strict=True):
             refuse_huge(table, target, values)
@@ -123,7 +125,8 @@ class SchemaReader:
             )
             for name, count in self._unknown_labels.items()
         ]
-        return [*map(Notice, self._cells.notes()), *self._unusual.notices(quote=quote), *labels]
+        formats = map(Notice, self._cells.notes())
+        return [*self._of_file, *formats, *self._unusual.notices(quote=quote), *labels]
 
 
 def refuse_huge(table: Table, variable: Variable, values: Array) -> None:

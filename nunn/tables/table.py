@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 
 from nunn.backend import Array
 from nunn.errors import DataError
+from nunn.notices import Notice
 from nunn.settings import Settings, suggest
 from nunn.tables.cells import Cells
 
@@ -51,7 +52,7 @@ class Table:
     separator: str = ","
     has_names: bool = True
     index: tuple[str, ...] = ()  # the columns that pandas or R saved their row names in
-    skipped: tuple[int, ...] = ()  # the lines of empty rows between the others
+    notices: tuple[Notice, ...] = ()  # about what was skipped or lost as its file was read
     decimal: str | None = None  # as the user gave it
     gaps: tuple[str, ...] = ()
 
@@ -63,8 +64,8 @@ class Table:
             name: Cells.joined([block.columns[name] for block in blocks]) for name in first.columns
         }
         lines = np.concatenate([block.lines for block in blocks])
-        skipped = tuple(line for block in blocks for line in block.skipped)
-        return replace(first, columns=columns, lines=lines, skipped=skipped)
+        notices = tuple(notice for block in blocks for notice in block.notices)
+        return replace(first, columns=columns, lines=lines, notices=notices)
 
     def __len__(self) -> int:
         return len(self.lines)

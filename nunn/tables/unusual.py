@@ -12,8 +12,8 @@ from nunn.tables.columns import Column
 from nunn.tables.table import Table
 from nunn.tables.writing.levels import UNSEEN
 
-# A notice must be rare enough to be read. So it takes this share of the rows, odds that are so many
-# times those in training, and a count that chance would give about once in e¹⁰ tables.
+# A warning must be rare enough to be read. So it takes this share of the rows, odds that are so
+# many times those in training, and a count that chance would give about once in e¹⁰ tables.
 MIN_SHARE, MIN_ODDS_RATIO, MIN_SURPRISE = 0.01, 3.0, 10.0
 
 MISSING = "is missing"
@@ -55,6 +55,10 @@ class UnusualValues:
             expected = _share_in_training(column, problem)
             if expected is None or not _is_excess(count, self._rows, expected):
                 continue
+            # A few stray levels are worth a line in a log, since they are often typing errors.
+            is_warning = count / self._rows >= MIN_SHARE
+            if not is_warning and problem != UNSEEN_LEVEL:
+                continue
             # One row's text is always the same, so that Python shows it once and not on every call.
             rows = "in this row"
             if self._rows > 1:
@@ -64,7 +68,7 @@ class UnusualValues:
             text = f"column '{column.name}' {problem} {rows}, which makes the prediction doubtful"
             if quote and self._rows > 1 and (example := self._examples.get((number, problem))):
                 text += f". The first has {example}"
-            found.append(Notice(text))
+            found.append(Notice(text, is_warning))
         return found
 
 
@@ -90,7 +94,7 @@ def _share_in_training(column: Column, problem: str) -> float | None:
 def _is_excess(count: int, rows: int, expected: float) -> bool:
     """Whether that many of the rows are clearly more than the expected share."""
     share = count / rows
-    if share < MIN_SHARE or share * (1 - expected) <= MIN_ODDS_RATIO * expected * (1 - share):
+    if share * (1 - expected) <= MIN_ODDS_RATIO * expected * (1 - share):
         return False
     if expected == 0:
         return True

@@ -134,7 +134,6 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text, name, cli):
         (b"1.5,2\n2.5,3\n", "add a header"),
         (b"a,b,y\n1,2,3\n1,2,4\n1,2\n", "line 4 has 2 cells"),
         (b'a,y\n"1,2\n3,4\n', "check its quotes"),
-        (b"g,y\nx,1\nz,2\nTotal,3\n", "line 4 is a row of totals"),
         (b"a,y\n" + b"".join(b"%d,%d\n%d,TBD\n" % (k, k, k) for k in range(12)), "'TBD' at line 3"),
         (b"a,z\n1,2\n", "no column 'y'"),
         (b"a,y\n1,1\n2,1\n", "1 class"),
@@ -165,7 +164,7 @@ def test_an_empty_row_is_a_gap_only_in_a_file_of_one_column():
     Path("one.csv").write_text('a\n1,5\n\n""\n2\n\n')
     np.testing.assert_equal(read_cells(nunn.read_table("one.csv"), "a"), [1.5, np.nan, np.nan, 2])
     Path("two.csv").write_text("a,b\n1,2\n,\n3,4\n")
-    assert nunn.read_table("two.csv").skipped == (3,)
+    assert nunn.read_table("two.csv").notices == (("Skipped line 3: empty", False),)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -94,25 +94,18 @@ def has_table_name(path: Path) -> bool:
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it. Spark marks what is not data with a leading _ or point."""
-    files = (file for file in folder.rglob("*") if file.suffix.lower() in PARQUET)
-    return sorted(
-        file
-        for file in files
-        if file.is_file()
-        and not any(part.startswith(("_", ".")) for part in file.relative_to(folder).parts)
-    )
+    """Those in a folder and below it."""
+    with needs_extra("parquet"):
+        from nunn.tables.sources import parquet
+    return parquet.parquet_files(folder)
 
 
 def _blocks(path: Path, options: FileOptions, expected: Expected, size: int) -> Iterator[Table]:
     suffix = path.suffix.lower()
     if path.is_dir() or suffix in PARQUET:
-        files = parquet_files(path) if path.is_dir() else [path]
-        if not files:
-            raise DataError("it is a folder with no Parquet file: name a table's file")
         with needs_extra("parquet"):
             from nunn.tables.sources.parquet import parquet_blocks
-        yield from parquet_blocks(path, files)
+        yield from parquet_blocks(path)
         return
     with reading(path) as stream:
         if suffix in WORKBOOKS:

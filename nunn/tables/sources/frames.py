@@ -113,8 +113,8 @@ def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
     is_category = is_category or dtype in (nw.Categorical, nw.Enum)
     origin: Origin = "category" if is_category else "typed"
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return Cells.of_array(in_utc.to_numpy().astype("datetime64[us]"), origin, dtype.time_zone)
+        in_utc = series.to_numpy()  # which, unlike a conversion, needs no database of zones
+        return Cells.of_array(in_utc.astype("datetime64[us]"), origin, dtype.time_zone)
     # NumPy has a null for floats and times only.
     is_exact = (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()
     fits_numpy = is_exact or dtype.is_float() or dtype in (nw.Datetime, nw.Duration)

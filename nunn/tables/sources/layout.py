@@ -2,37 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from itertools import dropwhile, pairwise
-from statistics import median_low
+from collections.abc import Collection, Sequence
+from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 from nunn.errors import DataError
 from nunn.tables.remedies import setting
+from nunn.tables.sources.sample import Record, Sample, is_figure, shape_of, usual_width
 from nunn.tables.table import name_key, numbered_names
-from nunn.tables.writing.gaps import is_number_gap
-
-SAMPLE_ROWS = 200
-MOST_TITLE_ROWS = 10
 
 _DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d+:")
-_FIGURE = re.compile(r"[-+(]?[$€£¥]?[.,]?\d([\d.,:/ +%)-]|e[-+]?\d|T\d)*Z?", re.IGNORECASE)
-
-
-def is_figure(text: str) -> bool:
-    """Whether a cell looks like a number, a date or a time."""
-    return bool(_FIGURE.fullmatch(text))
-
-
-class Record(NamedTuple):
-    """A row's stripped cells, and the line on which it ends."""
-
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
 
 
 class Expected(NamedTuple):
@@ -52,26 +31,28 @@ class Layout(NamedTuple):
     names: list[str]
     header: list[str]  # as it is written: a cell for each name, or none
     lines_above: int
+    sample: Sample  # of the rows below the header
+    notes: list[Record]  # between the header and the rows of data, such as units
 
     @property
     def has_names(self) -> bool:
         return bool(self.header)
 
 
-def find_layout(sample: list[Record], header: bool | None, expected: Expected) -> Layout:
+def find_layout(records: list[Record], header: bool | None, expected: Expected) -> Layout:
     """From the first rows that are not empty. `header` is what the user said."""
     if header is False:
-        return _without_header(sample)
-    named = next((record for record in sample if expected.is_header(record.cells)), None)
-    first = named or _below_titles(_below_comments(sample))
-    below = [record.cells for record in sample if record.line > first.line]
-    cells = _aligned(first.cells, below)
+        return _without_header(records)
+    named = next((record for record in records if expected.is_header(record.cells)), None)
+    first = named or _header_row(records)
+    below = [record for record in records if record.line > first.line]
+    cells = _aligned(first.cells, [record.cells for record in below])
+    sample = Sample((record.cells for record in below if record.cells != cells), len(cells))
     if header is None and not named:
-        columns = _columns_below(cells, below)
-        is_heading = any(map(_is_word_over_figures, cells, columns))
+        is_heading = sample.has_word_among_figures(cells) and not _recurs_below(cells, sample)
         if not expected.has_names and not is_heading:
-            return _without_header(sample)
-        if not is_heading and _is_like_the_rows(cells, columns):
+            return _without_header(records)
+        if not is_heading and _is_like_the_rows(cells, sample):
             raise DataError(
                 f"line {first.line} looks like a row of data, not like names: add a header row, or "
                 f"set {setting('header', False)}. If those are names, set {setting('header', True)}"
@@ -87,45 +68,61 @@ def find_layout(sample: list[Record], header: bool | None, expected: Expected) -
             f"its header, line {first.line}, repeats '{repeated[0]:.60}': give each column its "
             f"own name. If that line is data, set {setting('header', False)}"
         )
-    return Layout(names, cells, first.line)
+    notes = list(takewhile(lambda record: sample.is_note(record.cells), below))
+    return Layout(names, cells, first.line, sample, notes if len(notes) < len(below) else [])
 
 
-def usual_width(rows: Iterable[list[str]]) -> int:
-    """The commonest number of cells, or the greater of two that are as common."""
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width))
+def _sample_of(records: list[Record]) -> Sample:
+    below_comments = dropwhile(lambda record: record.cells[0].startswith("#"), records)
+    rows = [record.cells for record in list(below_comments) or records]
+    return Sample(rows, usual_width(rows))
 
 
-def _without_header(sample: list[Record]) -> Layout:
-    width = usual_width(record.cells for record in sample)
-    first = next(each for each in sample if len(each.cells) == width or each.filled > width / 2)
+def _without_header(records: list[Record]) -> Layout:
+    sample = _sample_of(records)
+    first = next((each for each in records if not _is_title(each, sample)), records[0])
     lines_within = sum(cell.count("\n") for cell in first.cells)
-    return Layout(numbered_names(width), [], first.line - lines_within - 1)
+    return Layout(numbered_names(sample.width), [], first.line - lines_within - 1, sample, [])
 
 
-def _below_comments(sample: list[Record]) -> list[Record]:
-    """Without leading lines that start with #, unless the last of them is the header."""
-    rest = list(dropwhile(lambda record: record.cells[0].startswith("#"), sample))
-    if len(rest) in (0, len(sample)):
-        return sample
-    columns = _columns_below(rest[0].cells, [record.cells for record in rest[1:]])
-    has_own_header = any(map(_is_word_over_figures, rest[0].cells, columns))
-    return rest if has_own_header else sample[len(sample) - len(rest) - 1 :]
+def _is_title(record: Record, sample: Sample) -> bool:
+    """A first row of data with the wrong width is no title: it is refused by its line."""
+    return len(record.cells) != sample.width and sample.is_note(record.cells)
 
 
-def _below_titles(sample: list[Record]) -> Record:
-    """The row of names. A title above it fills fewer cells."""
-    first, top = sample[0], sample[: 2 * MOST_TITLE_ROWS]
-    most = max(median_low(record.filled for record in sample), *(record.filled for record in top))
-    # A header over an index leaves its first cell empty, or leaves it out.
-    is_short = 1 < len(first.cells) < usual_width(record.cells for record in sample)
-    if first.filled == most - 1 > 0 and (is_short or not first.cells[0]):
-        return first
-    full = [record for record in sample if record.filled >= most]
-    has_figure = [any(map(is_figure, record.cells)) for record in full]
-    if any(has_figure) and not has_figure[0] and sample.index(full[0]) < MOST_TITLE_ROWS:
-        return full[0]
-    return next(record for record in sample if record.filled > most / 2)
+def _header_row(records: list[Record]) -> Record:
+    """Of the rows down to the first full row of data, the one that is most like names.
+
+    That may be the row of data itself, since names can be figures, such as years.
+    """
+    sample = _sample_of(records)
+
+    def is_full_row_of_data(record: Record) -> bool:
+        is_full = len(record.cells) == sample.width and record.filled >= sample.usual_filled
+        return is_full and not sample.has_word_among_figures(record.cells)
+
+    last = next((k for k, each in enumerate(records) if is_full_row_of_data(each)), None)
+    top = records if last is None else records[: last + 1]
+    below = [record.cells for record in records[len(top) - 1 :]]
+    paragraph = max((b.line for a, b in pairwise(top[:-1]) if b.line > a.line + 1), default=0)
+
+    def likeness(record: Record) -> tuple[object, ...]:
+        cells = _aligned(record.cells, below)
+        could_be_names = not any(cells[sample.width :]) and record.filled > sample.usual_filled / 2
+        is_heading = could_be_names and sample.has_word_among_figures(cells)
+        # Units repeat, and a title or a row with one bad cell leaves columns unnamed.
+        pairs = zip(sample.columns, cells, strict=False)
+        own_names = {cell for column, cell in pairs if cell and not column.accepts(cell)}
+        is_remark = record.cells[0].startswith("#") or record.cells[-1].endswith((".", ":"))
+        return (
+            could_be_names,
+            len(own_names) if is_heading else 0,
+            is_heading and not is_remark,
+            is_heading and record.line >= paragraph,
+            record.line if is_heading and is_remark else -record.line,
+        )
+
+    return max(top, key=likeness)
 
 
 def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -149,30 +146,20 @@ def _start_with_row_names(rows: list[list[str]]) -> bool:
     return names == sorted(names, key=lambda name: (len(name), name))
 
 
-def _columns_below(header: list[str], rows: list[list[str]]) -> list[list[str]]:
-    """The cells under each of a header's, without gaps."""
-    rows = [row for row in rows if len(row) == len(header) and row != header]
-    return [[row[k] for row in rows if not is_number_gap(row[k])] for k in range(len(header))]
+def _recurs_below(header: list[str], sample: Sample) -> bool:
+    """Whether each of its words among figures is in a row of data too."""
+    pairs = zip(sample.columns, header, strict=True)
+    return all(column.shapes[shape_of(cell)] for column, cell in pairs if column.rejects(cell))
 
 
-def _is_word_over_figures(cell: str, column: list[str]) -> bool:
-    is_word = not is_figure(cell) and not is_number_gap(cell) and cell not in column
-    return is_word and sum(map(is_figure, column)) > len(column) / 2
-
-
-def _is_like_the_rows(header: list[str], columns: list[list[str]]) -> bool:
+def _is_like_the_rows(header: list[str], sample: Sample) -> bool:
     """It has figures, or most of its words come again below them, perhaps with other digits."""
     figures = list(filter(is_figure, header))
     if figures and not _is_series(figures):
         return True
-    words = [pair for pair in zip(header, columns, strict=True) if not is_figure(pair[0])]
-    alike = sum(shape_of(cell) in map(shape_of, column) for cell, column in words)
+    words = [pair for pair in zip(header, sample.columns, strict=True) if not is_figure(pair[0])]
+    alike = sum(shape_of(cell) in column.shapes for cell, column in words)
     return alike > len(words) / 2
-
-
-def shape_of(text: str) -> str:
-    """What is the same in texts that differ only in their numbers."""
-    return re.sub(r"\d[\d.]*", "0", text)
 
 
 def _is_series(figures: list[str]) -> bool:

@@ -1,67 +1,125 @@
-"""Tells the rows that are examples from the others in a text file or a sheet."""
+"""Tells the rows of data from the others in a text file or a sheet."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.tables.cells import Cells
-from nunn.tables.sources.layout import Layout, is_figure
+from nunn.notices import Notice
+from nunn.tables.sources.layout import Layout
+from nunn.tables.sources.sample import SAMPLE_ROWS, Sample
+from nunn.tables.sources.totals import total_rows
 from nunn.tables.table import Table
 
-_TOTALS = re.compile(r"((grand )?totals?|sum)( ?[:(].*)?", re.IGNORECASE)
+EMPTY, NOTE, TOTAL = "empty", "text about the table", "totals of other rows"
 
 
-def example_rows(blocks: Iterable[Table], layout: Layout) -> Iterator[Table]:
-    """The blocks without empty rows and repeated headers. A last row of totals is refused."""
-    last = None
-    skipped: list[int] = []
+class Block(NamedTuple):
+    """Some rows. Those with too few or too many cells were padded or cut to the table's width."""
+
+    table: Table
+    ragged: Mapping[int, list[str]] = {}  # their own cells, by line
+
+
+def data_rows(blocks: Iterable[Block], layout: Layout) -> Iterator[Table]:
+    """The blocks without empty rows, repeated headers, notes and totals.
+
+    The last has notices of what was skipped. Any other row with the wrong width is refused.
+    """
+    skipped = {EMPTY: [], NOTE: [record.line for record in layout.notes], TOTAL: []}
+    for number, (block, is_last) in enumerate(_with_last_marked(blocks)):
+        table = block.table
+        is_ragged = np.isin(table.lines, list(block.ragged))
+        is_empty = _empty_rows(table) & ~is_ragged
+        is_data = ~is_empty & ~_heading_rows(table, layout)
+        if is_last:
+            end = _end_of_table(block, is_data, is_empty, layout.sample)
+            skipped[NOTE] += table.lines[end:][is_data[end:]].tolist()
+            is_data[end:] = is_empty[end:] = False
+        skipped[EMPTY] += table.lines[is_empty].tolist()
+        if (is_data & is_ragged).any():
+            line = int(table.lines[is_data & is_ragged][0])
+            raise _wrong_width(line, len(block.ragged[line]), layout)
+
+        table = table if is_data.all() else table.take(is_data)
+        is_total = total_rows(table, layout.sample, is_first=number == 0, is_last=is_last)
+        skipped[TOTAL] += table.lines[is_total].tolist()
+        table = table.take(~is_total) if is_total.any() else table
+        if is_last:
+            table = replace(table, notices=(*table.notices, *_notices(skipped, table.place)))
+        if len(table):
+            yield table
+
+
+def _with_last_marked(blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
+    """A short block joins the one before, so that the last has all the notes below the table."""
+    held = None
     for block in blocks:
-        is_empty = _rows_equal_to(block, [""] * len(block.columns))
-        if len(block.columns) == 1:  # then an empty row is a gap
-            is_empty[:] = False
-        skipped += block.lines[is_empty].tolist()
-        is_dropped = is_empty | _rows_equal_to(block, layout.header)  # joined files repeat it
-        if is_dropped.all():
-            continue
-        if last is not None:
-            yield last
-        between = [line for line in skipped if line < block.lines[~is_dropped][-1]]
-        skipped = skipped[len(between) :]
-        last = block.take(~is_dropped) if is_dropped.any() else block
-        last = replace(last, skipped=tuple(between))
-    if last is not None:
-        _refuse_totals(last)
-        yield last
+        if held and len(block.table) < SAMPLE_ROWS:
+            block = Block(Table.joined([held.table, block.table]), {**held.ragged, **block.ragged})
+        elif held:
+            yield held, False
+        held = block
+    if held:
+        yield held, True
 
 
-def _rows_equal_to(block: Table, texts: list[str]) -> Array:
-    equal = np.full(len(block), bool(texts))
-    for cells, text in zip(block.columns.values(), texts, strict=False):
+def _empty_rows(table: Table) -> Array:
+    """In a table of one column there are none, since there an empty row is a missing value."""
+    width = len(table.columns)
+    return _rows_equal_to(table, [""] * width) & (width > 1)
+
+
+def _heading_rows(table: Table, layout: Layout) -> Array:
+    """The header and the notes under it, which joined files repeat."""
+    is_heading = np.isin(table.lines, [record.line for record in layout.notes])
+    for cells in [layout.header, *(record.cells for record in layout.notes)]:
+        is_heading |= _rows_equal_to(table, cells)
+    return is_heading
+
+
+def _rows_equal_to(table: Table, texts: list[str]) -> Array:
+    equal = np.full(len(table), len(texts) == len(table.columns))
+    for cells, text in zip(table.columns.values(), texts, strict=False):
         if not equal.any():
             break
-        equal &= (cells.values.astype(object) == text)[cells.places]
+        equal &= cells.equals(text)
     return equal
 
 
-def _refuse_totals(block: Table) -> None:
-    """Such a row has a label of its own, and empty cells or sums."""
-    columns = list(block.columns.values())
-    labelled = [cells for cells in columns[:2] if _TOTALS.fullmatch(str(cells[-1]))]
-    if not labelled or len(block) < 3:
-        return
-    label = labelled[0].distinct()
-    is_own = label.counts()[label.places[-1]] == 1
-    if is_own and any(cells[-1] == "" or _ends_with_its_longest(cells) for cells in columns):
-        raise DataError(
-            f"{block.place.format(block.lines[-1])} is a row of totals, not an example: remove it"
-        )
+def _end_of_table(block: Block, is_filled: Array, is_empty: Array, sample: Sample) -> int:
+    """The place after the last row of data, from which on there are only notes."""
+    table = block.table
+    filled = np.flatnonzero(is_filled)
+    # Where empty rows stand between most rows, they set nothing apart.
+    is_spaced = np.count_nonzero(np.diff(filled) > 1) > max(2, len(filled) / 2)
+    count = len(filled)  # of the rows of data
+    for k in reversed(range(1, len(filled))[-SAMPLE_ROWS:]):
+        row = filled[k]
+        texts = [str(cells.values[cells.places[row]]) for cells in table.columns.values()]
+        texts = block.ragged.get(table.lines[row], texts)
+        if not sample.is_note(texts, is_set_apart=True):
+            break
+        is_set_apart = is_empty[row - 1] and not is_spaced
+        if is_set_apart or (count == k + 1 and sample.is_note(texts)):
+            count = k
+    return int(filled[count - 1]) + 1 if count else 0
 
 
-def _ends_with_its_longest(cells: Cells) -> bool:
-    """Whether the last cell is a figure with as many digits as any, as a sum would be."""
-    lengths = [len(str(value)) for value in cells.objects()]
-    return is_figure(str(cells[-1])) and lengths[cells.places[-1]] == max(lengths)
+def _wrong_width(line: int, cells: int, layout: Layout) -> DataError:
+    wanted = f"the header, line {layout.lines_above}, has" if layout.header else "others have"
+    return DataError(
+        f"line {line} has {cells} cells, but {wanted} {len(layout.names)}: correct or remove it"
+    )
+
+
+def _notices(skipped: Mapping[str, list[int]], place: str) -> Iterator[Notice]:
+    """One for each reason. An empty row cannot have been data, so it is no warning."""
+    for reason, lines in skipped.items():
+        if lines:
+            first = place.format(lines[0])
+            rows = first if len(lines) == 1 else f"{len(lines):,} rows, the first at {first}"
+            yield Notice(f"Skipped {rows}: {reason}", is_warning=reason != EMPTY)

@@ -1,29 +1,24 @@
 """Reads separated text as people, spreadsheets and other programs save it."""
 
-import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
+from nunn.limits import MAX_LINE_CHARACTERS
 from nunn.tables.cells import Cells, factorize
 from nunn.tables.remedies import setting
 from nunn.tables.sources.even_lines import split_even_lines
-from nunn.tables.sources.layout import (
-    SAMPLE_ROWS,
-    Expected,
-    Layout,
-    Record,
-    find_layout,
-    is_figure,
-    usual_width,
-)
-from nunn.tables.sources.rows import example_rows
+from nunn.tables.sources.layout import Expected, Layout, find_layout
+from nunn.tables.sources.rows import Block, data_rows
+from nunn.tables.sources.sample import SAMPLE_ROWS, Record, is_figure, usual_width
 from nunn.tables.table import Table
 from nunn.tables.threads import map_in_threads
 
@@ -32,7 +27,7 @@ SPACES = " "  # any run of spaces and tabs
 LEAST_BLOCK_LINES = 256  # so that the work on each column of a wide file is worth starting
 LEAST_THREADED_BLOCK = 2 << 20  # on smaller ones, threads cost more memory than they save time
 NO_SPLIT = -np.inf
-LONGEST_CELL = 2**31 - 1
+BYTE_ORDER_MARK = "\ufeff"  # which each of several joined files may start with
 
 _OTHER_FORMATS = {
     "ARFF": re.compile(r"^\s*@relation\s.*^\s*@attribute\s", re.I | re.M | re.S),
@@ -46,25 +41,57 @@ _OTHER_FORMATS = {
 }
 
 
+def _private_csv() -> Any:
+    """The csv module's parser, loaded again, since each copy has one limit for a cell's length and
+    the usual copy's belongs to the host program."""
+    spec = find_spec("_csv")
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_LINE_CHARACTERS)
+    return module
+
+
+_csv = _private_csv()
+
+
 def text_blocks(
     text: IO[str], header: bool | None, expected: Expected, size: int
 ) -> Iterator[Table]:
     """Blocks of rows whose cells are text, each from about `size` characters."""
     head = _head(text)
     _refuse_other_formats("".join(head))
-    separator = _separator(head, expected)
-    if sample := _sample(head, separator):
-        layout = find_layout(sample, header, expected)
-        rest = "".join(head[layout.lines_above :])
-        yield from example_rows(_blocks(rest, text, separator, layout, size), layout)
+    try:
+        separator = _separator(head, expected)
+        if sample := _sample(head, separator):
+            layout = find_layout(sample, header, expected)
+            rest = "".join(head[layout.lines_above :])
+            yield from data_rows(_blocks(rest, text, separator, layout, size), layout)
+    except _csv.Error:
+        raise _too_long() from None
+
+
+def _too_long() -> DataError:
+    return DataError(
+        f"it has a line or a quoted cell of over {MAX_LINE_CHARACTERS:,} characters: check that it "
+        "is a table with a row on each line, and that its quotes are closed"
+    )
+
+
+def _read_line(text: IO[str], started: int = 0) -> str:
+    """The rest of a line, of which `started` characters have been read."""
+    line = text.readline(MAX_LINE_CHARACTERS + 1)
+    if started + len(line) > MAX_LINE_CHARACTERS:
+        raise _too_long()
+    return line
 
 
 def _head(text: IO[str]) -> list[str]:
     """The lines up to a sample's worth that are neither empty nor comments."""
     head: list[str] = []
     filled = 0
-    while filled < SAMPLE_ROWS and (line := text.readline()):
-        head.append(line if head else line.removeprefix("\ufeff"))
+    while filled < SAMPLE_ROWS and (line := _read_line(text)):
+        head.append(line.removeprefix(BYTE_ORDER_MARK))
         filled += not line.isspace() and not (line[0] in "%#" and len(head) < 10 * SAMPLE_ROWS)
     return head
 
@@ -81,10 +108,9 @@ def _refuse_other_formats(start: str) -> None:
 
 def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Lines are counted from the first one given."""
-    csv.field_size_limit(LONGEST_CELL)
     if separator == SPACES:
         lines = map(_single_spaced, lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = _csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return (Record(reader.line_num, cells) for cells in reader)
 
 
@@ -104,13 +130,16 @@ def _separator(head: list[str], expected: Expected) -> str:
     evenness = {each: _evenness(rows[each], each) for each in rows}
     best = max(SEPARATORS, key=evenness.__getitem__)
     spaced = rows[SPACES]
-    if evenness[SPACES] == NO_SPLIT or len(spaced[0]) < 2 or expected.is_header(rows[best][0]):
+    if evenness[SPACES] == NO_SPLIT or expected.is_header(rows[best][0]):
+        return best
+    cells = [cell for row in spaced for cell in row]
+    are_figures = sum(is_figure(cell) and cell[-1].isdigit() for cell in cells) > len(cells) / 2
+    # One word at the top names the only column, unless it is a title over other names.
+    if len(spaced[0]) < 2 and (not are_figures or any(map(is_figure, spaced[1]))):
         return best
     if evenness[best] == NO_SPLIT:
         return SPACES
     # Both split it. Spaces may separate quoted text, or figures with decimal commas or a tab.
-    cells = [cell for row in spaced for cell in row]
-    are_figures = sum(is_figure(cell) and cell[-1].isdigit() for cell in cells) > len(cells) / 2
     is_finer = best == "\t" and len(spaced[0]) > len(rows[best][0])
     is_better = evenness[SPACES] == 0 and (evenness[best] < 0 or is_finer)
     return SPACES if is_better and (are_figures or head[0].rstrip().endswith('"')) else best
@@ -130,7 +159,7 @@ def _evenness(rows: list[list[str]], separator: str) -> float:
 
 def _blocks(
     start: str, text: IO[str], separator: str, layout: Layout, size: int
-) -> Iterator[Table]:
+) -> Iterator[Block]:
     """`start` is what has been read of the rows already."""
 
     def split(chunk: str) -> tuple[str, list[Cells] | None]:
@@ -143,39 +172,44 @@ def _blocks(
     for chunk, columns in chunks:
         if columns is None:
             later = (chunk for chunk, _ in chunks)
-            columns, lines = _split_any_lines(chunk, later, separator, layout, line)
+            columns, lines, ragged = _split_any_lines(chunk, later, separator, layout, line)
         else:
-            lines = line + 1 + np.arange(len(columns[0]))
+            lines, ragged = line + 1 + np.arange(len(columns[0])), {}
         named = dict(zip(layout.names, columns, strict=True))
-        yield Table(named, lines, "line {}", separator=separator, has_names=layout.has_names)
+        table = Table(named, lines, "line {}", separator=separator, has_names=layout.has_names)
+        yield Block(table, ragged)
         line = int(lines[-1])
 
 
 def _chunks(start: str, text: IO[str], size: int) -> Iterator[str]:
     """Runs of whole lines. Empty ones at the end of the file are not rows."""
     while True:
-        parts = [start, text.read(size), text.readline()]
-        if "\n" not in parts[1][: size // LEAST_BLOCK_LINES]:
-            parts += islice(text, LEAST_BLOCK_LINES)
+        most = text.read(size)
+        parts = [start, most, _read_line(text, len(most) - 1 - most.rfind("\n"))]
+        if "\n" not in most[: size // LEAST_BLOCK_LINES]:
+            parts += islice(iter(partial(_read_line, text), ""), LEAST_BLOCK_LINES)
         # It ends with a whole row if the quotes pair up, so that no chunk needs the next one.
         quotes = sum(part.count('"') for part in parts if '"' in part)
         extra_lines = 0
         while parts[-1].isspace() or (quotes % 2 and extra_lines < LEAST_BLOCK_LINES):
-            parts.append(text.readline())
+            parts.append(_read_line(text))
             quotes += parts[-1].count('"')
             extra_lines += 1
         if not parts[-1].endswith("\n"):
             break
-        yield "".join(parts)
+        yield "".join(parts).replace(BYTE_ORDER_MARK, "")
         start = ""
-    if last := "".join(parts).rstrip("\n"):
+    if last := "".join(parts).replace(BYTE_ORDER_MARK, "").rstrip("\n"):
         yield f"{last}\n"
 
 
 def _split_any_lines(
     chunk: str, later: Iterator[str], separator: str, layout: Layout, lines_above: int
-) -> tuple[list[Cells], Array]:
-    """Columns, and each row's last line. If a quoted cell runs on, the next chunk is taken too."""
+) -> tuple[list[Cells], Array, dict[int, list[str]]]:
+    """Columns, each row's last line, and by line the rows that have the wrong width.
+
+    If a quoted cell runs on, the next chunk is taken too.
+    """
     lines_taken = 0
 
     def taken_lines() -> Iterator[str]:
@@ -186,19 +220,25 @@ def _split_any_lines(
 
     rows = []
     lines = [lines_above]
+    ragged = {}
+    width = len(layout.names)
     for count, cells in _records(taken_lines(), separator):
         line = lines_above + count
-        if line > lines[-1] + 1 and _swallows_rows(cells, separator, len(layout.names)):
+        if line > lines[-1] + 1 and _swallows_rows(cells, separator, width):
             raise DataError(
                 f"a quote on line {lines[-1] + 1} runs on to line {line}, over what look like "
                 'rows: check its quotes, and write one that is part of a cell as ""'
             )
-        rows.append(_of_full_width(cells, layout, lines[-1] + 1))
+        if len(cells) != width:
+            if not _differs_in_empty_cells(cells, layout):
+                ragged[line] = [cell.strip() for cell in cells]
+            cells = (cells + [""] * width)[:width]
+        rows.append(cells)
         lines.append(line)
         if count == lines_taken:
             break
     columns = [Cells.of_texts(*factorize(texts)) for texts in zip(*rows, strict=True)]
-    return columns, np.array(lines[1:])
+    return columns, np.array(lines[1:]), ragged
 
 
 def _swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
@@ -218,15 +258,8 @@ def _swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
     return sum(map(is_row, lines)) > max(1, len(lines) / 2)
 
 
-def _of_full_width(cells: list[str], layout: Layout, line: int) -> list[str]:
-    """Only empty cells may be missing or extra."""
-    width = len(layout.names)
-    if len(cells) == width:
-        return cells
+def _differs_in_empty_cells(cells: list[str], layout: Layout) -> bool:
+    """Whether a row is empty, or lacks or adds only cells that no column's name stands over."""
+    extra = "".join(cells[len(layout.names) :]).strip()
     is_cut = any((layout.header or layout.names)[len(cells) :])
-    if "".join(cells[width:]).strip() or (is_cut and "".join(cells).strip()):
-        wanted = f"the header, line {layout.lines_above}, has" if layout.header else "others have"
-        raise DataError(
-            f"line {line} has {len(cells)} cells, but {wanted} {width}: correct or remove it"
-        )
-    return (cells + [""] * width)[:width]
+    return not (extra or (is_cut and "".join(cells).strip()))

@@ -1,26 +1,44 @@
 """Reads a sheet of an Excel or OpenDocument workbook. Its cells keep their types."""
 
+import zipfile
+import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import IO, Any
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from nunn.errors import DataError
+from nunn.notices import Notice
 from nunn.settings import suggest
 from nunn.tables.remedies import setting
-from nunn.tables.sources.layout import SAMPLE_ROWS, Expected, Record, find_layout
-from nunn.tables.sources.rows import example_rows
+from nunn.tables.sources.layout import Expected, find_layout
+from nunn.tables.sources.rows import Block, data_rows
+from nunn.tables.sources.sample import SAMPLE_ROWS, Record
 from nunn.tables.sources.values import cells_of_values
+from nunn.tables.sources.xlsx import SheetXml
 from nunn.tables.table import Table
 
 
 def workbook_blocks(
     stream: IO[bytes], sheet: str | None, header: bool | None, expected: Expected
 ) -> Iterator[Table]:
-    """The named sheet, or else the first that can hold a table, as one block."""
-    rows = [list(map(_tidy, row)) for row in _sheet_rows(stream, sheet)]
+    """The named sheet, or else the first visible one that can hold a table, as one block."""
+    try:
+        found, xml = _open_sheet(stream, sheet)
+        uncalculated = xml.uncalculated_formulas() if xml else 0
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise DataError(f"it is not a whole workbook ({error}): save it again") from None
+    rows = _rows(found)
     records = (Record(number, list(map(str, row))) for number, row in enumerate(rows, 1))
     sample = list(islice((record for record in records if record.filled), SAMPLE_ROWS))
     if not sample:
@@ -34,31 +52,61 @@ def workbook_blocks(
         lines = layout.lines_above + 1 + np.arange(len(body))
         # A number typed as text has the marks of whoever typed it, which the file does not say.
         table = Table(columns, lines, "row {}", separator="\t", has_names=layout.has_names)
-        yield from example_rows([table], layout)
+        notices = (_formula_notice(uncalculated),) if uncalculated else ()
+        yield from data_rows([Block(replace(table, notices=notices))], layout)
 
 
-def _sheet_rows(stream: IO[bytes], sheet: str | None) -> list[list[Any]]:
-    try:
-        book = CalamineWorkbook.from_filelike(stream)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise DataError(f"it has no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}")
-        names = book.sheet_names if sheet is None else [sheet]
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        for found in sheets:
-            is_table = min(found.width, found.height) > 1
-            if found.start is not None and (is_table or len(names) == 1):
-                # The empty rows above are kept, so that a row has the number that Excel shows.
-                above = [[""] * found.width] * found.start[0]
-                return [*above, *found.to_python()]
-    except CalamineError as error:
-        raise DataError(f"it is not a whole workbook ({error}): save it again") from None
+def _open_sheet(stream: IO[bytes], sheet: str | None) -> tuple[CalamineSheet, SheetXml | None]:
+    book = CalamineWorkbook.from_filelike(stream)
+    if sheet is not None and sheet not in book.sheet_names:
+        raise DataError(f"it has no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}")
+    visible = [
+        each.name
+        for each in book.sheets_metadata
+        if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
+    ]
+    names = visible if sheet is None else [sheet]
+    for name in names:
+        if xml := SheetXml.find(stream, name):
+            xml.refuse_stray_cell()
+        found = book.get_sheet_by_name(name, load_merged_cells=False)
+        is_table = min(found.width, found.height) > 1
+        if found.start is not None and (is_table or len(names) == 1):
+            return found, xml
     raise DataError(
-        f"no sheet of it has two rows and two columns: name one, as in {setting('sheet', 'NAME')}"
+        "no visible sheet of it has two rows and two columns: name one, as in "
+        f"{setting('sheet', 'NAME')}"
     )
 
 
+def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """From the sheet's first row, so that each has the number that Excel shows, to its last cell
+    that holds more than spaces."""
+    empty = [""] * sheet.width
+    assert sheet.start
+    rows = [empty] * sheet.start[0]
+    for row in sheet.to_python(preserve_errors=True):
+        rows.append(empty if row == empty else list(map(_tidy, row)))
+    while rows and rows[-1] == empty:
+        rows.pop()
+    width = sheet.width
+    while width > 1 and all(row[width - 1] == "" for row in rows):
+        width -= 1
+    return rows if width == sheet.width else [row[:width] for row in rows]
+
+
 def _tidy(value: Any) -> Any:
-    """A workbook holds every number as a float, though it shows 3.0 as 3."""
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value.strip() if isinstance(value, str) else value
+    """A workbook holds every number as a float, though it shows 3.0 as 3. An error, such as
+    #DIV/0!, becomes the text that a CSV file would have."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, str):
+        return value.strip()
+    return value.value if isinstance(value, CellError) else value
+
+
+def _formula_notice(count: int) -> Notice:
+    return Notice(
+        f"The sheet has {count:,} formulas that were saved without their values, and so are read "
+        "as empty or 0. Open the workbook in a spreadsheet program, and save it again"
+    )

@@ -49,6 +49,12 @@ _PARTS = re.compile(
     r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d:?\d\d)?)?",
     re.IGNORECASE,
 )
+# `fromisoformat` alone takes any character for the T, and reads 14.35 as a fraction of a second.
+_ISO = re.compile(
+    r"\d{4}(?:-\d\d-\d\d|\d{4}|-?W\d\d(?:-?\d)?)"
+    r"(?:[Tt ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?: ?(?:Z|[-+][\d:]{2,8}))?)?",
+    re.ASCII,
+)
 
 Moments = tuple[datetime | None, datetime | None]  # read day first, and month first
 
@@ -227,6 +233,6 @@ class _Dates:
 
 def _in_iso_format(text: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(text)
+        return datetime.fromisoformat(text) if _ISO.fullmatch(text) else None
     except ValueError:
         return None

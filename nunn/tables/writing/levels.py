@@ -32,8 +32,9 @@ def level_text(value: Any) -> str:
 
 
 def loose_key(text: str) -> str:
-    """What is the same in spellings that differ only in case, spacing or zeros."""
-    return shortest_number(" ".join(normalize("NFKC", text).casefold().split()))
+    """What is the same in spellings that differ only in case, spacing, zeros or a last point."""
+    words = normalize("NFKC", text).casefold().split()
+    return shortest_number(" ".join(words).removesuffix("."))
 
 
 class Levels(NamedTuple):

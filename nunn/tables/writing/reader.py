@@ -11,7 +11,7 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.tables.cells import Cells
 from nunn.tables.remedies import column_setting, gap_setting, setting
-from nunn.tables.sources.layout import SAMPLE_ROWS
+from nunn.tables.sources.sample import SAMPLE_ROWS
 from nunn.tables.table import Table
 from nunn.tables.writing.clocks import read_durations, read_times
 from nunn.tables.writing.dates import any_dates, order_of, read_dates
