@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -15,10 +16,23 @@ def usable_cores() -> int:
 
 
 def available_threads() -> int:
-    """No more than `OMP_NUM_THREADS` either, which joblib sets for its workers."""
+    """Its usable cores, or fewer if the host has set a limit."""
+    return int(min(usable_cores(), thread_limit()))
+
+
+def thread_limit() -> float:
+    """The lesser of `OMP_NUM_THREADS`, which joblib sets for its workers, and the `n_jobs` of
+    joblib's `parallel_config`. Infinity if there is neither."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    limit = int(asked) if asked.isdecimal() and int(asked) > 0 else math.inf
-    return int(min(usable_cores(), limit))
+    limits = [int(asked) if asked.isdecimal() else 0, configured_jobs() or 0]
+    return min((limit for limit in limits if limit > 0), default=math.inf)
+
+
+def configured_jobs() -> int | None:
+    """The `n_jobs` of an enclosing `joblib.parallel_config`."""
+    parallel = sys.modules.get("joblib.parallel")  # there is none unless joblib was imported
+    jobs: int | None = parallel.get_active_backend()[1] if parallel else None
+    return jobs
 
 
 @cache

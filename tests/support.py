@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import os
 import shutil
 import subprocess
@@ -34,6 +35,11 @@ PATHS = {
 def lacking(what):
     """CI installs everything but a GPU, so there a missing piece is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+linux_only = pytest.mark.skipif(
+    sys.platform != "linux", reason="it needs Linux's processes or files"
+)
 
 
 def need_program(name):
@@ -72,6 +78,13 @@ def examples(rows=60, inputs=5, classes=3, seed=0):
     """Inputs, and labels that a network can learn."""
     x = np.random.default_rng(seed).standard_normal((rows, inputs)).astype(np.float32)
     return x, (x @ np.random.default_rng(9).standard_normal((inputs, classes))).argmax(axis=1)
+
+
+def to_edit(text):
+    """A model file's document, without the checksum that would refuse every change."""
+    document = json.loads(text)
+    document.pop("checksum", None)
+    return document
 
 
 def flat(weights):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, need_backend, need_program, run_python
+from support import ROOT, linux_only, need_backend, need_program, run_python
 
 import nunn
 from nunn.cli.config import TrainConfig
@@ -16,9 +16,15 @@ from nunn.cli.main import nunn as command
 from nunn.images.folders import SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = {"writing-backends", "writing-formulas", "export", "digits", "scores"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@linux_only
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=pytest.mark.slow if page.stem in SLOW else []) for page in PAGES],
+    ids=lambda page: page.stem,
+)
 def test_examples(page, tmp_path):
     need_backend("c"), need_program("dot")
     shutil.copytree(SAMPLE, "mnist")

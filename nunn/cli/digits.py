@@ -1,8 +1,6 @@
 """`nunn ocr` and `nunn draw`."""
 
-import sys
 import time
-import webbrowser
 from pathlib import Path
 
 import click
@@ -12,6 +10,8 @@ from nunn.cli.terminal import backend_option, columns, json_option, note, port_o
 from nunn.errors import DataError, FileError
 from nunn.files import reading, replacing
 from nunn.formats.loading import load
+from nunn.pages.browser import open_page
+from nunn.training.progress_bar import has_terminal
 
 
 @click.command()
@@ -79,8 +79,8 @@ def draw(model: str, backend: str | None, port: int) -> None:
     server = serve_pad(load(model, backend), Path(model).name, port)
     note(f"Draw at {server.url} and press Ctrl-C to stop")
     try:
-        if sys.stderr.isatty():
-            webbrowser.open(server.url)
+        if has_terminal():
+            open_page(server.url)
         while True:
             time.sleep(60)  # on Windows, Ctrl-C ends a sleep, but no wait for a lock
     finally:

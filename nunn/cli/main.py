@@ -43,6 +43,7 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), speaking("command"):
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            warnings.filterwarnings("ignore", module="PIL")  # of odd EXIF, and of sizes we refuse
             return int(command.main(arguments, command.name, standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()

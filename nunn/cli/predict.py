@@ -190,5 +190,6 @@ def predict(
                 spool.write(_as_csv([_header(names, len(request.keep))]))
             spool.write(_as_csv(zip(*cells, strict=True)))
         spool.seek(0)
-        shutil.copyfileobj(spool, sys.stdout)
-    sys.stdout.flush()  # while a closed pipe can still be handled
+        if sys.stdout is not None:  # as it is under pythonw
+            shutil.copyfileobj(spool, sys.stdout)
+            sys.stdout.flush()  # while a closed pipe can still be handled

@@ -1,8 +1,8 @@
 """`nunn train`."""
 
-import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,7 @@ from nunn.tables.run import TableRun
 from nunn.tables.sources.files import read_whole
 from nunn.tables.sources.layout import Expected
 from nunn.training.history import History
+from nunn.training.progress_bar import has_terminal
 
 
 def _saved_model(config: TrainConfig, kind: type[ModelType], data: str) -> ModelType | None:
@@ -90,27 +91,30 @@ def _note_epoch(_: Member, history: History) -> None:
     line = f"epoch {len(history.loss):3d}  loss {history.loss[-1]:.4f}"
     if history.validation_loss:
         line += f"  validation {history.validation_loss[-1]:.4f}"
-    if not sys.stderr.isatty():  # a terminal has the progress bar
+    if not has_terminal():  # a terminal has the progress bar
         note(f"{line}  {history.seconds[-1]:.2f} s")
 
 
 def _note_network(member: Member, history: History) -> None:
-    if not sys.stderr.isatty():
+    if not has_terminal():
         note(f"network {member.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
 
 
-def _train(run: Run[Any], checkpoints: Checkpoints, data: str, port: int | None) -> None:
-    """With a `port`, a page shows the networks as they train."""
+@contextmanager
+def _supervised(
+    run: Run[Any], checkpoints: Checkpoints, data: str, port: int | None
+) -> Iterator[Supervision]:
+    """With a `port`, a page shows the networks as they train, and then how the block ended."""
     if isinstance(run, TableRun):
         supervision = Supervision(checkpoints, on_finish=_note_network, progress=None)
     else:
         supervision = Supervision(checkpoints, watchers=[_note_epoch], progress=None)
     with ExitStack() as stack:
         if port is not None:
-            view = RunView(run, data, port=port, open_browser=sys.stderr.isatty())
+            view = RunView(run, data, port=port, open_browser=has_terminal())
             supervision.watchers = [*supervision.watchers, stack.enter_context(view).after_epoch]
             note(f"Watch at {view.url}")
-        run.train(supervision)
+        yield supervision
 
 
 def _save_interrupted(run: Run[Any], out: Path) -> None:
@@ -233,6 +237,7 @@ def train(
         inputs += data_files(validation)
     _check_outputs(config, inputs, list(filter(None, [out, report, csv])))
 
+    name = Path(config.data).name
     started = time.monotonic()
     if is_config(source):
         click.get_current_context().with_resource(speaking("config"))
@@ -246,8 +251,9 @@ def train(
     backend = run.members[0].net.backend
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
     try:
-        _train(run, checkpoints, Path(config.data).name, port if watch else None)
-        _save(run, config, optimizer_state=not no_optimizer_state)
+        with _supervised(run, checkpoints, name, port if watch else None) as supervision:
+            run.train(supervision)
+            _save(run, config, optimizer_state=not no_optimizer_state)
     except KeyboardInterrupt:
         _save_interrupted(run, out)
         raise
@@ -264,4 +270,4 @@ def train(
     if csv:
         reviews[0].history.save_csv(csv)
     if report:
-        write_report(report, run, reviews, out.name, Path(config.data).name, seconds)
+        write_report(report, run, reviews, out.name, name, seconds)

@@ -1,6 +1,9 @@
 """What the two estimators share: a model for `X`, which is a table's blend or a lone network."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
-from nunn.estimators.batch import Batch, Targets
+from nunn.estimators.batch import Batch, Targets, read_weights
 from nunn.estimators.lone_network import LoneRun, candidate_for
 from nunn.estimators.parameters import Parameters
+from nunn.estimators.state import State, as_plain, from_plain
 from nunn.estimators.stream_weights import StreamWeights
 from nunn.examples.arrays import SparseRows, as_sparse, is_sparse, to_host
-from nunn.examples.dataset import ScaledWeights, checked_weights, row_weights
+from nunn.examples.dataset import ScaledWeights, row_weights
 from nunn.models.matrix import MlpMatrixNN
 from nunn.notices import warn_of
 from nunn.runs.member import Split
@@ -55,6 +59,22 @@ class Estimator(Parameters):
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
         return tags
+
+    def __getstate__(self) -> State:
+        return as_plain(dict(vars(self)))
+
+    def __setstate__(self, state: State) -> None:
+        self.__dict__ = from_plain(state)
+
+    @contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        """Or a failed fit would leave it half fitted, with new columns and an old model or none."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     @property
     def n_iter_(self) -> int:
@@ -125,10 +145,7 @@ class Estimator(Parameters):
         rows = self._matrix(x, reset=reset) if is_lone else self._table(x, reset=reset)
         size = len(rows)
         check_consistent_length(np.empty(size), targets.y)
-        weights = (
-            None if sample_weight is None else checked_weights(np.asarray(sample_weight), size)
-        )
-        return Batch(rows, targets, weights)
+        return Batch(rows, targets, read_weights(sample_weight, size))
 
     def _start(self, batch: Batch, groups: Array | None, *, is_sample: bool) -> None:
         """A new model. From a sample of the rows, it is left untrained."""
@@ -157,17 +174,20 @@ class Estimator(Parameters):
         return np.asarray(checked)
 
     def _table(self, x: Any, *, reset: bool) -> Table:
-        """A data frame may hold text and dates. An array holds numbers."""
+        """A data frame, or an array of objects, may hold text and dates."""
         if is_frame(x):
             validate_data(self, x, reset=reset, skip_check_array=True)
         elif is_sparse(x):  # a batch for a model that began with dense ones
             x = self._matrix(x, reset=reset)[:].astype(np.float64)
         else:
-            x = self._numbers(x, reset=reset)
+            x = self._array(x, reset=reset)
         return as_table(x)
 
-    def _numbers(self, x: Any, *, reset: bool) -> Array:
+    def _array(self, x: Any, *, reset: bool) -> Array:
+        """A matrix of numbers or, as SHAP and ColumnTransformer make of a frame, of objects."""
         checks: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        if _has_text_or_dates(x):
+            x, checks = np.asarray(x, object), {"dtype": None, "ensure_all_finite": False}
         return np.asarray(validate_data(self, x, reset=reset, **checks))
 
     def _new_blend(
@@ -262,7 +282,7 @@ class Estimator(Parameters):
             is_named = names_of(x) == model.names
             return model.predict(x if is_named else as_table(x).renamed(model.names))
         if not is_sparse(x):
-            return model.predict(self._numbers(x, reset=False))
+            return model.predict(self._array(x, reset=False))
         parts = map_blocks(self._matrix(x, reset=False), lambda rows: model.predict(rows * 1.0))
         return np.concatenate(parts)
 
@@ -271,6 +291,15 @@ class Estimator(Parameters):
             raise DataError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+
+
+def _has_text_or_dates(x: Any) -> bool:
+    """Or anything else that a frame's cell may hold, and that is not a number."""
+    cells = np.asarray(x)
+    if cells.dtype != object:
+        return cells.dtype.kind in "UTMm"
+    by_type = {type(cell): cell for cell in cells.flat}
+    return any(is_single(cell) and not isinstance(cell, Number) for cell in by_type.values())
 
 
 def _is_plain_numbers(cells: Cells) -> bool:

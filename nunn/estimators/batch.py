@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nunn.backend import Array
 from nunn.examples.arrays import SparseRows, as_sparse
+from nunn.examples.dataset import checked_weights
 from nunn.models.layers import Layer
 from nunn.tables.sources.values import cells_of_values
 from nunn.tables.table import Table
@@ -46,6 +47,14 @@ class Targets(NamedTuple):
         pairs = zip(names, self.y.T, strict=True)
         columns = {name: cells_of_values(name, values) for name, values in pairs}
         return replace(inputs, columns=inputs.columns | columns), names
+
+
+def read_weights(sample_weight: Any, rows: int) -> Array | None:
+    """A weight for each row, where one number stands for all of them."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    return checked_weights(np.full(rows, weights) if weights.ndim == 0 else weights, rows)
 
 
 class Batch(NamedTuple):

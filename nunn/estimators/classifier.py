@@ -12,12 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from nunn.backend import Array
 from nunn.errors import ConfigError, DataError
 from nunn.estimators.base import Estimator
-from nunn.estimators.batch import Targets
+from nunn.estimators.batch import Targets, read_weights
 from nunn.estimators.moving import explains_keywords
 from nunn.examples.arrays import is_sparse
-from nunn.examples.dataset import checked_weights
 from nunn.examples.labels import present_labels
-from nunn.models.scores import LEAST_PROBABILITY, as_probabilities, class_counts
+from nunn.models.scores import LEAST_PROBABILITY, as_probabilities
 from nunn.settings import checks_keywords
 
 
@@ -37,8 +36,10 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train from the start. Rows with the same label in `groups` stay in one fold."""
         targets = self._targets(y, None)
-        counts = _class_counts(targets)
-        self._fit(X, targets, self._row_weights(targets, counts, sample_weight), groups)
+        weights = read_weights(sample_weight, len(targets.y))
+        counts = _class_counts(targets, weights)
+        with self._unchanged_on_failure():
+            self._fit(X, targets, self._row_weights(targets, counts, weights), groups)
         self._class_counts = counts
         self.multilabel_ = targets.are_labels
         self.classes_: Any = np.arange(targets.y.shape[1]) if self.multilabel_ else targets.classes
@@ -55,8 +56,10 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         elif classes is not None and not np.array_equal(np.unique(classes), known):
             raise ConfigError(f"classes must be the same as on the first call: {known}")
         targets = self._targets(y, known)
-        counts = _class_counts(targets) + getattr(self, "_class_counts", 0)
-        self._partial_fit(X, targets, self._row_weights(targets, counts, sample_weight))
+        weights = read_weights(sample_weight, len(targets.y))
+        counts = _class_counts(targets, weights) + getattr(self, "_class_counts", 0)
+        with self._unchanged_on_failure():
+            self._partial_fit(X, targets, self._row_weights(targets, counts, weights))
         self._class_counts = counts
         self.multilabel_ = targets.are_labels
         self.classes_ = known
@@ -70,15 +73,15 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         has_labels = y.ndim == 2 and y.shape[1] > 1
         return _labels(y, classes) if has_labels else _classes(y, classes)
 
-    def _row_weights(self, targets: Targets, counts: Array, weights: Any) -> Any:
-        """`counts` has the rows of each class so far, these included."""
+    def _row_weights(self, targets: Targets, counts: Array, weights: Array | None) -> Any:
+        """`counts` has the weight of each class so far, these included."""
         if self.class_weight is None:
             return weights
         if targets.are_labels:
             raise ConfigError("class_weight is for one class a row: use sample_weight")
-        by_row = 1 if weights is None else checked_weights(np.asarray(weights), len(targets.y))
+        by_row = 1 if weights is None else weights
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            by_class = counts.sum() / (np.count_nonzero(counts) * counts.clip(min=1))
+            by_class = counts.sum() / (np.count_nonzero(counts) * np.where(counts, counts, 1))
         else:
             classes = targets.classes
             by_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
@@ -104,12 +107,12 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.asarray(np.take(self.classes_, probabilities.argmax(axis=1)))
 
 
-def _class_counts(targets: Targets) -> Array:
-    """The number of rows of each class, or of each label."""
+def _class_counts(targets: Targets, weights: Array | None) -> Array:
+    """The summed weight of each class's rows, or the number of rows with each label."""
     assert targets.classes is not None
     if targets.are_labels:
         return np.asarray(targets.y.sum(axis=0))
-    return class_counts(targets.numbered(), len(targets.classes))
+    return np.bincount(targets.numbered(), weights, len(targets.classes))
 
 
 def _classes(y: Array, classes: Array | None) -> Targets:

@@ -27,12 +27,14 @@ class NunnRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     @checks_keywords
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train from the start. Rows with the same label in `groups` stay in one fold."""
-        return self._fit(X, self._values(y), sample_weight, groups)
+        with self._unchanged_on_failure():
+            return self._fit(X, self._values(y), sample_weight, groups)
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One more epoch. The first hundred rows fix the preprocessing."""
-        return self._partial_fit(X, self._values(y), sample_weight)
+        with self._unchanged_on_failure():
+            return self._partial_fit(X, self._values(y), sample_weight)
 
     def _values(self, y: Any) -> Targets:
         self._require(y)

@@ -23,9 +23,11 @@ from nunn.examples.arrays import (
     stored_width,
 )
 from nunn.examples.labels import (
+    SIGNS,
     Label,
     OneHot,
     are_multilabel,
+    are_signs,
     class_numbers,
     is_text,
     learn_classes,
@@ -46,6 +48,7 @@ class Outputs(NamedTuple):
     classes: tuple[Label, ...] | None
     takes_labels: bool
     may_be_multilabel: bool  # if nothing has said yet whether it is
+    may_be_signed: bool  # if it has one output that has not learned −1 and +1 yet
 
 
 class ScaledWeights(NamedTuple):
@@ -81,6 +84,9 @@ class Dataset:
                 f"x has {self.size} rows but y has {len(self.y)}: give one target a row"
             )
         self.shows_multilabel = outputs.may_be_multilabel and are_multilabel(self.y)
+        self.shows_signs = (
+            outputs.may_be_signed and not isinstance(self.y, LazyRows) and are_signs(self.y)
+        )
         self.weights = None
         if isinstance(weights, ScaledWeights):
             self.weights = convert(weights.values, dtype)
@@ -94,6 +100,8 @@ class Dataset:
             labels = y.reshape(-1)
             if self.classes is None and is_text(labels):
                 self.classes = learn_classes(labels, count)
+            elif self.classes is None and count <= 2 and are_signs(labels):
+                self.classes = SIGNS
             if self.classes is not None or count > 1:
                 numeric = labels if self.classes else as_numbers(labels, "y")
                 return OneHot(class_numbers(numeric, self.classes, count), count)

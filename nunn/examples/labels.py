@@ -10,6 +10,7 @@ from nunn.errors import ConfigError, DataError
 from nunn.examples.arrays import LazyRows, SparseRows
 
 Label = str | bool | int | float
+SIGNS = (-1, 1)  # the labels of many textbooks' two classes
 
 
 def read_classes(classes: Iterable[Any], outputs: int) -> tuple[Label, ...]:
@@ -95,6 +96,13 @@ def are_multilabel(y: Array | LazyRows) -> bool:
     else:
         values, counts = y, y.sum(axis=1)
     return bool((counts > 1).any() and ((values == 0) | (values == 1)).all())
+
+
+def are_signs(y: Array) -> bool:
+    """Whether targets are the labels −1 and +1, of which −1 occurs."""
+    if y.dtype.kind not in "fi" or not y.size or abs(y[(0,) * y.ndim]) != 1:  # the quick answer
+        return False
+    return bool((abs(y) == 1).all() and (y < 0).any())
 
 
 def predicted_numbers(outputs: Array) -> Array:

@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -15,13 +17,17 @@ from nunn.formats.written import Written
 from nunn.markup import render_code
 from nunn.models.scores import LEAST_PROBABILITY
 from nunn.network.exported import Elementwise, Exported, RowSoftmax
+from nunn.tables.columns import Column
 from nunn.tables.schema import Schema
+from nunn.tables.writing.levels import ascii_lower
 
 NUMBERS_A_LINE = 8
 BLOCKS = (32, 4, 1)  # how many of a layer's outputs are summed at once, while so many are left
+GAP = -2  # in the table of levels, since some compilers refuse NAN in a static initialiser
 CALL_BYTES = 256  # of the stack, for saved registers and the maths library
 
 _FUNCTIONS = {**{name: name for name in FUNCTIONS}, "erf": "erf", "absolute": "fabs"}
+_LACKING_ON_AVR = ("log1p", "expm1", "erf")
 # Unlike fmax and fmin, these give NaN if either side is.
 _CHOICES = {
     "maximum": "{0} < {1} || isnan({1}) ? {1} : {0}",
@@ -32,12 +38,20 @@ _CHOICES = {
 }
 
 
+def _digits(value: Any) -> str:
+    """As few as give the number back. Unlike `str`, this ignores NumPy's print options."""
+    if value == 0 or 1e-4 <= abs(value) < 1e16:
+        return np.format_float_positional(value, trim="0")
+    return np.format_float_scientific(value, trim="-")
+
+
 class Real(NamedTuple):
     """One of C's floating types."""
 
     name: str
     dtype: str
     suffix: str  # of its literals, and of its functions in math.h
+    prefix: str = ""  # of the header's macros
 
     def __str__(self) -> str:
         return self.name
@@ -47,11 +61,13 @@ class Real(NamedTuple):
         if np.isnan(value):
             return f"({self})NAN"
         largest = float(np.finfo(self.dtype).max)
-        return f"{np.dtype(self.dtype).type(min(max(value, -largest), largest))!s}{self.suffix}"
+        return _digits(np.dtype(self.dtype).type(min(max(value, -largest), largest))) + self.suffix
 
     @property
     def dialect(self) -> Dialect:
         calls = {name: f"{own}{self.suffix}({{0}})" for name, own in _FUNCTIONS.items()}
+        for name in _LACKING_ON_AVR:
+            calls[name] = f"{self.prefix}_MATH({name}{self.suffix})({{0}})"
         calls["remainder"] = f"fmod{self.suffix}({{0}}, {{1}})"
         return Dialect(self.name, ARITHMETIC | _CHOICES | calls, self.number)
 
@@ -109,10 +125,19 @@ def _type_of(values: Array) -> str:
 
 def _lines_of(values: Array) -> str:
     real = REALS.get(values.dtype.name)
-    suffix = real.suffix if real else ""
-    texts = [f"{v!s}{suffix}," if v == v else f"({real})NAN," for v in values.flat]
+    texts = [f"{_digits(v)}{real.suffix}," if real else f"{v}," for v in values.flat]
     starts = range(0, len(texts), NUMBERS_A_LINE)
     return "\n".join("".join(texts[start : start + NUMBERS_A_LINE]) for start in starts)
+
+
+def _read(name: str, kind: object, element: str) -> str:
+    """An expression for an element of a constant array, which may lie in flash memory."""
+    return f"{name.upper()}_READ({kind}, {element})"
+
+
+def _element(name: str, define: Definitions, array: str) -> str:
+    """Element k of an array that `define` has named."""
+    return _read(name, _type_of(define.arrays[array]), f"{array}[k]")
 
 
 def _prefix(stem: str) -> str:
@@ -123,14 +148,28 @@ def _prefix(stem: str) -> str:
     return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
+def _level_entries(column: Column, gaps: Sequence[str]) -> list[tuple[str, int, bool]]:
+    """Each text of a category, with its level's place or GAP, and whether any case matches."""
+    exact = column.texts_of_levels(gaps)
+    folded = column.texts_in_any_case() if column.writing.hash_seed is None else {}
+    in_any_case = {text for text, k in exact.items() if folded.get(ascii_lower(text), -1) == k}
+    covered = set(map(ascii_lower, in_any_case))
+    entries = [(text, k, text in in_any_case) for text, k in exact.items()]
+    entries += [(text, k, True) for text, k in folded.items() if text not in covered]
+    return [(text, GAP if k is None else k, is_any) for text, k, is_any in entries]
+
+
 def _levels(schema: Schema) -> dict[str, Any]:
     """All the categories' texts, column after column."""
-    by_column = [column.texts_of_levels(schema.gaps) for column in schema.columns]
+    by_column = [_level_entries(column, schema.gaps) for column in schema.columns]
+    entries = [entry for own in by_column for entry in own]
     seeds = [column.writing.hash_seed for column in schema.columns]
     return {
         "hash_seeds": [-1 if seed is None else seed for seed in seeds],
         "first_levels": list(accumulate(map(len, by_column), initial=0)),
-        "levels": [pair for own in by_column for pair in own.items()],
+        "levels": entries,
+        "level_bytes": max((len(text.encode(errors="replace")) for text, *_ in entries), default=0),
+        "gap": GAP,
     }
 
 
@@ -157,6 +196,7 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
     name = _prefix(stem)
     real = REALS["float32" if is_float32 else pipeline.dtype]  # of the networks
     wide = REALS["float32" if is_float32 else "float64"]  # of scalings and encodings
+    real, wide = (each._replace(prefix=name.upper()) for each in (real, wide))
     networks = [_steps(operations, pipeline.network_inputs) for operations in pipeline.networks]
     scratch = _scratch(networks)
     define = Definitions(f"{name}_")
@@ -175,11 +215,17 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
         "literal": _literal,
         "type_of": _type_of,
         "lines_of": _lines_of,
+        "read": partial(_read, name),
+        "element": partial(_element, name, define),
+        "lacking_on_avr": _LACKING_ON_AVR,
         **(_levels(pipeline.schema) if isinstance(pipeline, TablePipeline) else {}),
     }
-    body = render_code("c/body.h", is_table=isinstance(pipeline, TablePipeline), **values)
+    is_table = isinstance(pipeline, TablePipeline)
+    body = render_code("c/body.h", is_table=is_table, **values)
     # Two models whose names come out alike then fail to compile, where one would pass for both.
     guard = f"{name.upper()}_NUNN_{zlib.crc32(body.encode()):08X}_H"
-    text = render_code("c/header.h", name=name, guard=guard, body=body)
+    types = {real.name, *(function.dialect for function in define.functions)}
+    checks = {"is_table": is_table, "has_doubles": "double" in types}
+    text = render_code("c/header.h", name=name, guard=guard, body=body, **checks)
     stack_bytes = _stack_bytes(pipeline, scratch, real, wide)
     return Written(text.encode(), define.array_bytes, stack_bytes, f"{name}_predict")

@@ -4,6 +4,7 @@ from typing import Any
 
 from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.formats import cpp_reader
+from nunn.formats.foreign import foreign_format
 from nunn.images.model import ImageModel, from_noted_shape
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
@@ -23,6 +24,8 @@ _NETWORKS: dict[str, type[Model]] = {
 
 def _read(source: model_file.Source, backend: BackendChoice) -> Model | TableModel:
     content = model_file.read_content(source)
+    if foreign := foreign_format(content):
+        raise ModelFileError(f"it is {foreign}. Give the JSON file that nunn saved")
     parse = cpp_reader.parse_net_text if cpp_reader.is_net_text(content) else model_file.parse_json
     document = parse(content)
     del content  # it can be large

@@ -180,23 +180,45 @@ class _Graph:
 
     def value_of(self, column: Column, gaps: Sequence[str]) -> str:
         """[rows, 1]: a number, or the place of a category's level. A gap is NaN."""
-        cells = self.add("Unsqueeze", column.name, self.indices([1]))
-        if column.kind != "category":
-            return cells
-        places = column.texts_of_levels(gaps)
+        values = column.name if column.kind != "category" else self.level_of(column, gaps)
+        return self.add("Unsqueeze", values, self.indices([1]))
+
+    def level_of(self, column: Column, gaps: Sequence[str]) -> str:
+        """[rows]: the place of each text as it is written or, failing that, in any case."""
+        seed = column.writing.hash_seed
+        exact = folded = column.texts_of_levels(gaps)
+        if seed is None:  # else the hashes include those of the texts in lower case
+            bare = column.texts_in_any_case()
+            folded = {
+                pad.format(text): k for text, k in bare.items() for pad in ("{}", " {}", "{} ")
+            }
+        place = self.encode(column.name, exact, seed)
+        otherwise = self.encode(self.lower_case(column.name), folded, seed)
+        is_unknown = self.add("Less", place, self.constant(0, DOUBLE))
+        return self.add("Where", is_unknown, otherwise, place)
+
+    def lower_case(self, texts: str) -> str:
+        """In the C locale, which every system has. One more text is added, since the operator
+        refuses an empty vector."""
+        padded = self.add("Concat", texts, self.constant([""], STRING), axis=0)
+        lower = self.add("StringNormalizer", padded, case_change_action="LOWER", locale="C")
+        return self.add("Slice", lower, self.indices([0]), self.indices([-1]))
+
+    def encode(self, texts: str, places: dict[str, int | None], seed: int | None) -> str:
+        """Each text's place, NaN for a gap or -1. With a seed, `places` is by hash."""
         keys: dict[str, Any]
-        if (seed := column.writing.hash_seed) is None:
+        if seed is None:
             places = {"": None} | places
             keys = {"keys_strings": list(places)}
         else:  # the standard operators cannot hash a text
-            cells = self.add("MurmurHash3", cells, domain=RUNTIME_DOMAIN, seed=seed, positive=1)
-            self.declared.append(helper.make_tensor_value_info(cells, UINT32, ["rows", 1]))
-            cells = self.add("Cast", cells, to=INT64)
+            texts = self.add("MurmurHash3", texts, domain=RUNTIME_DOMAIN, seed=seed, positive=1)
+            self.declared.append(helper.make_tensor_value_info(texts, UINT32, ["rows"]))
+            texts = self.add("Cast", texts, to=INT64)
             places = {murmur("", seed): None} | places
             keys = {"keys_int64s": [int(digits, 16) for digits in places]}
         place = self.add(
             "LabelEncoder",
-            cells,
+            texts,
             domain="ai.onnx.ml",
             values_floats=[np.nan if k is None else float(k) for k in places.values()],
             default_float=-1.0,

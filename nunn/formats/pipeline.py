@@ -23,6 +23,8 @@ from nunn.tables.writing.reader import gap_codes
 Operations = list[Exported]
 Change = Callable[[Operations, Array], Operations]  # of a network, given some rows of its inputs
 
+# For a column that has no such value. It is not NaN, which some C compilers refuse in a constant.
+NO_CODE = 1.2345678e38
 CODE_AS_GAP = trace(lambda value, code: where(value == code, np.nan, value), 2)
 
 
@@ -112,8 +114,8 @@ class TablePipeline:
     def gap_marking(self) -> list[Elementwise]:
         """These turn the values that stand for a gap, such as −200, into NaN."""
         by_column = [gap_codes(column, self.schema.gaps) for column in self.schema.columns]
-        by_code = np.transpose(by_column)
-        return [Elementwise(CODE_AS_GAP, (own,)) for own in by_code if not np.isnan(own).all()]
+        by_code = (own for own in np.transpose(by_column) if not np.isnan(own).all())
+        return [Elementwise(CODE_AS_GAP, (np.nan_to_num(own, nan=NO_CODE),)) for own in by_code]
 
     @property
     def scaling(self) -> Elementwise:

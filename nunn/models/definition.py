@@ -55,6 +55,7 @@ class Definition:
     clip_norm: float | None = None
     scalings: Scalings | None = None
     multilabel: bool | None = None  # whether each output is a yes or no; None until it is known
+    signed: bool = False  # whether its one output has learned the labels −1 and +1
 
     @classmethod
     def read(
@@ -173,7 +174,10 @@ class Definition:
     def outputs(self) -> Outputs:
         """What targets must fit."""
         may_be_multilabel = self.multilabel is None and self.has_independent_outputs
-        return Outputs(self.sizes[-1], self.classes, self.is_classifier, may_be_multilabel)
+        may_be_signed = self.sizes[-1] == 1 and not (self.signed or self.is_classifier)
+        return Outputs(
+            self.sizes[-1], self.classes, self.is_classifier, may_be_multilabel, may_be_signed
+        )
 
     def formulas(self) -> list[Activation | Loss | Optimizer]:
         """Those that are known by name."""

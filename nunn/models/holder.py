@@ -20,6 +20,7 @@ from nunn.examples.arrays import fill_weights
 from nunn.examples.labels import Label, read_classes
 from nunn.formulas import Loss, Optimizer
 from nunn.models import model_file
+from nunn.models.custom_classes import custom_classes, register_classes
 from nunn.models.definition import Definition, Scalings
 from nunn.models.fixed import Fixed
 from nunn.models.layers import Layer
@@ -28,8 +29,7 @@ from nunn.models.snapshot import Document, Snapshot
 from nunn.models.standardizing import split_off_origins
 from nunn.network.chain import Weights
 from nunn.network.network import Network
-from nunn.network.stage import Stage, register_stage
-from nunn.plugins.registry import register, resolve
+from nunn.plugins.registry import resolve
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import checks_keywords, likely_name, require_type
 from nunn.training.stepper import Stepper
@@ -79,7 +79,8 @@ class NetworkHolder(ABC):
     def _build(cls, definition: Definition, options: Document, backend: BackendChoice) -> Self:
         """A new model of this kind with the definition's layers."""
 
-    def _backend_to_pickle(self) -> BackendChoice:
+    def backend_to_pickle(self) -> BackendChoice:
+        """The choice with which a copy is to be loaded."""
         return None
 
     def _start(self, definition: Definition) -> None:
@@ -123,8 +124,8 @@ class NetworkHolder(ABC):
             definition = snapshot.definition
             if definition.sizes != self.sizes:
                 raise ConfigError(f"the snapshot has other layers: {definition.describe_layers()}")
-            with_own_labels = definition.changed(classes=self.classes, multilabel=None)
-            if with_own_labels != self._definition.changed(multilabel=None):
+            unlabelled = {"classes": None, "multilabel": None, "signed": False}
+            if definition.changed(**unlabelled) != self._definition.changed(**unlabelled):
                 self._start(definition)
             self._definition = definition
             self._program.write(snapshot.state.astype(definition.dtype, copy=False))
@@ -270,21 +271,16 @@ class NetworkHolder(ABC):
         return network_svg(self.sketch())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The classes travel too, for a process in which no script has defined them.
-        parts = [*self._definition.formulas(), *self._definition.topology]
-        classes = [type(part) for part in parts if not isinstance(part, Layer)]
         document = to_document(self.snapshot())
-        return _unpickle, (type(self), document, self._backend_to_pickle(), classes)
+        classes = custom_classes([self._definition])
+        return _unpickle, (type(self), document, self.backend_to_pickle(), classes)
 
 
+# Pickles name this function, so it has to keep its place.
 def _unpickle(
     kind: type[NetworkHolder], document: Document, backend: BackendChoice, classes: list[type]
 ) -> NetworkHolder:
-    for each in classes:
-        if issubclass(each, Stage):
-            register_stage(each)
-        else:
-            register(each)
+    register_classes(classes)
     return kind.from_snapshot(from_document(document), backend)
 
 

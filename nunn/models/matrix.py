@@ -89,7 +89,7 @@ class MlpMatrixNN(Model):
     def _build(cls, definition: Definition, options: Document, backend: BackendChoice) -> Self:
         return cls(**definition.arguments(), backend=backend, gradient=options.get("gradient"))
 
-    def _backend_to_pickle(self) -> BackendChoice:
+    def backend_to_pickle(self) -> BackendChoice:
         choice = self._choice
         if isinstance(choice, ComputeBackend) and choice.name:
             choice = {"name": choice.name, **choice.options.model_dump()}

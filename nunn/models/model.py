@@ -159,11 +159,14 @@ class Model(NetworkHolder):
     def classify(self, x: Inputs) -> Any:
         """The label of each row's largest output. A single output means class 1 above 0.5.
 
-        A multilabel network gives a 0 or a 1 for each output.
+        One that has learned the targets −1 and +1 gives its sign. A multilabel network gives a 0 or
+        a 1 for each output.
         """
         outputs = arrays.to_host(self.predict(x))
         if self.multilabel:
             return present_labels(outputs)
+        if self._definition.signed and self.classes is None:
+            return np.where(outputs[..., 0] > 0, 1, -1)[()]
         numbers = predicted_numbers(outputs)
         return numbers[()] if self.classes is None else as_labels(self.classes)[numbers]
 
@@ -283,8 +286,8 @@ class Model(NetworkHolder):
     def _has_to_learn_from(self, dataset: Dataset) -> bool:
         """Whether these are the first examples, which fix the labels or the scaling."""
         definition = self._definition
-        has_news = dataset.classes is not definition.classes or dataset.shows_multilabel
-        return has_news or definition.lacks_scalings
+        has_labels = dataset.shows_multilabel or dataset.shows_signs
+        return has_labels or dataset.classes is not definition.classes or definition.lacks_scalings
 
     @contextmanager
     def _learning_from(self, dataset: Dataset) -> Iterator[None]:
@@ -296,6 +299,8 @@ class Model(NetworkHolder):
         definition = before.definition.changed(classes=dataset.classes)
         if dataset.shows_multilabel:
             definition = definition.changed(multilabel=True)
+        if dataset.shows_signs:
+            definition = definition.changed(signed=True)
         if definition.lacks_scalings:
             definition = fix_scalings(definition, dataset)
         self.restore(replace(before, definition=definition))

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import zlib
 from importlib.resources.abc import Traversable
 from typing import IO
 
@@ -26,6 +27,13 @@ def checked_notes(notes: object) -> Document:
     return notes
 
 
+def _checksum(document: Document) -> str:
+    """The CRC-32 of its values, so that indentation and line ends do not count. Nor do the notes,
+    which people edit."""
+    values = {key: value for key, value in document.items() if key not in ("checksum", "notes")}
+    return f"{zlib.crc32(json.dumps(values, default=repr).encode()):08x}"
+
+
 def write_json(document: Document, place: Place) -> None:
     """Write to a path, atomically, or to an open text or binary stream."""
     try:
@@ -45,9 +53,15 @@ def write_json(document: Document, place: Place) -> None:
         raise FileError(f"cannot write to {place!r:.60}: {error}. {_GIVE_A_PLACE}") from None
 
 
+def with_header(kind: str, body: Document) -> Document:
+    """A whole model file's document, but for its checksum."""
+    return {"format": FORMAT, "version": VERSION, "model": kind, **body}
+
+
 def write_model(kind: str, body: Document, place: Place) -> None:
     """Write a model file."""
-    write_json({"format": FORMAT, "version": VERSION, "model": kind, **body}, place)
+    document = with_header(kind, body)
+    write_json(document | {"checksum": _checksum(document)}, place)
 
 
 def name_of(source: Source) -> str:
@@ -101,5 +115,10 @@ def split_header(document: Document) -> tuple[object, int, Document]:
     if version > VERSION:
         raise ModelFileError(
             f"its format version is {version}, newer than this nunn reads ({VERSION}): upgrade nunn"
+        )
+    if "checksum" in body and body.pop("checksum") != _checksum(document):
+        raise ModelFileError(
+            "it has changed since it was saved, as its checksum shows: copy it again. If you "
+            'edited it on purpose, delete its "checksum"'
         )
     return body.pop("model", None), version, body

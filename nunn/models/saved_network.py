@@ -79,6 +79,7 @@ class SavedNetwork(Settings):
     standardize: bool = False
     scalings: Scalings | None = None
     multilabel: bool | None = None
+    signed: bool = False
     layers: list[Document]
 
 
@@ -122,6 +123,7 @@ def to_document(snapshot: Snapshot, *, optimizer_state: bool = True) -> Document
     optional = {
         "clip_norm": definition.clip_norm,
         "standardize": definition.standardize,
+        "signed": definition.signed,
         "scalings": definition.scalings and definition.scalings.model_dump(mode="json"),
     }
     document |= {key: value for key, value in optional.items() if value}
@@ -146,7 +148,7 @@ def from_document(document: Document, kind: str = "") -> Snapshot:
         standardize=saved.standardize,
         clip_norm=saved.clip_norm,
         multilabel=saved.multilabel,
-    ).changed(scalings=saved.scalings)
+    ).changed(scalings=saved.scalings, signed=saved.signed)
     state = _state(definition, [entry.arrays() for entry in entries], saved.steps)
     return Snapshot(definition, state, saved.epochs, saved.steps, saved.notes, kind, saved.options)
 

@@ -2,7 +2,6 @@
 
 import threading
 import time
-import webbrowser
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +14,7 @@ from nunn.examples.arrays import to_host
 from nunn.images.model import ImageModel
 from nunn.markup import render
 from nunn.models.model import Model
+from nunn.pages.browser import open_page
 from nunn.pages.frames import Moment, draw_frame
 from nunn.pages.server import PageServer
 from nunn.runs.member import Labels
@@ -77,7 +77,7 @@ class LiveView:
         routes = {("GET", "/"): self._serve_page, ("GET", "/frames"): self._serve_frames}
         self._server = PageServer(routes, port)
         self.url = self._server.url
-        if open_browser and webbrowser.open(self.url):
+        if open_browser and open_page(self.url):
             with self._changed:  # a short run could end before the browser has started
                 self._changed.wait_for(lambda: self._pages, 5)
 

@@ -16,7 +16,7 @@ def serve_pad(model: Any, name: str, port: int = 0) -> PageServer:
     reader = DigitReader(model)
 
     def read(image: bytes) -> dict[str, Any]:
-        reading = reader.read(io.BytesIO(image))
+        reading = reader.read_drawing(io.BytesIO(image))
         seen = picture(np.zeros((SIDE, SIDE), np.uint8) if reading.seen is None else reading.seen)
         answer = (
             "" if reading.seen is None else f"{reading.prediction}{'' if reading.sure else '?'}"

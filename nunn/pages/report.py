@@ -21,7 +21,7 @@ from nunn.reports.score_text import constant_answer, shown, titles
 from nunn.runs.review import Review, Scored
 
 MOST_CLASSES, MOST_COLUMNS, MOST_POINTS = 30, 20, 3000
-MOST_MISTAKES, MOST_PICTURES = 10, 24
+MOST_MISTAKES, MOST_PICTURES, WORST_POINTS = 10, 24, 50
 LONGEST_LABEL, LONGEST_HEADING = 80, 8  # a confusion matrix numbers its columns past the second
 CALIBRATION_BANDS, LEAST_BAND_ROWS = 10, 20
 
@@ -137,10 +137,19 @@ def _bands(values: Array) -> list[Array]:
     return np.split(order, starts[1:])
 
 
-def _scatter(outcome: Outcome) -> Markup:
-    rows = np.random.default_rng(0).permutation(len(outcome.truth))[:MOST_POINTS]
+def _scatter(outcome: Outcome) -> dict[str, Any]:
+    """Of a large table, the worst rows and a random sample of the others."""
+    worst, others = np.split(np.argsort(-outcome.row_losses(), kind="stable"), [WORST_POINTS])
+    sample = np.random.default_rng(0).permutation(others)[: MOST_POINTS - WORST_POINTS]
+    rows = np.concatenate([worst, sample])
     dots = Line(outcome.truth[rows], outcome.predicted[rows], "validation dots")
-    return _beside_the_diagonal("actual", "predicted", [dots])
+    caption = ""
+    if len(sample) < len(others):
+        caption = (
+            f"Of {len(outcome.truth):,} rows, these are the {len(worst)} with the largest errors "
+            f"and a random {len(sample):,} of the others."
+        )
+    return {"chart": _beside_the_diagonal("actual", "predicted", [dots]), "caption": caption}
 
 
 def _beside_the_diagonal(

@@ -69,8 +69,13 @@ class RunView(LiveView):
                 member.labels.target,
                 f"{len(history.loss):,} of {member.length:,}",
                 in_digits(min(history.validation_loss or history.loss), 3),
-                history.stopped_by is not None,
+                self._state(member),
             )
             for member, history in reversed(latest)
         ]
-        return render("networks.html", rows=rows)
+        return render("networks.html", rows=rows, has_ended=self._ending is not None)
+
+    def _state(self, member: Member) -> str:
+        if member.name in self._run.progress.finished:
+            return "done"
+        return "stopped" if self._ending else "training"

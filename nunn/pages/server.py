@@ -1,17 +1,20 @@
 """A server for one page. It listens on loopback only, and never reads a file for a request."""
 
 import json
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 from typing import Any
 
 from nunn.errors import FileError, NunnError
 from nunn.settings import whole_number
 
 MAX_REQUEST_BYTES = 1 << 20
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # a tunnel may change the port
 
 Routes = Mapping[tuple[str, str], Callable[[bytes], object]]
 """By method and path, a function of the request's body. It returns HTML text, data for JSON, or
@@ -24,14 +27,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self) -> None:
         # Another site can point its own name at 127.0.0.1, or post here from its page.
-        own = [f"{name}:{self.server.server_port}" for name in ("127.0.0.1", "localhost")]
-        host = self.headers["Host"]
+        host = self.headers.get("Host", "")
         length = self.headers.get("Content-Length", "0")
-        if host not in own or self.headers.get("Origin") not in (None, f"http://{host}"):
+        if not _OWN_HOST.fullmatch(host) or self.headers.get("Origin") not in (
+            None,
+            f"http://{host}",
+        ):
             return self.send_error(HTTPStatus.FORBIDDEN)
         if not length.isdecimal() or len(length) > 9 or int(length) > MAX_REQUEST_BYTES:
             return self.send_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        if (route := self.server.routes.get((self.command, self.path))) is None:
+        path, _, _ = self.path.partition("?")
+        if (route := self.server.routes.get((self.command, path))) is None:
             return self.send_error(HTTPStatus.NOT_FOUND)
         try:
             result = route(self.rfile.read(int(length)))
@@ -79,6 +85,11 @@ class PageServer(ThreadingHTTPServer):
             ) from None
         self.routes, self.url = routes, f"http://127.0.0.1:{self.server_port}/"
         threading.Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
+
+    def server_bind(self) -> None:
+        """Without HTTPServer's reverse DNS look-up, which can take half a minute."""
+        TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):  # a page that closes is no error

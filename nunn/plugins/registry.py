@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import pluggy
 
 from nunn.backend import INTERFACE_VERSION, BackendEntry
-from nunn.errors import ConfigError, PluginError
+from nunn.errors import ConfigError, NunnError, PluginError
 from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.kinds import Named
 from nunn.plugins import hooks
@@ -71,12 +71,14 @@ class Registry:
     def __init__(self) -> None:
         self.claims: dict[str, dict[str, list[Registered]]] = {kind: {} for kind in HOOKS}
         self.faults: list[Fault] = []
+        self._has_core = True
 
     def discover(self) -> None:
         """Load each entry point on its own, nunn's first."""
         from importlib.metadata import entry_points
 
         found = [(p.dist.name if p.dist else p.name, p) for p in entry_points(group="nunn")]
+        self._has_core = any(owner == CORE for owner, _ in found)
         for owner, point in sorted(found, key=lambda pair: (pair[0] != CORE, pair[0])):
             try:
                 self._add_plugin(point.load(), owner)
@@ -142,6 +144,11 @@ class Registry:
     def find(self, kind: str, name: str) -> Registered:
         """Look a name up. A plugin cannot take one from another, nor most of nunn's."""
         claims = self._rivals(kind, name)
+        if not claims and not self._has_core:
+            raise NunnError(
+                "nunn's package metadata is missing, and with it every backend and formula: "
+                "install nunn with pip, or bundle its .dist-info folder with your program"
+            )
         if not claims:
             known = [*self.claims[kind], *(["auto"] if kind == "backend" else [])]
             raise ConfigError(

@@ -7,7 +7,7 @@ from typing import Any
 
 from nunn.runs.member import Member
 from nunn.training.history import History
-from nunn.training.loop import progress_bar
+from nunn.training.progress_bar import progress_bar
 
 STEPS = 1000
 LOOK = "training {percentage:3.0f}%|{bar}| {elapsed}"
@@ -34,7 +34,7 @@ class RunProgress:
     def shown(self, progress: bool | None) -> Iterator[None]:
         """The time in which a bar shows it. With None, that is on a terminal only."""
         with progress_bar(STEPS, progress, bar_format=LOOK) as bar:
-            self._bar = None if bar is None or bar.disable else bar
+            self._bar = bar
             yield
 
     @contextmanager

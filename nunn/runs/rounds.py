@@ -1,10 +1,11 @@
 """Trains a round of members side by side, through joblib."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
-from nunn.cores import usable_cores
+from nunn.cores import configured_jobs, thread_limit, usable_cores
 from nunn.errors import DivergenceError
 from nunn.extras import needs_extra
 from nunn.models.matrix import MlpMatrixNN
@@ -72,6 +73,19 @@ def divergences(histories: Mapping[str, History]) -> list[Notice]:
     return [Notice(text, is_warning=len(names) > len(histories) / 2)] if names else []
 
 
+@contextmanager
+def _start_method_left_open() -> Iterator[None]:
+    """joblib fixes multiprocessing's start method, after which the host could not choose one."""
+    import multiprocessing
+
+    was_open = multiprocessing.get_start_method(allow_none=True) is None
+    try:
+        yield
+    finally:
+        if was_open:
+            multiprocessing.set_start_method(None, force=True)
+
+
 def train_round(
     trainer: Trainer, members: Sequence[Member], n_jobs: int, progress: RunProgress
 ) -> None:
@@ -79,13 +93,21 @@ def train_round(
     with needs_extra("tables"):
         import joblib
     waiting = [member for member in members if member.name not in trainer.finished]
+    for member in members:
+        if member.name in trainer.finished:  # before the run was resumed
+            progress.after_member(member.name)
     # The longest come first, so that no core is left alone with one at the end.
     waiting.sort(key=_work, reverse=True)
     if n_jobs == -1:
+        n_jobs = configured_jobs() or -1
+    if n_jobs == -1:
         turns = sum(map(_work, waiting)) // max(map(_work, waiting), default=1)  # of the longest
-        n_jobs = worker_count(turns, min(joblib.cpu_count(), usable_cores()))
+        workers = worker_count(turns, min(joblib.cpu_count(), usable_cores()))
+        n_jobs = int(min(workers, thread_limit()))
     calls = (joblib.delayed(_train)(trainer, member, progress) for member in waiting)
-    trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1)(calls)
+    # Processes share large arrays through a file. Mode "c" lets each write to its own copy.
+    with _start_method_left_open():
+        trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1, mmap_mode="c")(calls)
     for member, (history, net, fair) in zip(waiting, trained, strict=True):
         member.net, member.fair = net, fair  # copies, if another process trained it
         trainer.finished[member.name] = history

@@ -106,6 +106,8 @@ class Run(ABC, Generic[ModelType]):
                     member.fair.restore(saved.fair_state)
                 histories = trainer.finished if saved.history.stopped_by else trainer.earlier
                 histories[member.name] = saved.history
+                for watcher in trainer.supervision.watchers if saved.history.stopped_by else ():
+                    watcher(member, saved.history)
 
     @abstractmethod
     def _train_members(self, trainer: Trainer) -> list[History]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -24,8 +25,15 @@ from nunn.tables.encodings import (
     SQUASH,
     Encoding,
 )
-from nunn.tables.writing.gaps import GAPS
-from nunn.tables.writing.levels import UNSEEN, read_levels
+from nunn.tables.writing.gaps import GAPS, is_usual_gap
+from nunn.tables.writing.levels import (
+    UNSEEN,
+    ascii_lower,
+    level_text,
+    loose_key,
+    places_by_loose_key,
+    read_levels,
+)
 from nunn.tables.writing.variable import Variable
 
 
@@ -141,6 +149,19 @@ class Column(Variable):
             for text, place in zip(texts, places, strict=True)
             if place != UNSEEN
         }
+
+    def texts_in_any_case(self) -> dict[str, int | None]:
+        """The place of each text that matches whatever the case of its letters A to Z, which is
+        all that C and ONNX can fold. The keys have those in lower case. None is a gap."""
+        by_key = places_by_loose_key(self.levels)
+        texts = [*map(level_text, self.levels), *(sorted(GAPS) if self.has_gaps else [])]
+        cases = (case(text) for text in texts for case in (str, str.lower, str.upper, str.title))
+        forms = (ascii_lower(normalize(form, text)) for text in cases for form in ("NFC", "NFD"))
+        places = {
+            text: None if is_usual_gap(text) else by_key.get(loose_key(text), UNSEEN)
+            for text in forms
+        }
+        return {text: place for text, place in places.items() if place != UNSEEN}
 
     def describe(self) -> str:
         """What it is, in a few words."""

@@ -74,7 +74,7 @@ class Encoder:
         features = np.zeros((len(values), self.width), self.dtype)
         for group in self.groups:
             source = scaled if group.encoding.reads_scaled else by_column
-            if group.encoding == LEVEL:  # a pickled model holds a copy of it
+            if group.encoding == LEVEL:  # a worker process holds a copy of it
                 _write_levels(group, source, features)
             elif group.encoding == RANK:
                 self.ranks.add(source, features.T)

@@ -12,6 +12,7 @@ from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.examples.labels import as_labels
 from nunn.models import model_file
+from nunn.models.custom_classes import custom_classes, register_classes
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.outcome import Outcome
 from nunn.models.saved_network import from_document, to_document
@@ -27,6 +28,7 @@ from nunn.tables.encoder import Encoder
 from nunn.tables.features import Features, blocks, map_blocks
 from nunn.tables.importances import added_losses, ranked
 from nunn.tables.leakage import leaks
+from nunn.tables.migration import migrated
 from nunn.tables.quick_reader import QuickReader
 from nunn.tables.record import Record
 from nunn.tables.routine import compile_predictor
@@ -89,7 +91,18 @@ class TableModel:
         self._reader: QuickReader | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_compiled": None, "_reader": None}
+        """Its model file's document, so that a later release can open the pickle."""
+        networks = [net for nets in self.networks for net in nets]
+        return {
+            "document": model_file.with_header("TableModel", self._body(optimizer_state=True)),
+            "backend": networks[0].backend_to_pickle() if networks else None,
+            "classes": custom_classes(net.definition for net in networks),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        register_classes(state["classes"])
+        _, version, body = model_file.split_header(state["document"])
+        self.__dict__ = vars(self.from_document(migrated(body, version), state["backend"]))
 
     @property
     def names(self) -> list[str]:
@@ -290,6 +303,9 @@ class TableModel:
     @checks_keywords
     def save(self, place: model_file.Place, *, optimizer_state: bool = True) -> None:
         """Write a model file to a path, atomically, or to an open stream."""
+        model_file.write_model("TableModel", self._body(optimizer_state=optimizer_state), place)
+
+    def _body(self, *, optimizer_state: bool) -> Document:
         schema = self.schema.model_dump(
             exclude=None if self.schema.dtype == "float64" else {"dtype"}
         )
@@ -305,7 +321,7 @@ class TableModel:
         blends = [
             {key: getattr(blend, key) for key in _SavedBlend.model_fields} for blend in self.blends
         ]
-        model_file.write_model("TableModel", body | {"blends": blends, "networks": networks}, place)
+        return body | {"blends": blends, "networks": networks}
 
     @classmethod
     def from_document(cls, document: Document, backend: BackendChoice) -> Self:

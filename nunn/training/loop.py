@@ -1,8 +1,7 @@
 """The loop over epochs: schedule, validation, stopping, callbacks and the progress bar."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ from nunn.examples.dataset import Dataset
 from nunn.formulas import Schedule
 from nunn.settings import Settings
 from nunn.training.history import Ending, History
+from nunn.training.progress_bar import progress_bar
 from nunn.training.stepper import Epoch, Stepper
 
 ROUNDING = 1e-9  # by which a schedule that falls to zero may miss it
@@ -59,22 +59,6 @@ class FitSettings(Stopping):
 def shuffled(rows: int, seed: int, epoch: int) -> Array:
     """The order of the rows in an epoch, from nothing but the seed and the epoch's number."""
     return np.random.Generator(np.random.SFC64([seed, epoch])).permutation(rows)
-
-
-@contextmanager
-def progress_bar(total: int, progress: bool | None, **look: Any) -> Iterator[Any]:
-    """A tqdm bar, or None if `progress` is False."""
-    if not isinstance(progress, bool | np.bool_ | int | None):
-        raise ConfigError(f"progress must be True, False or None, not {progress!r:.60}")
-    if progress is False:
-        yield None
-        return
-    from tqdm import tqdm
-
-    # With disable=None, tqdm shows itself on a terminal only.
-    hide = False if progress else None
-    with tqdm(total=total, leave=bool(progress), disable=hide, **look) as bar:
-        yield bar
 
 
 def _starting_history(

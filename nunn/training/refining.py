@@ -17,8 +17,9 @@ from nunn.settings import name_and_options
 from nunn.training.history import History
 from nunn.training.lbfgs import lbfgs
 from nunn.training.levenberg_marquardt import levenberg_marquardt
-from nunn.training.loop import Stopping, progress_bar
+from nunn.training.loop import Stopping
 from nunn.training.objective import Descent, Objective
+from nunn.training.progress_bar import progress_bar
 from nunn.training.stepper import Stepper
 
 # Levenberg-Marquardt's memory grows with the square of the parameters, and its time with the cube.

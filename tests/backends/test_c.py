@@ -1,9 +1,8 @@
-import platform
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import bits, examples, flat, need_backend, network, run_python
+from support import bits, examples, flat, linux_only, need_backend, network, run_python
 
 import nunn
 from nunn.backend import Rows, Steps
@@ -254,7 +253,7 @@ def test_nothing_that_python_passes_takes_c_out_of_bounds():
             call()
 
 
-@pytest.mark.skipif(platform.system() != "Linux", reason="needs an address-space limit")
+@linux_only
 def test_a_failed_allocation_is_an_error_and_the_model_goes_on():
     output = run_python("""
         import resource, numpy as np, nunn

@@ -39,6 +39,7 @@ def run_c_tests(compiler, flags, runner=(), **environment):
 
 
 @pytest.mark.parametrize("name", NATIVE_BUILDS)
+@pytest.mark.slow
 def test_kernels_under_sanitizers(name):
     skip_unless_it_runs_here(name)
     sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1"]
@@ -46,12 +47,14 @@ def test_kernels_under_sanitizers(name):
 
 
 @pytest.mark.parametrize("name", ["neon_32", "neon_64"])
+@pytest.mark.slow
 def test_neon_under_emulation(name):
     flags = [*build.kernel_builds("aarch64")[name], "-pthread", "-static"]
     run_c_tests("aarch64-linux-gnu-gcc", flags, [need_program("qemu-aarch64")])
 
 
 @pytest.mark.parametrize("name", ["avx2_32", "avx512_64"])
+@pytest.mark.slow
 def test_windows_under_wine(name, tmp_path_factory):
     skip_unless_it_runs_here(name)
     flags = [*build.kernel_builds("amd64")[name], *build.WINDOWS_GCC_FLAGS, "-static"]

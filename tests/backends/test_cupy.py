@@ -97,6 +97,7 @@ def exercise(backend, dtype, case):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.slow
 def test_every_kernel_compiles_and_gets_the_arguments_it_declares(dtype, monkeypatch):
     backend = DeviceBackend(None, driver := CompilingDriver(), "compiled only")
     monkeypatch.setattr("nunn_backends.device.program.INFER_ROWS", 4)
@@ -159,6 +160,22 @@ def test_the_driver_trains_and_leaves_nothing_queued():
         assert device.calls["graphs"] == graphs > 0
         with pytest.raises(MemoryError, match="out of memory"):
             net.backend.driver.allocate(2**42, np.float32)
+    """)
+
+
+def test_a_broken_capture_and_a_host_array_that_is_reused_do_no_harm():
+    on_the_stand_in("""
+        device.breaks_captures = True
+        (x, y), net, same = examples(100), network(backend="cupy"), network(backend="numpy")
+        for each in (same, net):
+            each.fit(x, y, epochs=2)
+        np.testing.assert_allclose(flat(net.get_weights()), flat(same.get_weights()), atol=1e-5)
+        assert device.calls["graphs"] == 0
+
+        driver, values = net.backend.driver, np.ones(9, "f")
+        span = driver.upload(values)
+        values[:] = 0
+        assert driver.read(span, 9, values.dtype).all()
     """)
 
 

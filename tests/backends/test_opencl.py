@@ -180,6 +180,7 @@ def test_with_no_driver_auto_moves_on_and_the_name_fails(tmp_path):
     assert "no OpenCL driver is installed: install" in output
 
 
+@linux_only
 def test_auto_leaves_fork_safe_and_a_poisoned_child_fails_instead_of_hanging():
     script = f"""
         import os, sys, nunn
@@ -205,3 +206,15 @@ def test_auto_leaves_fork_safe_and_a_poisoned_child_fails_instead_of_hanging():
     ).splitlines()
     assert first == "1"
     assert "'spawn'" in second
+
+
+def test_where_fills_are_broken_zeros_are_written(monkeypatch):
+    platform = nunn.get_backend(need_backend("opencl")).driver._device.platform.name
+    monkeypatch.setattr("nunn_backends.opencl.backend.PLATFORMS_WITHOUT_FILL", {platform})
+    monkeypatch.setattr("nunn_backends.opencl.backend.FILL_BYTES", 4096)
+    monkeypatch.delattr("pyopencl.enqueue_fill_buffer")
+    driver = nunn.get_backend("opencl").driver
+    for _ in range(3):  # so that memory is used again
+        span = driver.allocate(3000, np.float32)
+        assert not driver.read(span, 3000, np.float32).any()
+        driver.write(span, np.ones(3000, np.float32))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, bits, need_backend, write_images
+from support import ROOT, bits, linux_only, need_backend, write_images
 
 import nunn
 from nunn.images.folders import SAMPLE, read_images
@@ -177,6 +177,7 @@ def stop_training(how, *arguments):
     return process.returncode
 
 
+@linux_only
 def test_ctrl_c_keeps_what_was_learned_and_any_earlier_model():
     Path("model.json").write_text("precious")
     assert stop_training(signal.SIGINT, "--epochs", 9999) == 130
@@ -185,6 +186,7 @@ def test_ctrl_c_keeps_what_was_learned_and_any_earlier_model():
 
 
 @pytest.mark.parametrize("extra", [[], ["--patience", 4]])
+@linux_only
 def test_resuming_after_a_kill_gives_the_bits_of_an_unbroken_run(extra, cli):
     flags = ["--epochs", 14, *extra]
     cli("train", SAMPLE, *flags, "--out", "whole.json")

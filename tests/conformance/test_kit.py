@@ -35,11 +35,15 @@ def test_a_routine_that_is_run_wrongly_fails(part, monkeypatch):
     assert result.status == "failed" and "Traceback" not in result.detail
 
 
-def test_each_backend_conforms_on_its_own_path(backend):
-    assert_conforms(backend, PATHS[backend])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name == "c" else pytest.mark.slow) for name in PATHS]
+)
+def test_each_backend_conforms_on_its_own_path(name):
+    assert_conforms(need_backend(name), PATHS[name])
 
 
 @pytest.mark.parametrize("isa", ["avx2", "baseline"])
+@pytest.mark.slow
 def test_the_other_instruction_sets_conform(isa):
     need_backend("c")
     from nunn_backends.c.backend import instruction_sets
@@ -55,6 +59,7 @@ def test_the_kit_catches_a_broken_backend(fault):
     assert result.status == "passed", result.detail
 
 
+@pytest.mark.slow
 def test_the_wrapper_is_sound_without_a_fault():
     assert_conforms(Broken(nunn.get_backend("numpy"), "none"), "default program")
 

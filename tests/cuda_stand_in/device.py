@@ -16,7 +16,7 @@ from cuda.bindings import runtime
 HERE = Path(__file__).parent
 MEMORY = 8 << 30
 ERROR_NAME = ctypes.create_string_buffer(b"an error of the stand-in")
-OUT_OF_MEMORY, INVALID_IN_CAPTURE = 2, 900
+OUT_OF_MEMORY, INVALID_IN_CAPTURE, CAPTURE_INVALIDATED = 2, 900, 901
 HOST_TO_DEVICE, DEVICE_TO_HOST = 1, 2
 DEVICE_MEMORY, MANAGED_MEMORY = 2, 3
 COMPUTE_CAPABILITY = {75: 9, 76: 0}  # by the number of the attribute
@@ -39,6 +39,7 @@ class Device:
     def __init__(self):
         self.source = ""  # of the module that is being loaded
         self.calls = Counter()
+        self.breaks_captures = False  # as another thread can
         self._folder = tempfile.TemporaryDirectory()
         self._handles = count(16)
         self._objects = {}  # memory, kernels and graphs, by address or handle
@@ -135,9 +136,8 @@ class Device:
         self._queue(stream, partial(memset, address, value, size))
 
     def cudaMemcpyAsync(self, to, source, size, kind, stream):
-        """Memory that is not pinned is read at once, and waited for if it is written."""
+        """The host's memory is read as late as CUDA allows, and waited for if it is written."""
         self.calls["bytes in"] += size * (kind == HOST_TO_DEVICE)
-        source = string_at(source, size) if kind == HOST_TO_DEVICE else source
         self._queue(stream, partial(memmove, to, source, size))
         return self.cudaStreamSynchronize(stream) if kind == DEVICE_TO_HOST else 0
 
@@ -165,6 +165,9 @@ class Device:
         self._captures[stream] = []
 
     def cudaStreamEndCapture(self, stream, into):
+        if self.breaks_captures:
+            del self._captures[stream]
+            return CAPTURE_INVALIDATED
         self.calls["graphs"] += 1
         self._hand_out(into, self._captures.pop(stream))
 

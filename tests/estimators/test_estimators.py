@@ -71,6 +71,7 @@ def test_a_fitted_mlp_converts(activation):
     np.testing.assert_allclose(from_sklearn(mlp).predict(X), mlp.predict(X), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_result():
     from distributed import Client
 

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 from scipy import sparse
-from support import bits, examples, flat, network, write_table
+from support import bits, examples, flat, network, to_edit, write_table
 
 import nunn
 from nunn import formulas as f
@@ -236,7 +236,7 @@ def test_a_file_gets_the_formula_that_it_was_saved_with():
         def forward(self, z):
             return z * f.sigmoid(1.702 * z)
 
-    of_plugin = json.loads(saved(built_in)) | {"plugins": {"activation": {"gelu": "script"}}}
+    of_plugin = to_edit(saved(built_in)) | {"plugins": {"activation": {"gelu": "script"}}}
     of_plugin["plugins"]["loss"] = {"quantile": "nunn-formulas"}
     with pytest.raises(nunn.ModelFileError, match="needs the activation 'gelu'"):
         nunn.load(io.StringIO(json.dumps(of_plugin)))

@@ -17,6 +17,7 @@ def reader(digit_model):
     return DigitReader(nunn.load(digit_model))
 
 
+@pytest.mark.slow
 def test_photographs_are_read_nearly_as_well_as_clean_digits(reader):
     pixels, labels = (each[:300] for each in read_images(SAMPLE, "test"))
     random = np.random.default_rng(0)
@@ -104,6 +105,7 @@ def share_read(reader, **page):
     return np.mean([reader.read(photo).prediction for photo in photos] == labels[:20])
 
 
+@pytest.mark.slow
 def test_lines_and_desks_cost_little_accuracy(reader):
     least = share_read(reader) - 0.06  # one picture
     assert share_read(reader, paper="ruled", tilt=20) >= least

@@ -220,3 +220,30 @@ def test_ctrl_c_reaches_the_caller_inside_a_long_epoch(backend):
     assert net.epochs_trained == 1
     assert bits(net) != before
     assert np.isfinite(net.predict(x[:9])).all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: network([5, 8, 1], output="tanh", optimizer="adam:learning_rate=0.03"),
+        lambda: network([5, 1], output="linear", optimizer="adam:learning_rate=0.03"),
+        lambda: network([5, 2], optimizer="adam:learning_rate=0.03"),
+        lambda: nunn.MlpNN([5, nunn.Layer(1, "tanh")], seed=0),
+        lambda: nunn.Perceptron(5, seed=0),
+    ],
+)
+def test_the_labels_minus_one_and_plus_one_come_back(make):
+    x, _ = examples(100)
+    y = np.where(x[:, 0] + x[:, 1] > 0, 1, -1)
+    (net := make()).fit(x, y, epochs=30)
+    net.save("m.json")
+    for each in (net, nunn.load("m.json")):
+        assert (each.classify(x) == y).mean() > 0.9
+        assert each.classify(x[0]) == y[0]
+
+
+def test_a_tanh_output_that_learns_0_and_1_still_gives_them():
+    x, _ = examples(100)
+    net = network([5, 8, 1], output="tanh", optimizer="adam:learning_rate=0.03")
+    net.fit(x, y := (x[:, 0] > 0) * 1, epochs=30)
+    assert (net.classify(x) == y).mean() > 0.9

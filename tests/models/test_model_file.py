@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import available_backends, bits, examples, network, run_python
+from support import available_backends, bits, examples, linux_only, network, run_python, to_edit
 
 import nunn
 from nunn.models.model_file import VERSION
@@ -59,7 +59,7 @@ def test_a_model_moves_between_backends(backend):
 
 
 def edited(**changes):
-    return json.dumps({**json.loads(saved(network())), **changes})
+    return json.dumps({**to_edit(saved(network())), **changes})
 
 
 @pytest.mark.parametrize(
@@ -121,6 +121,7 @@ def test_a_kill_during_a_save_leaves_the_old_model():
     assert Path("m.json").read_bytes() == before
 
 
+@linux_only
 def test_saving_keeps_a_link_and_the_permissions():
     Path("real.json").touch(0o600)
     Path("link.json").symlink_to("real.json")
@@ -142,7 +143,7 @@ def test_a_file_of_each_format_version_opens_whole(file):
     model = nunn.load(file)
     x, expected = EXPECTED[file.name]
     np.testing.assert_allclose(model.predict(x), expected, rtol=1e-5)
-    before, after = json.loads(file.read_text()), json.loads(saved(model))
+    before, after = to_edit(file.read_text()), to_edit(saved(model))
     if before["version"] < VERSION and before["model"] == "TableModel":  # it was migrated
         assert (after["networks"], after["notes"]) == (before["networks"], before["notes"])
         assert (nunn.load(io.StringIO(saved(model))).predict(x) == model.predict(x)).all()
@@ -171,7 +172,7 @@ def test_a_saved_record_gives_its_scores_and_intervals():
 def test_a_format_1_network_of_images_becomes_an_image_model():
     net = network([6, 3])
     net.notes["image_shape"] = [2, 3]
-    model = nunn.load(io.StringIO(json.dumps(json.loads(saved(net)) | {"version": 1})))
+    model = nunn.load(io.StringIO(json.dumps(to_edit(saved(net)) | {"version": 1})))
     assert (type(model), model.image_shape, model.notes) == (nunn.ImageModel, (2, 3), net.notes)
     assert bits(model) == bits(net)
 
@@ -210,7 +211,7 @@ def assert_predicts_or_refuses(model, file):
 @settings(max_examples=250)
 @given(data=st.data())
 def test_any_damage_gives_a_model_or_a_nunn_error(file, data):
-    document = json.loads(file.read_text())
+    document = to_edit(file.read_text())
     parent, key = data.draw(st.sampled_from(list(places(document))))
     if data.draw(st.booleans()):
         parent[key] = data.draw(JUNK)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from support import PEAK_MEMORY, bits, flat, need_backend, network, run_python
+from support import PEAK_MEMORY, bits, flat, linux_only, need_backend, network, run_python
 
 import nunn
 from nunn.backend import SparseMatrix
@@ -126,6 +126,7 @@ def test_bad_rows_are_named_and_change_nothing(backend):
     assert bits(net) == before
 
 
+@linux_only
 def test_memory_follows_the_entries():
     need_backend("c")
     peak = run_python(f"""

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import get_ident
 
 import numpy as np
-from support import PEAK_MEMORY, bits, examples, need_backend, network, run_python
+from support import PEAK_MEMORY, bits, examples, linux_only, need_backend, network, run_python
 
 X, Y = examples(600, 40)
 
@@ -64,6 +64,7 @@ def test_threads_that_share_a_model_take_turns(backend):
     assert bits(shared) == bits(alone)
 
 
+@linux_only
 def test_children_train_after_the_parent_did():
     need_backend("c")
     script = """
@@ -87,6 +88,7 @@ if __name__ == "__main__":
     assert run_python(code, timeout=60).split()[:2] == ["True", "True"]
 
 
+@linux_only
 def test_many_updates_and_many_models_leave_memory_threads_and_files_flat():
     output = run_python(f"""
         import gc, io, os, numpy as np, nunn

@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from support import bits, examples, flat, run_python
+from support import bits, examples, flat, run_python, to_edit
 
 import nunn
 from nunn import conformance
@@ -111,7 +111,7 @@ def test_a_stage_cannot_pass_for_another():
 )
 def test_a_damaged_stage_in_a_file_is_refused(entry):
     gained().save(stream := io.StringIO())
-    document = json.loads(stream.getvalue())
+    document = to_edit(stream.getvalue())
     document["layers"][0] = entry
     with pytest.raises(nunn.ModelFileError, match="cannot load"):
         nunn.load(io.StringIO(json.dumps(document)))

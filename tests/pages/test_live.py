@@ -130,6 +130,48 @@ def test_a_tables_view_follows_all_its_networks(page):
     expect(page.locator(".network")).to_contain_text(HOSTILE)
 
 
+@pytest.fixture
+def watched(page, cli, monkeypatch):
+    """Runs `nunn train --watch` on three networks with the page open, and calls `on_note`."""
+    pd.DataFrame(table_of_shops(200)).to_csv("t.csv", index=False)
+    Path("c.toml").write_text('data = "t.csv"\ntarget = "low"\nepochs = 4\nfolds = 3\nn_jobs = 1')
+    after_epoch = RunView.after_epoch
+
+    def train(*flags, status, on_epoch=lambda name, epoch: None):
+        def watch(view, member, history):
+            if page.url != view.url:
+                page.goto(view.url)
+            after_epoch(view, member, history)
+            on_epoch(member.name, len(history.loss))
+
+        monkeypatch.setattr(RunView, "after_epoch", watch)
+        cli("train", "c.toml", "--watch", *flags, status=status)
+
+    return train
+
+
+def test_after_ctrl_c_and_after_resuming_it_shows_the_true_state(page, watched):
+    def stop(name, epoch):
+        if (name, epoch) == ("1-quick-3", 2):
+            raise KeyboardInterrupt
+
+    def look(name, epoch):
+        if (name, epoch) == ("1-quick-3", 2):
+            expect(page.locator("#status")).to_contain_text("2 of 3 networks")
+
+    states = page.locator("#networks td:last-child")
+    watched(status=130, on_epoch=stop)
+    expect(page.locator("#status")).to_contain_text("interrupted")
+    expect(states).to_have_text(["stopped", "done", "done"])
+    watched("--resume", status=0, on_epoch=look)
+    expect(states).to_have_text(["done"] * 3)
+
+
+def test_a_failure_to_save_is_shown(page, watched):
+    watched(status=1, on_epoch=lambda *_: Path("model.json").mkdir(exist_ok=True))
+    expect(page.locator("#status")).to_have_text(re.compile("^failed"))
+
+
 def test_watching_from_the_command_line(cli, images):
     output = cli("train", images, "--epochs", 1, "--watch", "--history", "h.csv")
     assert "Watch at http://127.0.0.1" in output.err

@@ -141,6 +141,35 @@ def test_mistaken_images_are_shown_with_their_numbers(page, cli, images):
     expect(page.locator("figcaption").first).to_have_text(re.compile(r"image \d+: \d+ read as"))
 
 
+def test_a_large_table_shows_its_worst_rows_and_keeps_its_labels_in_view(page, cli):
+    x = np.random.default_rng(0).uniform(size=20_000)
+    table = pd.DataFrame({"x": x, "y": x, "band": [f"band {k}" for k in (30 * x).astype(int)]})
+    table.loc[[5, 50, 500], "y"] = 3
+    table.to_csv("t.csv", index=False)
+    cli(
+        "train",
+        "t.csv",
+        "--target=y",
+        "--target=band",
+        "--epochs=1",
+        "--folds=2",
+        "--report=r.html",
+    )
+    page.set_viewport_size({"width": 390, "height": 720})
+    page.goto(Path("r.html").resolve().as_uri())
+
+    card = cards(page, "Predicted")
+    expect(card).to_contain_text("Of 20,000 rows, these are the 50 with the largest errors")
+    across = np.array(re.findall(r"M([\d.]+)", card.locator(".dots").get_attribute("d")), float)
+    assert np.count_nonzero(across > (across.min() + across.max()) / 2) == 3
+
+    last_row = page.locator(".confusion tr").last
+    last_row.locator("td").last.scroll_into_view_if_needed()
+    page.locator(".scrolling").scroll_into_view_if_needed()
+    for label in (last_row.locator("th"), page.locator(".confusion th", has_text="recall")):
+        expect(label).to_be_in_viewport(ratio=0.9)
+
+
 def test_a_small_error_gets_the_digits_that_show_it():
     assert showing_difference(64.281234, 64.281301) == ("64.28123", "64.2813")
     assert showing_difference(0, 250.31) == ("0", "250.3")

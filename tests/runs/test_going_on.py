@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, bits, table_of_shops, write_images
+from support import ROOT, bits, table_of_shops, to_edit, write_images
 
 import nunn
 
@@ -105,7 +105,7 @@ def test_a_logarithm_that_format_2_learned_goes_on_toward_the_mean():
     table["y"] = np.exp(table.x + random.normal(size=3000))
     model = nunn.fit_table(table, "y", effort=0)
     model.save(stream := io.StringIO())
-    document = json.loads(stream.getvalue()) | {"version": 2}
+    document = to_edit(stream.getvalue()) | {"version": 2}
     for network in document["networks"][0]:
         network["loss"] = {"name": "mse"}
     later = nunn.fit_table(table, from_model=nunn.load(io.StringIO(json.dumps(document))))

@@ -12,7 +12,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import PEAK_MEMORY, bits, examples, messy_table, need_backend, network, run_python
+from support import (
+    PEAK_MEMORY,
+    bits,
+    examples,
+    linux_only,
+    messy_table,
+    need_backend,
+    network,
+    run_python,
+)
 
 import nunn
 
@@ -43,6 +52,8 @@ def kill_after(networks, *arguments):
     assert process.returncode == -signal.SIGKILL
 
 
+@pytest.mark.slow
+@linux_only
 def test_a_kill_after_many_quick_networks_resumes_from_there(cli):
     train = many_targets(40)
     cli(*train, "--out", "whole.json")
@@ -52,6 +63,8 @@ def test_a_kill_after_many_quick_networks_resumes_from_there(cli):
     assert not list(Path().glob("*.checkpoint"))
 
 
+@pytest.mark.slow
+@linux_only
 def test_the_later_of_two_killed_runs_resumes(cli):
     train = many_targets(40)
     cli(*train, "--seed", 1, "--out", "whole.json")
@@ -62,6 +75,7 @@ def test_the_later_of_two_killed_runs_resumes(cli):
     assert Path("model.json").read_bytes() == Path("whole.json").read_bytes()
 
 
+@linux_only
 def test_a_damaged_checkpoint_is_named_before_any_work(cli):
     train = many_targets(2)
     Path("model.json.2-quick-1.checkpoint").write_text("{")
@@ -70,6 +84,7 @@ def test_a_damaged_checkpoint_is_named_before_any_work(cli):
     assert "Training" not in report
 
 
+@linux_only
 def test_a_checkpoint_with_no_history_is_refused(cli):
     train = many_targets(40)
     kill_after(2, *train)
@@ -115,6 +130,7 @@ def test_patience_restores_the_best_weights_however_the_run_ends(failure, backen
 
 
 @pytest.mark.parametrize("backend", ["numpy", "c"], indirect=True)
+@linux_only
 def test_a_child_predicts_after_a_fork_while_another_thread_did(backend):
     script = f"""
         import os, signal, threading, numpy as np, nunn
@@ -169,6 +185,7 @@ def test_the_estimate_of_a_file_is_a_little_over(settings):
     assert stream.tell() <= file_bytes(net.definition) <= 1.03 * stream.tell()
 
 
+@linux_only
 def test_predicting_a_thousand_classes_takes_no_more_memory_for_more_rows(cli, monkeypatch):
     labels = [f"class {k}" for k in range(1000)] * 2
     table = {"x": np.arange(2000) % 1000 + 0.5, "y": labels}

@@ -99,6 +99,8 @@ def test_rows_that_are_not_data_are_skipped_with_a_warning(text, notice):
         CLEAN + "S4,7,1e9\n",
         f"{HEADER}\nS9,NA,NA\n{BODY}",
         "a,b,y\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n",
+        "dose,result\n" + "24D,ill\n" * 250 + "none,well\n" * 30,
+        "dose,result\n" + "none,well\n" * 3 + "".join(f"{k}D,ill\n" for k in range(30)),
         "id,n\n1,1\n2,2\n3,3\n",
         "a,b\n" + "x,u\n" * 5 + "new,other\n",
         "id,kind,n\n" + "".join(f"{k},Partial,1\n{k},Total,2\n" for k in range(9)),

@@ -9,7 +9,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import quick_model, read_cells, run_python
+from support import linux_only, quick_model, read_cells, run_python
 
 import nunn
 
@@ -28,6 +28,7 @@ def test_sparks_timestamps_do_not_wrap():
     assert nunn.read_table("t.parquet")["end"].objects() == moments
 
 
+@linux_only
 def test_a_folder_has_linked_partitions_and_files_with_no_ending(cli):
     write_part("t/year=2023/part-0.parquet")
     write_part("t/year=2024/20240131_000000_bucket")

@@ -71,8 +71,11 @@ class CupyDriver(Driver):
         return super().upload(values)
 
     def write(self, to: Span, values: Array) -> None:
+        on_host = np.ascontiguousarray(values).reshape(-1)
         with self._on_device():
-            to.buffer[to.at : to.at + values.size].set(values.reshape(-1))
+            to.buffer[to.at : to.at + values.size].set(on_host)
+            # The copy is asynchronous, and CuPy does not keep its source alive.
+            cupy.cuda.get_current_stream().synchronize()
 
     def read(self, source: Span, count: int, dtype: Any) -> Array:
         with self._on_device():
@@ -114,18 +117,30 @@ class CupyDriver(Driver):
         # CuPy refuses cuBLAS inside a capture. Wide layers keep the device busy without a graph.
         uses_library = any(isinstance(each, Product) for each in work)
         if not uses_library:
-            with self._on_device(), cupy.cuda.Stream(non_blocking=True) as stream:
-                stream.begin_capture()
-                try:
-                    self._play(calls, uses_library)
-                finally:
-                    calls = [stream.end_capture().launch]
+            with self._on_device():
+                calls = self._as_graph(calls)
 
         def replay(kept: object = work) -> None:  # a graph does not keep its buffers alive
             with self._on_device():
                 self._play(calls, uses_library)
 
         return replay
+
+    def _as_graph(self, calls: list[Callable[[], None]]) -> list[Callable[[], None]]:
+        """One launch of a CUDA graph, or the calls as they are if they cannot be captured.
+
+        Another thread can break a capture, as CuPy does when it frees a cuBLAS handle.
+        """
+        try:
+            with cupy.cuda.Stream(non_blocking=True) as stream:
+                stream.begin_capture()
+                try:
+                    self._play(calls, uses_library=False)
+                finally:
+                    graph = stream.end_capture()
+        except RuntimeError:  # a fault that is not the capture's comes again when they run
+            return calls
+        return [graph.launch]
 
     def _play(self, calls: list[Callable[[], None]], uses_library: bool) -> None:
         if uses_library:

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from typing import Any, Literal
 
@@ -17,11 +17,14 @@ from nunn_backends.device.driver import Driver, Launch, Span
 from nunn_backends.opencl.devices import find_device, refuse_after_fork
 
 FILL_BYTES = 1 << 30  # NVIDIA's driver hangs on a fill of 2 GiB
+PLATFORMS_WITHOUT_FILL = {"Apple"}  # where a fill is reported to leave the buffer as it was
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
     cl.status_code.OUT_OF_HOST_MEMORY,
 )
+# PyOpenCL warns of any remark that a compiler makes, and some make one for every kernel.
+_IGNORE_REMARKS = ("ignore", None, cl.CompilerWarning, None, 0)
 _FLOAT64 = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
 
 
@@ -40,9 +43,14 @@ def _context(device: Any) -> Any:
 
 @lru_cache(maxsize=1024)
 def _program(context: Any, source: str) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cl.CompilerWarning)  # any remark of a compiler raises one
+    # `catch_warnings` swaps the whole list, so two threads that use it can leave the wrong one.
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_REMARKS)
+    try:
         return cl.Program(context, _FLOAT64 + source).build(["-cl-std=CL1.2", "-w"])
+    finally:
+        with suppress(ValueError):  # the host has reset its filters meanwhile
+            filters.remove(_IGNORE_REMARKS)
 
 
 class OpenCLDriver(Driver):
@@ -54,6 +62,7 @@ class OpenCLDriver(Driver):
         self._queue = cl.CommandQueue(self._context)
         self._lock = threading.Lock()
         self.device = f"{device.name.strip()} ({device.platform.name})"
+        self._can_fill = device.platform.name not in PLATFORMS_WITHOUT_FILL
         self.is_cpu = tiles == "cpu" if tiles else not device.type & cl.device_type.GPU
         self.has_float64 = "cl_khr_fp64" in device.extensions
         self.units, self.shared_bytes = device.max_compute_units, device.local_mem_size
@@ -81,7 +90,10 @@ class OpenCLDriver(Driver):
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
             for start in range(0, size, FILL_BYTES):
                 length = min(FILL_BYTES, size - start)
-                cl.enqueue_fill_buffer(self._queue, buffer, np.int32(0), start, length)
+                if self._can_fill:
+                    cl.enqueue_fill_buffer(self._queue, buffer, np.int32(0), start, length)
+                else:
+                    cl.enqueue_copy(self._queue, buffer, np.zeros(length, "u1"), dst_offset=start)
         return Span(buffer)
 
     def write(self, to: Span, values: Array) -> None:

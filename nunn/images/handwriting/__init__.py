@@ -5,7 +5,6 @@ straight marks, `ruling` erases the printed ones, and `ink` picks out the writin
 saves the strokes that those steps would take for a line or a desk.
 """
 
-import warnings
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from nunn.models.scores import as_probabilities
 with needs_extra("images"):
     from PIL import Image, ImageOps
 
-    from nunn.images.handwriting.digit import SIDE, digit_pixels
+    from nunn.images.handwriting.digit import SIDE, centred_pixels, digit_pixels
 
 __all__ = ["SIDE", "DigitReader", "Reading", "write_png"]
 
@@ -40,13 +39,11 @@ class Reading(NamedTuple):
 
 def _open(stream: IO[bytes]) -> Image.Image:
     """Upright, as RGBA, and no larger than needed."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow's own size warning, and odd EXIF
-        image: Image.Image = Image.open(stream, formats=["PNG", "JPEG"])
-        if image.width * image.height > MAX_IMAGE_PIXELS:
-            raise Image.DecompressionBombError
-        image.draft(None, (2 * WORKING_SIDE, 2 * WORKING_SIDE))
-        ImageOps.exif_transpose(image, in_place=True)
+    image: Image.Image = Image.open(stream, formats=["PNG", "JPEG"])
+    if image.width * image.height > MAX_IMAGE_PIXELS:
+        raise Image.DecompressionBombError
+    image.draft(None, (2 * WORKING_SIDE, 2 * WORKING_SIDE))
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # 16 bits, which convert() would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image = image.convert("RGBA")
@@ -86,7 +83,14 @@ class DigitReader:
 
     def read(self, stream: IO[bytes]) -> Reading:
         """Read the image in an open binary file."""
-        seen = digit_pixels(_grey(stream))
+        return self._reading(digit_pixels(_grey(stream)))
+
+    def read_drawing(self, stream: IO[bytes]) -> Reading:
+        """Read a drawing on a plain background, where every stroke belongs to the digit."""
+        grey = _grey(stream)
+        return self._reading(centred_pixels(np.abs(grey - np.median(grey))))
+
+    def _reading(self, seen: Array | None) -> Reading:
         if seen is None:
             return Reading(None, [], False, None)
         outputs = self.model.predict(seen.reshape(1, -1) / 255)

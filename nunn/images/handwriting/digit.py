@@ -53,10 +53,14 @@ def _with_usual_strokes(ink: Array) -> Array:
 def digit_pixels(grey: Array) -> Array | None:
     """Bytes of white ink on black, from values of 0 to 1. None for a blank page."""
     writing = _digit(grey)
-    if writing is None:
+    return None if writing is None else centred_pixels(writing.ink)
+
+
+def centred_pixels(ink: Array) -> Array | None:
+    """28×28 bytes, from ink of 0 to 1 with nothing else around it. None if there is no ink."""
+    if not ink.any():
         return None
-    ink = writing.ink[bounds(writing.ink)]
-    box = fitted(_with_usual_strokes(ink), BOX)
+    box = fitted(_with_usual_strokes(ink[bounds(ink)]), BOX)
     if not box.any():
         return None
     centre = [

@@ -1,6 +1,7 @@
 const byId = (id) => document.getElementById(id);
 const canvas = byId("pad");
 const pen = Object.assign(canvas.getContext("2d"), { lineWidth: 20, lineCap: "round" });
+const BLANK = Object.assign(document.createElement("canvas"), { width: 1, height: 1 }).toDataURL();
 let stroke = null; // the pointer that is drawing, and where it last was
 let busy = false;
 let stale = false;
@@ -28,6 +29,7 @@ async function read() {
       show(await (await fetch("read", { method: "POST", body })).json());
     }
   } catch {
+    show({ seen: BLANK, answer: "", outputs: [] }); // or the last answer would pass for this one
     byId("status").textContent = "nunn draw has stopped";
   }
   busy = false;
@@ -67,6 +69,8 @@ function end(event) {
 canvas.onpointerdown = begin;
 canvas.onpointermove = extend;
 canvas.onpointerup = canvas.onpointercancel = end;
+// Or a quick stroke starts a fling, and the browser takes the next tap for stopping it.
+canvas.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
 document.ondragstart = (event) => event.preventDefault();
 byId("clear").onclick = () => {
   stroke = null;

@@ -148,7 +148,7 @@ def _start_with_row_names(rows: list[list[str]]) -> bool:
 
 def _recurs_below(header: list[str], sample: Sample) -> bool:
     """Whether each of its words among figures is in a row of data too."""
-    pairs = zip(sample.columns, header, strict=True)
+    pairs = zip(sample.columns, header, strict=False)
     return all(column.shapes[shape_of(cell)] for column, cell in pairs if column.rejects(cell))
 
 
@@ -157,7 +157,7 @@ def _is_like_the_rows(header: list[str], sample: Sample) -> bool:
     figures = list(filter(is_figure, header))
     if figures and not _is_series(figures):
         return True
-    words = [pair for pair in zip(header, sample.columns, strict=True) if not is_figure(pair[0])]
+    words = [pair for pair in zip(header, sample.columns, strict=False) if not is_figure(pair[0])]
     alike = sum(shape_of(cell) in column.shapes for cell, column in words)
     return alike > len(words) / 2
 

@@ -96,16 +96,22 @@ def _end_of_table(block: Block, is_filled: Array, is_empty: Array, sample: Sampl
     filled = np.flatnonzero(is_filled)
     # Where empty rows stand between most rows, they set nothing apart.
     is_spaced = np.count_nonzero(np.diff(filled) > 1) > max(2, len(filled) / 2)
-    count = len(filled)  # of the rows of data
-    for k in reversed(range(1, len(filled))[-SAMPLE_ROWS:]):
-        row = filled[k]
+
+    def texts_of(row: int) -> list[str]:
         texts = [str(cells.values[cells.places[row]]) for cells in table.columns.values()]
-        texts = block.ragged.get(table.lines[row], texts)
-        if not sample.is_note(texts, is_set_apart=True):
-            break
-        is_set_apart = is_empty[row - 1] and not is_spaced
-        if is_set_apart or (count == k + 1 and sample.is_note(texts)):
-            count = k
+        return block.ragged.get(table.lines[row], texts)
+
+    count = len(filled)  # of the rows of data
+    if count > 1 and sample.is_note(texts_of(filled[-1]), is_set_apart=True):
+        # In a sorted table, the last rows can be unlike the first. So they are judged by their own.
+        last_rows = list(map(texts_of, filled[-SAMPLE_ROWS:]))
+        sample = Sample(last_rows, sample.width)
+        for k, texts in zip(range(count - 1, 0, -1), reversed(last_rows), strict=False):
+            if not sample.is_note(texts, is_set_apart=True):
+                break
+            is_set_apart = is_empty[filled[k] - 1] and not is_spaced
+            if is_set_apart or (count == k + 1 and sample.is_note(texts)):
+                count = k
     return int(filled[count - 1]) + 1 if count else 0
 
 

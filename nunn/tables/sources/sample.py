@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import groupby
 from statistics import median_low
 from typing import NamedTuple
 
 from nunn.tables.writing.gaps import is_number_gap
 
 SAMPLE_ROWS = 200
+SAMPLE_COLUMNS = 100  # of a wide table, which are evidence enough
 
 _FIGURE = re.compile(r"[-+(]?[$€£¥]?[.,]?\d([\d.,:/ +%)-]|e[-+]?\d|T\d)*Z?", re.IGNORECASE)
 _DIGITS = re.compile(r"\d[\d.]*")
@@ -77,15 +79,18 @@ class SampleColumn:
 
 
 class Sample:
-    """The rows that have the table's width. A row that is repeated, as a header can be, counts
-    once."""
+    """The first columns of the rows that have the table's width."""
 
     def __init__(self, rows: Iterable[list[str]], width: int) -> None:
-        distinct = dict.fromkeys(tuple(row) for row in rows if len(row) == width)
+        # Joined files repeat their header, which must not make it look like data. A row that
+        # follows itself is data.
+        runs = groupby(row for row in rows if len(row) == width)
+        distinct = {tuple(row): list(run) for row, run in runs}
+        kept = [row for run in distinct.values() for row in run]
         self.width = width
-        self.usual_filled = median_low([sum(map(bool, row)) for row in distinct] or [width])
-        by_column = zip(*distinct, strict=True) if distinct else [()] * width
-        self.columns = list(map(SampleColumn, by_column))
+        self.usual_filled = median_low([sum(map(bool, row)) for row in kept] or [width])
+        numbers = range(min(width, SAMPLE_COLUMNS))
+        self.columns = [SampleColumn([row[k] for row in kept]) for k in numbers]
 
     def has_word_among_figures(self, cells: Sequence[str]) -> bool:
         """Names, units and remarks do."""
@@ -101,9 +106,10 @@ class Sample:
             return True
         if self.width == 1:  # then a word is more likely a bad cell
             return False
-        filled = sum(not is_number_gap(cell) for cell in cells)
+        filled = sum(not is_number_gap(cell) for cell in cells[:SAMPLE_COLUMNS])
         accepted = sum(map(SampleColumn.accepts, self.columns, cells))
         is_ragged = len(cells) != self.width
-        if is_set_apart and (is_ragged or filled <= self.usual_filled / 2) and accepted < filled:
+        is_half_empty = sum(map(bool, cells)) <= self.usual_filled / 2
+        if is_set_apart and (is_ragged or is_half_empty) and accepted < filled:
             return True
         return not accepted and (is_ragged or self.has_word_among_figures(cells))

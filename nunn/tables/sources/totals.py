@@ -29,7 +29,7 @@ def total_rows(block: Table, sample: Sample, *, is_first: bool, is_last: bool) -
     category can still have a level called Total.
     """
     columns = list(block.columns.values())
-    pairs = zip(columns, sample.columns, strict=True)
+    pairs = zip(columns, sample.columns, strict=False)
     figures = [cells for cells, column in pairs if column.holds_figures][:MAX_SUMMED_COLUMNS]
     is_total = np.zeros(len(block), bool)
     if not figures or len(block) < 3:

@@ -37,6 +37,11 @@ def loose_key(text: str) -> str:
     return shortest_number(" ".join(words).removesuffix("."))
 
 
+def ascii_lower(text: str) -> str:
+    """With only the letters A to Z in lower case."""
+    return re.sub("[A-Z]+", lambda letters: letters[0].lower(), text)
+
+
 class Levels(NamedTuple):
     """The rows of each level, and the other spellings, as `Writing` holds them."""
 

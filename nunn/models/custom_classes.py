@@ -1,0 +1,23 @@
+"""The classes that travel with a pickled model, for a process where no script has defined them."""
+
+from collections.abc import Iterable
+
+from nunn.models.definition import Definition
+from nunn.network.stage import Stage, register_stage
+from nunn.plugins.registry import register
+
+
+def custom_classes(definitions: Iterable[Definition]) -> list[type]:
+    """Those of the networks' formulas and stages that are not nunn's, whose own may move."""
+    parts = (part for each in definitions for part in [*each.formulas(), *each.topology])
+    classes = dict.fromkeys(map(type, parts))
+    return [each for each in classes if each.__module__.partition(".")[0] != "nunn"]
+
+
+def register_classes(classes: Iterable[type]) -> None:
+    """Make them known by their names, which a saved network has."""
+    for each in classes:
+        if issubclass(each, Stage):
+            register_stage(each)
+        else:
+            register(each)
