@@ -2,7 +2,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import ROOT, bits, examples, need_backend, need_program, network, run_python
+from support import (
+    ROOT,
+    bits,
+    examples,
+    linux_only,
+    need_backend,
+    need_program,
+    network,
+    run_python,
+)
 
 import nunn
 from nunn.conformance import cases
