@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from numbers import Number
 from typing import Any, Self
 
@@ -121,6 +121,7 @@ class Estimator(Parameters):
                 f"y has {targets.y.shape[1]} columns, and must have the form that it had before, "
                 f"with {self._target_count}"
             )
+        self._stream_weights = copy(self._stream_weights)  # so that a refused batch does not count
         batch = batch._replace(weights=self._stream_weights.scaled(batch.weights, len(batch.x)))
         self.loss_curve_ += self._one_epoch(batch)
         if self._early_batches or (is_first and len(batch.x) < SCHEMA_ROWS):
@@ -187,7 +188,8 @@ class Estimator(Parameters):
         """A matrix of numbers or, as SHAP and ColumnTransformer make of a frame, of objects."""
         checks: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
         if _has_text_or_dates(x):
-            x, checks = np.asarray(x, object), {"dtype": None, "ensure_all_finite": False}
+            x = x if isinstance(x, np.ndarray) else np.asarray(x, object)
+            checks = {"dtype": None, "ensure_all_finite": False}
         return np.asarray(validate_data(self, x, reset=reset, **checks))
 
     def _new_blend(

@@ -30,12 +30,14 @@ def as_plain(attributes: State) -> State:
     if (model := attributes.get("model_")) is None:
         return attributes
     model.save(file := io.StringIO())
-    is_table = isinstance(model, TableModel)
-    networks = [net for nets in model.networks for net in nets] if is_table else [model]
+    blends = model.networks if isinstance(model, TableModel) else [[model]]
+    networks = [net for nets in blends for net in nets]
+    backend = networks[0].backend_to_pickle()
     return attributes | {
         "model_": {
             "file": file.getvalue(),
-            "is_table": is_table,
+            "backend": backend.choice if isinstance(backend, SideBySide) else backend,
+            "one_thread": isinstance(backend, SideBySide),
             "classes": custom_classes(net.definition for net in networks),
         },
         "histories_": list(map(asdict, attributes["histories_"])),
@@ -46,10 +48,10 @@ def as_plain(attributes: State) -> State:
 
 def from_plain(state: State) -> State:
     """The attributes of an estimator that has this state."""
-    if (saved := state.get("model_")) is None:
+    if not isinstance(saved := state.get("model_"), dict):
         return state
     register_classes(saved["classes"])
-    backend = SideBySide(state["backend"]) if saved["is_table"] else state["backend"]
+    backend = SideBySide(saved["backend"]) if saved["one_thread"] else saved["backend"]
     return state | {
         "model_": load(io.StringIO(saved["file"]), backend),
         "histories_": [History(**each) for each in state["histories_"]],

@@ -48,7 +48,7 @@ class Outputs(NamedTuple):
     classes: tuple[Label, ...] | None
     takes_labels: bool
     may_be_multilabel: bool  # if nothing has said yet whether it is
-    may_be_signed: bool  # if it has one output that has not learned −1 and +1 yet
+    signed: bool  # whether its one output has learned the labels −1 and +1
 
 
 class ScaledWeights(NamedTuple):
@@ -84,9 +84,9 @@ class Dataset:
                 f"x has {self.size} rows but y has {len(self.y)}: give one target a row"
             )
         self.shows_multilabel = outputs.may_be_multilabel and are_multilabel(self.y)
-        self.shows_signs = (
-            outputs.may_be_signed and not isinstance(self.y, LazyRows) and are_signs(self.y)
-        )
+        self.signed = outputs.signed
+        if outputs.width == 1 and not (outputs.takes_labels or isinstance(self.y, LazyRows)):
+            self.signed = are_signs(self.y, or_all_positive=outputs.signed)
         self.weights = None
         if isinstance(weights, ScaledWeights):
             self.weights = convert(weights.values, dtype)
@@ -100,7 +100,7 @@ class Dataset:
             labels = y.reshape(-1)
             if self.classes is None and is_text(labels):
                 self.classes = learn_classes(labels, count)
-            elif self.classes is None and count <= 2 and are_signs(labels):
+            elif self.classes is None and count == 1 and are_signs(labels):
                 self.classes = SIGNS
             if self.classes is not None or count > 1:
                 numeric = labels if self.classes else as_numbers(labels, "y")

@@ -98,11 +98,11 @@ def are_multilabel(y: Array | LazyRows) -> bool:
     return bool((counts > 1).any() and ((values == 0) | (values == 1)).all())
 
 
-def are_signs(y: Array) -> bool:
-    """Whether targets are the labels −1 and +1, of which −1 occurs."""
+def are_signs(y: Array, *, or_all_positive: bool = False) -> bool:
+    """Whether targets are the labels −1 and +1. If all are +1, they could also be of 0 and 1."""
     if y.dtype.kind not in "fi" or not y.size or abs(y[(0,) * y.ndim]) != 1:  # the quick answer
         return False
-    return bool((abs(y) == 1).all() and (y < 0).any())
+    return bool((abs(y) == 1).all() and (or_all_positive or (y < 0).any()))
 
 
 def predicted_numbers(outputs: Array) -> Array:

@@ -24,6 +24,7 @@ from nunn.tables.writing.levels import ascii_lower
 NUMBERS_A_LINE = 8
 BLOCKS = (32, 4, 1)  # how many of a layer's outputs are summed at once, while so many are left
 GAP = -2  # in the table of levels, since some compilers refuse NAN in a static initialiser
+MAX_AVR_BYTES = 60_000  # of weights, which leaves some of the 64 KB for other constants
 CALL_BYTES = 256  # of the stack, for saved registers and the maths library
 
 _FUNCTIONS = {**{name: name for name in FUNCTIONS}, "erf": "erf", "absolute": "fabs"}
@@ -162,13 +163,11 @@ def _level_entries(column: Column, gaps: Sequence[str]) -> list[tuple[str, int, 
 def _levels(schema: Schema) -> dict[str, Any]:
     """All the categories' texts, column after column."""
     by_column = [_level_entries(column, schema.gaps) for column in schema.columns]
-    entries = [entry for own in by_column for entry in own]
     seeds = [column.writing.hash_seed for column in schema.columns]
     return {
         "hash_seeds": [-1 if seed is None else seed for seed in seeds],
         "first_levels": list(accumulate(map(len, by_column), initial=0)),
-        "levels": entries,
-        "level_bytes": max((len(text.encode(errors="replace")) for text, *_ in entries), default=0),
+        "levels": [entry for own in by_column for entry in own],
         "gap": GAP,
     }
 
@@ -217,6 +216,7 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
         "lines_of": _lines_of,
         "read": partial(_read, name),
         "element": partial(_element, name, define),
+        "max_avr_bytes": MAX_AVR_BYTES,
         "lacking_on_avr": _LACKING_ON_AVR,
         **(_levels(pipeline.schema) if isinstance(pipeline, TablePipeline) else {}),
     }

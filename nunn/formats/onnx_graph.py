@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -189,9 +190,8 @@ class _Graph:
         exact = folded = column.texts_of_levels(gaps)
         if seed is None:  # else the hashes include those of the texts in lower case
             bare = column.texts_in_any_case()
-            folded = {
-                pad.format(text): k for text, k in bare.items() for pad in ("{}", " {}", "{} ")
-            }
+            ends = list(product(("", " "), ("", " ", ".")))
+            folded = {f"{a}{text}{z}": k for text, k in bare.items() for a, z in ends}
         place = self.encode(column.name, exact, seed)
         otherwise = self.encode(self.lower_case(column.name), folded, seed)
         is_unknown = self.add("Less", place, self.constant(0, DOUBLE))

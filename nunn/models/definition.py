@@ -174,10 +174,8 @@ class Definition:
     def outputs(self) -> Outputs:
         """What targets must fit."""
         may_be_multilabel = self.multilabel is None and self.has_independent_outputs
-        may_be_signed = self.sizes[-1] == 1 and not (self.signed or self.is_classifier)
-        return Outputs(
-            self.sizes[-1], self.classes, self.is_classifier, may_be_multilabel, may_be_signed
-        )
+        width = self.sizes[-1]
+        return Outputs(width, self.classes, self.is_classifier, may_be_multilabel, self.signed)
 
     def formulas(self) -> list[Activation | Loss | Optimizer]:
         """Those that are known by name."""

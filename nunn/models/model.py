@@ -286,7 +286,7 @@ class Model(NetworkHolder):
     def _has_to_learn_from(self, dataset: Dataset) -> bool:
         """Whether these are the first examples, which fix the labels or the scaling."""
         definition = self._definition
-        has_labels = dataset.shows_multilabel or dataset.shows_signs
+        has_labels = dataset.shows_multilabel or dataset.signed != definition.signed
         return has_labels or dataset.classes is not definition.classes or definition.lacks_scalings
 
     @contextmanager
@@ -296,11 +296,9 @@ class Model(NetworkHolder):
             yield
             return
         before = self.snapshot()
-        definition = before.definition.changed(classes=dataset.classes)
+        definition = before.definition.changed(classes=dataset.classes, signed=dataset.signed)
         if dataset.shows_multilabel:
             definition = definition.changed(multilabel=True)
-        if dataset.shows_signs:
-            definition = definition.changed(signed=True)
         if definition.lacks_scalings:
             definition = fix_scalings(definition, dataset)
         self.restore(replace(before, definition=definition))

@@ -27,11 +27,30 @@ def checked_notes(notes: object) -> Document:
     return notes
 
 
+def _canonical(value: object) -> object:
+    """With each number as a float, since other programs write 1.0 as 1, and each text as its
+    CRC-32, which saves a copy of the weights."""
+    if isinstance(value, str):
+        return zlib.crc32(value.encode(errors="surrogatepass"))
+    if isinstance(value, dict):
+        keys = (key if isinstance(key, str) else json.dumps(key, default=repr) for key in value)
+        return dict(zip(keys, map(_canonical, value.values()), strict=True))
+    if isinstance(value, list | tuple):
+        return list(map(_canonical, value))
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308:
+        return value + 0.0  # which also makes -0.0 positive
+    return value
+
+
 def _checksum(document: Document) -> str:
-    """The CRC-32 of its values, so that indentation and line ends do not count. Nor do the notes,
-    which people edit."""
+    """Of its values, so that a tool may lay them out anew. People edit the notes, so those do not
+    count."""
     values = {key: value for key, value in document.items() if key not in ("checksum", "notes")}
-    return f"{zlib.crc32(json.dumps(values, default=repr).encode()):08x}"
+    try:
+        text = json.dumps(_canonical(values), sort_keys=True, default=repr)
+    except RecursionError:
+        raise ModelFileError("it is nested too deeply to be a model") from None
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def write_json(document: Document, place: Place) -> None:

@@ -152,16 +152,18 @@ class Column(Variable):
 
     def texts_in_any_case(self) -> dict[str, int | None]:
         """The place of each text that matches whatever the case of its letters A to Z, which is
-        all that C and ONNX can fold. The keys have those in lower case. None is a gap."""
+        all that C and ONNX can fold. The keys have those in lower case, and no last point. None is
+        a gap."""
         by_key = places_by_loose_key(self.levels)
         texts = [*map(level_text, self.levels), *(sorted(GAPS) if self.has_gaps else [])]
+        texts = [text.removesuffix(".") for text in texts]
         cases = (case(text) for text in texts for case in (str, str.lower, str.upper, str.title))
         forms = (ascii_lower(normalize(form, text)) for text in cases for form in ("NFC", "NFD"))
         places = {
             text: None if is_usual_gap(text) else by_key.get(loose_key(text), UNSEEN)
             for text in forms
         }
-        return {text: place for text, place in places.items() if place != UNSEEN}
+        return {text: place for text, place in places.items() if text and place != UNSEEN}
 
     def describe(self) -> str:
         """What it is, in a few words."""

@@ -100,6 +100,8 @@ class TableModel:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if "document" not in state:
+            raise ModelFileError("release 0.2.0 pickled it: use that to save it as a model file")
         register_classes(state["classes"])
         _, version, body = model_file.split_header(state["document"])
         self.__dict__ = vars(self.from_document(migrated(body, version), state["backend"]))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,11 +18,12 @@ from nunn.tables.encoder import Encoder, FeatureType
 from nunn.tables.features import Features
 from nunn.tables.remedies import gap_setting
 from nunn.tables.sources.layout import Expected
-from nunn.tables.table import Table
+from nunn.tables.sources.sample import Known
+from nunn.tables.table import Table, name_key
 from nunn.tables.targets import Target
 from nunn.tables.unusual import UnusualValues
 from nunn.tables.writing.levels import UNSEEN
-from nunn.tables.writing.reader import CellReader
+from nunn.tables.writing.reader import CellReader, is_known_level
 from nunn.tables.writing.variable import Variable
 
 LARGEST_NUMBER = 1e150  # to learn from or to score, which takes its square
@@ -72,7 +73,13 @@ class Schema(Settings):
 
     def expected(self) -> Expected:
         """What a file's reader may rely on."""
-        return Expected([column.name for column in self.columns], self.has_names)
+        known = {
+            name_key(each.name): Known(
+                each.kind not in ("category", "boolean"), partial(is_known_level, each)
+            )
+            for each in [*self.columns, *self.targets]
+        }
+        return Expected([column.name for column in self.columns], self.has_names, known)
 
     def named(self, table: Table) -> Table:
         """Where it or training has no names, it has training's columns, with or without targets."""

@@ -99,6 +99,20 @@ def test_an_array_of_objects_is_a_table_by_position():
     assert pipeline.score(FRAME, PRICE) > 0.8
 
 
+def test_an_array_of_dates_holds_dates():
+    days = pd.to_datetime(FRAME.day).to_numpy("datetime64[ns]")[:, None]
+    estimator = NunnRegressor(**QUICK).fit(days, PRICE)
+    assert estimator.model_.columns[0].kind == "date"
+    assert len(estimator.predict(days)) == len(days)
+
+
+def test_a_refused_batch_leaves_no_trace():
+    both = [NunnRegressor(folds=1).partial_fit(X, Y) for _ in range(2)]
+    with pytest.raises(nunn.DataError):
+        both[0].partial_fit(np.full((2, 5), "word", object), [1, 2], sample_weight=1e6)
+    np.testing.assert_array_equal(*(each.partial_fit(X, Y).predict(X) for each in both))
+
+
 def test_balanced_classes_count_the_row_weights():
     x, y = np.ones((200, 1)), np.arange(200) % 2
     balanced = NunnClassifier(class_weight="balanced", epochs=20).fit(x, y, 1 + 8 * y)

@@ -60,7 +60,7 @@ def on_an_atmega(inputs, compiler):
 @pytest.mark.filterwarnings("ignore:float32 moves")
 @pytest.mark.parametrize(
     ("precision", "compiler", "tolerance"),
-    [("int8", "avr-g++", 0.03), ("float32", "avr-gcc", 1e-3)],
+    [("int8", "avr-g++", 0.03), ("int8", "avr-gcc", 0.03), ("float32", "avr-gcc", 1e-3)],
 )
 def test_a_tables_weights_stay_in_an_atmegas_flash(precision, compiler, tolerance, model):
     export = nunn.export(model, "tiny.h", precision=precision, data=FRAME)
@@ -83,6 +83,14 @@ def test_functions_that_an_atmega_lacks(hidden):
     nunn.export(net, "tiny.h")
     assert "TINY_MATH(" in Path("tiny.h").read_text().partition("#endif\n\nstatic const")[2]
     assert_close(on_an_atmega(x.tolist(), "avr-gcc"), net.predict(x), 1e-4)
+
+
+def test_a_plain_network_in_int8_and_one_that_is_too_large():
+    net, x = network([5, 40, 20, 1], output="linear"), examples(6)[0]
+    nunn.export(net, "tiny.h", precision="int8", data=(x, net.predict(x)))
+    assert_close(on_an_atmega(x.tolist(), "avr-gcc"), net.predict(x), 0.03)
+    nunn.export(network([70, 100, 80, 20]), "m.h")
+    assert "first 64 KB only" in refusal("avr-gcc", "-mmcu=atmega2560")
 
 
 def test_no_constant_is_initialised_with_nan(model):
@@ -111,11 +119,12 @@ def test_numpys_print_options_change_no_export(name, model):
 
 @pytest.mark.filterwarnings("ignore::nunn.NunnWarning")
 def test_every_format_matches_levels_in_any_case():
-    places = ["hills", "Österreich", "AA", "aa", "São Paulo", None]
-    table = {"place": places * 20, "owner": ["Al@b.org", "cy@d.org"] * 60}
-    table["y"] = np.tile(np.arange(6.0), 20) + np.sin(np.arange(120))
+    places = ["hills", "Österreich", "AA", "aa", "São Paulo", "Inc.", None]
+    table = {"place": places * 18, "owner": ["Al@b.org", "cy@d.org"] * 63}
+    table["y"] = np.tile(np.arange(7.0), 18) + np.sin(np.arange(126))
     model = quick_model(table)
     cells = ["Hills", "HILLS", " Hills", "österreich", "SÃO PAULO", "aA", "aa", "Null", "other"]
+    cells += ["hills.", "inc", "INC.", " HILLS ", "."]
     rows = [{"place": cell, "owner": owner} for cell in cells for owner in ("AL@B.ORG", "Cy@d.org")]
     assert_table_agrees(model, rows)
     assert in_onnx(model, {name: np.array([], object) for name in rows[0]}).shape == (0, 1)

@@ -30,9 +30,11 @@ def test_no_flipped_bit_changes_a_model_in_silence(make):
 
 
 def test_layout_and_notes_may_change_and_the_checksum_may_go():
-    (net := network()).save("m.json")
+    (net := network(clip_norm=2.0)).save("m.json")
     document = json.loads(Path("m.json").read_text()) | {"notes": {"owner": "sales"}}
-    assert bits(nunn.load(io.StringIO(json.dumps(document, indent="\t")))) == bits(net)
+    text = json.dumps(document, indent="\t", sort_keys=True)
+    assert ".0," in text  # which JavaScript would write without its point
+    assert bits(nunn.load(io.StringIO(text.replace(".0,", ",")))) == bits(net)
     document["seed"] = 7
     with pytest.raises(nunn.ModelFileError, match=r'checksum shows.*delete its "checksum"'):
         nunn.load(io.StringIO(json.dumps(document)))

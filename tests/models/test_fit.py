@@ -227,7 +227,6 @@ def test_ctrl_c_reaches_the_caller_inside_a_long_epoch(backend):
     [
         lambda: network([5, 8, 1], output="tanh", optimizer="adam:learning_rate=0.03"),
         lambda: network([5, 1], output="linear", optimizer="adam:learning_rate=0.03"),
-        lambda: network([5, 2], optimizer="adam:learning_rate=0.03"),
         lambda: nunn.MlpNN([5, nunn.Layer(1, "tanh")], seed=0),
         lambda: nunn.Perceptron(5, seed=0),
     ],
@@ -242,8 +241,9 @@ def test_the_labels_minus_one_and_plus_one_come_back(make):
         assert each.classify(x[0]) == y[0]
 
 
-def test_a_tanh_output_that_learns_0_and_1_still_gives_them():
+def test_a_tanh_output_that_last_learned_0_and_1_gives_them():
     x, _ = examples(100)
     net = network([5, 8, 1], output="tanh", optimizer="adam:learning_rate=0.03")
+    net.fit(x, np.sign(x[:, 0]))
     net.fit(x, y := (x[:, 0] > 0) * 1, epochs=30)
     assert (net.classify(x) == y).mean() > 0.9

@@ -27,7 +27,8 @@ FRAME = pd.DataFrame(
 CLEAN = FRAME.to_csv(index=False)
 HEADER, BODY = CLEAN.split("\n", 1)
 ALIGNED = FRAME.to_string(index=False) + "\n"
-NOTE, TOTAL = "text about the table", "totals of other rows"
+MEANS = f",{FRAME.units.mean():.1f},{FRAME.price.mean():.2f}\n"
+NOTE, TOTAL = "text about the table", "a summary of other rows"
 
 
 def sums(frame, label=""):
@@ -71,6 +72,11 @@ def cells(table):
         (CLEAN + "\n" + sums(FRAME) + "\nSource: the tills\n", TOTAL),
         (CLEAN + "Total,5000,99999\n", TOTAL),
         (f"{HEADER}\n{sums(FRAME, 'Total')}{BODY}", f"line 2: {TOTAL}"),
+        (CLEAN + sums(FRAME, "All stores") + "Source: the tills,,\n", TOTAL),
+        (CLEAN + "Average" + MEANS, f"line 50: {TOTAL}"),
+        (CLEAN + "\n" + MEANS, TOTAL),
+        (CLEAN + sums(FRAME, "Total") + "Mean" + MEANS + "SD,17,230\nMax,59,899\n", "4 rows"),
+        ("Sales\n" + CLEAN.replace("S3", f"Sales\n{HEADER}\nS3", 1), None),
         (with_subtotals("{} Total"), f"4 rows, the first at line 14: {TOTAL}"),
         (with_subtotals("Subtotal") + sums(FRAME, "Grand Total"), "5 rows"),
         (with_subtotals("Summe {}") + sums(FRAME), "5 rows"),
@@ -94,6 +100,9 @@ def test_rows_that_are_not_data_are_skipped_with_a_warning(text, notice):
     [
         CLEAN.replace("S2", "Total"),
         CLEAN.replace("S2", "Total Recall", 1),
+        CLEAN + "Max,7,150\n",
+        CLEAN + "Average,7,150\n",
+        CLEAN + "Zimbabwe,,\n",
         CLEAN + "Zimbabwe,-,-\n",
         CLEAN + "\nS9,,\n".replace("S9", "S1"),
         CLEAN + "S4,7,1e9\n",
@@ -101,6 +110,7 @@ def test_rows_that_are_not_data_are_skipped_with_a_warning(text, notice):
         "a,b,y\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n",
         "dose,result\n" + "24D,ill\n" * 250 + "none,well\n" * 30,
         "dose,result\n" + "none,well\n" * 3 + "".join(f"{k}D,ill\n" for k in range(30)),
+        "code,ward\nV56,C\n428,A\n250,B\n401,A\n",
         "id,n\n1,1\n2,2\n3,3\n",
         "a,b\n" + "x,u\n" * 5 + "new,other\n",
         "id,kind,n\n" + "".join(f"{k},Partial,1\n{k},Total,2\n" for k in range(9)),
@@ -121,6 +131,26 @@ def test_totals_and_a_legend_are_found_across_blocks(label, monkeypatch):
         blocks = list(files.read_blocks(Path("t.csv"), files.FileOptions(), Expected()))
         assert sum(map(len, blocks)) == len(frame)
     assert len(blocks[-1].notices) == 2
+
+
+def test_titles_above_a_table_of_text_or_one_with_no_header():
+    rows = "".join(f"{'ab'[k % 2]},{'xyz'[k % 3]}\n" for k in range(20))
+    for titles in ("Station,Oslo\nKind,Survey\n\n", "Exported on,2024-03-01\n", ""):
+        table = read(f"{titles}group,answer\n{rows}")
+        assert (list(table.columns), len(table)) == (["group", "answer"], 20)
+    Path("t.csv").write_text("Survey results\n1.5,2,3\n2.5,4,1\n0.5,3,3\n")
+    table = nunn.read_table("t.csv", header=False)
+    assert (len(table.columns), len(table)) == (3, 3)
+
+
+def test_a_model_knows_its_levels_however_few_rows_it_is_given(cli):
+    codes, wards = ["V56", "428", "250", "401"] * 12, ["A", "B", "Total"] * 16
+    table = {"code": codes, "ward": wards, "days": FRAME.units, "y": FRAME.price}
+    quick_model(table, columns={"code": "category"}).save("m.json")
+    Path("t.csv").write_text("code,ward,days\nV56,C,\n428,A,1\n250,B,2\n401,Total,\n")
+    assert len(cli("predict", "m.json", "t.csv").out.split()) == 5
+    Path("t.csv").write_text("code,ward,days\n428,A,1\n250,A,2\n,B,unknown\n")
+    assert "'unknown' at line 4" in cli("predict", "m.json", "t.csv", status=1).err
 
 
 def test_a_row_that_is_cut_short_is_still_refused():

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 from nunn.errors import DataError
 from nunn.tables.remedies import setting
-from nunn.tables.sources.sample import Record, Sample, is_figure, shape_of, usual_width
+from nunn.tables.sources.sample import Known, Record, Sample, is_figure, shape_of, usual_width
 from nunn.tables.table import name_key, numbered_names
+
+MAX_TITLE_ROWS = 10  # that are as full as the header
 
 _DATE_AND_TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+ \d+:")
 
@@ -19,6 +21,7 @@ class Expected(NamedTuple):
 
     names: Collection[str] = ()
     has_names: bool = True
+    known: Mapping[str, Known] = {}  # of each input and target, by the key of its name
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row holds all of the model's names."""
@@ -32,6 +35,7 @@ class Layout(NamedTuple):
     header: list[str]  # as it is written: a cell for each name, or none
     lines_above: int
     sample: Sample  # of the rows below the header
+    titles: list[Record]  # above the header
     notes: list[Record]  # between the header and the rows of data, such as units
 
     @property
@@ -47,7 +51,9 @@ def find_layout(records: list[Record], header: bool | None, expected: Expected) 
     first = named or _header_row(records)
     below = [record for record in records if record.line > first.line]
     cells = _aligned(first.cells, [record.cells for record in below])
-    sample = Sample((record.cells for record in below if record.cells != cells), len(cells))
+    known = [expected.known.get(name_key(name), Known()) for name in cells] if named else []
+    rows = (record.cells for record in below if record.cells != cells)
+    sample = Sample(rows, len(cells), known if expected.known else ())
     if header is None and not named:
         is_heading = sample.has_word_among_figures(cells) and not _recurs_below(cells, sample)
         if not expected.has_names and not is_heading:
@@ -69,7 +75,8 @@ def find_layout(records: list[Record], header: bool | None, expected: Expected) 
             f"own name. If that line is data, set {setting('header', False)}"
         )
     notes = list(takewhile(lambda record: sample.is_note(record.cells), below))
-    return Layout(names, cells, first.line, sample, notes if len(notes) < len(below) else [])
+    titles = [record for record in records if record.line < first.line]
+    return Layout(names, cells, first.line, sample, titles, notes if notes != below else [])
 
 
 def _sample_of(records: list[Record]) -> Sample:
@@ -82,41 +89,59 @@ def _without_header(records: list[Record]) -> Layout:
     sample = _sample_of(records)
     first = next((each for each in records if not _is_title(each, sample)), records[0])
     lines_within = sum(cell.count("\n") for cell in first.cells)
-    return Layout(numbered_names(sample.width), [], first.line - lines_within - 1, sample, [])
+    return Layout(numbered_names(sample.width), [], first.line - lines_within - 1, sample, [], [])
 
 
 def _is_title(record: Record, sample: Sample) -> bool:
-    """A first row of data with the wrong width is no title: it is refused by its line."""
-    return len(record.cells) != sample.width and sample.is_note(record.cells)
+    """A full row of words is no title where there is no header: it is refused by its line."""
+    is_short = len(record.cells) != sample.width or record.filled < sample.usual_filled / 2
+    return is_short and sample.is_note(record.cells)
+
+
+def _down_to_the_data(records: list[Record], sample: Sample) -> list[Record]:
+    """The rows down to the first that is full, and is like data."""
+    start = 0
+    for k in range(1, min(MAX_TITLE_ROWS, len(records) // 2)):
+        # Details such as `Rows,24` look like data, but an empty row and names follow them.
+        cells, is_set_apart = records[k].cells, records[k].line > records[k - 1].line + 1
+        is_names = sample.has_word_among_figures(cells) and not sample.accepted(cells)
+        if is_set_apart and is_names and records[k].filled == sample.width:
+            start = k
+    full = [
+        record
+        for record in records[start:]
+        if len(record.cells) == sample.width and record.filled >= sample.usual_filled
+        if not sample.has_word_among_figures(record.cells)
+    ]
+    # In a table of text, a row of data shows by its levels, which recur.
+    like_data = (record for record in full[:MAX_TITLE_ROWS] if sample.accepted(record.cells))
+    last = next(like_data, full[0] if full else records[-1])
+    return records[: records.index(last) + 1]
 
 
 def _header_row(records: list[Record]) -> Record:
-    """Of the rows down to the first full row of data, the one that is most like names.
+    """Of the rows down to the first row of data, the one that is most like names.
 
     That may be the row of data itself, since names can be figures, such as years.
     """
     sample = _sample_of(records)
-
-    def is_full_row_of_data(record: Record) -> bool:
-        is_full = len(record.cells) == sample.width and record.filled >= sample.usual_filled
-        return is_full and not sample.has_word_among_figures(record.cells)
-
-    last = next((k for k, each in enumerate(records) if is_full_row_of_data(each)), None)
-    top = records if last is None else records[: last + 1]
+    top = _down_to_the_data(records, sample)
     below = [record.cells for record in records[len(top) - 1 :]]
     paragraph = max((b.line for a, b in pairwise(top[:-1]) if b.line > a.line + 1), default=0)
 
     def likeness(record: Record) -> tuple[object, ...]:
         cells = _aligned(record.cells, below)
         could_be_names = not any(cells[sample.width :]) and record.filled > sample.usual_filled / 2
-        is_heading = could_be_names and sample.has_word_among_figures(cells)
+        is_unlike_data = sample.has_word_among_figures(cells) or not sample.accepted(cells)
+        is_heading = could_be_names and is_unlike_data
         # Units repeat, and a title or a row with one bad cell leaves columns unnamed.
         pairs = zip(sample.columns, cells, strict=False)
         own_names = {cell for column, cell in pairs if cell and not column.accepts(cell)}
+        own_names = {name for name in own_names if not is_figure(name)}
         is_remark = record.cells[0].startswith("#") or record.cells[-1].endswith((".", ":"))
         return (
             could_be_names,
-            len(own_names) if is_heading else 0,
+            is_heading and min(len(own_names) + (not cells[0]), sample.width),
             is_heading and not is_remark,
             is_heading and record.line >= paragraph,
             record.line if is_heading and is_remark else -record.line,

@@ -9,12 +9,12 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.notices import Notice
-from nunn.tables.sources.layout import Layout
+from nunn.tables.sources.layout import MAX_TITLE_ROWS, Layout
 from nunn.tables.sources.sample import SAMPLE_ROWS, Sample
 from nunn.tables.sources.totals import total_rows
 from nunn.tables.table import Table
 
-EMPTY, NOTE, TOTAL = "empty", "text about the table", "totals of other rows"
+EMPTY, NOTE, TOTAL = "empty", "text about the table", "a summary of other rows"
 
 
 class Block(NamedTuple):
@@ -74,10 +74,12 @@ def _empty_rows(table: Table) -> Array:
 
 
 def _heading_rows(table: Table, layout: Layout) -> Array:
-    """The header and the notes under it, which joined files repeat."""
+    """The header and the text around it, which joined files repeat."""
     is_heading = np.isin(table.lines, [record.line for record in layout.notes])
-    for cells in [layout.header, *(record.cells for record in layout.notes)]:
-        is_heading |= _rows_equal_to(table, cells)
+    is_heading |= _rows_equal_to(table, layout.header)
+    width = len(layout.names)
+    for _, cells in [*layout.titles[-MAX_TITLE_ROWS:], *layout.notes]:
+        is_heading |= _rows_equal_to(table, (cells + [""] * width)[:width])
     return is_heading
 
 
@@ -105,7 +107,7 @@ def _end_of_table(block: Block, is_filled: Array, is_empty: Array, sample: Sampl
     if count > 1 and sample.is_note(texts_of(filled[-1]), is_set_apart=True):
         # In a sorted table, the last rows can be unlike the first. So they are judged by their own.
         last_rows = list(map(texts_of, filled[-SAMPLE_ROWS:]))
-        sample = Sample(last_rows, sample.width)
+        sample = Sample(last_rows, sample.width, sample.known)
         for k, texts in zip(range(count - 1, 0, -1), reversed(last_rows), strict=False):
             if not sample.is_note(texts, is_set_apart=True):
                 break

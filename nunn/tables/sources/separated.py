@@ -29,6 +29,7 @@ LEAST_THREADED_BLOCK = 2 << 20  # on smaller ones, threads cost more memory than
 NO_SPLIT = -np.inf
 BYTE_ORDER_MARK = "\ufeff"  # which each of several joined files may start with
 
+_THOUSANDS = re.compile(r"\D*\d{1,3}(,\d{2,3})+,\d{3}(?![\d,])")
 _OTHER_FORMATS = {
     "ARFF": re.compile(r"^\s*@relation\s.*^\s*@attribute\s", re.I | re.M | re.S),
     "LIBSVM": re.compile(
@@ -151,10 +152,16 @@ def _evenness(rows: list[list[str]], separator: str) -> float:
     if width < 2:
         return NO_SPLIT
     first, *below = rows
-    if separator == "," and len(first) == 1 and all(is_figure(",".join(row)) for row in below):
+    if separator == "," and len(first) == 1 and all(map(_is_one_number, below)):
         return NO_SPLIT  # one column, with decimal commas
     is_over_index = len(first) == width - 1 > 1
     return -sum(len(row) != width for row in (below if is_over_index else rows))
+
+
+def _is_one_number(parts: list[str]) -> bool:
+    """Whether cells are a figure that was split at its decimal comma, or between its thousands."""
+    text = ",".join(parts)
+    return is_figure(text) and (len(parts) <= 2 or bool(_THOUSANDS.match(text)))
 
 
 def _blocks(

@@ -1,4 +1,4 @@
-"""Finds the rows that a spreadsheet adds up: subtotals and totals."""
+"""Finds the rows that a spreadsheet adds up: subtotals, totals and averages."""
 
 import re
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.tables.cells import Cells
-from nunn.tables.sources.sample import Sample
+from nunn.tables.sources.sample import Sample, SampleColumn
 from nunn.tables.table import Table
 from nunn.tables.writing.numbers import read_numbers
 
@@ -14,12 +14,18 @@ _STEMS = ("total", "sum", "gesamt", "totaal", "итого", "合计", "小计", 
 _WORD = rf"(?:grand |sub[- ]?)?(?:{'|'.join(_STEMS)})(?:e|s|me)?"
 _ANY_LABEL = re.compile(rf"{_WORD}\b.*|.*\b{_WORD}:?", re.IGNORECASE)  # "S3 Total", "Total for S3"
 _BARE_LABEL = re.compile(rf"{_WORD}(?: ?[:(].*)?", re.IGNORECASE)
+_STATISTIC = re.compile(
+    rf"(?:{_WORD}|mean|average|avg|median|min|max|count|n|sd|std|var)(?:imum|dev|iance)?\W*|",
+    re.IGNORECASE,
+)
 
+MAX_STATISTICS = 10  # rows of them below a table
 LABEL_COLUMNS = 3  # a label stands in one of the first
 MAX_SUMMED_COLUMNS = 20  # to check, which is ample evidence
 NEIGHBOURS = 30  # rows that a total is compared with, before any column is added up
 MIN_ADDENDS = 5  # of a total with no label. Fewer small numbers can add up by chance
 TOLERANCE = 5e-3  # relative, since a file has the addends rounded
+MEAN_TOLERANCE = 0.02  # in standard deviations
 
 
 def total_rows(block: Table, sample: Sample, *, is_first: bool, is_last: bool) -> Array:
@@ -42,7 +48,10 @@ def total_rows(block: Table, sample: Sample, *, is_first: bool, is_last: bool) -
         has_addends = np.diff(labelled, prepend=-1) > 2  # one row alone equals its sum by chance
         is_total[labelled] = 2 * np.count_nonzero(shares[has_addends] >= 0.5) > has_addends.sum()
         for row, is_at_edge in [(0, is_first), (last, is_last)]:
-            is_total[row] |= is_at_edge and _is_grand_total(columns, figures, row)
+            is_total[row] |= is_at_edge and _is_grand_total(columns, figures, sample, row)
+
+    if is_last:
+        is_total[_first_statistic(columns[0], figures, sample, is_whole=is_first) :] = True
 
     without_label = np.flatnonzero(columns[0].equals(""))
     for rows in (without_label, np.array([last] if is_last else [], int)):
@@ -113,10 +122,45 @@ def _stands_out(figures: list[Cells], row: int) -> bool:
     return sum(outside) > len(outside) / 2
 
 
-def _is_grand_total(columns: list[Cells], figures: list[Cells], row: int) -> bool:
+def _is_grand_total(columns: list[Cells], figures: list[Cells], sample: Sample, row: int) -> bool:
     """A first or last row that alone is called Total may count rows that the file leaves out."""
-    for cells in columns[:LABEL_COLUMNS]:
+    for cells, column in zip(columns[:LABEL_COLUMNS], sample.columns, strict=False):
         label = str(cells[row])
-        if _BARE_LABEL.fullmatch(label) and cells.equals(label).sum() == 1:
+        if _BARE_LABEL.fullmatch(label) and _is_own_label(label, cells, column):
             return any(each[row] == "" for each in columns) or _stands_out(figures, row)
     return False
+
+
+def _is_own_label(label: str, cells: Cells, column: SampleColumn) -> bool:
+    """Whether it is no level of its column."""
+    return cells.equals(label).sum() == 1 and not column.accepts(label)
+
+
+def _first_statistic(labels: Cells, figures: list[Cells], sample: Sample, *, is_whole: bool) -> int:
+    """Where rows such as Mean, SD and Max start below the table, or else its length.
+
+    A person can be called Max too, so one of them must hold the means of the rows above. Only a
+    block that `is_whole` can show those.
+    """
+    start = len(labels)
+    while start > max(MIN_ADDENDS, len(labels) - MAX_STATISTICS):
+        label = str(labels.values[labels.places[start - 1]])
+        if not (_STATISTIC.fullmatch(label) and _is_own_label(label, labels, sample.columns[0])):
+            break
+        start -= 1
+    if start == len(labels):
+        return start
+    if not is_whole:
+        names = {str(labels[row]).lower().strip(":.") for row in range(start, len(labels))}
+        return start if names & {"mean", "average", "avg"} else len(labels)
+    means, numbers = np.zeros((2, len(labels) - start), int)
+    for cells in figures:
+        above, own = np.hsplit(_numbers(cells), [start])
+        if not np.isnan(above).all(axis=1).any():
+            distances = np.abs(own - np.nanmean(above, axis=1, keepdims=True))
+            spread = np.nanstd(above, axis=1, keepdims=True)
+            means += (distances < MEAN_TOLERANCE * spread).any(axis=0)
+            numbers += ~np.isnan(own[0]) & (spread[0] > 0)
+    # With no label, one number alone can be the mean by chance.
+    least = np.maximum(numbers // 2 + 1, 2 * labels.equals("")[start:])
+    return start if (means >= least).any() else len(labels)

@@ -137,6 +137,14 @@ def values_alone(variable: Variable, cells: Cells, gaps: Sequence[str]) -> Array
     return np.asarray(values[cells.places])
 
 
+def is_known_level(variable: Variable, text: str) -> bool:
+    """Whether a file's cell is one of a category's levels, or a boolean's."""
+    if variable.kind not in ("category", "boolean"):
+        return False
+    [value] = values_alone(variable, Cells.of_texts([text], np.arange(1)), ())
+    return bool(0 <= value < np.inf)
+
+
 def gap_codes(variable: Variable, gaps: Sequence[str]) -> Array:
     """The value that each of the user's gaps would have as a cell of a column, or NaN."""
     if variable.kind == "number":
