@@ -21,6 +21,7 @@ _STATISTIC = re.compile(
 
 MAX_STATISTICS = 10  # rows of them below a table
 LABEL_COLUMNS = 3  # a label stands in one of the first
+PROBED_TEXTS = 2000  # at each end of a column of names, which show whether it has such labels
 MAX_SUMMED_COLUMNS = 20  # to check, which is ample evidence
 NEIGHBOURS = 30  # rows that a total is compared with, before any column is added up
 MIN_ADDENDS = 5  # of a total with no label. Fewer small numbers can add up by chance
@@ -68,12 +69,11 @@ def _has_label(columns: list[Cells], sample: Sample) -> Array:
     for number, cells in enumerate(columns[:LABEL_COLUMNS]):
         if not cells.may_hold_text or (number and sample.columns[number].holds_figures):
             continue
-        texts = list(map(str, cells.values)) if cells.values.dtype == object else cells.objects()
-        joined = "\n".join(texts).lower()
+        ends = np.concatenate([cells.values[:PROBED_TEXTS], cells.values[-PROBED_TEXTS:]])
+        joined = "\n".join(map(str, ends.tolist())).lower()
         if any(stem in joined for stem in _STEMS):  # far quicker than a pattern for each text
-            has_label |= np.array([bool(_ANY_LABEL.fullmatch(text)) for text in texts])[
-                cells.places
-            ]
+            is_label = [bool(_ANY_LABEL.fullmatch(str(text))) for text in cells.objects()]
+            has_label |= np.array(is_label)[cells.places]
     return has_label
 
 

@@ -45,6 +45,8 @@ def _of_objects(values: list[Any], origin: Origin) -> Cells:
 
 def _plain(value: Any) -> Any:
     """NumPy's scalars as Python's, and every library's null as None."""
+    if type(value) in (str, int):  # most are, and the checks below take ten times as long
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, np.datetime64 | np.timedelta64):

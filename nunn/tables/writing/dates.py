@@ -159,9 +159,11 @@ class _Dates:
     def _both_ways(self, value: Any, gaps: Collection[str]) -> tuple[float, float]:
         if isinstance(value, datetime) and gaps and is_quantity_gap(value.date(), gaps):
             return GAP, GAP
-        if is_quantity_gap(value, gaps):
+        if gaps and is_quantity_gap(value, gaps):
             return GAP, GAP
         day_first, month_first = self._moments(value)
+        if day_first is None and is_quantity_gap(value, ()):  # asked last, since most are dates
+            return GAP, GAP
         days = self._days(day_first)
         return days, days if month_first is day_first else self._days(month_first)
 
@@ -232,7 +234,8 @@ class _Dates:
 
 
 def _in_iso_format(text: str) -> datetime | None:
+    is_usual = text[4:17:3] in ("--", "--T:", "-- :", "--T::", "-- ::")  # spares most the pattern
     try:
-        return datetime.fromisoformat(text) if _ISO.fullmatch(text) else None
+        return datetime.fromisoformat(text) if is_usual or _ISO.fullmatch(text) else None
     except ValueError:
         return None
