@@ -141,6 +141,9 @@ def test_titles_above_a_table_of_text_or_one_with_no_header():
     Path("t.csv").write_text("Survey results\n1.5,2,3\n2.5,4,1\n0.5,3,3\n")
     table = nunn.read_table("t.csv", header=False)
     assert (len(table.columns), len(table)) == (3, 3)
+    Path("t.txt").write_text("In 1998 we measured these.\n" + ALIGNED.partition("\n")[2])
+    table = nunn.read_table("t.txt", header=False)
+    assert (len(table), table.notices) == (len(FRAME), ((f"Skipped line 1: {NOTE}", True),))
 
 
 def test_a_model_knows_its_levels_however_few_rows_it_is_given(cli):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ class Layout(NamedTuple):
     lines_above: int
     sample: Sample  # of the rows below the header
     titles: list[Record]  # above the header
-    notes: list[Record]  # between the header and the rows of data, such as units
+    notes: list[Record]  # between any header and the rows of data, such as units
 
     @property
     def has_names(self) -> bool:
@@ -87,15 +88,18 @@ def _sample_of(records: list[Record]) -> Sample:
 
 def _without_header(records: list[Record]) -> Layout:
     sample = _sample_of(records)
-    first = next((each for each in records if not _is_title(each, sample)), records[0])
+    notes = list(takewhile(partial(_is_title, sample), records[:-1]))
+    first = records[len(notes)]
     lines_within = sum(cell.count("\n") for cell in first.cells)
-    return Layout(numbered_names(sample.width), [], first.line - lines_within - 1, sample, [], [])
+    lines_above = first.line - lines_within - 1
+    return Layout(numbered_names(sample.width), [], lines_above, sample, [], notes)
 
 
-def _is_title(record: Record, sample: Sample) -> bool:
+def _is_title(sample: Sample, record: Record) -> bool:
     """A full row of words is no title where there is no header: it is refused by its line."""
-    is_short = len(record.cells) != sample.width or record.filled < sample.usual_filled / 2
-    return is_short and sample.is_note(record.cells)
+    if len(record.cells) != sample.width:
+        return sample.accepted(record.cells) < record.filled / 2
+    return record.filled < sample.usual_filled / 2 and sample.is_note(record.cells)
 
 
 def _down_to_the_data(records: list[Record], sample: Sample) -> list[Record]:
@@ -127,25 +131,24 @@ def _header_row(records: list[Record]) -> Record:
     sample = _sample_of(records)
     top = _down_to_the_data(records, sample)
     below = [record.cells for record in records[len(top) - 1 :]]
-    paragraph = max((b.line for a, b in pairwise(top[:-1]) if b.line > a.line + 1), default=0)
+    below_empty_rows = (b.line for a, b in pairwise(top[:-1]) if b.line > a.line + 1)
+    last_paragraph = max(below_empty_rows, default=0)
 
-    def likeness(record: Record) -> tuple[object, ...]:
+    def likeness(record: Record) -> tuple[int, ...]:
+        """Each item only breaks a tie in those before it."""
         cells = _aligned(record.cells, below)
         could_be_names = not any(cells[sample.width :]) and record.filled > sample.usual_filled / 2
-        is_unlike_data = sample.has_word_among_figures(cells) or not sample.accepted(cells)
-        is_heading = could_be_names and is_unlike_data
+        is_like_data = sample.accepted(cells) and not sample.has_word_among_figures(cells)
+        if is_like_data or not could_be_names:
+            return could_be_names, 0, False, False, -record.line
         # Units repeat, and a title or a row with one bad cell leaves columns unnamed.
         pairs = zip(sample.columns, cells, strict=False)
-        own_names = {cell for column, cell in pairs if cell and not column.accepts(cell)}
-        own_names = {name for name in own_names if not is_figure(name)}
+        names = {cell for column, cell in pairs if not (is_figure(cell) or column.accepts(cell))}
+        named = len(names - {""}) + (not cells[0])  # an index needs no name
         is_remark = record.cells[0].startswith("#") or record.cells[-1].endswith((".", ":"))
-        return (
-            could_be_names,
-            is_heading and min(len(own_names) + (not cells[0]), sample.width),
-            is_heading and not is_remark,
-            is_heading and record.line >= paragraph,
-            record.line if is_heading and is_remark else -record.line,
-        )
+        # Names stand above their units, and below other comments.
+        place = record.line if is_remark else -record.line
+        return True, named, not is_remark, record.line >= last_paragraph, place
 
     return max(top, key=likeness)
 

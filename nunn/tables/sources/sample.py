@@ -138,10 +138,10 @@ class Sample:
         figures or the wrong width. Below an empty row, a short or half-empty one needs only one
         cell that is unlike its column.
         """
+        if self.width == 1:  # then a word is more likely a bad cell, and dashes a missing one
+            return False
         if _RULE.fullmatch(" ".join(cells)):
             return True
-        if self.width == 1:  # then a word is more likely a bad cell
-            return False
         filled = sum(not is_number_gap(cell) for cell in cells[:SAMPLE_COLUMNS])
         accepted = self.accepted(cells)
         is_ragged = len(cells) != self.width
