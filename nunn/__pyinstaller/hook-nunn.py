@@ -9,3 +9,6 @@ datas += collect_data_files("nunn") + collect_data_files("nunn_backends", exclud
 hiddenimports = ["_cffi_backend"]  # which only the C extension imports
 for plugin in plugins:  # a backend's entry names its module in a string
     hiddenimports += collect_submodules(plugin, lambda name: name != "nunn_backends.c.build")
+
+# The Python export copies this module's source.
+module_collection_mode = {"nunn.tables.writing.murmur": "pyz+py"}
