@@ -100,9 +100,10 @@ def are_multilabel(y: Array | LazyRows) -> bool:
 
 def are_signs(y: Array, *, or_all_positive: bool = False) -> bool:
     """Whether targets are the labels −1 and +1. If all are +1, they could also be of 0 and 1."""
-    if y.dtype.kind not in "fi" or not y.size or abs(y[(0,) * y.ndim]) != 1:  # the quick answer
+    # The first target mostly settles it, which matters in a step of a few microseconds.
+    if y.dtype.kind not in "fi" or not y.size or float(y.flat[0]) not in SIGNS:
         return False
-    return bool((abs(y) == 1).all() and (or_all_positive or (y < 0).any()))
+    return bool((or_all_positive or y.min() < 0) and (abs(y) == 1).all())
 
 
 def predicted_numbers(outputs: Array) -> Array:
