@@ -28,9 +28,9 @@ from nunn.plugins.registry import register
 from nunn.plugins.selection import get_backend
 from nunn.reports.diagnosis import diagnose
 from nunn.reports.gradient_check import check_gradients
-from nunn.tables.fitting import fit_table
+from nunn.tables.fit import fit_table
+from nunn.tables.io.files import read_table
 from nunn.tables.model import TableModel
-from nunn.tables.sources.files import read_table
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron, StepFunction
 from nunn.training.history import History

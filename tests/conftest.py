@@ -1,5 +1,6 @@
 import copy
 import os
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,9 @@ from nunn.plugins.registry import registry
 
 # The workers, which start after this, share the cores. Threads of BLAS would only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",
@@ -75,7 +79,7 @@ def digit_model(tmp_path_factory):
 @pytest.fixture
 def always_share(monkeypatch):
     """For a test of shared networks that trains too briefly for their trial to mean anything."""
-    monkeypatch.setattr("nunn.tables.sharing._is_worse", lambda shared, own: False)
+    monkeypatch.setattr("nunn.tables.ensemble.multi_target._is_worse", lambda shared, own: False)
 
 
 @pytest.fixture(scope="module")

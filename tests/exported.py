@@ -13,8 +13,8 @@ import onnxruntime
 from support import need_program
 
 import nunn
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.objects import as_table
+from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.io.objects import as_table
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Wdouble-promotion"]
 WARNINGS += ["-Wfloat-equal", "-Werror"]

@@ -15,12 +15,12 @@ import numpy as np
 import pytest
 
 import nunn
-from nunn.tables.kinds import decide_input
-from nunn.tables.material import Given, Material
-from nunn.tables.recipe import TableRecipe
+from nunn.tables.columns.detection import decide_input
+from nunn.tables.columns.reader import CellReader
+from nunn.tables.config import TableConfig
+from nunn.tables.io.objects import as_table
+from nunn.tables.preparation.prepare import Given, Material
 from nunn.tables.run import TableRun
-from nunn.tables.sources.objects import as_table
-from nunn.tables.writing.reader import CellReader
 
 ROOT = Path(__file__).parent.parent
 HOSTILE = "<img src=x onerror=a>"
@@ -156,7 +156,7 @@ def quick_model(data, target="y", **settings):
 def table_run(data, targets, validation=None, **settings):
     """Untrained, for a test that looks at its networks or its splits."""
     given = Given(validation=validation)
-    return TableRun(Material(as_table(data), targets, TableRecipe(**settings), given))
+    return TableRun(Material(as_table(data), targets, TableConfig(**settings), given))
 
 
 def messy_table(rows=240, seed=0):

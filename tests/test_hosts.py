@@ -11,25 +11,25 @@ from support import ROOT, examples, need_backend, network, quick_model, run_pyth
 
 import nunn
 from nunn.plugins import registry
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 
 
 @pytest.fixture
 def training_threads(monkeypatch):
     """Fits a table on a machine of eight cores, and counts the threads that trained."""
-    threads, fit = set(), Member.fit
+    threads, fit = set(), FitJob.fit
 
-    def noted_fit(member, *arguments):
+    def noted_fit(job, *arguments):
         threads.add(threading.current_thread())
-        return fit(member, *arguments)
+        return fit(job, *arguments)
 
     def count():
         nunn.fit_table(table_of_shops(300), "low", epochs=10, folds=5)
         return len(threads)
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(Member, "fit", noted_fit)
-    for name in ("nunn.cores.usable_cores", "nunn.runs.rounds.usable_cores", "joblib.cpu_count"):
+    monkeypatch.setattr(FitJob, "fit", noted_fit)
+    for name in ("nunn.cores.usable_cores", "nunn.runs.runner.usable_cores", "joblib.cpu_count"):
         monkeypatch.setattr(name, lambda: 8)
     return count
 

@@ -8,11 +8,12 @@ from support import ROOT
 # A module may import from its own level and from those before it.
 LEVELS = [
     {"cores", "errors", "limits", "extras", "files", "markup", "notices", "settings"},
+    {"remedies", "threads"},
     {"formulas"},
     {"network"},
     {"backend"},
     {"plugins", "drawing"},
-    {"examples", "conformance"},
+    {"data", "conformance"},
     {"training"},
     {"models"},
     {"teaching", "reports"},

@@ -11,4 +11,4 @@ for plugin in plugins:  # a backend's entry names its module in a string
     hiddenimports += collect_submodules(plugin, lambda name: name != "nunn_backends.c.build")
 
 # The Python export copies this module's source.
-module_collection_mode = {"nunn.tables.writing.murmur": "pyz+py"}
+module_collection_mode = {"nunn.tables.parsing.murmur": "pyz+py"}

@@ -21,7 +21,7 @@ from nunn.network.chain import ParameterPlace
 FLUSH = trace(lambda moment: where(abs(moment) < SMALLEST_MOMENT, 0, moment), 1)
 FLUSH_EVERY = 16
 BLOCK_ROWS = 1024  # for prediction and cost
-MOST_PASSES = 6  # full and short blocks, for training, validation and prediction
+MAX_PASSES = 6  # full and short blocks, for training, validation and prediction
 
 
 class Loaded(NamedTuple):
@@ -147,7 +147,7 @@ class DefaultProgram(Program):
 
     def _pass(self, purpose: Purpose) -> Pass:
         if purpose not in self._passes:
-            if len(self._passes) == MOST_PASSES:
+            if len(self._passes) == MAX_PASSES:
                 self._passes.clear()
             self._passes[purpose] = self._record(purpose)
         return self._passes[purpose]

@@ -13,18 +13,18 @@ from nunn.errors import ConfigError, MissingFileError
 from nunn.files import reading
 from nunn.images.folders import idx_files
 from nunn.images.mnist import fetch_mnist
-from nunn.images.run import ImageRecipe
-from nunn.runs.recipe import Recipe
-from nunn.tables.recipe import TableRecipe
-from nunn.tables.sources.files import FileOptions, parquet_files
+from nunn.images.run import ImageConfig
+from nunn.runs.config import RunConfig
+from nunn.tables.config import TableConfig
+from nunn.tables.io.files import FileOptions, parquet_files
 
 MNIST = "mnist"
-_ALL_TABLE_KEYS = {"target", *TableRecipe.model_fields, *FileOptions.model_fields}
-TABLE_KEYS = _ALL_TABLE_KEYS - Recipe.model_fields.keys()  # that do not apply to images
+_ALL_TABLE_KEYS = {"target", *TableConfig.model_fields, *FileOptions.model_fields}
+TABLE_KEYS = _ALL_TABLE_KEYS - RunConfig.model_fields.keys()  # that do not apply to images
 
 
-class TrainConfig(TableRecipe, ImageRecipe, FileOptions):
-    """A recipe, with where its data comes from and where its model goes."""
+class TrainConfig(TableConfig, ImageConfig, FileOptions):
+    """A config, with where its data comes from and where its model goes."""
 
     data: str
     out: str = "model.json"

@@ -4,7 +4,7 @@ import click
 
 from nunn.cli.terminal import backend_option, note, say
 from nunn.images.folders import SAMPLE
-from nunn.images.run import ImageRecipe, ImageRun
+from nunn.images.run import ImageConfig, ImageRun
 from nunn.runs.run import Supervision
 
 
@@ -12,7 +12,7 @@ from nunn.runs.run import Supervision
 @backend_option
 def demo(backend: str | None) -> None:
     """Train on a bundled sample of handwritten digits."""
-    run = ImageRun(SAMPLE, ImageRecipe(backend=backend))
+    run = ImageRun(SAMPLE, ImageConfig(backend=backend))
     model = run.model
     count = len(run.images.labels)
     note(f"Training on {count:,} digits from MNIST (LeCun, Cortes and Burges)")

@@ -17,9 +17,9 @@ from nunn.images.folders import read_images
 from nunn.images.model import check_shape, labelled_outcome
 from nunn.images.pixels import Pixels
 from nunn.models.model import Model
+from nunn.tables.io.files import FileOptions, read_whole
 from nunn.tables.model import TableModel
 from nunn.tables.plain import PlainReader
-from nunn.tables.sources.files import FileOptions, read_whole
 
 
 def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> Trial:

@@ -12,7 +12,7 @@ from nunn import __version__
 from nunn.cli import check, demo, digits, export, inspect, listing, predict, scoring, topo, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
-from nunn.tables.remedies import speaking
+from nunn.remedies import speaking
 
 
 @click.group(

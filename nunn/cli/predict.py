@@ -16,20 +16,20 @@ from nunn.backend import Array
 from nunn.cli.config import locate
 from nunn.cli.sources import is_table, open_model
 from nunn.cli.terminal import backend_option, file_options, tell
+from nunn.data.labels import present_labels
 from nunn.errors import ConfigError
-from nunn.examples.labels import present_labels
 from nunn.images.folders import read_pixels
 from nunn.images.model import image_outputs
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.tables.cells import Cells
+from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.io.files import FileOptions, read_blocks
+from nunn.tables.io.layout import Expected
+from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel
+from nunn.tables.parsing.cells import Cells
+from nunn.tables.parsing.levels import level_text
 from nunn.tables.plain import PlainReader, network_outcomes
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.files import FileOptions, read_blocks
-from nunn.tables.sources.layout import Expected
-from nunn.tables.table import Table
-from nunn.tables.writing.levels import level_text
 
 BLOCK_OUTPUTS = 100_000  # numbers that are turned into text at a time
 SPOOL_BYTES = 1 << 20

@@ -24,10 +24,10 @@ from nunn.images.model import image_outcome
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome, loss_name
 from nunn.reports.score_text import constant_answer, shown, titles
+from nunn.tables.columns.targets import Target
+from nunn.tables.io.files import FileOptions, read_whole
 from nunn.tables.model import Explanation, TableModel
 from nunn.tables.plain import PlainReader
-from nunn.tables.sources.files import FileOptions, read_whole
-from nunn.tables.targets import Target
 
 
 def _say_by_target(results: Mapping[str, Any], *, as_json: bool) -> None:

@@ -10,10 +10,10 @@ from nunn.cli.terminal import tell
 from nunn.errors import DataError
 from nunn.formats.loading import load
 from nunn.models.model import Model
-from nunn.tables.features import Features
+from nunn.tables.columns.features import Features
+from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.io.files import FileOptions, has_table_name, read_blocks
 from nunn.tables.model import TableModel
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.files import FileOptions, has_table_name, read_blocks
 from nunn.teaching.neuron_model import NeuronModel
 
 

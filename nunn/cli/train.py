@@ -26,16 +26,16 @@ from nunn.formats.loading import load
 from nunn.images.model import ImageModel
 from nunn.images.run import ImageRun
 from nunn.pages.run_view import RunView
+from nunn.remedies import speaking
 from nunn.runs.checkpoints import Checkpoints
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 from nunn.runs.run import ModelType, Run, Supervision
-from nunn.tables.material import Given, Material
+from nunn.tables.ensemble.portfolio import MAX_EFFORT
+from nunn.tables.io.files import read_whole
+from nunn.tables.io.layout import Expected
 from nunn.tables.model import TableModel
-from nunn.tables.portfolio import MOST_EFFORT
-from nunn.tables.remedies import speaking
+from nunn.tables.preparation.prepare import Given, Material
 from nunn.tables.run import TableRun
-from nunn.tables.sources.files import read_whole
-from nunn.tables.sources.layout import Expected
 from nunn.training.history import History
 from nunn.training.progress_bar import has_terminal
 
@@ -87,7 +87,7 @@ def _check_outputs(config: TrainConfig, inputs: list[Path], outputs: list[Path])
         taken.append(file)
 
 
-def _note_epoch(_: Member, history: History) -> None:
+def _note_epoch(_: FitJob, history: History) -> None:
     line = f"epoch {len(history.loss):3d}  loss {history.loss[-1]:.4f}"
     if history.validation_loss:
         line += f"  validation {history.validation_loss[-1]:.4f}"
@@ -95,9 +95,9 @@ def _note_epoch(_: Member, history: History) -> None:
         note(f"{line}  {history.seconds[-1]:.2f} s")
 
 
-def _note_network(member: Member, history: History) -> None:
+def _note_network(job: FitJob, history: History) -> None:
     if not has_terminal():
-        note(f"network {member.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
+        note(f"network {job.name}  {len(history.loss)} epochs  {sum(history.seconds):.1f} s")
 
 
 @contextmanager
@@ -118,7 +118,7 @@ def _supervised(
 
 
 def _save_interrupted(run: Run[Any], out: Path) -> None:
-    if isinstance(run, TableRun) and not run.model.blends:  # Ctrl-C came twice
+    if isinstance(run, TableRun) and not run.model.ensembles:  # Ctrl-C came twice
         return
     file = out.with_suffix(f".interrupted{out.suffix}") if out.exists() else out
     run.model.notes["training"] = {"stopped_by": "interrupt"}
@@ -126,14 +126,14 @@ def _save_interrupted(run: Run[Any], out: Path) -> None:
     note(f"\nInterrupted. What was learned so far is in {file}")
     if isinstance(run, TableRun) and run.model.unfinished:
         note(run.model.describe_unfinished())
-        if run.recipe.max_parameters:
+        if run.config.max_parameters:
             note("Those are still teachers, and not within max_parameters: finish with --resume")
 
 
 def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     run.model.notes["training"] = {"data": Path(config.data).name, **run.summary()}
     run.model.save(config.out, optimizer_state=optimizer_state)
-    reloaded = load(config.out, run.members[0].net.backend)
+    reloaded = load(config.out, run.jobs[0].net.backend)
     if run.predict_some(reloaded) != run.predict_some(run.model):
         raise ModelFileError(
             f"{config.out} does not predict as the trained model does: check the disk"
@@ -156,7 +156,7 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
 @backend_option
 @click.option(
     "--effort",
-    type=click.IntRange(0, MOST_EFFORT),
+    type=click.IntRange(0, MAX_EFFORT),
     help="For a table: 0 is quick, and more tries more networks.  [default: 1]",
 )
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the data.")
@@ -248,7 +248,7 @@ def train(
     checkpoints = Checkpoints(out, settings | {"data": run.fingerprint()}, checkpoint_seconds)
     if resume:
         run.resume(checkpoints)
-    backend = run.members[0].net.backend
+    backend = run.jobs[0].net.backend
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
     try:
         with _supervised(run, checkpoints, name, port if watch else None) as supervision:
@@ -262,7 +262,7 @@ def train(
     seconds = time.monotonic() - started
     say(f"Saved {out} after {seconds:.1f} s. Reloaded, it predicts the same.")
     if isinstance(run, TableRun):
-        for line in run.describe_blends():
+        for line in run.describe_ensembles():
             say(f"{'Kept' if config.max_parameters else 'Blended'} {line}.")
     reviews = run.reviews()
     say_reviews(reviews)

@@ -29,8 +29,8 @@ def write_report(
 ) -> None:
     """`model` and `data` are the names of their files."""
     trained = f"{len(run.histories[0].loss):,} epochs"
-    if len(run.members) > 1:
-        trained = f"{len(run.members):,} networks"
+    if len(run.jobs) > 1:
+        trained = f"{len(run.jobs):,} networks"
     heading = Heading(model, data, f"{trained} in {seconds:.1f} s")
     html = report_page(heading, reviews, run.importances(), run.notices)
     with replacing(file) as stream:

@@ -10,7 +10,7 @@ from nunn.backend import Array, Plan
 from nunn.conformance.bounds import Bounded, distance
 from nunn.network.dense import Dense
 
-MOST_SHOWN = 24
+MAX_SHOWN = 24
 
 Place = tuple[int, ...]
 Where = Callable[[Place], str]
@@ -23,7 +23,7 @@ class MismatchError(AssertionError):
 
 def shown(array: Any) -> str:
     """In a few lines at most."""
-    return np.array2string(np.asarray(array), threshold=MOST_SHOWN, edgeitems=4, floatmode="unique")
+    return np.array2string(np.asarray(array), threshold=MAX_SHOWN, edgeitems=4, floatmode="unique")
 
 
 def in_elements(**inputs: Array) -> Where:
@@ -87,6 +87,6 @@ def expect(what: str, got: Any, expected: Bounded, where: Where | None = None) -
     ]
     if where:
         lines.append(where(place))
-    if 1 < got.size <= MOST_SHOWN:
+    if 1 < got.size <= MAX_SHOWN:
         lines += [f"got =\n{shown(got)}", f"expected =\n{shown(expected.value)}"]
     raise MismatchError("\n".join(lines))

@@ -39,7 +39,7 @@ CHECKS = [
     *extremes.CHECKS,
     *routine_checks.CHECKS,
 ]
-MOST_PATHS = 4
+MAX_PATHS = 4
 
 Subject = str | Mapping[str, Any] | ComputeBackend[Any]
 
@@ -94,7 +94,7 @@ def _run(check: Check, backend: Any, dtype: str, effort: int, *, shrink: bool = 
         case = "".join(f"On {each}:\n" for each in latest if each is not None)
         return Result(check.area, dtype, "failed", len(paths), case + problem)
     ran = sorted({path for path in paths if path})
-    if len(ran) > MOST_PATHS:  # the default program gives a reason for each kind of plan
+    if len(ran) > MAX_PATHS:  # the default program gives a reason for each kind of plan
         ran = sorted({path.partition(" (")[0] for path in ran})
     return Result(check.area, dtype, "passed", len(paths), "; ".join(ran))
 

@@ -12,7 +12,7 @@ from nunn.extras import needs_extra
 from nunn.network.algebra import Array
 
 COLOURS = {"training": "#14965a", "validation": "#e2328c"}
-MOST_POINTS = 400
+MAX_POINTS = 400
 
 Curves = Mapping[str, Sequence[float]]
 
@@ -35,7 +35,7 @@ def curves_chart(curves: Curves, kept_epoch: int) -> Markup:
     lines = []
     legend = []
     for name, losses in drawn.items():
-        places = np.unique(np.linspace(0, len(losses) - 1, MOST_POINTS).round().astype(int))
+        places = np.unique(np.linspace(0, len(losses) - 1, MAX_POINTS).round().astype(int))
         kept = losses[min(kept_epoch, len(losses)) - 1]
         lines.append(Line(places + 1, losses[places], name))
         lines.append(Line(np.array([kept_epoch]), np.array([kept]), f"{name} marks"))

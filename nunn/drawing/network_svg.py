@@ -12,7 +12,7 @@ from nunn.drawing.sketch import KEPT_AT_EACH_END, DrawnLayer, colour
 from nunn.markup import render
 
 TOP, MARGIN, LETTER_WIDTH = 34, 36, 7
-USUAL_WIDTH, LEAST_GAP = 340, 84  # the first fits a phone; the second is between two layers
+USUAL_WIDTH, MIN_GAP = 340, 84  # the first fits a phone; the second is between two layers
 
 
 class _Neuron(NamedTuple):
@@ -42,7 +42,7 @@ def network_svg(layers: list[DrawnLayer], activations: Sequence[Array] | None = 
     slots = max(len(layer.shown) + bool(layer.hidden_count) for layer in layers)
     pitch = min(56, max(24, 260 // slots))
     left, right = (_margin(layer) for layer in (layers[0], layers[-1]))
-    gap = max(LEAST_GAP, (USUAL_WIDTH - left - right) // (len(layers) - 1))
+    gap = max(MIN_GAP, (USUAL_WIDTH - left - right) // (len(layers) - 1))
     height = TOP + pitch * slots + 6
     columns = [
         _column(layer, left + gap * index, (TOP + height) / 2, pitch, activations)

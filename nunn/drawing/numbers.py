@@ -8,7 +8,7 @@ import numpy as np
 
 from nunn.network.algebra import Array
 
-MOST_STEPS = 5
+MAX_STEPS = 5
 PLAIN_SIZES = 1e-4, 1e9  # beyond these, an axis counts in a power of ten
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -55,7 +55,7 @@ class Axis(NamedTuple):
         return np.asarray((values - ends[0]) / np.ptp(ends))
 
 
-def linear_axis(low: float, high: float, *, steps: int = MOST_STEPS, whole: bool = False) -> Axis:
+def linear_axis(low: float, high: float, *, steps: int = MAX_STEPS, whole: bool = False) -> Axis:
     """In steps of 1, 2 or 5 times a power of ten, with the decimals that tell them apart."""
     if high - low <= 1e-12 * abs(high):
         margin = abs(high) / 10 or 1
@@ -75,7 +75,7 @@ def linear_axis(low: float, high: float, *, steps: int = MOST_STEPS, whole: bool
 def logarithmic_axis(low: float, high: float) -> Axis:
     """In powers of ten."""
     first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
-    step = math.ceil((last - first) / MOST_STEPS)
+    step = math.ceil((last - first) / MAX_STEPS)
     exponents = range(first, last + step, step)
     labels = [f"{10.0**k:,g}" if -3 <= k <= 5 else _power_of_ten(k) for k in exponents]
     return Axis([10.0**k for k in exponents], labels, is_logarithmic=True)

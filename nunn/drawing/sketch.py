@@ -11,8 +11,8 @@ from nunn.network.algebra import Array
 from nunn.network.embedding import Embedding
 from nunn.network.network import Network
 
-MOST_NEURONS, KEPT_AT_EACH_END = 16, 5
-MOST_LAYERS = 9
+MAX_NEURONS, KEPT_AT_EACH_END = 16, 5
+MAX_LAYERS = 9
 LONGEST_INPUT, LONGEST_OUTPUT = 24, 44  # of a label
 GREEN, NEUTRAL, PINK = (20, 150, 90), (214, 214, 220), (226, 50, 140)
 
@@ -87,9 +87,9 @@ def sketch(
         input_labels = _embedded_labels(network.embedding, input_labels)
     labels = {0: input_labels, len(weights): output_labels}
     layers: list[DrawnLayer] = []
-    for depth in _ends(len(sizes), MOST_LAYERS, MOST_LAYERS // 2):
+    for depth in _ends(len(sizes), MAX_LAYERS, MAX_LAYERS // 2):
         size = sizes[depth]
-        shown = _ends(size, MOST_NEURONS, KEPT_AT_EACH_END)
+        shown = _ends(size, MAX_NEURONS, KEPT_AT_EACH_END)
         strengths = None
         if layers and layers[-1].depth == depth - 1:
             matrix, before = weights[depth - 1], layers[-1]

@@ -1,4 +1,4 @@
-"""What the two estimators share: a model for `X`, which is a table's blend or a lone network."""
+"""What the two estimators share: a model for `X`, which is a table model or a single network."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,34 +11,34 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nunn.backend import Array
+from nunn.data.arrays import SparseRows, as_sparse, is_sparse, to_host
+from nunn.data.dataset import ScaledWeights, row_weights
 from nunn.errors import ConfigError, DataError
 from nunn.estimators.batch import Batch, Targets, read_weights
-from nunn.estimators.lone_network import LoneRun, candidate_for
 from nunn.estimators.parameters import Parameters
+from nunn.estimators.single_network import SingleNetworkRun, candidate_for
 from nunn.estimators.state import State, as_plain, from_plain
 from nunn.estimators.stream_weights import StreamWeights
-from nunn.examples.arrays import SparseRows, as_sparse, is_sparse, to_host
-from nunn.examples.dataset import ScaledWeights, row_weights
 from nunn.models.matrix import MlpMatrixNN
 from nunn.notices import warn_of
-from nunn.runs.member import Split
+from nunn.runs.job import Split
 from nunn.runs.run import Supervision
 from nunn.runs.splits import numbered
-from nunn.tables.cells import Cells
-from nunn.tables.features import map_blocks
-from nunn.tables.growth import grown
-from nunn.tables.material import Given, Material
+from nunn.tables.columns.features import map_blocks
+from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.ensemble.multi_target import MANY_TARGETS
+from nunn.tables.ensemble.portfolio import QUICK, SURROGATE
+from nunn.tables.evaluation.groups import read_groups
+from nunn.tables.evaluation.record import Record
+from nunn.tables.io.frames import is_frame, names_of
+from nunn.tables.io.objects import as_table
+from nunn.tables.io.table import Table
+from nunn.tables.io.values import is_single
 from nunn.tables.model import TableModel
-from nunn.tables.portfolio import QUICK, SURROGATE
-from nunn.tables.record import Record
-from nunn.tables.relating import read_groups
+from nunn.tables.parsing.cells import Cells
+from nunn.tables.preparation.growth import grown
+from nunn.tables.preparation.prepare import Given, Material
 from nunn.tables.run import TableRun
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sharing import MANY_TARGETS
-from nunn.tables.sources.frames import is_frame, names_of
-from nunn.tables.sources.objects import as_table
-from nunn.tables.sources.values import is_single
-from nunn.tables.table import Table
 from nunn.training.history import History
 
 RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
@@ -142,24 +142,26 @@ class Estimator(Parameters):
             self._early_batches = []
 
     def _batch(self, x: Any, targets: Targets, sample_weight: Any, *, reset: bool) -> Batch:
-        is_lone = self._suits_one_network(x, targets) if reset else self._is_lone
-        rows = self._matrix(x, reset=reset) if is_lone else self._table(x, reset=reset)
+        is_single_network = (
+            self._suits_one_network(x, targets) if reset else self._is_single_network
+        )
+        rows = self._matrix(x, reset=reset) if is_single_network else self._table(x, reset=reset)
         size = len(rows)
         check_consistent_length(np.empty(size), targets.y)
         return Batch(rows, targets, read_weights(sample_weight, size))
 
     def _start(self, batch: Batch, groups: Array | None, *, is_sample: bool) -> None:
         """A new model. From a sample of the rows, it is left untrained."""
-        new_model = self._new_blend if isinstance(batch.x, Table) else self._new_network
+        new_model = self._new_table_model if isinstance(batch.x, Table) else self._new_network
         self.model_, self.histories_ = new_model(batch, groups, is_sample=is_sample)
         self._target_count = batch.targets.y.shape[1]
 
     @property
-    def _is_lone(self) -> bool:
+    def _is_single_network(self) -> bool:
         return isinstance(self.model_, MlpMatrixNN)
 
     def _suits_one_network(self, x: Any, targets: Targets) -> bool:
-        """A blend for each of many labels would be slow, but text and gaps need a table."""
+        """Whether to skip the table model, which is slow for many labels and cannot be sparse."""
         if is_sparse(x):
             return True
         has_many_labels = targets.are_labels and targets.y.shape[1] > MANY_TARGETS
@@ -192,13 +194,13 @@ class Estimator(Parameters):
             checks = {"dtype": None, "ensure_all_finite": False}
         return np.asarray(validate_data(self, x, reset=reset, **checks))
 
-    def _new_blend(
+    def _new_table_model(
         self, batch: Batch, groups: Array | None, *, is_sample: bool
     ) -> tuple[TableModel | MlpMatrixNN, list[History]]:
         inputs, targets, weights = batch
         assert isinstance(inputs, Table)
         classes = None if targets.classes is None else targets.classes.tolist()
-        recipe = self._recipe(
+        config = self._config(
             SURROGATE if self.refine else QUICK,
             "softmax" if classes else self._output_for_values(),
             task="classification" if classes else "regression",
@@ -210,7 +212,7 @@ class Estimator(Parameters):
         )
         told = {"classes": classes, "is_sample": is_sample, "keep_constants": True}
         given = Given(weights, groups=groups, told=told)
-        run = TableRun(Material(*targets.beside(inputs), recipe, given))
+        run = TableRun(Material(*targets.beside(inputs), config, given))
         if is_sample:
             run.start_untrained()
         else:
@@ -229,8 +231,8 @@ class Estimator(Parameters):
                 raise DataError(f"{key} does not apply to sparse rows: leave it out")
         output = targets.output(self._output_for_values)
         usual = candidate_for(x.shape, is_refined=bool(self.refine))
-        recipe = self._recipe(usual, output.activation.name)
-        run = LoneRun(Split(x, targets.numbered(), weights), output, usual, recipe)
+        config = self._config(usual, output.activation.name)
+        run = SingleNetworkRun(Split(x, targets.numbered(), weights), output, usual, config)
         groups = np.arange(len(x)) if groups is None else numbered(groups)
         net, histories = (run.untrained(), []) if is_sample else run.train(groups, self.progress)
         if targets.classes is not None and not targets.are_labels:
@@ -256,13 +258,13 @@ class Estimator(Parameters):
         # Its scores are those of other weights.
         model.record = Record(past=model.record.past, notices=model.record.notices)
         losses = []
-        for blend in model.blends:
-            is_known = np.asarray(~np.isnan(actual[:, blend.targets]).any(axis=1))
+        for ensemble in model.ensembles:
+            is_known = np.asarray(~np.isnan(actual[:, ensemble.targets]).any(axis=1))
             if is_known.any():
                 known = features.take(is_known)
                 x = known.ready()
-                y = model.schema.for_networks(blend.targets, actual[is_known], known)
-                for net in blend.networks:
+                y = model.schema.for_networks(ensemble.targets, actual[is_known], known)
+                for net in ensemble.networks:
                     losses += self._go_on(net, x, y, None if weights is None else weights[is_known])
         return losses[:1]
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from nunn.backend import Array
-from nunn.examples.arrays import SparseRows, as_sparse
-from nunn.examples.dataset import checked_weights
+from nunn.data.arrays import SparseRows, as_sparse
+from nunn.data.dataset import checked_weights
 from nunn.models.layers import Layer
-from nunn.tables.sources.values import cells_of_values
-from nunn.tables.table import Table
+from nunn.tables.io.table import Table
+from nunn.tables.io.values import cells_of_values
 
 
 class Targets(NamedTuple):
@@ -26,7 +26,7 @@ class Targets(NamedTuple):
         return self.classes is not None and self.y.shape[1] > 1
 
     def output(self, for_values: Callable[[], str]) -> Layer:
-        """The last layer of a lone network. `for_values` names the activation for values."""
+        """The last layer of a single network. `for_values` names the activation for values."""
         if self.classes is None:
             return Layer(self.y.shape[1], for_values())
         if self.are_labels:
@@ -58,7 +58,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
 
 
 class Batch(NamedTuple):
-    """`x` is a table for a blend, and a matrix for a lone network."""
+    """`x` is a table for an ensemble, and a matrix for a single network."""
 
     x: Table | Array | SparseRows
     targets: Targets

@@ -10,13 +10,13 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from nunn.backend import Array
+from nunn.data.arrays import is_sparse
+from nunn.data.labels import present_labels
 from nunn.errors import ConfigError, DataError
 from nunn.estimators.base import Estimator
 from nunn.estimators.batch import Targets, read_weights
 from nunn.estimators.moving import explains_keywords
-from nunn.examples.arrays import is_sparse
-from nunn.examples.labels import present_labels
-from nunn.models.scores import LEAST_PROBABILITY, as_probabilities
+from nunn.models.scores import MIN_PROBABILITY, as_probabilities
 from nunn.settings import checks_keywords
 
 
@@ -91,9 +91,9 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """[rows, classes], which sum to 1. For labels, each one's own probability."""
         outputs = self._outputs(X)
         if not self.multilabel_:
-            return as_probabilities(outputs) if self._is_lone else outputs
-        of_labels = outputs if self._is_lone else outputs[:, 1::2]
-        return of_labels.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+            return as_probabilities(outputs) if self._is_single_network else outputs
+        of_labels = outputs if self._is_single_network else outputs[:, 1::2]
+        return of_labels.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of `predict_proba`, which are finite."""

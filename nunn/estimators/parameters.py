@@ -1,4 +1,4 @@
-"""The estimators' parameters, and the recipe that they stand for."""
+"""The estimators' parameters, and the config that they stand for."""
 
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
@@ -14,12 +14,12 @@ from nunn.formulas import Loss, Optimizer
 from nunn.formulas.loss_needs import output_for_values
 from nunn.models.saved_network import describe
 from nunn.plugins.registry import resolve
-from nunn.runs.recipe import LayerChoice
+from nunn.runs.config import LayerChoice
 from nunn.settings import name_and_options
-from nunn.tables.portfolio import Candidate
-from nunn.tables.recipe import TableRecipe
+from nunn.tables.config import TableConfig
+from nunn.tables.ensemble.portfolio import Candidate
 
-_RECIPE_KEYS = ("schedule", "epochs", "patience", "refine", "effort", "folds", "backend")
+_CONFIG_KEYS = ("schedule", "epochs", "patience", "refine", "effort", "folds", "backend")
 
 
 @dataclass(eq=False, repr=False)
@@ -56,10 +56,10 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         super().set_params(**parameters)
         return self
 
-    def _recipe(self, usual: Candidate, output: str, **more: Any) -> TableRecipe:
+    def _config(self, usual: Candidate, output: str, **more: Any) -> TableConfig:
         """`usual` fills in a network that is only partly described. `output` is its activation."""
-        return TableRecipe(
-            **{key: getattr(self, key) for key in _RECIPE_KEYS},
+        return TableConfig(
+            **{key: getattr(self, key) for key in _CONFIG_KEYS},
             layers=self._layers(usual, output),
             optimizer=self._optimizer(usual),
             loss=in_our_words(self.loss),

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import SparseMatrix
+from nunn.data.arrays import SparseRows
 from nunn.estimators.batch import Batch, Targets
 from nunn.estimators.stream_weights import StreamWeights
-from nunn.examples.arrays import SparseRows
 from nunn.formats.loading import load
 from nunn.models.custom_classes import custom_classes, register_classes
 from nunn.plugins.selection import SideBySide
-from nunn.tables.cells import Cells
+from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel
-from nunn.tables.table import Table
+from nunn.tables.parsing.cells import Cells
 from nunn.training.history import History
 
 State = dict[str, Any]
@@ -30,8 +30,8 @@ def as_plain(attributes: State) -> State:
     if (model := attributes.get("model_")) is None:
         return attributes
     model.save(file := io.StringIO())
-    blends = model.networks if isinstance(model, TableModel) else [[model]]
-    networks = [net for nets in blends for net in nets]
+    ensembles = model.networks if isinstance(model, TableModel) else [[model]]
+    networks = [net for nets in ensembles for net in nets]
     backend = networks[0].backend_to_pickle()
     return attributes | {
         "model_": {

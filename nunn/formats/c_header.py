@@ -15,15 +15,15 @@ from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.pipeline import Operations, Pipeline, TablePipeline
 from nunn.formats.written import Written
 from nunn.markup import render_code
-from nunn.models.scores import LEAST_PROBABILITY
+from nunn.models.scores import MIN_PROBABILITY
 from nunn.network.exported import Elementwise, Exported, RowSoftmax
-from nunn.tables.columns import Column
-from nunn.tables.schema import Schema
-from nunn.tables.writing.levels import ascii_lower
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.schema import Schema
+from nunn.tables.parsing.levels import ascii_lower
 
 NUMBERS_A_LINE = 8
 BLOCKS = (32, 4, 1)  # how many of a layer's outputs are summed at once, while so many are left
-GAP = -2  # in the table of levels, since some compilers refuse NAN in a static initialiser
+MISSING = -2  # in the table of levels, since some compilers refuse NAN in a static initialiser
 MAX_AVR_BYTES = 60_000  # of weights, which leaves some of the 64 KB for other constants
 CALL_BYTES = 256  # of the stack, for saved registers and the maths library
 
@@ -157,7 +157,7 @@ def _level_entries(column: Column, gaps: Sequence[str]) -> list[tuple[str, int, 
     covered = set(map(ascii_lower, in_any_case))
     entries = [(text, k, text in in_any_case) for text, k in exact.items()]
     entries += [(text, k, True) for text, k in folded.items() if text not in covered]
-    return [(text, GAP if k is None else k, is_any) for text, k, is_any in entries]
+    return [(text, MISSING if k is None else k, is_any) for text, k, is_any in entries]
 
 
 def _levels(schema: Schema) -> dict[str, Any]:
@@ -168,7 +168,7 @@ def _levels(schema: Schema) -> dict[str, Any]:
         "hash_seeds": [-1 if seed is None else seed for seed in seeds],
         "first_levels": list(accumulate(map(len, by_column), initial=0)),
         "levels": [entry for own in by_column for entry in own],
-        "gap": GAP,
+        "gap": MISSING,
     }
 
 
@@ -208,7 +208,7 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
         "kinds": {step.operation.kind for network in networks for step in network},
         "scratch": scratch,
         "blocks": BLOCKS,
-        "least_probability": LEAST_PROBABILITY,
+        "least_probability": MIN_PROBABILITY,
         "define": define,
         "in_blocks": _in_blocks,
         "literal": _literal,

@@ -10,12 +10,12 @@ from collections.abc import Collection
 from typing import Any
 
 from nunn.errors import ConfigError
-from nunn.tables.columns import Column
-from nunn.tables.schema import Schema
-from nunn.tables.writing import clocks, dates, gaps, levels, numbers
-from nunn.tables.writing.variable import Writing
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.schema import Schema
+from nunn.tables.parsing import clocks, dates, levels, missing, numbers
+from nunn.tables.parsing.variable import Writing
 
-MOST_DAYS = 3e6  # up to the year 9999
+MAX_DAYS = 3e6  # up to the year 9999
 
 _MINUS = "[-\u2212]"
 _COMMA_OR_THOUSANDS = r"\D*[1-9]\d{0,2},\d{3}(?![\d.,])"
@@ -125,7 +125,7 @@ def _wanted(column: Column) -> str:
 def _numbers_below(column: Column) -> float:
     """A cell that is a number of a lesser size is taken as it is. Any other is read as text."""
     if column.kind == "date":  # days since 1970, unless it could be a date such as 240131
-        return 0 if column.writing.date_format else MOST_DAYS
+        return 0 if column.writing.date_format else MAX_DAYS
     if column.writing.unit == "%":  # a fraction, so 18 is a slip unless training had 1800%
         return 2 * max(1, abs(column.low or 0), abs(column.high or 0))
     return sys.float_info.max
@@ -170,8 +170,8 @@ def described_cells(schema: Schema) -> dict[str, Any]:
         "booleans": list(levels.BOOLEAN_TEXTS.items()),
         "word_start": levels.WORD_START,
         "months": list(dates.MONTHS.items()),
-        "plain_number": gaps.PLAIN_NUMBER,
-        "usual_gaps": sorted(gaps.ANY_CASE),
-        "number_gaps": sorted(gaps.AMONG_NUMBERS),
-        "told_gaps": sorted(map(gaps.shortest_number, schema.gaps)),
+        "plain_number": missing.PLAIN_NUMBER,
+        "usual_gaps": sorted(missing.ANY_CASE),
+        "number_gaps": sorted(missing.AMONG_NUMBERS),
+        "told_gaps": sorted(map(missing.shortest_number, schema.gaps)),
     }

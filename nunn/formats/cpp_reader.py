@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from nunn.data.arrays import fill_weights
 from nunn.errors import ModelFileError, NunnError
-from nunn.examples.arrays import fill_weights
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model

@@ -8,11 +8,11 @@ from nunn.formats.foreign import foreign_format
 from nunn.images.model import ImageModel, from_noted_shape
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
+from nunn.models.migration import migrated
 from nunn.models.model import Model
 from nunn.models.saved_network import from_document
 from nunn.plugins.selection import BackendChoice, named_backend
 from nunn.settings import checks_keywords
-from nunn.tables.migration import migrated
 from nunn.tables.model import TableModel
 from nunn.teaching.mlp import MlpNN
 from nunn.teaching.perceptron import Perceptron

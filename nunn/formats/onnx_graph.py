@@ -13,12 +13,12 @@ from nunn.backend import Array
 from nunn.formats.pipeline import Pipeline, PlainPipeline, Readout, TablePipeline
 from nunn.formats.written import Written
 from nunn.formulas import Formula
-from nunn.models.scores import LEAST_PROBABILITY
+from nunn.models.scores import MIN_PROBABILITY
 from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
-from nunn.tables.blend import ExportedBlend
-from nunn.tables.columns import Column
-from nunn.tables.encoder import Encoder, Group
-from nunn.tables.writing.murmur import murmur
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.encoder import Encoder, Group
+from nunn.tables.ensemble.weighted import ExportedBlend
+from nunn.tables.parsing.murmur import murmur
 
 # Pinned, since runtimes refuse versions newer than themselves.
 OPSET, ML_OPSET, IR_VERSION = 17, 2, 8
@@ -180,7 +180,7 @@ class _Graph:
         return self.formula(operation.formula, [x], operation.vectors, DOUBLE)
 
     def value_of(self, column: Column, gaps: Sequence[str]) -> str:
-        """[rows, 1]: a number, or the place of a category's level. A gap is NaN."""
+        """[rows, 1]: a number, or the place of a category's level. A missing value is NaN."""
         values = column.name if column.kind != "category" else self.level_of(column, gaps)
         return self.add("Unsqueeze", values, self.indices([1]))
 
@@ -205,7 +205,7 @@ class _Graph:
         return self.add("Slice", lower, self.indices([0]), self.indices([-1]))
 
     def encode(self, texts: str, places: dict[str, int | None], seed: int | None) -> str:
-        """Each text's place, NaN for a gap or -1. With a seed, `places` is by hash."""
+        """Each text's place, NaN for a missing value or -1. With a seed, `places` is by hash."""
         keys: dict[str, Any]
         if seed is None:
             places = {"": None} | places
@@ -245,19 +245,19 @@ class _Graph:
             )
         return self.add("Cast", found, to=self.real)
 
-    def blend(self, blend: ExportedBlend, x: str) -> str:
+    def ensemble(self, ensemble: ExportedBlend, x: str) -> str:
         """Its outputs, in float64."""
         terms = []
-        for operations, share in zip(blend.networks, blend.shares, strict=True):
+        for operations, share in zip(ensemble.networks, ensemble.shares, strict=True):
             result = self.add("Cast", self.network(operations, x), to=DOUBLE)
             terms.append(self.add("Mul", result, self.constant(share, DOUBLE)))
         mean = self.add("Sum", *terms)
-        return self.formula(blend.from_mean, [mean], [], DOUBLE) if blend.from_mean else mean
+        return self.formula(ensemble.from_mean, [mean], [], DOUBLE) if ensemble.from_mean else mean
 
     def readout(self, readout: Readout, mean: str, scaled: str) -> str:
-        """A target's outputs, from its blend's mean."""
+        """A target's outputs, from its ensemble's mean."""
         if readout.decoding is None:
-            shares = self.add("Max", mean, self.constant(LEAST_PROBABILITY, DOUBLE))
+            shares = self.add("Max", mean, self.constant(MIN_PROBABILITY, DOUBLE))
             return self.add("Div", shares, self.add("ReduceSum", shares, self.indices([1])))
         baseline = self.constant(readout.center, DOUBLE)
         if readout.slopes is not None:
@@ -311,9 +311,9 @@ def _table_graph(pipeline: TablePipeline) -> Written:
     scaled = graph.in_float64(pipeline.scaling, values)
     x = graph.features(schema.encoder, values, scaled)
     by_place = {}
-    for blend in pipeline.blends:
-        mean = graph.blend(blend, x)
-        for readout in pipeline.readouts(blend):
+    for ensemble in pipeline.ensembles:
+        mean = graph.ensemble(ensemble, x)
+        for readout in pipeline.readouts(ensemble):
             by_place[readout.first] = graph.readout(readout, mean, scaled)
     outputs = graph.add("Concat", *(by_place[first] for first in sorted(by_place)), axis=1)
     return graph.serialize(outputs, DOUBLE, pipeline.outputs, pipeline.labels)

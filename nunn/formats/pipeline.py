@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.examples.labels import Label
+from nunn.data.labels import Label
 from nunn.formulas import Formula, trace, where
 from nunn.images.model import ImageModel
 from nunn.models.model import Model
 from nunn.models.scores import as_probabilities
 from nunn.network.exported import Elementwise, Exported, applied, computed
-from nunn.tables.blend import ExportedBlend
-from nunn.tables.encodings import SCALED
+from nunn.tables.columns.encodings import SCALED
+from nunn.tables.columns.reader import missing_codes
+from nunn.tables.columns.schema import Schema
+from nunn.tables.ensemble.weighted import ExportedBlend
 from nunn.tables.model import TableModel
-from nunn.tables.schema import Schema
-from nunn.tables.writing.reader import gap_codes
 
 Operations = list[Exported]
 Change = Callable[[Operations, Array], Operations]  # of a network, given some rows of its inputs
@@ -58,7 +58,7 @@ class PlainPipeline:
 
 
 class Readout(NamedTuple):
-    """How a target's outputs follow from its blend's mean."""
+    """How a target's outputs follow from its ensemble's mean."""
 
     first: int  # its place among the outputs
     place: int  # and in the mean
@@ -79,10 +79,10 @@ class Readout(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TablePipeline:
-    """A value for each column, then features, then each blend's mean, and then its readouts."""
+    """A value for each column, then features, then each ensemble's mean, and then its readouts."""
 
     schema: Schema
-    blends: list[ExportedBlend]
+    ensembles: list[ExportedBlend]
     dtype: str  # of the networks
 
     @property
@@ -99,7 +99,7 @@ class TablePipeline:
 
     @property
     def networks(self) -> list[Operations]:
-        return [network for blend in self.blends for network in blend.networks]
+        return [network for ensemble in self.ensembles for network in ensemble.networks]
 
     @property
     def network_inputs(self) -> int:
@@ -112,8 +112,8 @@ class TablePipeline:
 
     @property
     def gap_marking(self) -> list[Elementwise]:
-        """These turn the values that stand for a gap, such as −200, into NaN."""
-        by_column = [gap_codes(column, self.schema.gaps) for column in self.schema.columns]
+        """These turn the values that stand for a missing value, such as −200, into NaN."""
+        by_column = [missing_codes(column, self.schema.gaps) for column in self.schema.columns]
         by_code = (own for own in np.transpose(by_column) if not np.isnan(own).all())
         return [Elementwise(CODE_AS_GAP, (np.nan_to_num(own, nan=NO_CODE),)) for own in by_code]
 
@@ -123,12 +123,12 @@ class TablePipeline:
         encoder = self.schema.encoder
         return Elementwise(SCALED.formula, (encoder.centers, encoder.scales))
 
-    def readouts(self, blend: ExportedBlend) -> list[Readout]:
+    def readouts(self, ensemble: ExportedBlend) -> list[Readout]:
         """Of each of its targets."""
         targets = self.schema.targets
         firsts = list(accumulate((target.width for target in targets), initial=0))
         readouts = []
-        for place, number in enumerate(blend.targets):
+        for place, number in enumerate(ensemble.targets):
             target = targets[number]
             decoding = None if target.classes else target.decoding()
             slopes = self.schema.encoder.can_trend * target.trend if target.trend else None
@@ -140,9 +140,9 @@ class TablePipeline:
         """[rows, outputs], computed in the dtype of `values`."""
         scaled, features = self.encoded(values)
         outputs = np.empty((len(values), self.outputs), values.dtype)
-        for blend in self.blends:
-            mean = blend.apply(features)
-            for readout in self.readouts(blend):
+        for ensemble in self.ensembles:
+            mean = ensemble.apply(features)
+            for readout in self.readouts(ensemble):
                 own = slice(readout.first, readout.first + readout.width)
                 outputs[:, own] = readout.apply(mean, scaled)
         return outputs
@@ -150,11 +150,11 @@ class TablePipeline:
     def changed(self, change: Change, values: Array) -> "TablePipeline":
         """With other networks."""
         _, features = self.encoded(values)
-        blends = [
-            blend._replace(networks=[change(network, features) for network in blend.networks])
-            for blend in self.blends
+        ensembles = [
+            ensemble._replace(networks=[change(network, features) for network in ensemble.networks])
+            for ensemble in self.ensembles
         ]
-        return replace(self, blends=blends)
+        return replace(self, ensembles=ensembles)
 
     def encoded(self, values: Array) -> tuple[Array, Array]:
         """The scaled values, and the features."""
@@ -174,8 +174,8 @@ Pipeline = PlainPipeline | TablePipeline
 def pipeline_of(model: Model | TableModel) -> Pipeline:
     """It shares no array with the model."""
     if isinstance(model, TableModel):
-        blends = [blend.exported() for blend in model.blends]
-        return TablePipeline(model.schema, blends, model.networks[0][0].dtype)
+        ensembles = [ensemble.exported() for ensemble in model.ensembles]
+        return TablePipeline(model.schema, ensembles, model.networks[0][0].dtype)
     snapshot = model.snapshot()
     definition = snapshot.definition
     return PlainPipeline(

@@ -19,8 +19,8 @@ from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
 
 # Of an output's range: what float32 may move it by without a word, and at all.
-TOLERANCE, TOLERANCE_BESIDE_INT8, MOST_ERROR = 1e-5, 1e-3, 1e-2
-MOST_LINES = 10
+TOLERANCE, TOLERANCE_BESIDE_INT8, MAX_ERROR = 1e-5, 1e-3, 1e-2
+MAX_LINES = 10
 
 
 def check_float32(
@@ -39,7 +39,7 @@ def check_float32(
         return
     amount = f"up to {error:.1g} of its range" if error < 1 else "more than its range"
     words = f"float32 moves an output by {amount}{_cause(pipeline, values)}"
-    if not error <= MOST_ERROR:
+    if not error <= MAX_ERROR:
         raise ConfigError(f"{words}: subtract a round number from such values, or {remedy}")
     warn(f"{words}. For less, {remedy}")
 
@@ -70,8 +70,8 @@ class Int8Loss(NamedTuple):
         rows = max(scores["rows"] for scores in self.after.values())
         heading = f"On {rows:,} {'made-up ' * self.is_made_up}row{'s' * (rows > 1)}, int8 changes"
         lines = [f"{heading} {self._change(name)}, for '{name}'." for name in self.after]
-        if len(lines) > MOST_LINES:
-            lines[MOST_LINES:] = [f"There are {len(lines) - MOST_LINES:,} more targets."]
+        if len(lines) > MAX_LINES:
+            lines[MAX_LINES:] = [f"There are {len(lines) - MAX_LINES:,} more targets."]
         return "\n".join(lines)
 
     def _change(self, name: str) -> str:

@@ -14,9 +14,9 @@ from nunn.formats.pipeline import Operations, Pipeline
 from nunn.network.algebra import MULTIPLY
 from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
 
-MOST_WEIGHT, MOST_INPUT, MOST_SUM = 2**7 - 1, 2**15 - 1, 2**31 - 1
-LEAST_INPUT_STEPS = 127
-LEAST_LARGEST_INPUT = 1e-30
+MAX_WEIGHT, MAX_INPUT, MAX_SUM = 2**7 - 1, 2**15 - 1, 2**31 - 1
+MIN_INPUT_STEPS = 127
+MIN_LARGEST_INPUT = 1e-30
 DAMPING = 0.05  # of the mean variance, so that rows unlike these are not made worse
 INPUTS_AT_ONCE = 256
 
@@ -36,7 +36,7 @@ class WholeAffine(Exported):
     most: int
 
     def apply(self, x: Array) -> Array:
-        unit = np.abs(x).max(axis=1, keepdims=True, initial=LEAST_LARGEST_INPUT) / self.most
+        unit = np.abs(x).max(axis=1, keepdims=True, initial=MIN_LARGEST_INPUT) / self.most
         sums = np.round(x / unit) @ self.weights.T.astype(float)
         return np.asarray(sums * unit * self.steps + self.bias, x.dtype)
 
@@ -85,7 +85,7 @@ def _evened(operations: Operations) -> Operations:
 
 
 def _steps_for(largest: Array) -> Array:
-    return np.asarray(np.maximum(largest / MOST_WEIGHT, np.finfo(np.float32).tiny), np.float32)
+    return np.asarray(np.maximum(largest / MAX_WEIGHT, np.finfo(np.float32).tiny), np.float32)
 
 
 def _whole_affine(affine: Affine, x: Array) -> WholeAffine:
@@ -94,8 +94,8 @@ def _whole_affine(affine: Affine, x: Array) -> WholeAffine:
     starts = range(0, x.shape[1], INPUTS_AT_ONCE)
     blocks = [slice(start, start + INPUTS_AT_ONCE) for start in starts]
     whole = np.hstack([_rounded(exact[:, block], x[:, block]) for block in blocks])
-    most = min(MOST_INPUT, MOST_SUM // int(np.abs(whole).sum(axis=1).max(initial=1)))
-    if most < LEAST_INPUT_STEPS:
+    most = min(MAX_INPUT, MAX_SUM // int(np.abs(whole).sum(axis=1).max(initial=1)))
+    if most < MIN_INPUT_STEPS:
         raise ConfigError(
             f"a layer of {x.shape[1]:,} inputs could overflow a 32-bit sum: export it as float32"
         )
@@ -112,7 +112,7 @@ def _rounded(weights: Array, x: Array) -> Array:
     shares = np.linalg.cholesky(inverse).T
     weights = weights.copy()
     for k, own in enumerate(shares):
-        whole = np.round(weights[:, k]).clip(-MOST_WEIGHT, MOST_WEIGHT)
+        whole = np.round(weights[:, k]).clip(-MAX_WEIGHT, MAX_WEIGHT)
         weights[:, k + 1 :] -= np.outer(weights[:, k] - whole, own[k + 1 :] / own[k])
         weights[:, k] = whole
     return weights

@@ -15,8 +15,8 @@ from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.pipeline import Pipeline, TablePipeline
 from nunn.formats.written import Written
 from nunn.markup import render_code
-from nunn.models.scores import LEAST_PROBABILITY
-from nunn.tables.writing.murmur import murmur
+from nunn.models.scores import MIN_PROBABILITY
+from nunn.tables.parsing.murmur import murmur
 
 JAVASCRIPT = Dialect(
     "javascript",
@@ -82,7 +82,7 @@ def _script(
         model=pipeline,
         cells=cells,
         kinds={operation.kind for network in pipeline.networks for operation in network},
-        least_probability=LEAST_PROBABILITY,
+        least_probability=MIN_PROBABILITY,
         define=define,
         dialect=dialect,
         literal=literal,

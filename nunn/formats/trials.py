@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nunn.backend import Array
+from nunn.data.arrays import LazyRows, block_slices, refuse_not_finite, to_host
 from nunn.errors import ConfigError
-from nunn.examples.arrays import LazyRows, block_slices, refuse_not_finite, to_host
 from nunn.formats.pipeline import Pipeline
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.tables.columns import Column
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.scaling import NORMAL_IQR
+from nunn.tables.columns.targets import Target
 from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
-from nunn.tables.scaling import NORMAL_IQR
-from nunn.tables.targets import Target
 
-SAMPLE_ROWS, MOST_SAMPLE_NUMBERS = 2000, 8_000_000
-GAP_SHARE = 0.05
+SAMPLE_ROWS, MAX_SAMPLE_NUMBERS = 2000, 8_000_000
+MISSING_SHARE = 0.05
 
 Scorer = Callable[[Array], list[Outcome]]  # of the outputs for all the rows
 
@@ -85,7 +85,7 @@ def made_up_trial(model: Model | TableModel) -> Trial | None:
 
 
 def _sample_rows(inputs: int) -> int:
-    return min(SAMPLE_ROWS, math.ceil(MOST_SAMPLE_NUMBERS / inputs))
+    return min(SAMPLE_ROWS, math.ceil(MAX_SAMPLE_NUMBERS / inputs))
 
 
 def _drawn(column: Column, rows: int, random: "np.random.Generator") -> Array:
@@ -97,7 +97,7 @@ def _drawn(column: Column, rows: int, random: "np.random.Generator") -> Array:
             values = values.clip(column.low, column.high)
             if column.low % 1 == column.high % 1 == 0 and column.high - column.low > 1:
                 values = values.round()
-    return np.where(random.random(rows) < GAP_SHARE * column.has_gaps, np.nan, values)
+    return np.where(random.random(rows) < MISSING_SHARE * column.has_gaps, np.nan, values)
 
 
 def _scaled(column: Column, rows: int, random: "np.random.Generator") -> Array:

@@ -43,7 +43,7 @@ class Loss(Named):
 
     kind = "loss"
     outputs: ClassVar[tuple[str, ...]] = ()  # the last activations that it suits, if not all
-    targets: ClassVar[TargetUnits | None] = None  # what a recipe may do to them
+    targets: ClassVar[TargetUnits | None] = None  # what a config may do to them
     least_target: ClassVar[float] = -math.inf
 
     @abstractmethod

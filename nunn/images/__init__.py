@@ -1,1 +1,1 @@
-"""Images: IDX files, augmentation, handwriting, and their model and recipe."""
+"""Images: IDX files, augmentation, handwriting, and their model and config."""

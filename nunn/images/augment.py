@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from nunn.backend import Array
+from nunn.data.arrays import LazyRows
 from nunn.errors import DataError
-from nunn.examples.arrays import LazyRows
 from nunn.settings import Settings
 
 WARPS = 32  # in each epoch. Rows share them, so that one lookup moves many images.

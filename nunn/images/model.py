@@ -8,9 +8,9 @@ from typing import Any, Self
 from pydantic import PositiveInt
 
 from nunn.backend import Array
+from nunn.data.arrays import LazyRows, as_array, is_sparse, to_host
+from nunn.data.labels import class_numbers
 from nunn.errors import ConfigError, DataError
-from nunn.examples.arrays import LazyRows, as_array, is_sparse, to_host
-from nunn.examples.labels import class_numbers
 from nunn.images.pixels import Pixels, WholeNumbers
 from nunn.models.definition import Definition
 from nunn.models.fixed import Fixed

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nunn.backend import Array
-from nunn.examples.arrays import LazyRows
+from nunn.data.arrays import LazyRows
 
 EXPAND_BYTES = 200 << 20  # up to this size, pixels are worth turning into floats just once
 

@@ -1,4 +1,4 @@
-"""The recipe for images, and a run on the training pair of a folder."""
+"""The config for images, and a run on the training pair of a folder."""
 
 import zlib
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nunn.backend import Array
+from nunn.data.labels import class_numbers
 from nunn.errors import DataError, NunnError
-from nunn.examples.labels import class_numbers
 from nunn.images.augment import Augmented, Distortion
 from nunn.images.folders import Images, has_test_pair, read_images
 from nunn.images.model import ImageModel, check_shape, image_outcome
@@ -16,22 +16,22 @@ from nunn.images.pixels import Pixels
 from nunn.limits import MAX_CATEGORIES
 from nunn.models.layers import Layer
 from nunn.notices import Notice
-from nunn.runs.member import FitArguments, Labels, Member, Split
-from nunn.runs.past import Past
-from nunn.runs.recipe import FIXED_KEYS, Recipe
+from nunn.runs.config import FIXED_KEYS, RunConfig
+from nunn.runs.job import FitArguments, FitJob, Labels, Split
 from nunn.runs.review import Review, Scored, review
 from nunn.runs.run import Run, Trainer, refuse_oversized
-from nunn.runs.splits import Relations, numbered
+from nunn.runs.splits import RowStructure, numbered
+from nunn.runs.warm_start import KeptSettings
 from nunn.training.history import History
 
 OPTIMIZER = {"name": "adamw", "learning_rate": 3e-3, "weight_decay": 0.05}
-LEAST_STEPS, MOST_EPOCHS_FOR_THEM = 1000, 100
-GOING_ON_PEAK = 0.3
+MIN_STEPS, MAX_EPOCHS_FOR_THEM = 1000, 100
+WARM_START_PEAK = 0.3
 USUAL_VALIDATION = 0.1  # the share to hold out, where some images are needed
 
 
 class Defaults(NamedTuple):
-    """What a recipe may override."""
+    """What a config may override."""
 
     hidden: tuple[int, ...]
     epochs: int
@@ -42,7 +42,7 @@ PLAIN = Defaults((512,), epochs=12, batch_size=100)
 AUGMENTED = Defaults((512, 256), epochs=50, batch_size=200)  # which repay more of both
 
 
-class ImageRecipe(Recipe):
+class ImageConfig(RunConfig):
     """With `augment`, the images are distorted anew in every epoch."""
 
     augment: Distortion | None = None
@@ -54,7 +54,7 @@ class ImageRecipe(Recipe):
     def fit_arguments(self, rows: int) -> FitArguments:
         """A small set gets more epochs."""
         batch_size = self.batch_size or self.defaults.batch_size
-        enough = min(MOST_EPOCHS_FOR_THEM, LEAST_STEPS * batch_size // rows)
+        enough = min(MAX_EPOCHS_FOR_THEM, MIN_STEPS * batch_size // rows)
         return FitArguments(
             epochs=self.epochs or max(self.defaults.epochs, enough),
             batch_size=batch_size,
@@ -86,10 +86,14 @@ def _checksums(images: Images) -> Array:
     return np.array([zlib.crc32(image.data) for image in images.pixels])
 
 
-def _past_of(model: ImageModel | None) -> Past:
+def _past_of(model: ImageModel | None) -> KeptSettings:
     """It is among the notes, which a user may have changed."""
     noted = model.notes.get("past") if model else None
-    return Past(settings=noted.get("settings", {})) if isinstance(noted, dict) else Past()
+    return (
+        KeptSettings(settings=noted.get("settings", {}))
+        if isinstance(noted, dict)
+        else KeptSettings()
+    )
 
 
 class ImageRun(Run[ImageModel]):
@@ -98,41 +102,41 @@ class ImageRun(Run[ImageModel]):
     def __init__(
         self,
         folder: Path,
-        recipe: ImageRecipe,
+        config: ImageConfig,
         validation: float | Path | None = None,
         start: ImageModel | None = None,
     ) -> None:
         """`validation` is a share of the images, or another folder. `start` is to go on from."""
         super().__init__()
         self.folder = folder
-        self.recipe = recipe = recipe.following(_past_of(start))
+        self.config = config = config.following(_past_of(start))
         self.images = read_images(folder, "train")
         self.model = self._copy_of(start) if start else self._new_model()
         self._start_bytes = start.network().parameters.tobytes() if start else b""
         self._check(self.images)
-        recipe.check_class_weight(self.model.classes or ())
+        config.check_class_weight(self.model.classes or ())
         self._test = self._read_test_pair()
         # A saved model may have learned any of these images, so they give it no score unasked.
         self._scores_held_out = validation is not None or not start
-        if validation is None and (recipe.patience or not (self._test or start)):
+        if validation is None and (config.patience or not (self._test or start)):
             validation = USUAL_VALIDATION
-        self.model.notes["past"] = Past.of(recipe).model_dump(exclude_none=True)
+        self.model.notes["past"] = KeptSettings.of(config).model_dump(exclude_none=True)
         self._held_out = None
         if isinstance(validation, Path):
             self._check(images := read_images(validation, "test"))
             self._held_out = _Unlearned.of_all("the validation images", images)
         elif validation:
             self._held_out = self._set_aside(validation)
-        arguments = recipe.fit_arguments(len(self.images.labels))
+        arguments = config.fit_arguments(len(self.images.labels))
         if start:
-            arguments = arguments._replace(schedule=recipe.schedule_to_go_on(GOING_ON_PEAK))
+            arguments = arguments._replace(schedule=config.warm_start_schedule(WARM_START_PEAK))
         labels = Labels("label", None, self.model.classes)
         held_out = self._validation if self._held_out else None
-        self.members = [Member("1", labels, self.model, arguments, self._training, held_out)]
+        self.jobs = [FitJob("1", labels, self.model, arguments, self._training, held_out)]
 
     def _copy_of(self, start: ImageModel) -> ImageModel:
-        self.recipe.refuse(FIXED_KEYS, "a model that is trained already")
-        return self.recipe.copy_to_go_on(start, self.recipe.backend)
+        self.config.refuse(FIXED_KEYS, "a model that is trained already")
+        return self.config.copy_for_warm_start(start, self.config.backend)
 
     def _check(self, images: Images) -> None:
         check_shape(self.model, images.pixels)
@@ -155,8 +159,8 @@ class ImageRun(Run[ImageModel]):
 
     def _set_aside(self, share: float) -> _Unlearned | None:
         """A share of the images. Copies of an image stay on one side."""
-        relations = Relations(numbered(_checksums(self.images)))
-        cut = relations.hold_out(share, numbered(self.images.labels), self.recipe.seed)
+        structure = RowStructure(numbered(_checksums(self.images)))
+        cut = structure.hold_out(share, numbered(self.images.labels), self.config.seed)
         numbers = np.flatnonzero(cut.held)
         if len(numbers) == 0:
             return None
@@ -172,20 +176,20 @@ class ImageRun(Run[ImageModel]):
                 f"{self.folder} needs 2 to {MAX_CATEGORIES:,} different labels, "
                 f"not {len(classes):,}"
             )
-        recipe = self.recipe
-        hidden = [Layer(size, "relu") for size in recipe.defaults.hidden]
+        config = self.config
+        hidden = [Layer(size, "relu") for size in config.defaults.hidden]
         layers = [*hidden, Layer(len(classes), "softmax")]
-        definition = recipe.definition(pixels[0].size, layers, OPTIMIZER, classes)
+        definition = config.definition(pixels[0].size, layers, OPTIMIZER, classes)
         refuse_oversized([definition], "use smaller layers")
-        model = ImageModel(**recipe.arguments(definition), image_shape=pixels.shape[1:])
+        model = ImageModel(**config.arguments(definition), image_shape=pixels.shape[1:])
         model.notes["image_shape"] = list(model.image_shape)  # as the file format documents
         return model
 
     def _training(self) -> Split:
         split = self._split(self.images)
-        if not self.recipe.augment:
+        if not self.config.augment:
             return split
-        return split._replace(x=Augmented(self.images.pixels, **self.recipe.augment.model_dump()))
+        return split._replace(x=Augmented(self.images.pixels, **self.config.augment.model_dump()))
 
     def _validation(self) -> Split:
         assert self._held_out
@@ -194,12 +198,12 @@ class ImageRun(Run[ImageModel]):
     def _split(self, images: Images) -> Split:
         model = self.model
         numbers = class_numbers(images.labels, model.classes, model.sizes[-1])
-        weights = self.recipe.row_weights(model.classes or range(model.sizes[-1]), numbers)
+        weights = self.config.row_weights(model.classes or range(model.sizes[-1]), numbers)
         return Split(Pixels(images.pixels, model.dtype), images.labels, weights)
 
-    def _train_members(self, trainer: Trainer) -> list[History]:
-        self._take_up(self.members, trainer)
-        return [trainer(self.members[0], progress=trainer.supervision.progress)]
+    def _train_jobs(self, trainer: Trainer) -> list[History]:
+        self._take_up(self.jobs, trainer)
+        return [trainer(self.jobs[0], progress=trainer.supervision.progress)]
 
     def fingerprint(self) -> int:
         checksum = zlib.crc32(self.images.labels.data, zlib.crc32(self._start_bytes))
@@ -213,11 +217,11 @@ class ImageRun(Run[ImageModel]):
         held_out_loss = self.model.cost(*self._split(sets[0].images)) if sets else np.nan
         sets = sets or [_Unlearned.of_all("the training images", self.images)]
         scored = [each.scored(self.model) for each in sets]
-        histories = dict(zip(self.members, self.histories, strict=True))
+        histories = dict(zip(self.jobs, self.histories, strict=True))
         return [review(scored, histories, held_out_loss=held_out_loss)]
 
     def predict_some(self, model: ImageModel) -> bytes:
         return model.predict(Pixels(self.images.pixels[:256], model.dtype)).tobytes()
 
     def summary(self) -> dict[str, Any]:
-        return super().summary() | self.recipe.model_dump(include={"augment"}, exclude_none=True)
+        return super().summary() | self.config.model_dump(include={"augment"}, exclude_none=True)

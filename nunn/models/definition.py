@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from pydantic import Field
 
 from nunn.backend import Array, Plan
+from nunn.data.dataset import Outputs
+from nunn.data.labels import Label, read_classes
 from nunn.errors import ConfigError
-from nunn.examples.dataset import Outputs
-from nunn.examples.labels import Label, read_classes
 from nunn.formulas import Activation, Loss, Optimizer
 from nunn.formulas.activations import Linear, Sigmoid, Softmax
 from nunn.limits import MAX_PARAMETERS

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nunn.backend import Array, Declined, Plan, Program
+from nunn.data.arrays import fill_weights
+from nunn.data.labels import Label, read_classes
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, FixedSettingError
-from nunn.examples.arrays import fill_weights
-from nunn.examples.labels import Label, read_classes
 from nunn.formulas import Loss, Optimizer
 from nunn.models import model_file
 from nunn.models.custom_classes import custom_classes, register_classes

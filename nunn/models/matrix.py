@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from nunn.backend import ComputeBackend, Plan, Program
 from nunn.backend.default_program import DefaultProgram, compile_plan
-from nunn.examples.arrays import to_host
+from nunn.data.arrays import to_host
 from nunn.models.definition import Definition
 from nunn.models.fixed import Fixed
 from nunn.models.layers import Layer

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nunn.backend import Array
+from nunn.data import arrays
+from nunn.data.arrays import LazyRows, SparseRows
+from nunn.data.dataset import Dataset, blocks
+from nunn.data.labels import as_labels, predicted_numbers, present_labels
 from nunn.errors import ConfigError, DataError, NotFiniteError
-from nunn.examples import arrays
-from nunn.examples.arrays import LazyRows, SparseRows
-from nunn.examples.dataset import Dataset, blocks
-from nunn.examples.labels import as_labels, predicted_numbers, present_labels
 from nunn.formulas import Schedule
 from nunn.models.holder import NetworkHolder
 from nunn.models.standardizing import Origins, fix_scalings, from_origin

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import Array
-from nunn.examples.labels import predicted_numbers
+from nunn.data.labels import predicted_numbers
 from nunn.formulas.loss_needs import value_and_slope
 from nunn.formulas.losses import Quantile
 from nunn.models.scores import (

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 
-LEAST_PROBABILITY = 1e-15
+MIN_PROBABILITY = 1e-15
 _YES = {"1", "1.0", "true", "yes", "y"}
 
 Scores = dict[str, Any]
@@ -18,7 +18,7 @@ def as_probabilities(outputs: Array) -> Array:
     scores = np.maximum(outputs, 0, dtype=np.float64)
     if scores.shape[1] == 1:
         scores = np.hstack([np.maximum(1 - scores, 0), scores])
-    scores = np.maximum(scores, LEAST_PROBABILITY)
+    scores = np.maximum(scores, MIN_PROBABILITY)
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))
 
 
@@ -36,7 +36,7 @@ def confusion_matrix(actual: Array, predicted: Array, classes: int) -> Array:
 def log_losses(actual: Array, probabilities: Array) -> Array:
     """Of each row."""
     right = np.where(actual >= 0, probabilities[np.arange(len(actual)), actual], 0)
-    return np.asarray(-np.log(np.maximum(right, LEAST_PROBABILITY)))
+    return np.asarray(-np.log(np.maximum(right, MIN_PROBABILITY)))
 
 
 def positive_class(actual: Array, classes: Sequence[Any]) -> int:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array, Plan
+from nunn.data.arrays import LazyRows, to_host
+from nunn.data.dataset import Dataset
+from nunn.data.statistics import center_and_scale
 from nunn.errors import DataError
-from nunn.examples.arrays import LazyRows, to_host
-from nunn.examples.dataset import Dataset
-from nunn.examples.statistics import center_and_scale
 from nunn.formulas import Loss
 from nunn.formulas.loss_needs import target_units
 from nunn.models.definition import Definition, Scalings

@@ -20,7 +20,7 @@ from nunn.network.stage import Parameter, Stage
 
 FIRST_SPREAD = 0.4  # of an embedding's random values, so that a column starts as mostly its number
 RAMP_GAIN = 4.0  # over the root of their count, so that many ramps learn no faster than few
-MOST_VALUES = 64  # of one lookup
+MAX_VALUES = 64  # of one lookup
 
 Count = Annotated[int, Field(ge=1, le=2**22)]  # a float32 holds each half up to there
 
@@ -46,8 +46,8 @@ class Embedding(Stage):
     columns: tuple[NonNegativeInt, ...] = Field(min_length=1)  # of each input
     ramps: tuple[Count, ...] = ()  # a rank runs from 0 to this count
     levels: tuple[Count, ...] = ()  # a level's number runs from 0 to below this count
-    rank_size: int = Field(default=4, ge=0, le=MOST_VALUES)  # with 0, the ranks are not read
-    level_size: int = Field(default=8, ge=1, le=MOST_VALUES)
+    rank_size: int = Field(default=4, ge=0, le=MAX_VALUES)  # with 0, the ranks are not read
+    level_size: int = Field(default=8, ge=1, le=MAX_VALUES)
     gate_gain: float = Field(default=1.0, ge=1e-3, le=1e3)  # a gate over its parameter
 
     @model_validator(mode="after")

@@ -8,14 +8,14 @@ from markupsafe import Markup
 from nunn.backend import Array
 from nunn.drawing.curves import Curves, curves_chart
 from nunn.drawing.network_svg import network_svg
-from nunn.drawing.sketch import MOST_NEURONS, colours, sketch
+from nunn.drawing.sketch import MAX_NEURONS, colours, sketch
 from nunn.markup import render
 from nunn.network.network import Network
 from nunn.pages.pictures import picture
-from nunn.runs.member import Labels
+from nunn.runs.job import Labels
 
 TILES = 26
-MOST_WRITTEN_PARAMETERS = 200
+MAX_WRITTEN_PARAMETERS = 200
 
 
 class Moment(NamedTuple):
@@ -49,8 +49,8 @@ def draw_frame(moment: Moment, turn: int) -> Markup:
 
 def _is_small(network: Network) -> bool:
     """A table's features would mean little to a reader, however few they are."""
-    are_few = network.parameter_count <= MOST_WRITTEN_PARAMETERS
-    return are_few and max(network.sizes) <= MOST_NEURONS and not network.embedding
+    are_few = network.parameter_count <= MAX_WRITTEN_PARAMETERS
+    return are_few and max(network.sizes) <= MAX_NEURONS and not network.embedding
 
 
 def _numbers(network: Network, x: Array) -> dict[str, Any]:

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from nunn.backend import Array
+from nunn.data.arrays import to_host
 from nunn.drawing.numbers import in_digits
 from nunn.errors import ConfigError, DivergenceError
-from nunn.examples.arrays import to_host
 from nunn.images.model import ImageModel
 from nunn.markup import render
 from nunn.models.model import Model
 from nunn.pages.browser import open_page
 from nunn.pages.frames import Moment, draw_frame
 from nunn.pages.server import PageServer
-from nunn.runs.member import Labels
+from nunn.runs.job import Labels
 from nunn.settings import checks_keywords
 from nunn.training.history import History
 

@@ -20,10 +20,10 @@ from nunn.pages.pictures import picture
 from nunn.reports.score_text import constant_answer, shown, titles
 from nunn.runs.review import Review, Scored
 
-MOST_CLASSES, MOST_COLUMNS, MOST_POINTS = 30, 20, 3000
-MOST_MISTAKES, MOST_PICTURES, WORST_POINTS = 10, 24, 50
+MAX_CLASSES, MAX_COLUMNS, MAX_POINTS = 30, 20, 3000
+MAX_MISTAKES, MAX_PICTURES, WORST_POINTS = 10, 24, 50
 LONGEST_LABEL, LONGEST_HEADING = 80, 8  # a confusion matrix numbers its columns past the second
-CALIBRATION_BANDS, LEAST_BAND_ROWS = 10, 20
+CALIBRATION_BANDS, MIN_BAND_ROWS = 10, 20
 
 
 class Heading(NamedTuple):
@@ -41,15 +41,15 @@ def report_page(
     notices: Sequence[Notice],
 ) -> str:
     """`importances` are by target, and then by column."""
-    member = reviews[0].student or reviews[0].member
-    drawing = sketch(member.net.network(), member.labels.inputs, member.labels.outputs)
+    job = reviews[0].student or reviews[0].job
+    drawing = sketch(job.net.network(), job.labels.inputs, job.labels.outputs)
     return render(
         "report.html",
         heading=heading,
         notices=notices,
         targets=[_cards(review, importances.get(review.target, {})) for review in reviews],
         network=network_svg(drawing),
-        network_name=member.name,
+        network_name=job.name,
     )
 
 
@@ -60,7 +60,7 @@ def _cards(review: Review, importances: Mapping[str, float]) -> dict[str, Any]:
         "review": review,
         "scores": list(map(_scores, review.scored)),
         "columns": _ranking(importances),
-        "unranked": max(0, len(importances) - MOST_COLUMNS),
+        "unranked": max(0, len(importances) - MAX_COLUMNS),
         "loss": loss_name(has_classes=bool(outcome.classes), quantile=outcome.quantile),
         "cost": curves_chart(history.curves(), history.kept_epoch),
     }
@@ -91,13 +91,13 @@ def _ranking(importances: Mapping[str, float]) -> list[tuple[str, str, float]]:
     """Each column's name, its added loss, and the length of its bar."""
     most = max([0.0, *importances.values()]) or 1
     bars = [max(0, loss / most) for loss in importances.values()]
-    return list(zip(importances, alike(importances.values()), bars, strict=True))[:MOST_COLUMNS]
+    return list(zip(importances, alike(importances.values()), bars, strict=True))[:MAX_COLUMNS]
 
 
 def _confusion(outcome: Outcome, labels: list[str]) -> dict[str, Any]:
     counts = confusion_matrix(outcome.truth, outcome.predicted, len(labels))
     mistakes = counts - np.diag(counts.diagonal())
-    kept = np.sort(np.argsort(-mistakes.sum(axis=1), kind="stable")[:MOST_CLASSES])
+    kept = np.sort(np.argsort(-mistakes.sum(axis=1), kind="stable")[:MAX_CLASSES])
     shades = np.sqrt(counts / np.maximum(1, counts.sum(axis=1, keepdims=True)))
     recalls = [shown("recall", each["recall"]) for each in outcome.scores["classes"]]
     return {
@@ -132,7 +132,7 @@ def _bands(values: Array) -> list[Array]:
     edges = np.linspace(values.min(), values.max(), CALIBRATION_BANDS + 1)
     starts = [0]
     for start in np.searchsorted(values[order], edges[1:-1]):
-        if min(start - starts[-1], len(values) - start) >= LEAST_BAND_ROWS:
+        if min(start - starts[-1], len(values) - start) >= MIN_BAND_ROWS:
             starts.append(start)
     return np.split(order, starts[1:])
 
@@ -140,7 +140,7 @@ def _bands(values: Array) -> list[Array]:
 def _scatter(outcome: Outcome) -> dict[str, Any]:
     """Of a large table, the worst rows and a random sample of the others."""
     worst, others = np.split(np.argsort(-outcome.row_losses(), kind="stable"), [WORST_POINTS])
-    sample = np.random.default_rng(0).permutation(others)[: MOST_POINTS - WORST_POINTS]
+    sample = np.random.default_rng(0).permutation(others)[: MAX_POINTS - WORST_POINTS]
     rows = np.concatenate([worst, sample])
     dots = Line(outcome.truth[rows], outcome.predicted[rows], "validation dots")
     caption = ""
@@ -168,7 +168,7 @@ def _worst_first(outcome: Outcome) -> Array:
 
 def _largest_errors(scored: Scored) -> list[tuple[str, ...]]:
     outcome = scored.outcome
-    worst = _worst_first(outcome)[:MOST_MISTAKES]
+    worst = _worst_first(outcome)[:MAX_MISTAKES]
     pairs = np.column_stack([outcome.truth[worst], outcome.predicted[worst]])
     as_text = outcome.as_text or (lambda pair: showing_difference(*pair))
     return [(scored.row_name(k), *as_text(pair)) for k, pair in zip(worst, pairs, strict=True)]
@@ -178,7 +178,7 @@ def _wrong_classes(scored: Scored, labels: list[str]) -> dict[str, Any]:
     """Pictures of the images, or else a table of the rows."""
     outcome = scored.outcome
     assert outcome.probabilities is not None
-    worst = _worst_first(outcome)[:MOST_PICTURES]
+    worst = _worst_first(outcome)[:MAX_PICTURES]
     actual = [labels[k] if k >= 0 else "an unseen class" for k in outcome.truth[worst]]
     predicted = [labels[k] for k in outcome.predicted[worst]]
     rows = list(zip(worst, actual, predicted, strict=True))
@@ -193,6 +193,6 @@ def _wrong_classes(scored: Scored, labels: list[str]) -> dict[str, Any]:
     return {
         "mistakes": [
             (scored.row_name(k), truth, f"{answer} ({outcome.probabilities[k].max():.1%})")
-            for k, truth, answer in rows[:MOST_MISTAKES]
+            for k, truth, answer in rows[:MAX_MISTAKES]
         ]
     }

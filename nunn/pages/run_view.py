@@ -6,11 +6,11 @@ from typing import Any
 from nunn.drawing.numbers import in_digits
 from nunn.markup import render
 from nunn.pages.live import Followed, LiveView, first_rows
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 from nunn.runs.run import Run
 from nunn.training.history import History
 
-MOST_LISTED = 40
+MAX_LISTED = 40
 
 
 class RunView(LiveView):
@@ -18,64 +18,64 @@ class RunView(LiveView):
 
     def __init__(self, run: Run[Any], data: str, *, port: int, open_browser: bool) -> None:
         self._run = run
-        self._histories: dict[Member, History] = {}
-        self._member = run.members[0]
+        self._histories: dict[FitJob, History] = {}
+        self._job = run.jobs[0]
         self._turn = threading.Lock()
-        targets = ", ".join(dict.fromkeys(member.labels.target for member in run.members))
+        targets = ", ".join(dict.fromkeys(job.labels.target for job in run.jobs))
         super().__init__(
             None, title=f"{data}: {targets:.100}", port=port, open_browser=open_browser
         )
 
-    def after_epoch(self, member: Member, history: History) -> None:
+    def after_epoch(self, job: FitJob, history: History) -> None:
         """A watcher of the run."""
         with self._turn:
-            self._histories = self._histories | {member: history}  # a page may be reading it
-            if member is self._member or not self._followed or self._followed.history.stopped_by:
-                self._follow_member(member, history)
+            self._histories = self._histories | {job: history}  # a page may be reading it
+            if job is self._job or not self._followed or self._followed.history.stopped_by:
+                self._follow_job(job, history)
 
     def close(self) -> None:
         """The page is left with the network that has the most weight."""
-        self._follow_member(self._run.members[0], self._run.histories[0])
+        self._follow_job(self._run.jobs[0], self._run.histories[0])
         super().close()
 
     @property
     def _has_several(self) -> bool:
         return len(self._run.progress.names) > 1
 
-    def _follow_member(self, member: Member, history: History) -> None:
-        if self._followed and member is self._member:
+    def _follow_job(self, job: FitJob, history: History) -> None:
+        if self._followed and job is self._job:
             x = self._followed.x
         else:
-            x = first_rows(member.net, member.training().x)
-        self._member = member
-        name = member.name if self._has_several else ""
-        self._follow(Followed(member.net, history, member.labels, x, name))
+            x = first_rows(job.net, job.training().x)
+        self._job = job
+        name = job.name if self._has_several else ""
+        self._follow(Followed(job.net, history, job.labels, x, name))
 
     def _progress(self, followed: Followed) -> str:
-        loss, member, progress = followed.history.loss, self._member, self._run.progress
-        own = f"epoch {len(loss):,} of {member.length:,} · cost {in_digits(loss[-1])}"
+        loss, job, progress = followed.history.loss, self._job, self._run.progress
+        own = f"epoch {len(loss):,} of {job.length:,} · cost {in_digits(loss[-1])}"
         if not self._has_several:
             return own
         networks = f"{len(progress.finished)} of {len(progress.names)} networks"
-        return f"{progress.share:.0%} · {networks} · {member.name}, {own}"
+        return f"{progress.share:.0%} · {networks} · {job.name}, {own}"
 
     def _overview(self) -> str:
         if not self._has_several:
             return ""
-        latest = list(self._histories.items())[-MOST_LISTED:]
+        latest = list(self._histories.items())[-MAX_LISTED:]
         rows = [
             (
-                member.name,
-                member.labels.target,
-                f"{len(history.loss):,} of {member.length:,}",
+                job.name,
+                job.labels.target,
+                f"{len(history.loss):,} of {job.length:,}",
                 in_digits(min(history.validation_loss or history.loss), 3),
-                self._state(member),
+                self._state(job),
             )
-            for member, history in reversed(latest)
+            for job, history in reversed(latest)
         ]
         return render("networks.html", rows=rows, has_ended=self._ending is not None)
 
-    def _state(self, member: Member) -> str:
-        if member.name in self._run.progress.finished:
+    def _state(self, job: FitJob) -> str:
+        if job.name in self._run.progress.finished:
             return "done"
         return "stopped" if self._ending else "training"

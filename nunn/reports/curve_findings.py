@@ -12,7 +12,7 @@ from nunn.training.history import History
 TOO_SHORT, NOISY, FLAT = "too short to judge", "noisy or diverging", "flat from the start"
 IMPROVING, UNDECIDED = "still improving", "no clear trend"
 TRY_LONGER = "Only a longer run can show whether more epochs would help"
-LEAST_EPOCHS = 3
+MIN_EPOCHS = 3
 MIN_EPOCHS_TO_CONVERGE = 10
 CLEAR_CHANGE, LARGE_CHANGE = 0.03, 0.1  # as shares of a loss
 NEGLIGIBLE_CHANGE = 0.01  # as a share of the yardstick
@@ -34,8 +34,8 @@ def read_curves(
     A rate that `is_annealed` has fallen to zero, which levels off any curve. `held_out_loss` is
     that of the trained network, and stands in for a validation curve if there is none.
     """
-    if len(history.loss) < LEAST_EPOCHS:
-        evidence = f"the run has {len(history.loss)} of the {LEAST_EPOCHS} epochs needed"
+    if len(history.loss) < MIN_EPOCHS:
+        evidence = f"the run has {len(history.loss)} of the {MIN_EPOCHS} epochs needed"
         yield Finding(TOO_SHORT, evidence, "Train for longer")
         return
     yield from _found(history, yardstick, _noisy, _flat, _overfitting)

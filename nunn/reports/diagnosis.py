@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import Array
+from nunn.data.arrays import to_host
 from nunn.drawing.numbers import in_digits
-from nunn.examples.arrays import to_host
 from nunn.formulas import OPERATIONS, Activation, trace
 from nunn.formulas.activations import Sigmoid, Softmax
 from nunn.formulas.losses import CrossEntropy

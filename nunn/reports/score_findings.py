@@ -8,8 +8,8 @@ from nunn.models.scores import class_counts
 from nunn.reports.findings import NO_BETTER, Finding
 from nunn.reports.score_text import TITLES, constant_answer, shown
 
-LEAST_ROWS = 10
-LEAST_AUC = 0.52  # however many the rows, since the choice of an epoch alone can give less
+MIN_ROWS = 10
+MIN_AUC = 0.52  # however many the rows, since the choice of an epoch alone can give less
 STANDARD_ERRORS = 2.5  # a gain of fewer could be chance
 CLEAR_GAIN = 0.2  # as a share of the baseline's loss: enough, however few the rows
 CLEAR_DRIFT = 1.3  # times the loss on shuffled rows
@@ -18,7 +18,7 @@ CLEAR_DRIFT = 1.3  # times the loss on shuffled rows
 def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | None:
     """A finding if a constant answer does as well. Class weights give up accuracy on purpose."""
     rows = len(outcome.truth)
-    if rows < LEAST_ROWS or np.ptp(outcome.truth) == 0:
+    if rows < MIN_ROWS or np.ptp(outcome.truth) == 0:
         evidence = f"{rows:,} were scored, with {len(np.unique(outcome.truth))} different targets"
         return Finding("too few rows to judge", evidence, "Score more rows")
     evidence = _comparison(outcome, "accuracy" if outcome.classes else _key_of_loss(outcome))
@@ -51,7 +51,7 @@ def against_the_latest(shuffled: Outcome, latest: Outcome, advice: str) -> Findi
 
 def is_clearly_worse(outcome: Outcome, other: Outcome, factor: float) -> bool:
     """Whether its loss is over that many times the other's, and higher beyond chance."""
-    if min(len(outcome.truth), len(other.truth)) < LEAST_ROWS:
+    if min(len(outcome.truth), len(other.truth)) < MIN_ROWS:
         return False
     is_beyond_chance = is_above_zero(outcome.row_losses() - other.row_losses().mean())
     return is_beyond_chance and outcome.loss() > factor * other.loss()
@@ -85,7 +85,7 @@ def _has_skill(outcome: Outcome, *, is_weighted: bool) -> bool:
     variances = 1 / (12 * counts) + 1 / (12 * (len(outcome.truth) - counts))  # of a random AUC
     # The classes' AUCs are tied to each other, so that two classes have only one.
     standard_error = (variances.mean() / max(1, len(counts) - 1)) ** 0.5
-    return bool(auc > max(LEAST_AUC, 0.5 + STANDARD_ERRORS * standard_error))
+    return bool(auc > max(MIN_AUC, 0.5 + STANDARD_ERRORS * standard_error))
 
 
 def _is_clear_gain(losses: Array, baseline_losses: Array) -> bool:

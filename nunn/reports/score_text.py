@@ -8,7 +8,7 @@ from nunn.drawing.sketch import short
 from nunn.models.outcome import Outcome
 from nunn.models.scores import Scores, positive_class
 
-MOST_RECALLS, LONGEST_LABEL = 10, 48
+MAX_RECALLS, LONGEST_LABEL = 10, 48
 TITLES = {
     "accuracy": "accuracy",
     "log_loss": "log loss",
@@ -72,9 +72,9 @@ def score_lines(outcome: Outcome) -> list[str]:
 def _recalls(classes: list[Scores]) -> str:
     present = [each for each in classes if each["rows"]]
     title = "Recall"
-    if len(present) > MOST_RECALLS:
+    if len(present) > MAX_RECALLS:
         title = f"The lowest recalls, of {len(present)}"
-        present = sorted(present, key=lambda each: each["recall"])[:MOST_RECALLS]
+        present = sorted(present, key=lambda each: each["recall"])[:MAX_RECALLS]
     recalls = ", ".join(
         f"{short(each['label'], LONGEST_LABEL)} {each['recall']:.1%}" for each in present
     )

@@ -1,1 +1,1 @@
-"""A run trains all the networks of one model, from a recipe and data."""
+"""A run trains all the networks of one model, from a config and data."""

@@ -15,27 +15,27 @@ from nunn.models import model_file
 from nunn.models.model import Callback
 from nunn.models.saved_network import from_document, to_document
 from nunn.models.snapshot import Snapshot
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 from nunn.training.history import History
 
 TIME_SHARE = 0.05  # of training may go to checkpoints, unless every epoch is asked for
 
 
 class Saved(NamedTuple):
-    """How far a member had come."""
+    """How far a job had come."""
 
     snapshot: Snapshot
     history: History
-    fair_state: Array
+    nested_state: Array
 
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """A checkpoint is one member's model file, with the run and its history in the notes."""
+    """A checkpoint is one job's model file, with the run and its history in the notes."""
 
     out: Path  # the model that the run will write
     identity: dict[str, Any]  # the settings and the data, which a resumed run must repeat
-    seconds: float  # at least, between two checkpoints of a member
+    seconds: float  # at least, between two checkpoints of a job
 
     def files(self) -> list[Path]:
         """Those that exist."""
@@ -46,16 +46,16 @@ class Checkpoints:
         for file in self.files():
             file.unlink()
 
-    def save(self, member: Member, history: History) -> None:
-        snapshot = member.net.snapshot()
-        fair_state = member.fair.state().tolist() if member.fair else []
-        saved = {"run": self.identity, "history": asdict(history), "fair": fair_state}
+    def save(self, job: FitJob, history: History) -> None:
+        snapshot = job.net.snapshot()
+        nested_state = job.nested.state().tolist() if job.nested else []
+        saved = {"run": self.identity, "history": asdict(history), "fair": nested_state}
         notes = {"checkpoint": saved}
         document = to_document(replace(snapshot, notes=notes))
-        model_file.write_model(snapshot.kind, document, self._path(member))
+        model_file.write_model(snapshot.kind, document, self._path(job))
 
-    def saver(self, member: Member) -> Callback:
-        """A callback that saves the member from time to time."""
+    def saver(self, job: FitJob) -> Callback:
+        """A callback that saves the job from time to time."""
         due = time.monotonic() + self.seconds
 
         def save_if_due(_: object, history: History) -> None:
@@ -63,14 +63,14 @@ class Checkpoints:
             now = time.monotonic()
             # With early stopping only a best epoch is saved, so one set of weights is enough.
             if now >= due and history.best_epoch in (None, len(history.loss)):
-                self.save(member, history)
+                self.save(job, history)
                 if self.seconds:
                     due = now + max(self.seconds, (time.monotonic() - now) / TIME_SHARE)
 
         return save_if_due
 
     def read(self) -> dict[str, Saved]:
-        """This run's, by member. Another run may have left some of members that this one has not
+        """This run's, by job. Another run may have left some of jobs that this one has not
         reached yet."""
         if not self.files():
             raise MissingFileError(f"there is no checkpoint of {self.out}: run without --resume")
@@ -90,8 +90,8 @@ class Checkpoints:
             )
         return found
 
-    def _path(self, member: Member) -> Path:
-        return self.out.with_name(f"{self.out.name}.{member.name}.checkpoint")
+    def _path(self, job: FitJob) -> Path:
+        return self.out.with_name(f"{self.out.name}.{job.name}.checkpoint")
 
 
 def _read(path: Path) -> tuple[Saved, dict[str, Any]]:

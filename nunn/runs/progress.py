@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 from nunn.training.history import History
 from nunn.training.progress_bar import progress_bar
 
@@ -14,20 +14,20 @@ LOOK = "training {percentage:3.0f}%|{bar}| {elapsed}"
 
 
 class RunProgress:
-    """Members train in rounds. A round's members are known only once the one before has ended,
+    """Jobs train in rounds. A round's jobs are known only once the one before has ended,
     so each round is given a share of what is left."""
 
     def __init__(self) -> None:
         self.share = 0.0  # of the whole run
-        self.names: set[str] = set()  # of the members that are known so far
+        self.names: set[str] = set()  # of the jobs that are known so far
         self.finished: set[str] = set()
         self._bar: Any = None
         self._lock = threading.Lock()
         self._start = self._end = 0.0  # of this round, as shares of the run
-        self._done: dict[str, float] = {}  # the share of each of its members' epochs
+        self._done: dict[str, float] = {}  # the share of each of its jobs' epochs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process has its own. Its members count when their round ends."""
+        """Another process has its own. Its jobs count when their round ends."""
         return RunProgress, ()
 
     @contextmanager
@@ -38,21 +38,21 @@ class RunProgress:
             yield
 
     @contextmanager
-    def round(self, members: Sequence[Member], share: float) -> Iterator[None]:
-        """The time in which these members train."""
+    def round(self, jobs: Sequence[FitJob], share: float) -> Iterator[None]:
+        """The time in which these jobs train."""
         self._start = self._end
         self._end += share * (1 - self._end)
-        self._done = {member.name: 0.0 for member in members if member.name not in self.names}
+        self._done = {job.name: 0.0 for job in jobs if job.name not in self.names}
         self.names |= self._done.keys()
         yield
         self.finished = set(self.names)  # with those that were restored, or trained elsewhere
         self._reach(1)
 
     def after_epoch(self, name: str, epochs: int, _: object, history: History) -> None:
-        """With its first two arguments bound, a member's callback."""
+        """With its first two arguments bound, a job's callback."""
         self._advance(name, len(history.loss) / epochs)
 
-    def after_member(self, name: str) -> None:
+    def after_job(self, name: str) -> None:
         """Note that it has ended."""
         self.finished.add(name)
         self._advance(name, 1)

@@ -13,7 +13,7 @@ from nunn.reports.curve_findings import FLAT, IMPROVING, NOISY, TOO_SHORT
 from nunn.reports.diagnosis import OUT_OF_REACH, Examination
 from nunn.reports.findings import NO_BETTER, Diagnosis, Finding
 from nunn.reports.score_findings import against_the_baseline
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 from nunn.training.history import History
 
 EXACT_FIT = 1e-8  # as a share of the baseline's loss
@@ -29,14 +29,14 @@ class Scored(NamedTuple):
 
 
 class Review(NamedTuple):
-    """`member` is the network whose curves are typical of the target's."""
+    """`job` is the network whose curves are typical of the target's."""
 
     scored: list[Scored]  # the fairest comes first
     diagnosis: Diagnosis
-    member: Member
+    job: FitJob
     history: History
-    blend: str = ""  # each candidate's share, if there was a choice
-    student: Member | None = None  # which is kept, if `member` only taught it
+    ensemble: str = ""  # each candidate's share, if there was a choice
+    student: FitJob | None = None  # which is kept, if `job` only taught it
 
     @property
     def target(self) -> str:
@@ -46,9 +46,9 @@ class Review(NamedTuple):
 
 def review(
     scored: list[Scored],
-    histories: Mapping[Member, History],
+    histories: Mapping[FitJob, History],
     more: Iterable[Finding] = (),
-    blend: str = "",
+    ensemble: str = "",
     held_out_loss: float = math.nan,
 ) -> Review:
     """The scores say whether anything was learned, and most of the curves how training ended."""
@@ -60,12 +60,12 @@ def review(
     settled = {NO_BETTER} if shortfall and shortfall.kind == NO_BETTER else {NO_BETTER, FLAT}
     is_annealed = isinstance(resolve(Schedule, first.arguments.schedule), Cosine)
     readings = {}
-    for member, history in histories.items():
+    for job, history in histories.items():
         verdicts = examination.verdicts(
             history, is_annealed=is_annealed, held_out_loss=held_out_loss
         )
-        readings[member] = next(each for each in verdicts if each.kind not in settled)
-    member, reading = _commonest(readings)
+        readings[job] = next(each for each in verdicts if each.kind not in settled)
+    job, reading = _commonest(readings)
     outcome = scored[0].outcome
     if outcome.loss() < EXACT_FIT * outcome.baseline.loss():  # so the curves only show rounding
         reading = Finding("converged", "its errors are within rounding", "Nothing is left to learn")
@@ -74,14 +74,14 @@ def review(
         findings.append(reading)
     findings += [*more, *examination.problems]
     verdict, *problems = findings
-    return Review(scored, Diagnosis(verdict, problems), member, histories[member], blend)
+    return Review(scored, Diagnosis(verdict, problems), job, histories[job], ensemble)
 
 
-def _commonest(readings: Mapping[Member, Finding]) -> tuple[Member, Finding]:
-    """The first member that has the commonest reading, and that reading."""
+def _commonest(readings: Mapping[FitJob, Finding]) -> tuple[FitJob, Finding]:
+    """The first job that has the commonest reading, and that reading."""
     [(kind, count)] = Counter(each.kind for each in readings.values()).most_common(1)
-    member, reading = next(pair for pair in readings.items() if pair[1].kind == kind)
+    job, reading = next(pair for pair in readings.items() if pair[1].kind == kind)
     if len(readings) == 1:
-        return member, reading
-    evidence = f"{count} of {len(readings)} networks. In {member.name}, {reading.evidence}"
-    return member, reading._replace(evidence=evidence)
+        return job, reading
+    evidence = f"{count} of {len(readings)} networks. In {job.name}, {reading.evidence}"
+    return job, reading._replace(evidence=evidence)

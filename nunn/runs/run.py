@@ -13,7 +13,7 @@ from nunn.models.model import Callback
 from nunn.models.saved_network import file_bytes
 from nunn.notices import Notice
 from nunn.runs.checkpoints import Checkpoints, Saved
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 from nunn.runs.progress import RunProgress
 from nunn.runs.review import Review
 from nunn.training.history import History
@@ -21,7 +21,7 @@ from nunn.training.history import History
 ModelType = TypeVar("ModelType")
 
 
-Watcher = Callable[[Member, History], object]
+Watcher = Callable[[FitJob, History], object]
 
 
 @dataclass
@@ -29,56 +29,56 @@ class Supervision:
     """How a run is watched and saved as it goes. By default it is not."""
 
     checkpoints: Checkpoints | None = None
-    watchers: Sequence[Watcher] = ()  # called after each epoch of each member
+    watchers: Sequence[Watcher] = ()  # called after each epoch of each job
     on_finish: Watcher | None = None
     progress: bool | None = False  # one bar for the whole run; None shows it on a terminal
 
 
 @dataclass(eq=False)  # Dask needs to hash it
 class Trainer:
-    """Trains a member in whichever thread or process calls it. It holds none of the data."""
+    """Trains a job in whichever thread or process calls it. It holds none of the data."""
 
     supervision: Supervision
     is_one_of_many: bool
-    earlier: dict[str, History] = field(default_factory=dict)  # of members that were restored
+    earlier: dict[str, History] = field(default_factory=dict)  # of jobs that were restored
     finished: dict[str, History] = field(default_factory=dict)
     is_stopping: bool = False  # after Ctrl-C or a failure, the other threads end their epoch
 
     def __call__(
-        self, member: Member, watchers: Sequence[Callback] = (), progress: bool | None = False
+        self, job: FitJob, watchers: Sequence[Callback] = (), progress: bool | None = False
     ) -> History:
         checkpoints = self.supervision.checkpoints
-        if member.name in self.finished:
-            return self.finished[member.name]
+        if job.name in self.finished:
+            return self.finished[job.name]
         callbacks: list[Callback] = [lambda net, history: self.is_stopping, *watchers]
-        savers = [checkpoints.saver(member)] if checkpoints else []
-        callbacks += [partial(_tell, each, member) for each in self.supervision.watchers]
-        history = member.fit(callbacks, savers, self.earlier.get(member.name), progress)
+        savers = [checkpoints.saver(job)] if checkpoints else []
+        callbacks += [partial(_tell, each, job) for each in self.supervision.watchers]
+        history = job.fit(callbacks, savers, self.earlier.get(job.name), progress)
         if history.stopped_by != "callback":
-            self.finish(member, history)
+            self.finish(job, history)
         return history
 
-    def finish(self, member: Member, history: History) -> None:
-        """Note that a member's training has ended."""
+    def finish(self, job: FitJob, history: History) -> None:
+        """Note that a job's training has ended."""
         checkpoints, on_finish = self.supervision.checkpoints, self.supervision.on_finish
-        self.finished[member.name] = history
-        # However quick it was, since many quick members add up to a long run.
+        self.finished[job.name] = history
+        # However quick it was, since many quick jobs add up to a long run.
         if checkpoints and self.is_one_of_many and history.loss:
-            checkpoints.save(member, history)
+            checkpoints.save(job, history)
         if on_finish:
-            on_finish(member, history)
+            on_finish(job, history)
 
 
-def _tell(watcher: Watcher, member: Member, _: object, history: History) -> None:
-    watcher(member, history)
+def _tell(watcher: Watcher, job: FitJob, _: object, history: History) -> None:
+    watcher(job, history)
 
 
 class Run(ABC, Generic[ModelType]):
     """The CLI, `fit_table` and the estimators all build one."""
 
     model: ModelType
-    members: list[Member]  # before training, those that it starts with; then, those that it kept
-    histories: list[History]  # of each member, once it is trained
+    jobs: list[FitJob]  # before training, those that it starts with; then, those that it kept
+    histories: list[History]  # of each job, once it is trained
 
     def __init__(self) -> None:
         self.notices: list[Notice] = []  # training may add to them
@@ -90,28 +90,28 @@ class Run(ABC, Generic[ModelType]):
         self._saved = checkpoints.read()
 
     def train(self, supervision: Supervision | None = None) -> None:
-        """Train every member. After Ctrl-C, `model` is what was learned so far."""
-        trainer = Trainer(supervision or Supervision(), is_one_of_many=len(self.members) > 1)
+        """Train every job. After Ctrl-C, `model` is what was learned so far."""
+        trainer = Trainer(supervision or Supervision(), is_one_of_many=len(self.jobs) > 1)
         try:
-            self.histories = self._train_members(trainer)
+            self.histories = self._train_jobs(trainer)
         finally:
             trainer.is_stopping = True
 
-    def _take_up(self, members: Iterable[Member], trainer: Trainer) -> None:
-        """Bring members up to their checkpoints, if the run is resumed."""
-        for member in members:
-            if saved := self._saved.pop(member.name, None):
-                member.net.restore(saved.snapshot)
-                if member.fair:
-                    member.fair.restore(saved.fair_state)
+    def _take_up(self, jobs: Iterable[FitJob], trainer: Trainer) -> None:
+        """Bring jobs up to their checkpoints, if the run is resumed."""
+        for job in jobs:
+            if saved := self._saved.pop(job.name, None):
+                job.net.restore(saved.snapshot)
+                if job.nested:
+                    job.nested.restore(saved.nested_state)
                 histories = trainer.finished if saved.history.stopped_by else trainer.earlier
-                histories[member.name] = saved.history
+                histories[job.name] = saved.history
                 for watcher in trainer.supervision.watchers if saved.history.stopped_by else ():
-                    watcher(member, saved.history)
+                    watcher(job, saved.history)
 
     @abstractmethod
-    def _train_members(self, trainer: Trainer) -> list[History]:
-        """Call the trainer with each member, and finish the model."""
+    def _train_jobs(self, trainer: Trainer) -> list[History]:
+        """Call the trainer with each job, and finish the model."""
 
     @abstractmethod
     def fingerprint(self) -> int:
@@ -130,8 +130,8 @@ class Run(ABC, Generic[ModelType]):
         return {}
 
     def summary(self) -> dict[str, Any]:
-        """How the first member was trained, for the model's notes."""
-        first, history = self.members[0], self.histories[0]
+        """How the first job was trained, for the model's notes."""
+        first, history = self.jobs[0], self.histories[0]
         refined = {}
         if first.refinement:
             refined["refine"] = first.refinement.model_dump(exclude_none=True)

@@ -9,7 +9,7 @@ from nunn.backend import Array
 
 # Where the same groups run through all the times, this share of the earlier rows is given up, so
 # that the later rows of their groups are new.
-MOST_GIVEN_UP = 1 / 3
+MAX_GIVEN_UP = 1 / 3
 LATEST_SHARE = 0.2  # of the rows, that a backtest is scored on
 
 
@@ -44,7 +44,7 @@ def joined(*partitions: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Relations:
+class RowStructure:
     """How rows are related. `classes`, wherever it is taken, has a class number for each row."""
 
     groups: Array  # as `numbered` gives them. No cut has a group on both sides.
@@ -54,10 +54,10 @@ class Relations:
     def group_count(self) -> int:
         return int(self.groups.max(initial=-1)) + 1
 
-    def take(self, rows: Array) -> "Relations":
+    def take(self, rows: Array) -> "RowStructure":
         """Those of some of the rows."""
         times = None if self.times is None else self.times[rows]
-        return Relations(numbered(self.groups[rows]), times)
+        return RowStructure(numbered(self.groups[rows]), times)
 
     def folds(self, count: int, classes: Array | None, seed: int) -> list[Cut] | None:
         """Stretches of time, the latest first, or else a random deal. None for too few groups."""
@@ -131,7 +131,7 @@ class Relations:
         costs, gains = (np.bincount(self.groups, side, self.group_count) for side in cut)
         candidates = np.flatnonzero(gains)
         order = candidates[np.argsort(costs[candidates] / gains[candidates], kind="stable")]
-        affordable = np.count_nonzero(costs[order].cumsum() <= MOST_GIVEN_UP * costs.sum())
+        affordable = np.count_nonzero(costs[order].cumsum() <= MAX_GIVEN_UP * costs.sum())
         is_held = np.isin(self.groups, order[: max(1, affordable)])
         return Cut(cut.learned & ~is_held, cut.held & is_held)
 

@@ -1,4 +1,4 @@
-"""A model that takes a raw table: its schema, and a blend of networks for each target."""
+"""A model that takes a raw table: its schema, and an ensemble of networks for each target."""
 
 from numbers import Real
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
@@ -7,13 +7,14 @@ import numpy as np
 from pydantic import Field
 
 from nunn.backend import Array, Predictor
+from nunn.data.labels import as_labels
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
-from nunn.examples.labels import as_labels
 from nunn.models import model_file
 from nunn.models.custom_classes import custom_classes, register_classes
 from nunn.models.matrix import MlpMatrixNN
+from nunn.models.migration import migrated
 from nunn.models.outcome import Outcome
 from nunn.models.saved_network import from_document, to_document
 from nunn.models.scores import Scores
@@ -22,20 +23,19 @@ from nunn.notices import warn, warn_of
 from nunn.plugins.selection import BackendChoice
 from nunn.reports.findings import Finding
 from nunn.settings import Settings, checks_keywords
-from nunn.tables.blend import Blend, by_target
-from nunn.tables.columns import Column
-from nunn.tables.encoder import Encoder
-from nunn.tables.features import Features, blocks, map_blocks
-from nunn.tables.importances import added_losses, ranked
-from nunn.tables.leakage import leaks
-from nunn.tables.migration import migrated
-from nunn.tables.quick_reader import QuickReader
-from nunn.tables.record import Record
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.encoder import Encoder
+from nunn.tables.columns.features import Features, blocks, map_blocks
+from nunn.tables.columns.quick_reader import QuickReader
+from nunn.tables.columns.schema import Schema, SchemaReader
+from nunn.tables.columns.targets import Target
+from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
+from nunn.tables.evaluation.importance import added_losses, ranked
+from nunn.tables.evaluation.leakage import leaks
+from nunn.tables.evaluation.record import Record
+from nunn.tables.evaluation.timeline import timeline
+from nunn.tables.io.objects import as_rows
 from nunn.tables.routine import compile_predictor
-from nunn.tables.schema import Schema, SchemaReader
-from nunn.tables.sources.objects import as_rows
-from nunn.tables.targets import Target
-from nunn.tables.timeline import timeline
 
 Unfinished = Literal["untrained", "partly trained"]
 
@@ -54,7 +54,7 @@ class _Compiled(NamedTuple):
     predictor: Predictor | None
 
 
-class _SavedBlend(Settings):
+class _SavedEnsemble(Settings):
     targets: list[int] = Field(min_length=1)
     weights: list[Annotated[float, Field(gt=1e-9, lt=1e9)]] = Field(min_length=1)
     geometric: bool
@@ -63,15 +63,15 @@ class _SavedBlend(Settings):
 class _Saved(Settings):
     table_schema: Schema = Field(alias="schema")
     networks: list[list[Document]]
-    blends: list[_SavedBlend] | None = None
+    ensembles: list[_SavedEnsemble] | None = Field(default=None, alias="blends")
     notes: Document
     record: Record = Field(default_factory=Record)
     unfinished: dict[str, Unfinished] = Field(default_factory=dict)
 
-    def all_blends(self) -> list[_SavedBlend]:
+    def all_blends(self) -> list[_SavedEnsemble]:
         """A file that names none has a plain mean for each target."""
-        return self.blends or [
-            _SavedBlend(targets=[number], weights=[1.0] * len(networks), geometric=False)
+        return self.ensembles or [
+            _SavedEnsemble(targets=[number], weights=[1.0] * len(networks), geometric=False)
             for number, networks in enumerate(self.networks)
         ]
 
@@ -80,9 +80,9 @@ class TableModel:
     """Made by `nunn.fit_table`. Its methods take a data frame, a mapping of columns, a list of
     mappings, or rows in the order of `names`. A Series or a mapping of single values is one row."""
 
-    def __init__(self, schema: Schema, blends: list[Blend]) -> None:
+    def __init__(self, schema: Schema, ensembles: list[WeightedEnsemble]) -> None:
         self.schema = schema
-        self.blends = blends
+        self.ensembles = ensembles
         self.notes: Document = {}
         self.record = Record()
         self.unfinished: dict[str, Unfinished] = {}
@@ -128,8 +128,8 @@ class TableModel:
 
     @property
     def networks(self) -> list[list[MlpMatrixNN]]:
-        """Those of each blend."""
-        return [blend.networks for blend in self.blends]
+        """Those of each ensemble."""
+        return [ensemble.networks for ensemble in self.ensembles]
 
     @property
     def scores(self) -> dict[str, Scores]:
@@ -214,9 +214,9 @@ class TableModel:
         if len(actual) < 2:
             raise DataError("one row cannot be shuffled: give more, and best a few hundred")
         losses: dict[int, Array] = {}
-        for blend in self.blends:
-            own = added_losses(self.schema, blend, features, actual)
-            losses |= dict(zip(blend.targets, own, strict=True))
+        for ensemble in self.ensembles:
+            own = added_losses(self.schema, ensemble, features, actual)
+            losses |= dict(zip(ensemble.targets, own, strict=True))
         line = timeline(features, self.record.past.settings.get("time"))
         times = line.times if line else None
         return {
@@ -234,12 +234,12 @@ class TableModel:
 
     def _predictor(self) -> Predictor | None:
         parts: list[object] = [*self.targets]
-        for blend in self.blends:
-            parts += blend.weights
-            parts += [net.revision for net in blend.networks]
+        for ensemble in self.ensembles:
+            parts += ensemble.weights
+            parts += [net.revision for net in ensemble.networks]
         compiled = self._compiled
         if compiled is None or compiled.parts != parts:
-            predictor = compile_predictor(self.schema, self.blends)
+            predictor = compile_predictor(self.schema, self.ensembles)
             compiled = self._compiled = _Compiled(parts, predictor)
         return compiled.predictor
 
@@ -250,11 +250,13 @@ class TableModel:
     def _all_outputs(self, features: Features) -> Array:
         if predictor := self._predictor():
             return predictor(features.values)
-        by_block = map_blocks(features, lambda x: [blend.outputs(x) for blend in self.blends])
-        by_blend = map(np.concatenate, zip(*by_block, strict=True))
+        by_block = map_blocks(
+            features, lambda x: [ensemble.outputs(x) for ensemble in self.ensembles]
+        )
+        by_ensemble = map(np.concatenate, zip(*by_block, strict=True))
         outputs = {}
-        for blend, mean in zip(self.blends, by_blend, strict=True):
-            for number, own in by_target(blend.targets, mean).items():
+        for ensemble, mean in zip(self.ensembles, by_ensemble, strict=True):
+            for number, own in by_target(ensemble.targets, mean).items():
                 outputs[number] = self.targets[number].outputs(own, features)
         return np.hstack([outputs[number] for number in sorted(outputs)])
 
@@ -320,10 +322,11 @@ class TableModel:
             [to_document(net.snapshot(), optimizer_state=optimizer_state) for net in nets]
             for nets in self.networks
         ]
-        blends = [
-            {key: getattr(blend, key) for key in _SavedBlend.model_fields} for blend in self.blends
+        ensembles = [
+            {key: getattr(ensemble, key) for key in _SavedEnsemble.model_fields}
+            for ensemble in self.ensembles
         ]
-        return body | {"blends": blends, "networks": networks}
+        return body | {"blends": ensembles, "networks": networks}
 
     @classmethod
     def from_document(cls, document: Document, backend: BackendChoice) -> Self:
@@ -333,15 +336,15 @@ class TableModel:
         saved_blends = saved.all_blends()
         if [len(each.weights) for each in saved_blends] != list(map(len, saved.networks)):
             raise ModelFileError("its blends do not match its networks")
-        blends = []
+        ensembles = []
         for each, documents in zip(saved_blends, saved.networks, strict=True):
             networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
-            blends.append(Blend(networks=networks, **dict(each)))
-        _refuse_mismatch(schema, blends)
-        for blend in blends:
-            for number in blend.targets:
-                schema.targets[number] = schema.targets[number].with_loss(blend.networks[0].loss)
-        model = cls(schema, blends)
+            ensembles.append(WeightedEnsemble(networks=networks, **dict(each)))
+        _refuse_mismatch(schema, ensembles)
+        for ensemble in ensembles:
+            for number in ensemble.targets:
+                schema.targets[number] = schema.targets[number].with_loss(ensemble.networks[0].loss)
+        model = cls(schema, ensembles)
         model.notes = saved.notes
         model.record = saved.record
         model.unfinished = saved.unfinished
@@ -349,10 +352,10 @@ class TableModel:
 
     def sketch(self) -> list[DrawnLayer]:
         """What a drawing shows of its first network."""
-        blend = self.blends[0]
-        targets = [self.targets[number] for number in blend.targets]
+        ensemble = self.ensembles[0]
+        targets = [self.targets[number] for number in ensemble.targets]
         outputs = targets[0].classes or [target.name for target in targets]
-        return sketch(blend.networks[0].network(), self.schema.encoder.names, outputs)
+        return sketch(ensemble.networks[0].network(), self.schema.encoder.names, outputs)
 
     def __repr__(self) -> str:
         targets = ", ".join(f"{target.name} ({target.describe()})" for target in self.targets)
@@ -385,26 +388,26 @@ class TableModel:
     def _jacobian(self, features: Features) -> Array:
         x = features[:]
         slopes = {}
-        for blend in self.blends:
-            means = by_target(blend.targets, blend.outputs(x))
-            by_column = features.encoder.by_column(blend.jacobian(x), features.values)
-            for number, own in by_target(blend.targets, by_column).items():
+        for ensemble in self.ensembles:
+            means = by_target(ensemble.targets, ensemble.outputs(x))
+            by_column = features.encoder.by_column(ensemble.jacobian(x), features.values)
+            for number, own in by_target(ensemble.targets, by_column).items():
                 slopes[number] = self.targets[number].slopes(own, means[number], features)
         return np.concatenate([slopes[number] for number in sorted(slopes)], axis=1)
 
 
-def _refuse_mismatch(schema: Schema, blends: list[Blend]) -> None:
-    """Each target needs one blend, whose networks have the right inputs and outputs."""
-    numbers = sorted(number for blend in blends for number in blend.targets)
+def _refuse_mismatch(schema: Schema, ensembles: list[WeightedEnsemble]) -> None:
+    """Each target needs one ensemble, whose networks have the right inputs and outputs."""
+    numbers = sorted(number for ensemble in ensembles for number in ensemble.targets)
     if numbers != list(range(len(schema.targets))):
         raise ModelFileError("its blends do not match its targets")
-    for blend in blends:
-        targets = [schema.targets[number] for number in blend.targets]
+    for ensemble in ensembles:
+        targets = [schema.targets[number] for number in ensemble.targets]
         has_classes = any(target.classes for target in targets)
-        if (has_classes and len(targets) > 1) or (blend.geometric and not has_classes):
+        if (has_classes and len(targets) > 1) or (ensemble.geometric and not has_classes):
             raise ModelFileError("its blends do not match its targets")
         outputs = sum(target.width for target in targets)
-        for net in blend.networks:
+        for net in ensemble.networks:
             if net.sizes[-1] != outputs or not _reads(net, schema.encoder):
                 raise ModelFileError("its networks do not match its columns")
 

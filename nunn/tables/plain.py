@@ -10,11 +10,11 @@ from nunn.images.model import ImageModel
 from nunn.images.pixels import bytes_to_shares
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.tables.sources.sample import shape_of
-from nunn.tables.table import Table
-from nunn.tables.writing.levels import UNSEEN
-from nunn.tables.writing.reader import CellReader
-from nunn.tables.writing.variable import Variable, Writing
+from nunn.tables.columns.reader import CellReader
+from nunn.tables.io.sample import shape_of
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.levels import UNSEEN
+from nunn.tables.parsing.variable import Variable, Writing
 
 _LABEL_NAMES = ("label", "labels", "target", "class", "digit")
 
@@ -42,8 +42,8 @@ class PlainReader:
         """The inputs in a block of rows, and its targets if it is labelled."""
         model = self.model
         values = self.cells.read(table)
-        if (is_gap := np.isnan(values)).any():
-            row, column = np.argwhere(is_gap)[0].tolist()
+        if (is_missing := np.isnan(values)).any():
+            row, column = np.argwhere(is_missing)[0].tolist()
             cell = table.cell(self.cells.variables[column].name, row)
             raise DataError(f"{cell}, and this model takes no gaps: fill the cell or drop the row")
         inputs, actual = np.hsplit(values, [model.inputs])

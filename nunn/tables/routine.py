@@ -8,24 +8,24 @@ from numpy.typing import ArrayLike
 from nunn.backend import Array, Declined, Predictor, Ranks, Routine, Terms
 from nunn.backend.default_program import compile_routine
 from nunn.formulas import Formula, maximum, trace
-from nunn.models.scores import LEAST_PROBABILITY
+from nunn.models.scores import MIN_PROBABILITY
 from nunn.network.algebra import COPY, DIVIDE, MULTIPLY
-from nunn.tables.blend import FROM_LOGARITHM, TO_LOGARITHM, Blend
-from nunn.tables.encoder import Encoder
-from nunn.tables.encodings import RANK, SCALED
-from nunn.tables.schema import Schema
-from nunn.tables.targets import Target
+from nunn.tables.columns.encoder import Encoder
+from nunn.tables.columns.encodings import RANK, SCALED
+from nunn.tables.columns.schema import Schema
+from nunn.tables.columns.targets import Target
+from nunn.tables.ensemble.weighted import FROM_LOGARITHM, TO_LOGARITHM, WeightedEnsemble
 
 LARGER = trace(maximum, 2)
 
 
-def compile_predictor(schema: Schema, blends: Sequence[Blend]) -> Predictor | None:
+def compile_predictor(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> Predictor | None:
     """None if the networks' backend leaves the work to NumPy, a network at a time."""
-    backend = blends[0].networks[0].backend
+    backend = ensembles[0].networks[0].backend
     if "routine" not in backend.compiles:  # so the weights need not be read from a device
         return None
     try:
-        return compile_routine(backend, _routine(schema, blends))
+        return compile_routine(backend, _routine(schema, ensembles))
     except Declined:
         return None
 
@@ -64,9 +64,9 @@ class _Steps:
         return places
 
 
-def _routine(schema: Schema, blends: Sequence[Blend]) -> Routine:
+def _routine(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> Routine:
     encoder = schema.encoder
-    networks = [net.plan_and_parameters() for blend in blends for net in blend.networks]
+    networks = [net.plan_and_parameters() for ensemble in ensembles for net in ensemble.networks]
     if any(plan.dtype != schema.dtype for plan, _ in networks):
         raise Declined("the networks' dtype is not that of the features")
 
@@ -76,13 +76,14 @@ def _routine(schema: Schema, blends: Sequence[Blend]) -> Routine:
     features = _encode(before, encoder, values, scaled)
 
     after = _Steps(before.width)
-    by_blend = [
-        np.array([after.reserve(net.sizes[-1]) for net in blend.networks]) for blend in blends
+    by_ensemble = [
+        np.array([after.reserve(net.sizes[-1]) for net in ensemble.networks])
+        for ensemble in ensembles
     ]
     outputs = {}
-    for blend, results in zip(blends, by_blend, strict=True):
-        means = np.split(_mix(after, blend, results), len(blend.targets))
-        for number, mean in zip(blend.targets, means, strict=True):
+    for ensemble, results in zip(ensembles, by_ensemble, strict=True):
+        means = np.split(_mix(after, ensemble, results), len(ensemble.targets))
+        for number, mean in zip(ensemble.targets, means, strict=True):
             target = schema.targets[number]
             if target.classes:
                 outputs[number] = _probabilities(after, mean)
@@ -113,17 +114,17 @@ def _encode(steps: _Steps, encoder: Encoder, values: Array, scaled: Array) -> Ar
     return features
 
 
-def _mix(steps: _Steps, blend: Blend, results: Array) -> Array:
-    """`Blend.mix`, of [network, output]."""
-    terms = steps.map(TO_LOGARITHM, [results]) if blend.geometric else results
+def _mix(steps: _Steps, ensemble: WeightedEnsemble, results: Array) -> Array:
+    """`WeightedEnsemble.mix`, of [network, output]."""
+    terms = steps.map(TO_LOGARITHM, [results]) if ensemble.geometric else results
     total = steps.reserve(results.shape[1])
-    steps.add(total, MULTIPLY, [terms], [np.array(blend.weights)[:, None]])
-    mean = steps.map(DIVIDE, [total], [sum(blend.weights)])
-    return steps.map(FROM_LOGARITHM, [mean]) if blend.geometric else mean
+    steps.add(total, MULTIPLY, [terms], [np.array(ensemble.weights)[:, None]])
+    mean = steps.map(DIVIDE, [total], [sum(ensemble.weights)])
+    return steps.map(FROM_LOGARITHM, [mean]) if ensemble.geometric else mean
 
 
 def _probabilities(steps: _Steps, mean: Array) -> Array:
-    floored = steps.map(LARGER, [mean], [LEAST_PROBABILITY])
+    floored = steps.map(LARGER, [mean], [MIN_PROBABILITY])
     total = steps.reserve(1)
     steps.add(total, COPY, [floored])
     return steps.map(DIVIDE, [floored, total])

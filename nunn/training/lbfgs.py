@@ -9,9 +9,9 @@ import numpy as np
 from nunn.backend import Array
 from nunn.training.objective import Descent, Objective, Point
 
-LEAST_STEPS, MOST_STEPS, STEP_BYTES = 4, 100, 128 << 20  # that are remembered
+MIN_STEPS, MAX_STEPS, STEP_BYTES = 4, 100, 128 << 20  # that are remembered
 ENOUGH_FALL, ENOUGH_FLATTENING = 1e-4, 0.9  # Wolfe's two conditions
-MOST_TRIALS = 30
+MAX_TRIALS = 30
 
 
 class Step(NamedTuple):
@@ -26,7 +26,7 @@ def lbfgs(objective: Objective) -> Descent:
     """For any loss. It needs only costs and gradients."""
     point, gradient = objective.start, objective.gradient()
     affordable = STEP_BYTES // (2 * gradient.nbytes)
-    steps: deque[Step] = deque(maxlen=int(np.clip(affordable, LEAST_STEPS, MOST_STEPS)))
+    steps: deque[Step] = deque(maxlen=int(np.clip(affordable, MIN_STEPS, MAX_STEPS)))
     while gradient.any():
         found = _search_line(objective, point, gradient, _direction(gradient, steps))
         if found is None:
@@ -76,7 +76,7 @@ def _search_line(
         return None
     too_short, length, too_long = 0.0, 1.0, np.inf
     found = None
-    for _ in range(MOST_TRIALS):
+    for _ in range(MAX_TRIALS):
         point = objective.try_point(start.parameters + length * direction)
         if point.cost < start.cost + ENOUGH_FALL * length * slope:
             new_gradient = objective.gradient()

@@ -15,7 +15,7 @@ from nunn.training.cholesky import Cholesky
 from nunn.training.objective import Descent, Objective
 from nunn.training.residuals import Residuals
 
-FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-17, 1e6  # as shares of JᵀJ's largest number
+FIRST_DAMPING, MIN_DAMPING, MAX_DAMPING = 1e-3, 1e-17, 1e6  # as shares of JᵀJ's largest number
 PROBE = 0.1  # the share of a step at which the errors' bend is measured
 
 
@@ -26,7 +26,7 @@ def levenberg_marquardt(objective: Objective) -> Descent:
     point = objective.start
     curvature, gradient = residuals.normal_equations(point.parameters)
     share, rise = FIRST_DAMPING, 2
-    while share < MOST_DAMPING and gradient.any():
+    while share < MAX_DAMPING and gradient.any():
         damping = share * curvature.diagonal().max()
         trial = point
         if cholesky.factor(curvature, damping):
@@ -38,7 +38,7 @@ def levenberg_marquardt(objective: Objective) -> Descent:
         if trial.cost < point.cost:
             foretold_fall = step @ (damping * step - gradient) / 2
             agreement = np.clip((point.cost - trial.cost) / foretold_fall, 0, 1)
-            share = max(LEAST_DAMPING, share * max(1 / 3, 1 - (2 * agreement - 1) ** 3))
+            share = max(MIN_DAMPING, share * max(1 / 3, 1 - (2 * agreement - 1) ** 3))
             rise = 2
             point = trial
             yield point  # first, so that the last iteration does not pay for one more

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field
 
 from nunn.backend import Array
+from nunn.data.arrays import LazyRows
+from nunn.data.dataset import Dataset
 from nunn.errors import ConfigError
-from nunn.examples.arrays import LazyRows
-from nunn.examples.dataset import Dataset
 from nunn.formulas import Schedule
 from nunn.settings import Settings
 from nunn.training.history import Ending, History

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.examples.dataset import Dataset
+from nunn.data.dataset import Dataset
 from nunn.training.stepper import Stepper
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from nunn.data.dataset import Dataset
 from nunn.errors import ConfigError, DivergenceError
-from nunn.examples.dataset import Dataset
 from nunn.formulas import Loss
 from nunn.formulas.losses import Mse
 from nunn.settings import name_and_options
@@ -23,7 +23,7 @@ from nunn.training.progress_bar import progress_bar
 from nunn.training.stepper import Stepper
 
 # Levenberg-Marquardt's memory grows with the square of the parameters, and its time with the cube.
-MOST_LM_PARAMETERS, MOST_AUTO_LM_PARAMETERS = 5_000, 2_500
+MAX_LM_PARAMETERS, MAX_AUTO_LM_PARAMETERS = 5_000, 2_500
 
 Method = Literal["auto", "lm", "lbfgs"]
 Solver = Callable[[Objective], Descent]
@@ -57,15 +57,15 @@ class RefineSettings(Stopping):
         """The one for such a network."""
         is_squared = type(loss) is Mse
         if self.method == "auto":
-            suits_lm = is_squared and parameter_count <= MOST_AUTO_LM_PARAMETERS
+            suits_lm = is_squared and parameter_count <= MAX_AUTO_LM_PARAMETERS
             return levenberg_marquardt if suits_lm else lbfgs
         if self.method == "lbfgs":
             return lbfgs
         if not is_squared:
             raise ConfigError(f"the method 'lm' needs the loss mse, not {loss.name}: use 'lbfgs'")
-        if parameter_count > MOST_LM_PARAMETERS:
+        if parameter_count > MAX_LM_PARAMETERS:
             raise ConfigError(
-                f"the method 'lm' takes up to {MOST_LM_PARAMETERS:,} parameters, and this network "
+                f"the method 'lm' takes up to {MAX_LM_PARAMETERS:,} parameters, and this network "
                 f"has {parameter_count:,}: use 'lbfgs', or smaller layers"
             )
         return levenberg_marquardt

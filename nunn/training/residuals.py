@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import TO_STANDARD, Array, Plan, SparseMatrix
-from nunn.examples.arrays import to_host
-from nunn.examples.dataset import Dataset
+from nunn.data.arrays import to_host
+from nunn.data.dataset import Dataset
 from nunn.network import passes
 from nunn.network.algebra import HOST
 from nunn.network.chain import Link

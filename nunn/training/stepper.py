@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from nunn.backend import MAX_STEPS_A_CALL, Array, Program, Steps
+from nunn.data.arrays import block_rows, stored_width
+from nunn.data.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.errors import ConfigError, DivergenceError, NotFiniteError
-from nunn.examples.arrays import block_rows, stored_width
-from nunn.examples.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.formulas import Optimizer
 from nunn.formulas.tracing import Update
 from nunn.training.call_length import CallLength

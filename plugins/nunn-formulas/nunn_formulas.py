@@ -7,7 +7,7 @@ from pydantic import Field
 from nunn import Activation, Loss, Optimizer, hookimpl
 from nunn.formulas import Step, Value, exp, expm1, log, maximum, minimum, sign, softplus
 
-LEAST_DOUBT = 1e-12  # so that a power below 1 keeps a finite slope
+MIN_DOUBT = 1e-12  # so that a power below 1 keeps a finite slope
 
 
 class Lion(Optimizer):
@@ -63,7 +63,7 @@ class Focal(Loss):
         return self.of_log_probability(log(y), t)
 
     def of_log_probability(self, log_y: Value, t: Value) -> Value:
-        doubt = maximum(-expm1(log_y), LEAST_DOUBT)
+        doubt = maximum(-expm1(log_y), MIN_DOUBT)
         return -t * doubt**self.gamma * log_y
 
     def of_logit(self, z: Value, t: Value) -> Value:

@@ -61,7 +61,7 @@ def test_no_races_or_stray_accesses(more):
 
 def test_data_larger_than_the_device_is_fed_in_blocks(monkeypatch):
     (x, y), whole, fed = examples(300), network(backend="opencl"), network(backend="opencl")
-    monkeypatch.setattr("nunn.examples.arrays.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("nunn.data.arrays.BLOCK_BYTES", 2000)
     fed.backend.driver.data_bytes = 2000
     assert whole.fit(x, y, batch_size=16).loss == pytest.approx(fed.fit(x, y, batch_size=16).loss)
     assert bits(whole) == bits(fed)
@@ -112,7 +112,7 @@ def test_the_host_does_not_wait_inside_an_epoch(monkeypatch):
 
 
 def test_float64_data_and_validation_rows_are_uploaded_once(monkeypatch):
-    monkeypatch.setattr("nunn.examples.dataset.WHOLE_BYTES", 100)
+    monkeypatch.setattr("nunn.data.dataset.WHOLE_BYTES", 100)
     net, sizes = network(backend="opencl"), []
     write = net.backend.driver.write
     monkeypatch.setattr(

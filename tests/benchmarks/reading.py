@@ -14,8 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 import nunn
-from nunn.tables.features import map_blocks
-from nunn.tables.schema import SchemaReader
+from nunn.tables.columns.features import map_blocks
+from nunn.tables.columns.schema import SchemaReader
 
 ROWS = 400_000
 

@@ -6,8 +6,8 @@ import pytest
 from support import quick_model
 
 from nunn.estimators import NunnClassifier, NunnRegressor
-from nunn.tables.growth import grown
-from nunn.tables.sources.objects import as_table
+from nunn.tables.io.objects import as_table
+from nunn.tables.preparation.growth import grown
 
 
 def shops(rows, count, seed=0):

@@ -207,8 +207,8 @@ def test_logarithms_floors_times_trends_over_dates_and_spellings():
 def test_a_blend_with_large_categories_and_shared_networks():
     table = table_of_shops(200)
     model = nunn.fit_table(table, ["low", "grade", "high"], effort=1, epochs=6, folds=2)
-    assert [blend.targets for blend in model.blends] == [[0, 2], [1]]
-    assert all(len(set(blend.weights)) > 1 for blend in model.blends)
+    assert [ensemble.targets for ensemble in model.ensembles] == [[0, 2], [1]]
+    assert all(len(set(ensemble.weights)) > 1 for ensemble in model.ensembles)
     rows = pd.DataFrame(table).head(40)
     rows.loc[0, "shop"], rows.loc[1, "shop"] = "unseen", None
     rows.loc[2, "x"], rows.loc[3, "x"], rows.loc[4, "x"] = np.nan, -4, 4

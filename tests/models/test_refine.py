@@ -186,7 +186,7 @@ def test_memory_does_not_grow_with_the_rows(monkeypatch):
 def test_a_gradient_in_blocks_is_the_whole_one(monkeypatch):
     net, (x, y), weights = network(dtype="float64"), examples(), np.arange(60)
     whole = flat(net.gradients(x, y, weights))
-    monkeypatch.setattr("nunn.examples.arrays.BLOCK_BYTES", 280)
+    monkeypatch.setattr("nunn.data.arrays.BLOCK_BYTES", 280)
     np.testing.assert_allclose(flat(net.gradients(x, y, weights)), whole, atol=1e-14)
 
 

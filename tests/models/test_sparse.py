@@ -75,8 +75,8 @@ def test_a_wide_input_to_a_narrow_layer_is_walked_too(never_dense):
     [("numpy", {}), ("opencl", {}), ("c", {}), ("c", {"standardize": True})],
 )
 def test_dense_blocks_give_the_dense_copys_bits(backend, settings, monkeypatch):
-    monkeypatch.setattr("nunn.examples.dataset.WHOLE_BYTES", 10_000)
-    monkeypatch.setattr("nunn.examples.arrays.BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("nunn.data.dataset.WHOLE_BYTES", 10_000)
+    monkeypatch.setattr("nunn.data.arrays.BLOCK_BYTES", 10_000)
     heights, dense = [], SparseMatrix.dense
     monkeypatch.setattr(SparseMatrix, "dense", lambda x: heights.append(len(x)) or dense(x))
     x, y = words()

@@ -122,8 +122,8 @@ def test_a_classifier_scales_its_inputs_only(backend):
 def test_data_in_blocks_trains_alike(monkeypatch):
     whole, in_blocks = regressor(), regressor()
     whole.fit(X, Y, epochs=2)
-    monkeypatch.setattr("nunn.examples.dataset.WHOLE_BYTES", 0)
-    monkeypatch.setattr("nunn.examples.arrays.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("nunn.data.dataset.WHOLE_BYTES", 0)
+    monkeypatch.setattr("nunn.data.arrays.BLOCK_BYTES", 2000)
     in_blocks.fit(X, Y, epochs=2)
     assert bits(whole) == bits(in_blocks)
 

@@ -112,10 +112,10 @@ def test_a_tables_view_follows_all_its_networks(page):
     table = pd.DataFrame(table_of_shops(200)).rename(columns={"low": HOSTILE})
     run = table_run(table, [HOSTILE], epochs=4, folds=3, n_jobs=1)
 
-    def look(member, history):
+    def look(job, history):
         if len(history.loss) == 2:
-            done = int(member.name[-1]) - 1
-            words = f"{done} of 3 networks · {member.name}, epoch 2 of 4"
+            done = int(job.name[-1]) - 1
+            words = f"{done} of 3 networks · {job.name}, epoch 2 of 4"
             expect(page.locator("#status")).to_contain_text(words)
             looks.append(int(page.locator("#status").inner_text().partition("%")[0]))
 
@@ -138,11 +138,11 @@ def watched(page, cli, monkeypatch):
     after_epoch = RunView.after_epoch
 
     def train(*flags, status, on_epoch=lambda name, epoch: None):
-        def watch(view, member, history):
+        def watch(view, job, history):
             if page.url != view.url:
                 page.goto(view.url)
-            after_epoch(view, member, history)
-            on_epoch(member.name, len(history.loss))
+            after_epoch(view, job, history)
+            on_epoch(job.name, len(history.loss))
 
         monkeypatch.setattr(RunView, "after_epoch", watch)
         cli("train", "c.toml", "--watch", *flags, status=status)

@@ -32,7 +32,7 @@ def test_it_learns_a_change_and_keeps_its_schema_and_its_networks(old):
     new, test = (rows.assign(low=rows.low + 1 - rows.z) for rows in (NEW, TEST))
     model = nunn.fit_table(new.iloc[:, ::-1], from_model=old, epochs=20, validation=test)
     assert model.schema == old.schema
-    for own, earlier in zip(model.blends, old.blends, strict=True):
+    for own, earlier in zip(model.ensembles, old.ensembles, strict=True):
         assert own.weights == earlier.weights
         assert [net.optimizer for net in own.networks] == [n.optimizer for n in earlier.networks]
     assert rmse(model, test) < 0.45 < 1 < rmse(old, test)

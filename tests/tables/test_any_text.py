@@ -14,7 +14,7 @@ from support import quick_model, write_table
 
 import nunn
 from nunn.cli import main
-from nunn.tables.sources.even_lines import split_even_lines
+from nunn.tables.io.even_lines import split_even_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -137,11 +137,11 @@ def test_the_quick_split_gives_the_cells_of_the_csv_module(rows, is_well_formed)
 
 @pytest.mark.parametrize("least_threaded", [0, 1000])
 def test_blocks_do_not_change_what_is_read(least_threaded, monkeypatch):
-    monkeypatch.setattr("nunn.tables.sources.separated.LEAST_THREADED_BLOCK", least_threaded)
+    monkeypatch.setattr("nunn.tables.io.separated.MIN_THREADED_BLOCK", least_threaded)
     rows = [f'{k},"two\nlines, {k}"\n' if k % 97 == 0 else f"{k},x\n" for k in range(3000)]
     Path("t.csv").write_text("a,b\n" + "".join(rows) + "\n" * 900)
-    monkeypatch.setattr("nunn.tables.sources.files.WHOLE_BLOCK", 100)
-    monkeypatch.setattr("nunn.tables.sources.separated.LEAST_BLOCK_LINES", 1)
+    monkeypatch.setattr("nunn.tables.io.files.WHOLE_BLOCK", 100)
+    monkeypatch.setattr("nunn.tables.io.separated.MIN_BLOCK_LINES", 1)
     table = nunn.read_table("t.csv")
     assert table["a"].values[table["a"].places].astype(int).tolist() == list(range(3000))
     assert table.cell("b", 2999) == "column 'b' has 'x' at line 3032 of t.csv"
@@ -149,12 +149,12 @@ def test_blocks_do_not_change_what_is_read(least_threaded, monkeypatch):
 
 def test_blocks_and_threads_do_not_change_a_prediction(model, monkeypatch):
     columns = {name: cells * 100 for name, cells in COLUMNS.items()}
-    monkeypatch.setattr("nunn.tables.features.BLOCK_BYTES", 1)
+    monkeypatch.setattr("nunn.tables.columns.features.BLOCK_BYTES", 1)
     np.testing.assert_array_equal(model.predict(columns), np.tile(model.predict(COLUMNS), (100, 1)))
 
 
 def test_predict_takes_the_same_memory_for_ten_times_the_rows(model, monkeypatch):
-    monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1 << 15)
+    monkeypatch.setattr("nunn.tables.io.files.STREAMED_BLOCK", 1 << 15)
     monkeypatch.setattr("nunn.cli.predict.SPOOL_BYTES", 1 << 15)
     model.save("m.json")
     peaks = []

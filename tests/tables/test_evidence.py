@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from support import quick_model, write_table
 
 import nunn
-from nunn.tables.identifiers import PEOPLE, ROW_NUMBER, ROW_NUMBER_NAMES
-from nunn.tables.targets import Target
+from nunn.tables.columns.identifiers import PEOPLE, ROW_NUMBER, ROW_NUMBER_NAMES
+from nunn.tables.columns.targets import Target
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from support import table_of_shops, table_run
 import nunn
 from nunn.estimators import NunnClassifier, NunnRegressor
 from nunn.runs.splits import joined
-from nunn.tables.identifiers import PERSON
+from nunn.tables.columns.identifiers import PERSON
 
 SHOPS = pd.DataFrame(table_of_shops(400))[["x", "z", "shop", "low"]]
 QUICK = {"epochs": 40}
@@ -41,8 +41,8 @@ def walk(days=800):
 def splits(run):
     """The table's rows that each network of a trained run learned from, and stopped by."""
     makers = [*run._contests, *run._holdouts]
-    members = [member for each in makers for member in each._members.values()]
-    return [[member.training().x._rows, member.validation().x._rows] for member in members]
+    jobs = [job for each in makers for job in each._jobs.values()]
+    return [[job.training().x._rows, job.validation().x._rows] for job in jobs]
 
 
 @pytest.mark.parametrize("validation", [None, 0.3])
@@ -99,7 +99,7 @@ def test_a_repeated_identifier_is_no_input_and_its_rows_stay_together(name, writ
 )
 def test_what_new_rows_share_stays_an_input(name, count, columns):
     run = table_run(customers(count, name=name), ["y"], columns=columns)
-    assert (run.model.left_out, run._material.stock.relations.group_count) == ({}, 10 * count)
+    assert (run.model.left_out, run._material.stock.structure.group_count) == ({}, 10 * count)
 
 
 def test_gaps_and_a_placeholder_in_an_identifier_tie_no_rows():
@@ -162,9 +162,9 @@ def test_the_networks_that_score_the_latest_rows_never_meet_them(settings):
     run = table_run(table, ["y"], epochs=2, **settings)
     run.train()
     [backtest] = run._backtests
-    for member in backtest._members.values():
-        assert member.net.epochs_trained
-        rows = np.concatenate([member.training().x._rows, member.validation().x._rows])
+    for job in backtest._jobs.values():
+        assert job.net.epochs_trained
+        rows = np.concatenate([job.training().x._rows, job.validation().x._rows])
         assert sorted(table.day[rows]) == sorted(table.day)[:320]
     assert (run.model.latest_scores or run.model.scores)["y"]["rows"] == 80
     assert len(run.model.networks[0]) % 5 == 0

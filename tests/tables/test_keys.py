@@ -11,7 +11,7 @@ from sklearn.utils import murmurhash3_32
 from support import quick_model
 
 import nunn
-from nunn.tables.writing.murmur import murmur
+from nunn.tables.parsing.murmur import murmur
 
 
 def visits(name, written, seed=0, first=0):

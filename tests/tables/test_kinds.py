@@ -6,9 +6,9 @@ import pytest
 from support import quick_model, read_cells, write_table
 
 import nunn
-from nunn.tables.identifiers import PERSON
-from nunn.tables.sources.objects import as_table
-from nunn.tables.table import CellOptions
+from nunn.tables.columns.identifiers import PERSON
+from nunn.tables.io.objects import as_table
+from nunn.tables.io.table import CellOptions
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)

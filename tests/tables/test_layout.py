@@ -13,8 +13,8 @@ from support import quick_model, read_cells
 
 import nunn
 from nunn.limits import MAX_LINE_CHARACTERS
-from nunn.tables.sources import files
-from nunn.tables.sources.layout import Expected
+from nunn.tables.io import files
+from nunn.tables.io.layout import Expected
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(

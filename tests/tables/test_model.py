@@ -6,7 +6,7 @@ import pytest
 from support import examples, messy_table, network, quick_model
 
 import nunn
-from nunn.tables import encoder
+from nunn.tables.columns import encoder
 
 FRAME = pd.DataFrame(messy_table()).drop(columns="grade")
 

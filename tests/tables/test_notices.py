@@ -12,7 +12,7 @@ from support import quick_model, table_of_shops
 
 import nunn
 from nunn.estimators import NunnRegressor
-from nunn.runs.member import Member
+from nunn.runs.job import FitJob
 
 SHOPS = pd.DataFrame(table_of_shops(600))[["x", "z", "shop", "low"]]
 
@@ -127,17 +127,17 @@ def diverge(monkeypatch):
     """Makes some networks overflow, by raising their rate after some epochs."""
 
     def in_networks(names, epochs):
-        fit = Member.fit
+        fit = FitJob.fit
 
-        def spoilt_fit(member, callbacks, *arguments):
+        def spoilt_fit(job, callbacks, *arguments):
             def spoil(net, history=None):
-                if member.name in names and net.epochs_trained == epochs:
+                if job.name in names and net.epochs_trained == epochs:
                     net.learning_rate = 1e30
 
-            spoil(member.net)
-            return fit(member, [*callbacks, spoil], *arguments)
+            spoil(job.net)
+            return fit(job, [*callbacks, spoil], *arguments)
 
-        monkeypatch.setattr(Member, "fit", spoilt_fit)
+        monkeypatch.setattr(FitJob, "fit", spoilt_fit)
 
     return in_networks
 

@@ -8,8 +8,8 @@ import pytest
 from support import quick_model, write_table
 
 import nunn
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.objects import as_table
+from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.io.objects import as_table
 
 
 def trained_on(columns, separator=None):
@@ -60,7 +60,7 @@ def test_one_stray_mark_changes_no_other_cell(german):
 
 
 def test_a_proof_that_comes_too_late_for_a_stream_is_refused(german, cli, monkeypatch):
-    monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1000)
+    monkeypatch.setattr("nunn.tables.io.files.STREAMED_BLOCK", 1000)
     german.save("m.json")
     write_table("new.csv", {"a": ["5.000"] * 2000, "b": [2] * 1999 + [0.5]})
     refusal = cli("predict", "m.json", "new.csv", status=1)
@@ -69,7 +69,7 @@ def test_a_proof_that_comes_too_late_for_a_stream_is_refused(german, cli, monkey
 
 
 def test_a_block_that_shows_nothing_keeps_the_mark_of_those_before_it(cli, monkeypatch):
-    monkeypatch.setattr("nunn.tables.sources.files.STREAMED_BLOCK", 1000)
+    monkeypatch.setattr("nunn.tables.io.files.STREAMED_BLOCK", 1000)
     model = quick_model({"a": [1.5, 2.0, 3.0], "b": [1.0, 2.0, 4.0], "y": [0.5, 1.5, 2.5]})
     model.save("m.json")
     write_table("new.tsv", {"a": ["1.234", *[2] * 2000], "b": [2] * 2001}, "\t")

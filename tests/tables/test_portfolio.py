@@ -15,11 +15,11 @@ import nunn
 from nunn.estimators import NunnRegressor
 from nunn.formulas import trace
 from nunn.formulas.losses import Mae, Mse
-from nunn.runs.rounds import worker_count
 from nunn.runs.run import Supervision
-from nunn.tables.contest import Contest
-from nunn.tables.portfolio import PORTFOLIO
-from nunn.tables.weighing import Answers, Judge
+from nunn.runs.runner import worker_count
+from nunn.tables.ensemble.bagging import Contest
+from nunn.tables.ensemble.portfolio import PORTFOLIO
+from nunn.tables.ensemble.selection import Answers, Judge
 
 SHOPS = pd.DataFrame(table_of_shops(300))
 INPUTS = ["x", "z", "shop"]
@@ -28,7 +28,7 @@ INPUTS = ["x", "z", "shop"]
 def trained(data, targets, **settings):
     """The run, and the history of every network that it trained, by name."""
     run, histories = table_run(data, targets, **settings), {}
-    run.train(Supervision(on_finish=lambda member, own: histories.update({member.name: own})))
+    run.train(Supervision(on_finish=lambda job, own: histories.update({job.name: own})))
     return run, histories
 
 
@@ -81,7 +81,7 @@ def test_a_candidate_that_adds_nothing_is_dropped_after_a_fold_and_not_saved():
     run, histories = trained(table, ["y"], effort=1, epochs=10, folds=3)
     assert [name for name in histories if "additive" in name] == ["1-additive-1"]
     [networks] = nunn.load(io.StringIO(saved(run.model))).networks
-    assert len(networks) == 3 * len(candidates(member.name for member in run.members))
+    assert len(networks) == 3 * len(candidates(job.name for job in run.jobs))
     assert all(len(net.layers) > 1 for net in networks)
 
 
@@ -121,7 +121,7 @@ def test_a_resumed_run_on_a_small_table_prints_the_same_score(cli, monkeypatch):
     train = ["train", "t.csv", "--target", "grade", "--epochs", 9, "--checkpoint-seconds", 0]
     whole = cli(*train, "--out", "whole.json").out
 
-    def interrupt(member, history):
+    def interrupt(job, history):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
@@ -156,7 +156,7 @@ def test_a_thousand_levels_are_one_input_and_are_learned():
 def test_the_jacobian_of_blends_matches_differences():
     settings = {"effort": 1, "epochs": 4, "folds": 2, "dtype": "float64"}
     model = nunn.fit_table(SHOPS, ["low", "grade", "high"], **settings)
-    assert [blend.geometric for blend in model.blends] == [False, True]
+    assert [ensemble.geometric for ensemble in model.ensembles] == [False, True]
     rows = pd.DataFrame(table_of_shops(30, seed=1))
     for number, name in enumerate(["x", "z"]):
         above, below = (model.predict(rows.assign(**{name: rows[name] + d})) for d in (1e-4, -1e-4))
@@ -183,7 +183,7 @@ def test_related_targets_share_their_networks_and_one_that_would_lose_does_not()
     table["exact"] = np.sin(3 * x[:, 2])
     table["gappy"] = table.y0.where(table.index % 5 > 0)
     model = nunn.fit_table(table, list(table.columns[3:]), effort=0, folds=2)
-    assert [blend.targets for blend in model.blends] == [[0, 1, 2, 3, 4, 5], [6], [7]]
+    assert [ensemble.targets for ensemble in model.ensembles] == [[0, 1, 2, 3, 4, 5], [6], [7]]
     scores = nunn.load(io.StringIO(saved(model))).evaluate(table)
     assert max(scores[f"y{k}"]["rmse"] for k in range(6)) < 0.33
     assert scores["exact"]["rmse"] < 0.01
@@ -224,8 +224,8 @@ def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, 
 
     names = []
 
-    def interrupt(member, history):
-        names.append(member.name)
+    def interrupt(job, history):
+        names.append(job.name)
         if len(names) == count:
             raise KeyboardInterrupt
 
@@ -242,11 +242,11 @@ def test_ctrl_c_keeps_a_finished_network_rather_than_one_that_has_just_started()
     x = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
     table = {"a": x[:, 0], "b": x[:, 1], "y": np.sin(3 * x[:, 0]) * x[:, 1]}
     run = table_run(table, ["y"], effort=1, epochs=20, folds=2, n_jobs=1)
-    [quick] = [member for member in run.members if "quick" in member.name]
+    [quick] = [job for job in run.jobs if "quick" in job.name]
     quick.arguments = quick.arguments._replace(epochs=1)
 
-    def interrupt(member, history):
-        if member is quick:
+    def interrupt(job, history):
+        if job is quick:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -321,7 +321,7 @@ def test_one_bar_rises_through_the_whole_fit(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("members", "cores", "workers"), [(5, 2, 3), (4, 2, 2), (5, 1, 1), (5, 16, 16)]
+    ("jobs", "cores", "workers"), [(5, 2, 3), (4, 2, 2), (5, 1, 1), (5, 16, 16)]
 )
-def test_an_odd_network_out_gets_a_worker_of_its_own(members, cores, workers):
-    assert worker_count(members, cores) == workers
+def test_an_odd_network_out_gets_a_worker_of_its_own(jobs, cores, workers):
+    assert worker_count(jobs, cores) == workers

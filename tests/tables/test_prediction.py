@@ -17,10 +17,10 @@ from support import need_backend, quick_model, write_table
 
 import nunn
 from nunn.estimators import NunnRegressor
-from nunn.tables.quick_reader import MOST_REMEMBERED, QuickReader
+from nunn.tables.columns.quick_reader import MAX_REMEMBERED, QuickReader
+from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.io.objects import as_table
 from nunn.tables.routine import compile_predictor
-from nunn.tables.schema import SchemaReader
-from nunn.tables.sources.objects import as_table
 
 ROWS = 700
 
@@ -63,8 +63,8 @@ def test_one_native_call_gives_what_numpy_gives_a_network_at_a_time(model, frame
     line, _, price = model.targets
     assert line.trend and price.log and model.schema.encoder.ramps and model.schema.encoder.levels
     plain = reloaded(model, "numpy")
-    assert compile_predictor(model.schema, model.blends)
-    assert compile_predictor(plain.schema, plain.blends) is None
+    assert compile_predictor(model.schema, model.ensembles)
+    assert compile_predictor(plain.schema, plain.ensembles) is None
     tolerance = 100 * np.finfo(model.schema.dtype).eps
     np.testing.assert_allclose(model.predict(frame), plain.predict(frame), tolerance, tolerance)
 
@@ -112,7 +112,7 @@ def test_predictions_follow_the_weights(change):
 def test_predictions_follow_a_blends_weights_and_its_targets(model, frame):
     model = copy.deepcopy(model)
     first = model.predict(frame)
-    model.blends[0].weights[0] *= 9
+    model.ensembles[0].weights[0] *= 9
     second = model.predict(frame)
     model.targets[0] = model.targets[0].model_copy(update={"center": 100})
     assert (first != second).any() and (second != model.predict(frame)).any()
@@ -209,9 +209,9 @@ def test_a_row_that_is_far_out_or_wrong_is_still_reported(written):
 
 def test_new_texts_do_not_fill_memory(written):
     model, reader, usual = written
-    for k in range(MOST_REMEMBERED + 10):
+    for k in range(MAX_REMEMBERED + 10):
         reader.read(usual | {"code": f"visitor {k}"})
-    assert len(reader._readers[model.names.index("code")]._known) < MOST_REMEMBERED
+    assert len(reader._readers[model.names.index("code")]._known) < MAX_REMEMBERED
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64"])

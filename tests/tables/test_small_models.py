@@ -9,7 +9,7 @@ from support import messy_table, table_of_shops, table_run
 
 import nunn
 from nunn.estimators import NunnRegressor
-from nunn.tables.writing.murmur import murmur
+from nunn.tables.parsing.murmur import murmur
 
 QUICK = {"effort": 0, "epochs": 4, "folds": 2}
 
@@ -42,7 +42,7 @@ def test_targets_divide_the_budget_and_a_large_category_keeps_its_commonest_leve
     table = table_of_shops(3000, shops=600)
     table["shop"][:300] = ["zzz"] * 300
     model = nunn.fit_table(table, ["low", "grade", "high"], max_parameters=900, **QUICK)
-    assert [blend.targets for blend in model.blends] == [[0, 2], [1]]
+    assert [ensemble.targets for ensemble in model.ensembles] == [[0, 2], [1]]
     assert len(sizes(model)) == 2 and sum(sizes(model)) <= 900
     shop = model.columns[2]
     assert murmur("zzz", shop.writing.hash_seed) in shop.levels and len(shop.levels) <= 150

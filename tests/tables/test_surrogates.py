@@ -42,7 +42,7 @@ def test_one_smooth_network_gives_every_target_and_its_slopes():
     ],
 )
 def test_ways_to_ask(given, method, iterations):
-    [member] = table_run(runs(), ["density"], refine=given).members
+    [member] = table_run(runs(), ["density"], refine=given).jobs
     assert (member.refinement.method, member.refinement.iterations) == (method, iterations)
 
 
@@ -86,7 +86,7 @@ def test_the_cli_resumes_reports_and_goes_on(cli, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("nunn.runs.member._after_iteration", interrupt)
+        patch.setattr("nunn.runs.job._after_iteration", interrupt)
         cli(*train, "--refine=8", status=130)
     cli(*train, "--refine=8", "--resume")
     assert Path("model.json").read_text() == Path("whole.json").read_text()
@@ -100,7 +100,7 @@ def test_a_wide_table_has_no_ranks_and_its_own_candidates():
     x = np.random.default_rng(0).normal(size=(800, 120))
     table = {f"e{k}": column for k, column in enumerate(x.T)} | {"y": x[:, 0] * x[:, 1] > 0}
     run = table_run({name: cells[:600] for name, cells in table.items()}, ["y"])
-    assert {member.name.split("-")[1] for member in run.members} == {"quick", "smooth", "additive"}
+    assert {member.name.split("-")[1] for member in run.jobs} == {"quick", "smooth", "additive"}
     run.train()
     assert run.model.networks[0][0].inputs == 120
     assert (run.model.classify(x[600:]) == table["y"][600:]).mean() > 0.85

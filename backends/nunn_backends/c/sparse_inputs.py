@@ -11,7 +11,7 @@ from nunn_backends.c.native import ffi
 from nunn_backends.c.threads import has_narrow_start
 
 FEW_INPUTS = 4096  # to a narrow layer, whose dense product is then cheap
-MOST_CENTRED_SHARE, MOST_CENTRED = 0.1, 256  # columns, whose zeros become entries
+MAX_CENTRED_SHARE, MAX_CENTRED = 0.1, 256  # columns, whose zeros become entries
 
 
 class SparseInputs:
@@ -25,7 +25,7 @@ class SparseInputs:
             with np.errstate(over="ignore"):
                 self._scaling = np.array(plan.input_scaling.vectors(), plan.dtype)
             self._centred = np.flatnonzero(self._scaling[0])
-        stays_sparse = len(self._centred) <= min(MOST_CENTRED, MOST_CENTRED_SHARE * plan.inputs)
+        stays_sparse = len(self._centred) <= min(MAX_CENTRED, MAX_CENTRED_SHARE * plan.inputs)
         # There the entries would save little, and would not give the dense copy's bits.
         is_cheap = plan.inputs <= FEW_INPUTS and has_narrow_start(plan.sizes, lanes)
         self.suit_plan = stays_sparse and not (is_cheap or plan.embedding)

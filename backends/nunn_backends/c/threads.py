@@ -19,11 +19,11 @@ NARROW_VECTORS = 3
 WAKE_COST = 400_000
 CACHED_ROWS = 1024
 SPILL_COST = 0.2  # as a share, for each doubling of the rows beyond those
-MOST_STORED = 4 << 20  # vectors, in the gradients of all row parts
+MAX_STORED = 4 << 20  # vectors, in the gradients of all row parts
 TRIPS = 3  # signals that a barrier costs a step: it also waits for stores, and for the first load
 UNEVEN = 1.05  # threads never arrive together
-LEAST_GAIN = 1.05  # for which a cut is preferred to one with fewer threads
-MOST_LOSS = 1.2  # to one part, of a cut whose team proves slow and whose parts run in turn
+MIN_GAIN = 1.05  # for which a cut is preferred to one with fewer threads
+MAX_LOSS = 1.2  # to one part, of a cut whose team proves slow and whose parts run in turn
 
 
 class Link(NamedTuple):
@@ -70,7 +70,7 @@ class Work(NamedTuple):
 
     def cut_by_rows(self, threads: int) -> list[Cut]:
         """The one such cut, unless the rows are too few or the gradients too large."""
-        most_parts = min(self.batch, MOST_STORED // self.weight_vectors())
+        most_parts = min(self.batch, MAX_STORED // self.weight_vectors())
         turns = min(math.ceil(self.batch / threads / CACHED_ROWS), most_parts // threads)
         return [Cut(row_parts=threads * turns, turns=turns)] if turns else []
 
@@ -170,12 +170,12 @@ def best_cut(work: Work, threads: int, *, by_inputs: bool = True, by_rows: bool 
         return [*cuts, *work.cut_by_rows(count)] if by_rows else cuts
 
     best = min([Cut(), *cuts_for(1)], key=work.expected_cost)
-    worst_allowed = MOST_LOSS * work.expected_cost(best)
+    worst_allowed = MAX_LOSS * work.expected_cost(best)
     for count in range(2, threads + 1):
         if count > 2 * best.threads + 2:  # twice the threads gained nothing, so no more will
             break
         safe = [cut for cut in cuts_for(count) if work.pooled_cost(cut, FAR) <= worst_allowed]
         cheapest = min(safe, key=work.expected_cost, default=best)
-        if LEAST_GAIN * work.expected_cost(cheapest) < work.expected_cost(best):
+        if MIN_GAIN * work.expected_cost(cheapest) < work.expected_cost(best):
             best = cheapest
     return best

@@ -14,7 +14,7 @@ from nunn_backends.device.schedule import Schedule, power_of_two_up_to
 from nunn_backends.device.tiling import CHUNK
 
 INFER_ROWS, INFER_VALUES = 4096, 1 << 23  # limits on a block of rows for prediction and cost
-MOST_SCHEDULES = 6
+MAX_SCHEDULES = 6
 
 
 class Loaded(NamedTuple):
@@ -155,7 +155,7 @@ class DeviceProgram(Program):
         key = batch, training
         schedule = self._schedules.pop(key, None)
         if schedule is None:
-            if len(self._schedules) == MOST_SCHEDULES:
+            if len(self._schedules) == MAX_SCHEDULES:
                 del self._schedules[next(iter(self._schedules))]
             new = partial(Schedule, self.plan, self.kernels, self.state, batch, training=training)
             try:

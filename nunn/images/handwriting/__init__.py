@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from nunn.backend import Array
+from nunn.data.labels import predicted_numbers
 from nunn.errors import DataError
-from nunn.examples.labels import predicted_numbers
 from nunn.extras import needs_extra
 from nunn.limits import MAX_IMAGE_PIXELS
 from nunn.models.model import Model
@@ -46,9 +46,10 @@ def _open(stream: IO[bytes]) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I"):  # 16 bits, which convert() would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    image = image.convert("RGBA")
-    image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX, reducing_gap=None)
-    return image
+    # Pillow's own `thumbnail` can round the short side of a thin strip down to nothing.
+    scale = min(1, WORKING_SIDE / max(image.size))
+    width, height = (max(1, round(scale * side)) for side in image.size)
+    return image.convert("RGBA").resize((width, height), Image.Resampling.BOX)
 
 
 def _grey(stream: IO[bytes]) -> Array:

@@ -9,11 +9,11 @@ from nunn.images.handwriting.filters import blurred, deviation, fitted, largest,
 
 SEARCH_SIDE = 100  # pixels of the small copy in which edges are sought
 SMALLEST_PICTURE = 24  # pixels
-LEAST_STEP = 0.07  # from the paper to the desk, where black to white is 1
+MIN_STEP = 0.07  # from the paper to the desk, where black to white is 1
 SLOPES = np.tan(np.radians(np.linspace(-45, 45, 61)))
 DEEPEST = 0.65  # the share of the picture that the desk may take from one side
-MOST_EDGES = 6  # four sides, and two spare for a bent sheet
-LEAST_AREA = 3  # pixels of the small copy
+MAX_EDGES = 6  # four sides, and two spare for a bent sheet
+MIN_AREA = 3  # pixels of the small copy
 SOLID = 0.93  # the share of a desk that is unlike paper
 NARROWEST_PAPER = 0.3  # as a share of the picture's longer side
 NARROWEST_PICTURE = 0.43  # width to height, below which it is a 1 in a tight crop
@@ -46,16 +46,16 @@ def _paper_tone(small: Array) -> Array:
     terms = np.stack([np.ones(small.shape), down, across], axis=-1)
     middle = np.maximum(np.abs(down), np.abs(across)) < 0.3
     # A sheet that lies off centre leaves most of the middle to the desk, which is darker.
-    lighter = small > np.median(small[middle]) + 2 * LEAST_STEP
+    lighter = small > np.median(small[middle]) + 2 * MIN_STEP
     around = blurred(lighter.astype(float), 8) > 0.6
     sheet = middle & lighter & around
-    writing = around & (small < np.median(small[middle]) + 2 * LEAST_STEP)
+    writing = around & (small < np.median(small[middle]) + 2 * MIN_STEP)
     if sheet.sum() > 0.2 * middle.sum() and writing.sum() > 0.01 * middle.sum():
         middle = sheet
     tone = np.full(small.shape, np.median(small[middle]))
     for _ in range(6):
         error = np.abs(small - tone)
-        near = error <= max(LEAST_STEP / 2, 2 * np.quantile(error[middle], 0.35))
+        near = error <= max(MIN_STEP / 2, 2 * np.quantile(error[middle], 0.35))
         tone = terms @ np.linalg.lstsq(terms[near], small[near], rcond=None)[0]
     return tone
 
@@ -90,7 +90,7 @@ def _is_sharp(edge: _Edge, unlike: Array, desk: Array) -> bool:
         return False
     step = np.median(unlike[outside]) - np.quantile(unlike[inside], 0.3)
     is_straight = (unlike[inside] < np.median(unlike[outside]) / 2).mean() > 0.25
-    return bool(step > LEAST_STEP and is_straight)
+    return bool(step > MIN_STEP and is_straight)
 
 
 def _is_shadow(beyond: Array, small: Array, tone: Array) -> bool:
@@ -99,8 +99,8 @@ def _is_shadow(beyond: Array, small: Array, tone: Array) -> bool:
         return False
     errors = (small - tone)[beyond]
     usual = np.median(errors)
-    marks = np.abs(errors - usual) > max(2 * LEAST_STEP, 6 * deviation(errors))
-    return bool(abs(usual) < DEEPEST_SHADOW and marks.sum() > LEAST_AREA)
+    marks = np.abs(errors - usual) > max(2 * MIN_STEP, 6 * deviation(errors))
+    return bool(abs(usual) < DEEPEST_SHADOW and marks.sum() > MIN_AREA)
 
 
 def _desk(small: Array, tone: Array) -> Array:
@@ -108,15 +108,15 @@ def _desk(small: Array, tone: Array) -> Array:
     unlike = np.abs(small - tone)
     rim = np.concatenate([unlike[0], unlike[-1], unlike[:, 0], unlike[:, -1]])
     desk = np.zeros(small.shape, bool)
-    if (rim > LEAST_STEP).sum() < LEAST_AREA:
+    if (rim > MIN_STEP).sum() < MIN_AREA:
         return desk
-    least = max(LEAST_STEP, 0.4 * np.quantile(rim[rim > LEAST_STEP], 0.75))
+    least = max(MIN_STEP, 0.4 * np.quantile(rim[rim > MIN_STEP], 0.75))
     # Paper counts double, so that a cut does not swallow a gap to reach a ruled line.
     votes = np.where(unlike > least, 1, -2).astype(np.int16)
     edges = [_best_edge(votes, turns) for turns in range(4)]
-    for _ in range(MOST_EDGES):
+    for _ in range(MAX_EDGES):
         edge = max(edges, key=lambda edge: edge.gain)
-        if edge.gain < LEAST_AREA:
+        if edge.gain < MIN_AREA:
             break
         beyond = _beyond(edge, small.shape)
         # Paper shows around the ends of a stroke that lies along the picture's side.
@@ -126,7 +126,7 @@ def _desk(small: Array, tone: Array) -> Array:
         if is_desk and not _is_shadow(smallest(beyond & ~desk, 2), small, tone):
             desk |= beyond
         votes[_beyond(edge, small.shape, 1)] = 0
-        edges = [_best_edge(votes, old.turns) for old in edges if old.gain >= LEAST_AREA]
+        edges = [_best_edge(votes, old.turns) for old in edges if old.gain >= MIN_AREA]
     return desk
 
 
@@ -166,7 +166,7 @@ def without_desk(grey: Array) -> Page | None:
     error = small - tone
     # Light corners around a dark middle are the paper around a thick digit in a tight crop.
     is_light_corner = np.median(error[desk]) > 0 and _longest_side(desk) < WHOLE_SIDE
-    if is_light_corner and np.mean(np.abs(error) > LEAST_STEP) > 0.25:
+    if is_light_corner and np.mean(np.abs(error) > MIN_STEP) > 0.25:
         return None
     desk = largest(desk, 2)  # the edge is blurred, and may cast a shadow
     # A narrow strip between two edges is a stroke.

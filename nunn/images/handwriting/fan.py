@@ -13,9 +13,9 @@ from nunn.backend import Array
 from nunn.images.handwriting.filters import centred, opened, pooled, runs, softened
 
 STEEPEST = 0.5  # a slope of 27 degrees
-MOST_SPREAD = 0.2  # the change of slope from one side of the picture to the other
-MOST_BOW = 0.015  # as a share of the picture's width
-MOST_CRESTS = 2500
+MAX_SPREAD = 0.2  # the change of slope from one side of the picture to the other
+MAX_BOW = 0.015  # as a share of the picture's width
+MAX_CRESTS = 2500
 FAINTEST = 0.015  # of a line against paper, where black on white is 1
 WIDEST = 0.12  # as a share of the picture's longer side
 ECHO = 0.08  # JPEG rings beside a mark with up to this share of its darkness
@@ -63,7 +63,7 @@ def _crests(darkness: Array, grain: float) -> _Crests:
     # The cap lets a long faint line outvote a short dark stroke.
     strengths = np.minimum(values[middles.astype(int), strips] / least, 2)
     columns = pooled(centred(width)[None], count)[0, strips]
-    some = np.random.default_rng(0).permutation(len(strips))[:MOST_CRESTS]
+    some = np.random.default_rng(0).permutation(len(strips))[:MAX_CRESTS]
     return _Crests(middles[some] - (height - 1) / 2, columns[some], strengths[some])
 
 
@@ -100,8 +100,8 @@ def find_fan(darkness: Array, grain: float) -> Fan | None:
     slopes = np.linspace(-STEEPEST, STEEPEST, width // 6 * 2 + 1)
     fan, pivot = _best_of([Fan(slope, 0, 0) for slope in slopes], crests)
     spread_step = 4 / (height * width)  # moves the corners by a pixel
-    spread_steps = MOST_SPREAD * min(width / 4, height)
-    bow_steps = MOST_BOW * width
+    spread_steps = MAX_SPREAD * min(width / 4, height)
+    bow_steps = MAX_BOW * width
     for _ in range(2):
         # The clearest line stays where it is, while the others open or close around it.
         changes = spread_step * outwards(spread_steps)

@@ -17,7 +17,7 @@ from nunn.images.handwriting.filters import (
 from nunn.images.handwriting.lines import Line, covered
 from nunn.images.handwriting.ruling import FAMILY, Ruling
 
-LEAST_CONTRAST = 0.06  # of ink against paper, where black on white is 1
+MIN_CONTRAST = 0.06  # of ink against paper, where black on white is 1
 RESIDUE = 0.4  # the share of an erased line's darkness that may be left beside it
 CROWDED = 0.25  # a median darkness that shows ink to cover most of the picture
 CROWDED_GRAIN = 0.02  # assumed then, as there is too little paper to measure
@@ -54,7 +54,7 @@ def _darkness(grey: Array) -> Array:
     ink = paper - sign * small
     # In a tight crop, a stroke along an edge would pass for a shadow.
     reaches = (ink > ink.max() / 2).any(axis=1).mean() > 0.6
-    if reaches and (cropped - paper).max() > 0.7 * ink.max() > 2.5 * LEAST_CONTRAST:
+    if reaches and (cropped - paper).max() > 0.7 * ink.max() > 2.5 * MIN_CONTRAST:
         paper = cropped
     return np.asarray(resized(paper, *grey.shape) - sign * grey)
 
@@ -148,7 +148,7 @@ def find_writing(ruling: Ruling, lines: list[Line]) -> Writing | None:
         peak = np.sort(smooth, axis=None)[-min(smooth.size, 2 + max(grey.shape) // 12)] - level
         if peak > 25 * grain:
             break
-    if peak < max(LEAST_CONTRAST, 6.5 * grain, residue):
+    if peak < max(MIN_CONTRAST, 6.5 * grain, residue):
         return None
     floor = min(max(0.12 * peak, 3.5 * grain, residue / 2), 0.5 * peak)
     ink = np.clip((smooth - level - floor) / (0.9 * peak - floor), 0, 1)

@@ -15,7 +15,7 @@ from nunn.images.handwriting.filters import (
     softened,
 )
 
-MOST_TILT = 0.08  # how far in slope one line may be from its fan
+MAX_TILT = 0.08  # how far in slope one line may be from its fan
 STRIPS = 32  # a line is measured in about this many pieces
 ABSENT = 0.3  # the share of its strips in which a line may be missing
 FLANK = 0.25  # the share of its darkness at which a line ends
@@ -132,7 +132,7 @@ def lines_along(darkness: Array, on_paper: Array, fan: Fan, upright: bool) -> li
     grain = deviation(steps[np.isfinite(steps)]) / np.sqrt(2)
 
     columns = centred(width)
-    tilts = outwards(max(2, MOST_TILT * width / 2)) / width * 2
+    tilts = outwards(max(2, MAX_TILT * width / 2)) / width * 2
     places = np.arange(strips.shape[1])
     rises = np.rint(np.outer(tilts, pooled(columns[None], _strip_width(width))))
     rows = np.arange(len(strips))[:, None, None] + rises.astype(np.intp)

@@ -12,7 +12,7 @@ from nunn.images.handwriting.filters import blurred, closed, deviation, opened, 
 from nunn.images.handwriting.lines import Line, lines_along, measured
 
 SMALLEST_PICTURE = 12  # pixels
-MOST_SKEW = 0.2  # how far in slope the two directions may be from a right angle
+MAX_SKEW = 0.2  # how far in slope the two directions may be from a right angle
 THIN = 0.025  # no pen in a tight crop is as thin, as a share of the picture's shorter side
 MARGIN = 2  # pixels on each flank of a line that are erased with it
 FAMILY = 3  # so many like lines are print: no digit has as many from edge to edge
@@ -63,7 +63,7 @@ def _may_be_printed(line: Line, lines: list[Line], shape: tuple[int, ...]) -> bo
     # A lone upright that is askew to the level lines is a stroke, such as the stem of a 7.
     if line.upright and others and not any(other.upright for other in others):
         slope = np.median([other.slope for other in others])
-        return line.whole and bool(abs(line.slope + slope) < MOST_SKEW)
+        return line.whole and bool(abs(line.slope + slope) < MAX_SKEW)
     return line.whole
 
 

@@ -1,0 +1,226 @@
+"""The choices that a user may make about a training run. What is None is left to the data."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from nunn.backend import Array
+from nunn.data.labels import Label
+from nunn.errors import ConfigError
+from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
+from nunn.formulas.activations import Gain
+from nunn.formulas.loss_needs import output_for_values, target_units
+from nunn.models.definition import Definition, Safeguards
+from nunn.models.layers import DropoutRate, Layer
+from nunn.models.matrix import MlpMatrixNN
+from nunn.plugins.registry import resolve
+from nunn.plugins.selection import BackendChoice
+from nunn.runs.warm_start import KEPT_SETTINGS, KeptSettings
+from nunn.settings import Settings, suggest
+from nunn.training.numerical import GradientMethod
+
+Trained = TypeVar("Trained", bound=MlpMatrixNN)
+
+RAW_EPSILON = 1e-15  # of Adam
+
+# The settings that a trained model has fixed.
+FIXED_KEYS = {"layers", "weight_range", "loss", "gradient", "dtype", "standardize", "clip_norm"}
+
+
+def _label_key(label: object) -> str:
+    """1 and 1.0 are one label, and so are True and a config file's true."""
+    text = str(label).removesuffix(".0")
+    return text.capitalize() if text.lower() in ("true", "false") else text
+
+
+def _as_weight(label: object, weight: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 1e-9 <= float(weight) <= 1e9:
+            return float(weight)
+    raise ValueError(f"'{label}' needs a number greater than 0, such as 2.5, not {weight!r:.60}")
+
+
+class LayerChoice(Settings):
+    """A layer. The output layer may leave its size to the data."""
+
+    size: int | None = Field(default=None, ge=1)
+    activation: Any
+    dropout: DropoutRate = 0.0
+    initializer: Any = None
+
+    @field_validator("activation")
+    @classmethod
+    def _check(cls, choice: object) -> object:
+        resolve(Activation, choice)
+        return choice
+
+    @field_validator("initializer")
+    @classmethod
+    def _check_initializer(cls, choice: object) -> object:
+        if choice is not None:
+            resolve(Initializer, choice)
+        return choice
+
+
+class RunConfig(Safeguards):
+    """Names and their settings are checked here, before any data is read."""
+
+    backend: Any = None
+    dtype: str = "float32"
+    seed: int = Field(default=0, ge=0)
+    layers: list[LayerChoice] | None = Field(default=None, min_length=1)
+    weight_range: tuple[float, float] | None = None
+    loss: Any = None
+    optimizer: Any = None
+    gradient: Any = "backprop"
+    schedule: Any = None
+    epochs: int | None = Field(default=None, ge=1)
+    batch_size: int | None = Field(default=None, ge=1)
+    shuffle: bool = True
+    patience: int | None = Field(default=None, ge=1)
+    target_loss: float | None = None
+    class_weight: Any = None  # "balanced", or a weight by the text of each label
+
+    @field_validator("class_weight")
+    @classmethod
+    def _take_weights(cls, choice: object) -> object:
+        """A config file and a flag can only give a label as text."""
+        if isinstance(choice, dict):
+            return {_label_key(label): _as_weight(label, each) for label, each in choice.items()}
+        if choice is None or (isinstance(choice, str) and choice == "balanced"):
+            return choice
+        raise ValueError(f"give 'balanced', or a weight for each label, not {choice!r:.60}")
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _take_layers(cls, layers: object) -> object:
+        """A program may give `Layer`s, where a config file has tables."""
+        if not isinstance(layers, list | tuple):
+            return layers
+        return [dict(layer) if isinstance(layer, Layer) else layer for layer in layers]
+
+    @field_validator("loss", "optimizer", "gradient", "schedule")
+    @classmethod
+    def _check(cls, choice: object, info: Any) -> object:
+        if choice is not None:
+            match info.field_name:
+                case "loss":
+                    resolve(Loss, choice)
+                case "optimizer":
+                    resolve(Optimizer, choice)
+                case "gradient":
+                    GradientMethod.of(choice)
+                case _:
+                    resolve(Schedule, choice)
+        return choice
+
+    @property
+    def network_dtype(self) -> str:
+        """That of its networks."""
+        return self.dtype
+
+    @property
+    def loss_for_values(self) -> Loss:
+        """The user's, or else squared error."""
+        return resolve(Loss, self.loss or "mse")
+
+    def value_layer(self, size: int) -> Layer:
+        """The last layer for targets that are values."""
+        return Layer(size, output_for_values(self.loss_for_values))
+
+    def definition(
+        self, inputs: int, layers: list[Layer], optimizer: object, classes: list[Any] | None
+    ) -> Definition:
+        """A network for some data. `layers` and `optimizer` are the defaults for that data."""
+        layers = self._chosen_layers(outputs=layers[-1].size) or layers
+        gives_shares = classes and layers[-1].activation.name in ("softmax", "sigmoid")
+        return Definition.read(
+            [inputs, *layers],
+            loss=self.loss or ("cross_entropy" if gives_shares else "mse"),
+            optimizer=self.optimizer or optimizer,
+            dtype=self.network_dtype,
+            seed=self.seed,
+            classes=classes,
+            standardize=self.standardize,
+            clip_norm=self.clip_norm,
+        )
+
+    def for_raw_values(self, definition: Definition, size: float) -> Definition:
+        """If its loss needs targets of that `size` as they are, its weights need not grow to it,
+        and its gradients may be of any size too."""
+        if target_units(definition.loss) != "raw":
+            return definition
+        *earlier, last = definition.topology
+        if isinstance(last, Layer) and definition.is_linear and not definition.loss.outputs:
+            last = last.model_copy(update={"activation": Gain(factor=size)})
+        optimizer = definition.optimizer
+        if not self.optimizer:
+            optimizer = optimizer.model_copy(update={"epsilon": RAW_EPSILON})
+        return definition.changed(topology=(*earlier, last), optimizer=optimizer)
+
+    def arguments(self, definition: Definition) -> dict[str, Any]:
+        """All those of `MlpMatrixNN`."""
+        own = {key: getattr(self, key) for key in ("backend", "weight_range", "gradient")}
+        return definition.arguments() | own
+
+    def refuse(self, keys: set[str], kind: str) -> None:
+        """A key that would do nothing is a mistake."""
+        given = {key for key in keys & self.model_fields_set if getattr(self, key) is not None}
+        if given:
+            raise ConfigError(f"'{min(given)}' does not apply to {kind}: leave it out")
+
+    def following(self, past: KeptSettings) -> Self:
+        """With the settings of a model's earlier training, where it has none of its own."""
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        unset = [key for key in KEPT_SETTINGS if getattr(self, key, True) is None]
+        if "refine" in own:  # False says to go on without it
+            unset = [key for key in unset if key != "refine"]
+        kept = {key: past.settings[key] for key in unset if key in past.settings}
+        return type(self)(**own | kept) if kept else self
+
+    def check_class_weight(self, labels: Collection[Label]) -> None:
+        """Against the labels of all the targets."""
+        if self.class_weight and not labels:
+            raise ConfigError("class_weight is for a target of classes: leave it out")
+        known = set(map(_label_key, labels))
+        for label in self.class_weight if isinstance(self.class_weight, dict) else ():
+            if label not in known:
+                raise ConfigError(
+                    f"class_weight: there is no class '{label}'. {suggest(label, known):.400}"
+                )
+
+    def row_weights(self, classes: Sequence[Label], numbers: Array) -> Array | None:
+        """What `class_weight` gives rows of these class numbers."""
+        if not self.class_weight:
+            return None
+        if self.class_weight == "balanced":
+            return np.asarray(1 / np.bincount(numbers)[numbers])
+        by_class = [self.class_weight.get(_label_key(label), 1.0) for label in classes]
+        return np.asarray(np.array(by_class)[numbers])
+
+    def warm_start_schedule(self, peak: float) -> Any:
+        """A trained network starts gently, or a new optimizer's first steps would undo what it
+        knows. It reaches that share of its old rate, or the whole of a user's new one."""
+        usual = {"name": "cosine", "warmup": 0.1, "peak": 1.0 if self.optimizer else peak}
+        return self.schedule or usual
+
+    def copy_for_warm_start(self, net: Trained, backend: BackendChoice) -> Trained:
+        """A trained network, with a new optimizer."""
+        optimizer = resolve(Optimizer, self.optimizer or net.optimizer)
+        return net.from_snapshot(net.snapshot().with_optimizer(optimizer), backend)
+
+    def _chosen_layers(self, outputs: int) -> list[Layer] | None:
+        if self.layers is None:
+            return None
+        *hidden, last = self.layers
+        if any(layer.size is None for layer in hidden):
+            raise ConfigError("layers: each layer but the last needs a size")
+        if last.size not in (None, outputs):
+            raise ConfigError(
+                f"layers: the last one has size {last.size}, but the data needs {outputs} "
+                "outputs: end with the output layer, and leave its size out"
+            )
+        return [Layer(**dict(layer) | {"size": layer.size or outputs}) for layer in self.layers]

@@ -1,0 +1,107 @@
+"""One network of a run, with its examples and how it is to be fitted."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from nunn.backend import Array
+from nunn.data.arrays import LazyRows
+from nunn.models.matrix import MlpMatrixNN
+from nunn.models.model import Callback
+from nunn.runs.nested_stopping import NestedStopping
+from nunn.training.history import History
+from nunn.training.refining import RefineSettings
+
+
+class Split(NamedTuple):
+    """The rows to train on, or those to validate on."""
+
+    x: Array | LazyRows
+    y: Array
+    weights: Array | None = None
+
+    def ready(self) -> "Split":
+        """With the inputs computed once for all epochs, where that is affordable."""
+        return self._replace(x=self.x.ready()) if isinstance(self.x, LazyRows) else self
+
+
+class FitArguments(NamedTuple):
+    """Those of `fit` that a config decides."""
+
+    epochs: int
+    batch_size: int
+    shuffle: bool
+    schedule: Any
+    patience: int | None
+    target_loss: float | None
+
+
+class Labels(NamedTuple):
+    """What pages call a network's target, its inputs and its outputs."""
+
+    target: str
+    inputs: Sequence[str] | None
+    outputs: Sequence[Any] | None
+
+
+@dataclass(eq=False)
+class FitJob:
+    """It can be sent to another process. Its splits are made only when they are needed."""
+
+    name: str
+    labels: Labels
+    net: MlpMatrixNN
+    arguments: FitArguments
+    training: Callable[[], Split]
+    validation: Callable[[], Split] | None
+    nested: NestedStopping | None = None  # filled as it trains
+    refinement: RefineSettings | None = None  # which follows the epochs
+    has_failed: bool = False  # whether it diverged before it had learned anything
+
+    @property
+    def length(self) -> int:
+        """The most epochs that its history can have."""
+        return self.arguments.epochs + (self.refinement.iterations if self.refinement else 0)
+
+    def fit(
+        self,
+        callbacks: Sequence[Callback] = (),
+        savers: Sequence[Callback] = (),
+        resume: History | None = None,
+        progress: bool | None = False,
+    ) -> History:
+        """`savers` are called only after epochs, since a refinement cannot be resumed."""
+        x, y, weights = self.training().ready()
+        validation = self.validation().ready() if self.validation else None
+        if (nested := self.nested) and validation:
+            predict = partial(self.net.predict, validation.x)
+            callbacks = [lambda *_: nested.after_epoch(predict), *callbacks]
+        shared: dict[str, Any] = {
+            "sample_weight": weights,
+            "validation": validation,
+            "progress": progress,
+        }
+        own = self.arguments._asdict()
+        history = self.net.fit(
+            x, y, callbacks=[*callbacks, *savers], resume=resume, **own, **shared
+        )
+        if self.refinement and history.stopped_by != "callback":
+            # Watchers keep the history that they were given, so that one goes on growing.
+            join = partial(history.join, deepcopy(history))
+            forward = partial(_after_iteration, history, join, callbacks)
+            join(self.net.refine(x, y, callbacks=[forward], **dict(self.refinement), **shared))
+        return history
+
+
+def _after_iteration(
+    whole: History,
+    join: Callable[[History], None],
+    callbacks: Sequence[Callback],
+    net: MlpMatrixNN,
+    refinement: History,
+) -> bool:
+    join(refinement)
+    answers = [call(net, whole) for call in callbacks]
+    return True in answers

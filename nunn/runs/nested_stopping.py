@@ -1,0 +1,66 @@
+"""Outputs for the validation rows that the choice of the best epoch does not flatter."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nunn.backend import Array
+
+
+class NestedStopping:
+    """The rows are in parts. Each part's outputs are from the epoch that was best for the others.
+
+    Of many epochs, one will suit the rows by luck, and a score on those same rows would find
+    a pattern in pure noise.
+    """
+
+    def __init__(
+        self, parts: Array, width: int, row_losses: Callable[[Array], Array], good_loss: float
+    ) -> None:
+        """`parts` has each row's. `row_losses` gives each row's loss, from [rows, width].
+
+        Once their sum is under `good_loss`, luck no longer shows, and it saves the work.
+        """
+        self.parts = parts
+        self._shape = len(parts), width
+        count = parts.max() + 1
+        self._least_losses = np.full(count, np.finfo(float).max)  # of the other parts
+        self._best = [np.zeros(self._shape)] * count  # each part's epoch's outputs, for every row
+        self._row_losses = row_losses
+        self._good_loss = good_loss
+        self.is_needed = True
+
+    def after_epoch(self, predict: Callable[[], Array]) -> None:
+        """Take in the network's outputs for the rows."""
+        if not self.is_needed:
+            return
+        outputs = predict()
+        by_part = np.bincount(self.parts, self._row_losses(outputs))
+        of_others = by_part.sum() - by_part
+        # A part that is alone gets the last epoch.
+        for part in np.flatnonzero(of_others <= self._least_losses).tolist():
+            self._best[part], self._least_losses[part] = outputs, of_others[part]
+        self.is_needed = not by_part.sum() < self._good_loss
+
+    def outputs(self) -> Array:
+        """[parts, rows, width]: those of each part's epoch, for all the rows."""
+        return np.array(self._best, float)
+
+    def state(self) -> Array:
+        """For a checkpoint, while it is needed: the least losses, then which outputs each part has,
+        and then those. Most parts have the same."""
+        if not self.is_needed:
+            return np.zeros(0)
+        identities = list(map(id, self._best))
+        _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+        distinct = [self._best[first].ravel() for first in firsts]
+        return np.concatenate([self._least_losses, places, *distinct])
+
+    def restore(self, state: Array) -> None:
+        """Go on from a checkpoint."""
+        self.is_needed = len(state) > 0
+        if self.is_needed:
+            count = len(self._best)
+            self._least_losses, places, rest = np.split(state, [count, 2 * count])
+            distinct = list(rest.reshape(-1, *self._shape))
+            self._best = [distinct[int(place)] for place in places]

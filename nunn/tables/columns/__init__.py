@@ -1,0 +1,1 @@
+"""Column types, and the schema that turns a table's cells into features and targets."""

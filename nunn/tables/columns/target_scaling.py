@@ -1,0 +1,133 @@
+"""Fits a target that is a value to its training rows, and refuses values that cannot be meant."""
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.formulas import Loss
+from nunn.formulas.kinds import TargetUnits
+from nunn.formulas.loss_needs import target_units, value_and_slope
+from nunn.remedies import column_setting, gap_setting
+from nunn.tables.columns.features import Features
+from nunn.tables.columns.targets import Target
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.variable import Variable
+
+TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
+# Times training's largest value. On a log scale, one stray output would else give an absurd one.
+MAX_EXTRAPOLATION = 2.0
+LONG_TAIL = 2.0  # the skewness from which a positive target's logarithm is tried
+
+
+def refuse_missing_code(table: Table, name: str, values: Array, *, are_labels: bool) -> None:
+    """A value such as −200 that fills many rows, at one end and apart from all the others."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) <= 4:
+        return
+    for end, others in [(0, distinct[1:]), (-1, distinct[:-1])]:
+        code = float(distinct[end])
+        is_common = counts[end] >= max(5, counts.sum() / 100)
+        if is_common and _is_code(code, others) and (code < 0 or not are_labels):
+            row = int((values == code).argmax())
+            written = table[name][row]
+            text = written if isinstance(written, str) else f"{code:.7g}"
+            raise DataError(
+                f"{table.cell(name, row)} and in {counts[end] - 1:,} more rows, while its other "
+                f"values run from {others[0]:g} to {others[-1]:g}. If that marks a gap, set "
+                f"{gap_setting(text)}. If it is a real value, set "
+                f"{column_setting(name, 'category' if are_labels else 'number')}"
+            )
+
+
+def _is_code(value: float, others: Array) -> bool:
+    """A round number, far from the other values or alone below zero."""
+    is_nines = set(f"{value:.7g}") <= set("-.9")  # as in 99 and 999.9
+    if value == 0 or not (is_nines or value % 1 == 0):
+        return False
+    are_many = len(others) > 10
+    widths_apart = 0.5 if is_nines or (are_many and value < 0) else 3
+    is_apart = np.abs(others - value).min() > widths_apart * np.ptp(others)
+    return bool(is_apart or (are_many and value < 0 <= others[0]))
+
+
+def fit_value(variable: Variable, features: Features, values: Array, *, is_sample: bool) -> Target:
+    """If the rows are only a sample, as in `partial_fit`, nothing is assumed of their sign."""
+    is_signless = values.min() >= 0 and not is_sample
+    has_long_tail = is_signless and _skewness(values) > LONG_TAIL
+    spread = float(values.std())
+    if has_long_tail:  # then a few large values make up nearly all of the variance
+        spread = float(np.ptp(np.quantile(values, [0.25, 0.75])))
+    floor = 0.0 if is_signless else None
+    if trend := _trend(variable, features, values, spread):
+        return trend.model_copy(update={"floor": floor if has_long_tail else None})
+    return Target(**dict(variable), center=values.mean(), scale=values.std() or 1.0, floor=floor)
+
+
+def suits_logarithm(values: Array) -> bool:
+    """Whether they are positive, with a long tail that a logarithm takes in."""
+    skewness = _skewness(values)
+    if values.min() <= 0 or skewness <= LONG_TAIL:
+        return False
+    return abs(_skewness(np.log(values))) < skewness / 2
+
+
+def fit_log_value(variable: Variable, values: Array) -> Target:
+    """Its networks give a logarithm. An output of zero, which they start with, is the mean."""
+    scale = np.log(values).std() or 1.0
+    center, ceiling = np.log(values.mean()), MAX_EXTRAPOLATION * values.max()
+    return Target(**dict(variable), center=center, scale=scale, log=True, ceiling=ceiling)
+
+
+def with_room_for(target: Target, values: Array) -> Target:
+    """For more training. A floor or a ceiling only says that nothing has been seen beyond it."""
+    changes: dict[str, float | None] = {}
+    if (values < 0).any():
+        changes["floor"] = None
+    if target.ceiling:
+        changes["ceiling"] = float(np.nanmax(MAX_EXTRAPOLATION * values, initial=target.ceiling))
+    return target.model_copy(update=changes)
+
+
+def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:
+    """For a loss to which zero means something, and so with no logarithm or trend either."""
+    size = float(np.abs(values).mean()) or 1.0
+    floor = 0.0 if values.min() >= 0 else None
+    if units == "scaled":
+        return Target(**dict(variable), scale=size, floor=floor)
+    return Target(**dict(variable), size=size, floor=floor)
+
+
+def refuse_values_outside(table: Table, name: str, values: Array, loss: Loss) -> None:
+    """Those that a loss is not defined for, as a relative error is not for 0."""
+    is_outside = values < loss.least_target
+    if target_units(loss) != "standardized":
+        costs, _ = value_and_slope(loss, np.array([np.nanmean(np.abs(values)) or 1]), values)
+        is_outside |= ~np.isfinite(costs) & ~np.isnan(values)
+    if is_outside.any():
+        raise DataError(
+            f"{table.cell(name, int(is_outside.argmax()))}, for which the loss {loss.name} is not "
+            "defined: correct or empty such cells, or choose another loss"
+        )
+
+
+def _skewness(values: Array) -> float:
+    spread = values.std()
+    return float((((values - values.mean()) / spread) ** 3).mean()) if spread else 0.0
+
+
+def _trend(variable: Variable, features: Features, values: Array, spread: float) -> Target | None:
+    terms = np.column_stack([np.ones(len(values)), features.trend_terms()])
+    if len(values) < 10 * terms.shape[1] or np.abs(terms).max() > 1e6 or not spread:
+        return None
+    center = values.mean()
+    fitted = np.linalg.lstsq(terms, values - center)[0]
+    left = float(np.std(values - terms @ fitted))
+    if left**2 > (1 - TREND_FIT) * spread**2:
+        return None
+    slopes = np.where(terms.any(axis=0), fitted, 0)[1:]
+    return Target(
+        **dict(variable),
+        center=center + fitted[0],
+        scale=max(left, 1e-9 * spread),
+        trend=slopes.tolist(),
+    )

@@ -1,0 +1,167 @@
+"""How the networks' outputs become a target's value or probabilities."""
+
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from nunn.backend import Array
+from nunn.data.labels import Label
+from nunn.errors import DataError
+from nunn.formulas import Formula, Loss, Value, exp, maximum, minimum, trace
+from nunn.formulas.derivative import derivative
+from nunn.formulas.losses import LogLink, Mse, Quantile
+from nunn.models.outcome import Outcome
+from nunn.models.scores import as_probabilities
+from nunn.network.algebra import HOST
+from nunn.tables.columns.features import Features
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.formatting import format_dates, format_durations, format_times
+from nunn.tables.parsing.levels import UNSEEN
+from nunn.tables.parsing.variable import Variable
+
+_UNITS = {"duration": "seconds", "time": "seconds since midnight", "date": "days since 1970"}
+MAX_EXPONENT = 700.0  # e to this power still fits in a float64
+
+
+class Target(Variable):
+    """Classes, which are the levels of a category, or else a value.
+
+    A value is center + scale · (the networks' mean output) + the trend. With `log`, that is its
+    logarithm. It is never below `floor`, or above `ceiling`.
+    """
+
+    center: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+    trend: list[float] = Field(default_factory=list)  # for each column's scaled value, or empty
+    log: bool = False
+    floor: float | None = None
+    ceiling: float | None = Field(default=None, gt=0)  # of a value on a log scale
+    whole_days: bool = False  # whether it is a date that training saw with no time of day
+    quantile: float | None = Field(default=None, exclude=True)  # as its networks' loss says
+    size: float = Field(default=1.0, exclude=True)  # that its networks' outputs are to have
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind == "category" and len(self.levels) < 2:
+            raise ValueError("a target needs two classes")
+        return self
+
+    @property
+    def classes(self) -> list[Label] | None:
+        """The labels, or None for a value."""
+        return self.levels if self.kind == "category" else None
+
+    @property
+    def width(self) -> int:
+        """The number of outputs."""
+        return len(self.classes) if self.classes else 1
+
+    def with_loss(self, loss: Loss | None) -> Self:
+        """A value that is learned as a quantile is scored as one."""
+        if self.classes or not isinstance(loss, Quantile):
+            return self
+        return self.model_copy(update={"quantile": loss.quantile})
+
+    def network_loss(self, loss: Loss) -> Loss:
+        """The loss to train with, so that a prediction means what `loss` asks for."""
+        return LogLink(scale=self.scale) if self.log and isinstance(loss, Mse) else loss
+
+    def for_networks(self, values: Array, features: Features) -> Array:
+        """What the networks are to output, for the target's values or class numbers."""
+        if self.classes:
+            return values.astype(np.int64)
+        modelled = np.log(values) if self.log else values
+        return np.asarray((modelled - self._baseline(features)) / self.scale)
+
+    def refuse_unlearnable(self, table: Table, values: Array) -> None:
+        """For more training: no output could ever give such a value or class."""
+        if self.classes:
+            is_beyond, limit = values == UNSEEN, "has no such class"
+        elif self.log:
+            is_beyond, limit = values <= 0, "saw only positive values, and learned their logarithm"
+        else:
+            return
+        if is_beyond.any():
+            raise DataError(
+                f"{table.cell(self.name, int(is_beyond.argmax()))}, but the model {limit}: leave "
+                "out those rows, or train a new model on all the rows"
+            )
+
+    def decoding(self) -> Formula:
+        """(the networks' mean, the baseline) -> the value. Prediction and exports both use it."""
+        return trace(self._decode, 2)
+
+    def outputs(self, mean: Array, features: Features) -> Array:
+        """Probabilities, or a value in its own unit, from the networks' mean: [rows, width]."""
+        if self.classes:
+            return as_probabilities(mean)
+        [value] = HOST.map(self.decoding(), mean, self._baseline(features)[:, None])
+        return value.copy()
+
+    def bounded(self, values: Array) -> Array:
+        """With none below the least that it can predict."""
+        least = 0.0 if self.log else self.floor
+        return values if least is None else np.maximum(values, least)
+
+    def slopes(self, by_column: Array, mean: Array, features: Features) -> Array:
+        """∂output/∂column, from that of the networks' mean: [rows, width, columns]."""
+        if self.classes:
+            return by_column
+
+        def both_slopes(*inputs: Value) -> tuple[Value, ...]:
+            return tuple(derivative(self._decode(*inputs), each) for each in inputs)
+
+        baseline = self._baseline(features)[:, None]
+        by_mean, by_baseline = HOST.map(trace(both_slopes, 2), mean, baseline)
+        trend = np.multiply(self.trend or 0, features.encoder.per_unit(features.values))
+        return np.asarray(by_mean * by_column[:, 0] + by_baseline * trend)[:, None]
+
+    def outcome(self, outputs: Array, actual: Array | None) -> Outcome:
+        """Outputs beside the target's values, if they are given, on the rows that have one."""
+        if actual is not None and (is_missing := np.isnan(actual)).any():
+            outputs, actual = outputs[~is_missing], actual[~is_missing]
+        if not self.classes:
+            as_text = None if self.kind == "number" else self.as_text
+            return Outcome(
+                self.name, outputs[:, 0], actual, quantile=self.quantile, as_text=as_text
+            )
+        numbers = None if actual is None else actual.astype(np.int64)
+        return Outcome.of_classifier(self.classes, outputs, numbers, self.name)
+
+    def as_text(self, values: Array) -> list[str]:
+        """Predicted dates, times or durations, as text."""
+        match self.kind:
+            case "date":
+                is_utc = self.writing.zone is not None
+                return format_dates(values, has_time=not self.whole_days, is_utc=is_utc)
+            case "time":
+                return format_times(values)
+        return format_durations(values)
+
+    def describe(self) -> str:
+        """What it is, in a few words."""
+        if self.classes:
+            return f"classification, {self.width} classes"
+        words = ["regression"]
+        if unit := _UNITS.get(self.kind, self.writing.unit):
+            words.append("as a fraction" if unit == "%" else f"in {unit}")
+        if self.log:
+            words.append("learned on a log scale")
+        return ", ".join(words)
+
+    def _decode(self, mean: Value, baseline: Value) -> Value:
+        value = self.scale * mean + baseline
+        if self.log:
+            value = exp(minimum(value, math.log(self.ceiling) if self.ceiling else MAX_EXPONENT))
+        return value if self.floor is None else maximum(value, self.floor)
+
+    def _baseline(self, features: Features) -> Array:
+        """The part of a value that the networks do not supply."""
+        baseline = np.full(len(features), self.center)
+        if self.trend:
+            # Column by column, since a matrix product's rounding varies with the number of rows.
+            for slope, term in zip(self.trend, features.trend_terms().T, strict=True):
+                baseline += slope * term
+        return baseline

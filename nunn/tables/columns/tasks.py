@@ -1,0 +1,171 @@
+"""Decides whether a target is classes or a value, and what its labels are."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import Any, cast
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.data.labels import Label
+from nunn.errors import ConfigError, DataError
+from nunn.formulas import Loss
+from nunn.formulas.loss_needs import suited_outputs
+from nunn.limits import MAX_CATEGORIES
+from nunn.remedies import column_setting, gap_setting, setting
+from nunn.settings import suggest
+from nunn.tables.columns.detection import guess_kind, writing_of
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.cells import Cells
+from nunn.tables.parsing.levels import are_booleans, count_levels, level_text
+from nunn.tables.parsing.missing import is_missing_among_numbers, is_user_marker
+from nunn.tables.parsing.variable import Kind, Variable, Writing
+
+TASKS = ("classification", "regression")
+MAX_NUMERIC_CLASSES = 10
+_CLOCK_KINDS = ("date", "time", "duration")
+TASK_OF_KIND = {"category": "classification"} | dict.fromkeys(
+    ("number", *_CLOCK_KINDS), "regression"
+)
+
+
+def decide_target(table: Table, name: str, task: str | None, told: str | None) -> Variable:
+    """A column as a target. Numbers may still be classes, which `are_classes` then decides."""
+    if task not in (None, *TASKS):
+        raise ConfigError(f"unknown task '{task}'. {suggest(str(task), TASKS)}")
+    if told is not None and (told not in TASK_OF_KIND or task not in (None, TASK_OF_KIND[told])):
+        raise ConfigError(
+            f"'{name}' is a target, so its kind is category for classification, or else number, "
+            f"date, time or duration, not '{told}'"
+        )
+    cells = table[name]
+    kind = cast(Kind, told) or guess_kind(cells, table.gaps)
+    task = TASK_OF_KIND.get(told or "", task)
+    if task == "classification" or (task is None and not _is_value(cells, kind)):
+        return as_classes(table, name, is_told=told is not None)
+    kind = kind if kind in _CLOCK_KINDS else "number"
+    return Variable(name=name, kind=kind, writing=writing_of(cells, kind, table.gaps))
+
+
+def _is_value(cells: Cells, kind: Kind) -> bool:
+    if kind not in ("number", *_CLOCK_KINDS):
+        return False
+    if kind == "duration" or cells.values.dtype.kind in "fiu":
+        return True
+    values = set(cells.objects()) - {None}
+    if len(values) > 2 * MAX_NUMERIC_CLASSES:
+        return True
+    return kind == "number" and not _are_spelt_labels(cells, values)
+
+
+def _are_spelt_labels(cells: Cells, values: set[Any]) -> bool:
+    """Numbers that a typed source holds as text, or versions: 3.10 beside 3.9 is not 3.1."""
+    if not all(isinstance(value, str) for value in values) or len(values) > len(cells) / 2:
+        return False
+    if cells.origin == "typed":
+        return True
+    fractions = [text.partition(".")[2] for text in count_levels(cells, ()).counts]
+    has_needless_zero = any(re.fullmatch(r"[1-9]\d*0", fraction) for fraction in fractions)
+    return has_needless_zero and any(len(fraction) == 1 for fraction in fractions)
+
+
+def are_classes(values: Array, loss: Loss | None) -> bool:
+    """Whether a target's numbers are labels: two values, or a few whole ones that repeat.
+
+    If the user has named a loss, that decides.
+    """
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if loss:
+        is_for_probabilities = {"linear", "exp"}.isdisjoint(suited_outputs(loss))
+        return is_for_probabilities and (len(distinct) <= 2 or not (distinct % 1).any())
+    if len(distinct) <= 2:
+        return True
+    is_few = len(distinct) <= min(MAX_NUMERIC_CLASSES, counts.sum() / 5)
+    return bool(is_few and (distinct % 1 == 0).all() and not _are_counts(distinct, counts))
+
+
+def _are_counts(distinct: Array, counts: Array) -> bool:
+    """Counts run on with few holes, and thin out above their commonest value to a rare last one."""
+    is_run = distinct[0] >= 0 and np.ptp(distinct) < 2 * len(distinct)
+    tail = counts[counts.argmax() :]
+    thins_out = (tail[1:] <= tail[:-1] + 2 * np.sqrt(tail[:-1]) + 1).all()  # but for chance
+    if not (is_run and thins_out and tail[-1] <= tail[0] / 4):
+        return False
+    mean = np.average(distinct, weights=counts)
+    variance = np.average((distinct - mean) ** 2, weights=counts)
+    is_poisson = distinct[0] == 0 and 0.8 * mean < variance < 1.35 * mean
+    if len(distinct) == 3 and not (is_poisson and mean < 0.5):
+        return False
+    return bool(tail[-1] <= max(8, counts.sum() * (0.02 if is_poisson else 0.01)))
+
+
+def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:
+    """A column as classes. If it `is_told` to be a category, only an empty cell is missing."""
+    cells = table[name].distinct()
+    texts = {level_text(value) for value in cells.objects() if value not in (None, "")}
+    is_left = sum(not is_user_marker(text, table.gaps) for text in texts) > 1
+    gaps = (
+        table.gaps if is_left else ()
+    )  # a 0 that marks missing values among the inputs may be a class here
+    spellings: dict[str, str | None] = {}
+    if cells.origin == "file" and not is_told:
+        counts, spellings = count_levels(cells, gaps)
+        _refuse_doubtful_na(table, name, counts, spellings)
+        if guess_kind(cells, gaps) == "number":
+            spellings |= dict.fromkeys(filter(is_missing_among_numbers, counts))
+        labels = _labels_of_texts([text for text in counts if text not in spellings], cells)
+        spellings = {text: _respelt(level, labels) for text, level in spellings.items()}
+    elif cells.origin == "file":
+        labels = _labels_of_texts([t for t in texts if not is_user_marker(t, gaps)], cells)
+    else:
+        values = [value for value in cells.objects() if value is not None]
+        values = [value for value in values if not is_user_marker(level_text(value), gaps)]
+        labels = list(dict.fromkeys(map(_as_label, values)))
+    if not 2 <= len(labels) <= MAX_CATEGORIES:
+        raise DataError(
+            f"the target '{name}' has {len(labels):,} class{'' if len(labels) == 1 else 'es'}, "
+            f"and needs 2 to {MAX_CATEGORIES:,}: choose another column, or correct this one. "
+            f"If it holds numbers, set {setting('task', 'regression')}"
+        )
+    labels.sort(key=lambda label: (isinstance(label, str), label))
+    return Variable(name=name, kind="category", levels=labels, writing=Writing(spellings=spellings))
+
+
+def _as_label(value: Any) -> Label:
+    """What a model file cannot hold as it is, such as a date, is text."""
+    is_finite = not isinstance(value, float) or np.isfinite(value)
+    return value if type(value) in (str, bool, int, float) and is_finite else str(value)
+
+
+def _labels_of_texts(texts: list[str], cells: Cells) -> list[Label]:
+    """Numbers, if each is then written back as it was given. A workbook's bools stay bools."""
+    bools: list[Label] = [value for value in cells.objects() if isinstance(value, bool)]
+    if len(bools) == len(texts):
+        return bools
+    numbers: list[Label] = []
+    with suppress(ValueError):
+        numbers = [float(text) if "." in text else int(text) for text in texts]
+    is_faithful = list(map(str, numbers)) == texts and len(set(numbers)) == len(texts)
+    return numbers if is_faithful else list(texts)
+
+
+def _respelt(level: str | None, labels: list[Label]) -> str | None:
+    """A level's text as `read_levels` knows it, now that 1.0 may have become a number."""
+    return next((level_text(label) for label in labels if str(label) == level), None)
+
+
+def _refuse_doubtful_na(
+    table: Table, name: str, counts: Counter[str], spellings: dict[str, str | None]
+) -> None:
+    """Many rows of NA beside Europe and Asia may be a class, or may be rows with no label."""
+    if spellings.get("NA", "") is not None or is_user_marker("NA", table.gaps):
+        return
+    cells = table[name]
+    is_na = cells.values.astype(object) == "NA"
+    is_missing = are_booleans(counts) or guess_kind(cells, table.gaps) != "category"
+    if not is_missing and cells.counts()[is_na].sum() > len(cells) / 20:
+        raise DataError(
+            f"{table.cell(name, cells.first_row(is_na))}, which could be a label or a gap: set "
+            f"{column_setting(name, 'category')} to keep it as a label, or {gap_setting('NA')}"
+        )

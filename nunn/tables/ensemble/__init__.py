@@ -1,0 +1,1 @@
+"""The portfolio of candidates, bagging, ensemble selection and distillation."""

@@ -1,0 +1,67 @@
+"""Out-of-fold predictions: each row's, from the networks of the fold that held it out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.models.scores import as_probabilities, fractional_ranks
+from nunn.tables.ensemble.folds import Folds
+
+MAX_EXTRA_ROWS = 2
+
+
+class FoldOutputs(NamedTuple):
+    """Predictions for a fold's held-out rows, at the epoch chosen for each inner part."""
+
+    by_part: Array  # [parts, rows, outputs], or [1, rows, outputs] if all have the same epochs
+    parts: Array  # each row's
+
+    def own(self, by_part: Array) -> Array:
+        """[rows, outputs]: each row's entry under its own part, in an array like `by_part`."""
+        return np.asarray(
+            by_part[self.parts if len(by_part) > 1 else 0, np.arange(len(self.parts))]
+        )
+
+    def ranks(self) -> Array:
+        """Each row's rank among the fold's rows, as its own epochs see them all."""
+        return self.own(np.array([fractional_ranks(as_probabilities(p)) for p in self.by_part]))
+
+
+class OutOfFold(NamedTuple):
+    """Each is [scored rows, outputs], with NaN where a fold has no network left.
+
+    Different epochs give probabilities on different scales. Pooled, those would make a weak
+    classifier's AUC far too low, so its rows are ordered by `ranks` instead. Those can only be
+    compared between folds that have the same shares of the classes.
+    """
+
+    outputs: Array
+    ranks: Array | None = None
+
+    @classmethod
+    def joined(cls, folds: Folds, by_fold: Sequence[FoldOutputs], *, has_classes: bool) -> Self:
+        """From the outputs of each fold."""
+
+        def in_row_order(arrays: list[Array]) -> Array:
+            whole = np.empty((len(folds.y), arrays[0].shape[1]))
+            for cut, own in zip(folds.cuts, arrays, strict=True):
+                whole[cut.held] = own
+            return np.asarray(whole[folds.scored])
+
+        outputs = in_row_order([fold.own(fold.by_part) for fold in by_fold])
+        has_parts = any(len(fold.by_part) > 1 for fold in by_fold)
+        if not (has_classes and has_parts and _are_stratified(folds)):
+            return cls(outputs)
+        return cls(outputs, in_row_order([fold.ranks() for fold in by_fold]))
+
+
+def _are_stratified(folds: Folds) -> bool:
+    """Whether each fold has its share of every class, to within a few rows."""
+    shares = np.bincount(folds.y) / len(folds.y)
+    for cut in folds.cuts:
+        counts = np.bincount(folds.y[cut.held], minlength=len(shares))
+        if np.abs(counts - shares * counts.sum()).max() > MAX_EXTRA_ROWS:
+            return False
+    return True

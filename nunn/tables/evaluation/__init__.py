@@ -1,0 +1,1 @@
+"""Splits that avoid leakage, held-out scores, intervals and permutation importance."""

@@ -1,0 +1,52 @@
+"""Finds rows that are copies of each other."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.runs.splits import numbered
+
+MIN_EXCESS = 1.5  # times the repeats that chance would give
+MIN_AGREEMENT = 0.75  # the share of the sets of equal inputs that have equal targets too
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def row_hashes(*matrices: Array) -> Array:
+    """64 bits for each row, which are equal only where all of its values are."""
+    return _hashes(column for matrix in matrices for column in matrix.T)
+
+
+def _hashes(columns: Iterable[Array]) -> Array:
+    hashes = np.zeros(1, np.uint64)
+    for values in columns:
+        one_spelling = np.where(
+            np.isnan(values), np.inf, values + 0.0
+        )  # of a missing value, and of zero
+        hashes = hashes ^ one_spelling.view(np.uint64)
+        for _ in range(2):
+            hashes ^= hashes >> np.uint64(32)
+            hashes *= _ODD
+        hashes += _ODD
+    return hashes
+
+
+def duplicate_groups(inputs: Array, targets: Array) -> Array | None:
+    """A group for each set of rows with equal inputs, unless such rows are separate observations.
+
+    They are where their targets often differ, and where the columns have so few values that
+    shuffling each gives nearly as many. New rows will then repeat old ones too.
+    """
+    groups = numbered(row_hashes(inputs))
+    sizes = np.bincount(groups)
+    repeats = len(groups) - len(sizes)
+    if not repeats:
+        return None
+    _, firsts = np.unique(row_hashes(inputs, targets), return_index=True)
+    agrees = np.bincount(groups[firsts]) == 1
+    if agrees[sizes > 1].mean() < MIN_AGREEMENT:
+        return None
+    random = np.random.default_rng(0)
+    by_chance = len(groups) - len(np.unique(_hashes(map(random.permutation, inputs.T))))
+    # Columns that depend on each other repeat more than shuffled ones, most in a full table.
+    return groups if repeats > by_chance * max(MIN_EXCESS, sizes.mean()) else None

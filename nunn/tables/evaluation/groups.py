@@ -1,0 +1,135 @@
+"""Finds how a table's rows are related: as the user says, and as its columns show."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.errors import DataError
+from nunn.remedies import column_setting
+from nunn.runs.splits import RowStructure, joined, numbered
+from nunn.tables.columns.detection import decide_input, guess_kind
+from nunn.tables.columns.identifiers import (
+    GROUP,
+    PERSON,
+    RARELY_REPEATS,
+    ROW_NUMBER,
+    counter_columns,
+)
+from nunn.tables.columns.inference import Examples
+from nunn.tables.columns.reader import CellReader
+from nunn.tables.columns.schema import Schema
+from nunn.tables.evaluation.duplicates import duplicate_groups
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.cells import Cells
+from nunn.tables.parsing.levels import count_levels, read_levels
+from nunn.tables.parsing.variable import Variable, Writing
+
+MIN_TIMES = 3
+PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "unknown"
+LARGEST_GROUP = 0.25  # as a share of the rows, of those that nunn forms unasked
+
+
+class Stated(NamedTuple):
+    """What the user says of each row of a table."""
+
+    groups: Array | None = None
+    times: Array | None = None
+
+    def take(self, rows: Array) -> "Stated":
+        """Of some of the rows."""
+        return Stated(*(None if each is None else each[rows] for each in self))
+
+
+def read_groups(table: Table, name: str) -> Array:
+    """A number for each row, the same where a column's cells are."""
+    groups = level_numbers(table[name], table.gaps)
+    _refuse_missing(table, name, groups, "group")
+    return groups
+
+
+def read_times(table: Table, name: str, told: str | None) -> Array:
+    """A number for each row, which grows with time. `told` is the column's kind, if it is set."""
+    kind = guess_kind(table[name], table.gaps) if told in (None, "ignore", "category") else told
+    variable = decide_input(table, name, kind)
+    if not isinstance(variable, Variable) or kind in ("category", "boolean"):
+        raise DataError(
+            f"{table.cell(name, 0)}, but a time column needs dates or numbers: choose another, or "
+            f"give its format, as {column_setting(name, '%Y %b')} does for 2024 Jan"
+        )
+    times = CellReader([variable]).read(table)[:, 0]
+    _refuse_missing(table, name, times, "time")
+    if (count := len(np.unique(times))) < MIN_TIMES:
+        raise DataError(
+            f"the time column '{name}' has {count} of the {MIN_TIMES} different values that it "
+            "takes to learn, to stop and to score on separate ones: choose a finer column"
+        )
+    return times
+
+
+def level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
+    """A number for each row, the same where the cells are, and NaN for a missing value."""
+    cells = cells.distinct()
+    counts, spellings = count_levels(cells, gaps, join=cells.origin != "category")
+    writing = Writing(spellings=spellings)
+    return np.asarray(read_levels(cells, list(counts), writing, gaps)[cells.places])
+
+
+def _refuse_missing(table: Table, name: str, values: Array, role: str) -> None:
+    if (is_missing := np.isnan(values)).any():
+        raise DataError(
+            f"{table.cell(name, int(is_missing.argmax()))}, but each row needs a {role}, and "
+            f"{is_missing.sum():,} of {len(table):,} have none: fill them, or drop those rows"
+        )
+
+
+def identifier_columns(table: Table, schema: Schema) -> list[str]:
+    """Those that were left out because they name something."""
+    reasons = GROUP, PERSON, RARELY_REPEATS, ROW_NUMBER
+    return [
+        name for name, why in schema.left_out.items() if why in reasons and name in table.columns
+    ]
+
+
+def relate(table: Table, examples: Examples, stated: Stated) -> tuple[RowStructure, list[str]]:
+    """The examples' relations and, in words, the ties that nunn found unasked."""
+    groups, times = stated.take(examples.rows)
+    if groups is not None:
+        return RowStructure(numbered(groups), times), []
+    groups = np.arange(len(examples.rows))
+    ties = []
+    for tie, own in _ties(table, examples):
+        if (merged := merged_groups(groups, own)) is not None:
+            groups = merged
+            ties.append(tie)
+    return RowStructure(groups, times), ties
+
+
+def merged_groups(groups: Array, keys: Array) -> Array | None:
+    """The groups, joined where rows share a key. None if that joins nothing, or far too much."""
+    merged = joined(groups, _without_placeholders(keys))
+    sizes = np.bincount(merged)
+    is_useful = len(sizes) <= groups.max() and sizes.max() <= LARGEST_GROUP * len(groups)
+    return merged if is_useful else None
+
+
+def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
+    """Each way in which rows belong together: its name, and a number for each row."""
+    for name in identifier_columns(table, examples.schema):
+        cells = table[name].distinct()
+        if len(cells.values) < len(cells):
+            numbers = level_numbers(cells, table.gaps)[examples.rows]
+            yield f"rows with the same {name}", numbers
+    inputs = examples.features.values
+    if counters := counter_columns(examples.features):  # copies may each have their own number
+        inputs = np.delete(inputs, counters, axis=1)
+    if inputs.size and (groups := duplicate_groups(inputs, examples.targets)) is not None:
+        yield "copies of a row", groups
+
+
+def _without_placeholders(numbers: Array) -> Array:
+    """A row with a missing value, or with a value such as 0 for "unknown", is tied to no other."""
+    groups = numbered(numbers)
+    is_alone = np.isnan(numbers) | (np.bincount(groups)[groups] > PLACEHOLDER_SHARE * len(groups))
+    return numbered(np.where(is_alone, -1 - np.arange(len(groups)), groups))

@@ -1,0 +1,116 @@
+"""Finds a key: an input with many levels and few rows each, such as a device's serial number.
+
+The networks may learn its levels by heart, and nunn cannot know whether new rows will repeat them.
+So such a table is scored both ways.
+"""
+
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.runs.splits import RowStructure
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.identifiers import FEW_ROWS, MANY_LEVELS
+from nunn.tables.columns.inference import Examples, SchemaOptions
+from nunn.tables.columns.targets import Target
+from nunn.tables.evaluation.groups import level_numbers, merged_groups
+from nunn.tables.evaluation.neighbours import MIN_PAIRS, Differences, consecutive
+from nunn.tables.io.table import Table
+
+MIN_SHARE = 0.5  # of the rows, that must be in small levels
+MIN_ROWS_A_SLOPE = 10
+MIN_EFFECT = 0.05  # the share of a target that the levels must explain
+STANDARD_ERRORS = 3.5  # strict, since every column is tried
+
+
+class Key(NamedTuple):
+    """A column's name, and groups of rows that keep each of its levels together."""
+
+    column: str
+    groups: Array
+
+
+def find_keys(
+    table: Table, examples: Examples, structure: RowStructure, told: SchemaOptions
+) -> dict[int, Key]:
+    """By target number, the key whose levels say most of it. A declared kind is no key."""
+    keys: dict[int, Key] = {}
+    unexplained = cache(partial(_unexplained, examples))
+    best_effects = np.full(len(examples.schema.targets), MIN_EFFECT)
+    for column, values in zip(examples.schema.columns, examples.features.values.T, strict=True):
+        is_declared = column.name in told.kinds or table[column.name].origin == "category"
+        if is_declared or column.kind not in ("category", "number"):
+            continue
+        if column.kind == "category" and column.unseen_share:  # its values lack the rarer levels
+            values = level_numbers(table[column.name], table.gaps)[examples.rows]
+        if (levels := _small_levels(column, values)) is None:
+            continue
+        for number, best_effect in enumerate(best_effects):
+            target = examples.schema.targets[number]
+            effect = _effect(column, levels, structure.groups, target, unexplained(number))
+            is_best = effect > best_effect
+            if is_best and (groups := merged_groups(structure.groups, levels)) is not None:
+                keys[number], best_effects[number] = Key(column.name, groups), effect
+    return keys
+
+
+def joined_keys(keys: dict[int, Key], groups: Array) -> tuple[dict[int, Key], Array]:
+    """Those that one split can honour together, and the groups that it must keep whole."""
+    honoured = set()
+    for column, own in dict(keys.values()).items():
+        if (merged := merged_groups(groups, own.astype(float))) is not None:
+            honoured.add(column)
+            groups = merged
+    return {number: key for number, key in keys.items() if key.column in honoured}, groups
+
+
+def _small_levels(column: Column, levels: Array) -> Array | None:
+    """Each row's level or NaN, if many codes or whole numbers have few rows each."""
+    if (levels % 1 > 0).any():
+        return None
+    _, places, counts = np.unique(levels, return_inverse=True, return_counts=True, equal_nan=False)
+    is_small = (counts > 1) & (counts <= FEW_ROWS)
+    if is_small.sum() <= MANY_LEVELS or counts[is_small].sum() <= MIN_SHARE * len(levels):
+        return None
+    # Among numbers, one that fills many rows is a heap, such as 0 for "none", and not a code.
+    return np.where(is_small[places], levels, np.nan) if column.kind == "number" else levels
+
+
+def _unexplained(examples: Examples, number: int) -> Array:
+    """A value less its linear trend, since growth over time could hide how its subjects differ."""
+    actual = examples.targets[:, number]
+    is_known = ~np.isnan(actual)
+    columns = len(examples.schema.columns)
+    if examples.schema.targets[number].classes or is_known.sum() < MIN_ROWS_A_SLOPE * columns:
+        return actual
+    terms = np.column_stack([np.ones(len(actual)), examples.features.trend_terms()])
+    slopes = np.linalg.lstsq(terms[is_known], actual[is_known])[0]
+    return np.asarray(actual - terms @ slopes)
+
+
+def _effect(column: Column, levels: Array, groups: Array, target: Target, actual: Array) -> float:
+    """How much more alike a target is within a level than between two, as a share of its spread.
+
+    Numbers are compared with the next larger ones, so that a smooth effect does not count.
+    """
+    is_used = ~(np.isnan(levels) | np.isnan(actual))
+    if is_used.sum() <= MIN_PAIRS:
+        return 0
+    levels, groups = levels[is_used], groups[is_used]
+    differences = Differences(target, actual[is_used])
+    random = np.random.default_rng(0)
+    first, second, is_same = consecutive(np.lexsort([random.random(len(levels)), levels]), levels)
+    # Rows of one group say nothing here, since every split keeps those together already.
+    is_within = is_same & (groups[first] != groups[second])
+    within = differences.between(first[is_within], second[is_within])
+    if column.kind == "category":
+        between = differences.between(first, random.permutation(second))
+    else:
+        between = differences.between(first[~is_same], second[~is_same])
+    if min(len(within), len(between)) < MIN_PAIRS or not (by_chance := differences.by_chance()):
+        return 0
+    gain = between.mean() - within.mean()
+    standard_error = within.std() * (1 / len(between) + 1 / len(within)) ** 0.5
+    return float(gain / by_chance) if gain > STANDARD_ERRORS * standard_error else 0

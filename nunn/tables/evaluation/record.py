@@ -1,0 +1,82 @@
+"""What a table model remembers of its training: its held-out scores and errors, and its past."""
+
+from collections.abc import Iterator
+
+from pydantic import Field, field_validator
+
+from nunn.backend import Array
+from nunn.errors import ConfigError
+from nunn.models.scores import Scores
+from nunn.reports.score_text import TITLES
+from nunn.runs.review import Scored
+from nunn.runs.warm_start import KeptSettings
+from nunn.settings import Settings
+from nunn.tables.columns.features import Features
+from nunn.tables.columns.schema import Schema
+from nunn.tables.columns.targets import Target
+from nunn.tables.evaluation.intervals import Errors
+
+
+class HeldOutScores(Settings):
+    """How a target did on some held-out rows."""
+
+    rows: str  # which they were, in words
+    scores: Scores
+    errors: Errors | None  # of a value
+
+    @field_validator("scores")
+    @classmethod
+    def _check(cls, scores: Scores) -> Scores:
+        if not all(isinstance(scores.get(key), float | None) for key in TITLES):
+            raise ValueError("a score must be a number")
+        return scores
+
+    @classmethod
+    def of(cls, target: Target, scored: Scored) -> "HeldOutScores":
+        outcome = scored.outcome
+        errors = None
+        if not target.classes:
+            errors = Errors.measured(target, outcome.predicted, outcome.truth)
+        return cls(rows=scored.rows, scores=outcome.scores, errors=errors)
+
+
+class Record(Settings):
+    """The mappings are by target."""
+
+    held_out: dict[str, HeldOutScores] = Field(default_factory=dict)
+    known: dict[str, HeldOutScores] = Field(default_factory=dict)  # if `held_out` is of new levels
+    keys: dict[str, str] = Field(default_factory=dict)  # the input whose levels those are
+    latest: dict[str, HeldOutScores] = Field(
+        default_factory=dict
+    )  # if `held_out` is of shuffled rows
+    date: str | None = None  # the input that said which rows were the latest
+    notices: list[str] = Field(default_factory=list)
+    past: KeptSettings = Field(default_factory=KeptSettings)
+
+    def interval(
+        self, schema: Schema, target: Target, features: Features, predicted: Array, level: float
+    ) -> Array:
+        """[low and high, rows], each from the errors of the held-out rows most like it."""
+        usual = self.held_out.get(target.name)
+        if usual is None or usual.errors is None:
+            raise ConfigError(
+                f"the model has no held-out errors of '{target.name}' to make an interval from: "
+                "train it with validation rows, or anew with several folds and 20 or more rows"
+            )
+        ends = usual.errors.interval(target, predicted, level)
+        for own, applies in self._other_errors(schema, target, features):
+            if own and own.errors and applies.any():
+                ends[:, applies] = own.errors.interval(target, predicted[applies], level)
+        return ends
+
+    def _other_errors(
+        self, schema: Schema, target: Target, features: Features
+    ) -> Iterator[tuple[HeldOutScores | None, Array]]:
+        """With a mask of their rows: those of a known level, and those after the last date."""
+        columns = list(zip(schema.columns, features.values.T, strict=True))
+        for column, values in columns:
+            if column.name == self.keys.get(target.name) and column.kind == "category":
+                yield self.known.get(target.name), values >= 0
+        for column, values in columns:
+            if column.name == self.date and column.high is not None:
+                yield self.latest.get(target.name), values > column.high

@@ -1,0 +1,125 @@
+"""Adds inputs to a trained model, for new levels and for columns that now have missing values.
+
+Whatever is added starts at zero, so the grown model predicts as the old one did.
+"""
+
+from collections.abc import Hashable
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.limits import MAX_CATEGORIES
+from nunn.models.matrix import MlpMatrixNN
+from nunn.network.embedding import Embedding
+from nunn.plugins.selection import SideBySide
+from nunn.tables.columns.column import Column
+from nunn.tables.columns.encoder import Encoder
+from nunn.tables.columns.hashing import hashed, may_identify_people
+from nunn.tables.columns.identifiers import MANY_LEVELS
+from nunn.tables.io.table import Table
+from nunn.tables.model import TableModel
+from nunn.tables.parsing.levels import UNSEEN, count_levels
+from nunn.tables.parsing.variable import Writing
+
+
+def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> TableModel:
+    """A copy of the model with inputs for what is new in the table, or else the model itself.
+
+    `values` are the table's inputs as the model reads them, [rows, columns]. A new level needs
+    `min_rows` of them.
+    """
+    schema = model.schema
+    if model.record.past.max_parameters:
+        return model
+    pairs = zip(schema.columns, values.T, strict=True)
+    columns = [_grown_column(column, own, table, schema.gaps, min_rows) for column, own in pairs]
+    if all(new is old for new, old in zip(columns, schema.columns, strict=True)):
+        return model
+    larger = copy(model)
+    larger.schema = schema.changed(columns=columns)
+    encoder = larger.schema.encoder
+    places = _new_places(schema.encoder, encoder)
+    larger.ensembles = [
+        replace(
+            ensemble, networks=[_grown_network(net, encoder, places) for net in ensemble.networks]
+        )
+        for ensemble in model.ensembles
+    ]
+    return larger
+
+
+def _grown_column(
+    column: Column, values: Array, table: Table, gaps: list[str], min_rows: int
+) -> Column:
+    is_missing = np.isnan(values)
+    if is_missing.any() and not column.has_gaps:
+        column = column.model_copy(update={"has_gaps": True, "missing_share": None})
+    room = MAX_CATEGORIES - len(column.levels)
+    if column.kind != "category" or not room or not (values == UNSEEN).any():
+        return column
+    counts, _ = count_levels(table[column.name].take(values == UNSEEN), gaps, join=False)
+    kept = {level: rows for level, rows in counts.most_common(room) if rows >= min_rows}
+    if not kept:
+        return column
+    added = column.model_copy(update={"levels": list(kept), "writing": Writing()})
+    seed = column.writing.hash_seed
+    if seed is None:
+        larger = column.model_copy(update={"levels": [*column.levels, *kept]})
+        # Levels that come a few at a time are never counted together.
+        becomes_large = len(column.levels) <= MANY_LEVELS < len(larger.levels)
+        places = np.repeat(np.arange(len(kept)), list(kept.values()))
+        return (
+            hashed(larger, gaps) if becomes_large or may_identify_people(added, places) else larger
+        )
+    added = hashed(added, gaps, seed)
+    spellings = added.writing.spellings | column.writing.spellings
+    writing = column.writing.model_copy(update={"spellings": spellings})
+    return column.model_copy(update={"levels": [*column.levels, *added.levels], "writing": writing})
+
+
+def _new_places(old: Encoder, new: Encoder) -> Array:
+    """For each of the old features, its place among the new ones."""
+    new_place_of = _place_of_each_term(new)
+    places = np.empty(old.width, int)
+    for term, place in _place_of_each_term(old).items():
+        places[place] = new_place_of[term]
+    return places
+
+
+def _place_of_each_term(encoder: Encoder) -> dict[Hashable, int]:
+    return {
+        (group.encoding.function, column, *settings): place
+        for group in encoder.groups
+        for column, place, settings in zip(
+            group.columns, group.places, group.settings.T, strict=True
+        )
+    }
+
+
+def _grown_network(net: MlpMatrixNN, encoder: Encoder, places: Array) -> MlpMatrixNN:
+    """With the same weights and moments. `places` is where its inputs lie among the features."""
+    snapshot = net.snapshot()
+    old = snapshot.definition
+    topology = old.topology
+    if embedding := old.chain.embedding:
+        sizes = {"columns": encoder.feature_columns.tolist(), "levels": encoder.levels}
+        larger = Embedding(**embedding.model_dump() | sizes)
+        topology = larger, *topology[1:]
+        # The first layer reads the plain features, and then the embedded values.
+        places = np.concatenate([places[: embedding.plain], range(larger.plain, larger.width)])
+    new = old.changed(inputs=encoder.width, topology=topology)
+    state = np.zeros(new.state_shape, new.dtype)
+    for old_row, new_row in zip(snapshot.state, state, strict=True):
+        first_weights = new.chain.split_layers(new_row)[0][0]
+        for old_place, new_place in zip(
+            old.chain.all_places(), new.chain.all_places(), strict=True
+        ):
+            source, into = old_place.view(old_row), new_place.view(new_row)
+            if np.may_share_memory(into, first_weights):
+                into[:, places.astype(int)] = source
+            else:  # a category's new levels are the last rows of its table
+                into[: len(source)] = source
+    snapshot = replace(snapshot, definition=new, state=state)
+    return MlpMatrixNN.from_snapshot(snapshot, SideBySide(net.backend))

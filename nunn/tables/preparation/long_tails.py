@@ -1,0 +1,114 @@
+"""Decides how to learn a value that has a long tail or outliers.
+
+A log link, or training without the outliers, must win a pilot fit. The pilot scores every row,
+outliers included, in the target's own units.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from nunn.backend import Array
+from nunn.formulas.losses import Mae, Mse, Quantile
+from nunn.reports.score_findings import is_above_zero
+from nunn.tables.columns.inference import Examples, SchemaOptions, fit_target
+from nunn.tables.columns.target_scaling import suits_logarithm
+from nunn.tables.ensemble.folds import Stock
+from nunn.tables.preparation.pilot import MIN_ROWS, Pilot
+
+STANDARD_ERRORS = 2.0  # within which two losses are a tie
+OUTLIER_JUMP = 10.0  # how many times as far from the median as any other row an outlier lies
+MAX_OUTLIER_SHARE = 0.01  # more are part of the distribution
+MAX_SLIPS = 3  # so few outliers, in a table of any size, may well be typing errors
+
+
+class _Trial(NamedTuple):
+    """One way to treat a target, and how its pilot fit did on the held-out rows."""
+
+    option: Examples
+    losses: Array  # of each row
+    absolute_error: float
+
+
+def with_best_treatment(stock: Stock, told: SchemaOptions, number: int) -> Examples:
+    """The examples, with the target of that number treated in the way that predicts it best."""
+    plain = stock.examples
+    target, values = plain.schema.targets[number], plain.targets[:, number]
+    if target.classes:
+        return plain
+    masks = [np.zeros(len(values), bool)]
+    if target.name not in told.kinds and (is_outlier := outliers(values)).any():
+        masks.append(is_outlier)
+    options = [plain]
+    for is_outlier, log in list(product(masks, [False, True]))[1:]:
+        if option := _treated(plain, told, number, is_outlier, log=log):
+            options.append(option)
+    if len(options) == 1:
+        return plain
+    pilots = [Pilot.fit(stock._replace(examples=option), told, number) for option in options]
+    tried = [
+        _Trial(option, pilot.row_losses(), float(pilot.row_losses(Mae()).mean()))
+        for option, pilot in zip(options, pilots, strict=True)
+        if pilot
+    ]
+    kept = _best([each for each in tried if not each.option.is_outlier[:, number].any()])
+    without = _best([each for each in tried if each.option.is_outlier[:, number].any()])
+    if not kept or not without:
+        return kept.option if kept else plain
+    # To leave out more than a few slips would bias the mean, so that takes a clear win.
+    are_slips = masks[-1].sum() <= MAX_SLIPS
+    wins = _wins(without, kept) if are_slips else _is_clearly_worse(kept, without)
+    return without.option if wins else kept.option
+
+
+def _best(trials: list[_Trial]) -> _Trial | None:
+    """Of the plain scale and any log scale, in that order."""
+    if len(trials) == 2 and _wins(trials[1], trials[0]):
+        return trials[1]
+    return trials[0] if trials else None
+
+
+def _wins(trial: _Trial, other: _Trial) -> bool:
+    """In a long tail a few rows can decide the loss by luck, so the absolute error breaks a tie."""
+    if trial.losses.mean() < other.losses.mean():
+        return True
+    return not _is_clearly_worse(trial, other) and trial.absolute_error < other.absolute_error
+
+
+def _is_clearly_worse(trial: _Trial, other: _Trial) -> bool:
+    return is_above_zero(trial.losses - other.losses, STANDARD_ERRORS)
+
+
+def outliers(values: Array) -> Array:
+    """A mask of the few values that lie far beyond all the others."""
+    distances = np.abs(values - np.nanmedian(values))
+    furthest = -np.sort(-distances[distances > 0])
+    most = max(MAX_SLIPS, int(MAX_OUTLIER_SHARE * len(furthest)))
+    top = furthest[: most + 1] if len(furthest) >= MIN_ROWS else furthest[:0]
+    jumps = np.flatnonzero(top[:-1] > OUTLIER_JUMP * top[1:])
+    return np.asarray(distances >= (top[jumps[-1]] if len(jumps) else np.inf))
+
+
+def _treated(
+    plain: Examples, told: SchemaOptions, number: int, is_outlier: Array, *, log: bool
+) -> Examples | None:
+    """None if a logarithm does not suit the target."""
+    all_outliers = plain.is_outlier.copy()
+    all_outliers[:, number] = is_outlier
+    examples = plain._replace(is_outlier=all_outliers)
+    if told.is_warm_start:  # a saved model keeps its targets as they are
+        return None if log else examples
+    values = examples.learned_targets[:, number]
+    variable = plain.schema.targets[number].bare()
+    target = fit_target(variable, plain.features, values, told)
+    if log:
+        # A logarithm keeps quantiles as they are, and the log link keeps the mean.
+        keeps_meaning = isinstance(told.loss or Mse(), Mse | Mae | Quantile)
+        is_open = keeps_meaning and not (told.is_smooth or target.trend)
+        if not (is_open and suits_logarithm(values[~np.isnan(values)])):
+            return None
+        target = fit_target(variable, plain.features, values, told, log=True)
+    targets = list(plain.schema.targets)
+    targets[number] = target
+    return examples._replace(schema=plain.schema.changed(targets=targets))

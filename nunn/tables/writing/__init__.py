@@ -1,1 +1,0 @@
-"""How cells are written: one module for each kind of value, and the reader that applies them."""
