@@ -28,6 +28,7 @@ from nunn.plugins.registry import register
 from nunn.plugins.selection import get_backend
 from nunn.reports.diagnosis import diagnose
 from nunn.reports.gradient_check import check_gradients
+from nunn.tables.candidate import Candidate
 from nunn.tables.fit import fit_table
 from nunn.tables.io.files import read_table
 from nunn.tables.model import TableModel
@@ -44,6 +45,7 @@ __all__ = [
     "Augmented",
     "BackendEntry",
     "BackendError",
+    "Candidate",
     "ComputeBackend",
     "ConfigError",
     "DataError",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import wraps
 from numbers import Integral
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -107,6 +107,11 @@ class Settings(BaseModel):
             # A misspelt key also shows up as a missing one, and is the better explanation.
             problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
             raise ConfigError(self._explain(problem)) from None
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy, with some settings replaced."""
+        settings = {key: getattr(self, key) for key in type(self).model_fields}
+        return type(self)(**settings | changes)
 
     def __setattr__(self, name: str, value: Any) -> None:
         try:

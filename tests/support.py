@@ -18,9 +18,9 @@ import nunn
 from nunn.tables.columns.detection import decide_input
 from nunn.tables.columns.reader import CellReader
 from nunn.tables.config import TableConfig
+from nunn.tables.fit import TableRun
 from nunn.tables.io.objects import as_table
-from nunn.tables.preparation.prepare import Given, Material
-from nunn.tables.run import TableRun
+from nunn.tables.preparation.prepare import prepare
 
 ROOT = Path(__file__).parent.parent
 HOSTILE = "<img src=x onerror=a>"
@@ -155,8 +155,9 @@ def quick_model(data, target="y", **settings):
 
 def table_run(data, targets, validation=None, **settings):
     """Untrained, for a test that looks at its networks or its splits."""
-    given = Given(validation=validation)
-    return TableRun(Material(as_table(data), targets, TableConfig(**settings), given))
+    return TableRun(
+        prepare(as_table(data), targets, TableConfig(**settings), validation=validation)
+    )
 
 
 def messy_table(rows=240, seed=0):

@@ -5,7 +5,7 @@ import click
 from nunn.cli.terminal import backend_option, note, say
 from nunn.images.folders import SAMPLE
 from nunn.images.run import ImageConfig, ImageRun
-from nunn.runs.run import Supervision
+from nunn.runs.trainer import Supervision
 
 
 @click.command()

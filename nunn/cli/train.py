@@ -29,13 +29,14 @@ from nunn.pages.run_view import RunView
 from nunn.remedies import speaking
 from nunn.runs.checkpoints import Checkpoints
 from nunn.runs.job import FitJob
-from nunn.runs.run import ModelType, Run, Supervision
-from nunn.tables.ensemble.portfolio import MAX_EFFORT
+from nunn.runs.run import ModelType, Run
+from nunn.runs.trainer import Supervision
+from nunn.tables.config import MAX_EFFORT
+from nunn.tables.fit import TableRun
 from nunn.tables.io.files import read_whole
 from nunn.tables.io.layout import Expected
 from nunn.tables.model import TableModel
-from nunn.tables.preparation.prepare import Given, Material
-from nunn.tables.run import TableRun
+from nunn.tables.preparation.prepare import prepare
 from nunn.training.history import History
 from nunn.training.progress_bar import has_terminal
 
@@ -72,7 +73,7 @@ def _table_run(config: TrainConfig, data: Path, validation: float | Path | None)
     held_out = (
         read_whole(validation, config, expected) if isinstance(validation, Path) else validation
     )
-    run = TableRun(Material(table, targets, config, Given(validation=held_out, start=start)))
+    run = TableRun(prepare(table, targets, config, validation=held_out, start=start))
     note(columns([("column", "read as"), *run.model.describe()]) + "\n")
     return run
 
@@ -158,6 +159,13 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     "--effort",
     type=click.IntRange(0, MAX_EFFORT),
     help="For a table: 0 is quick, and more tries more networks.  [default: 1]",
+)
+@click.option(
+    "--candidate",
+    "candidates",
+    metavar="NAME",
+    multiple=True,
+    help="For a table: a kind of network to try, in place of the default portfolio.",
 )
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the data.")
 @click.option("--batch-size", type=click.IntRange(1), help="Rows in each update.")
@@ -263,7 +271,7 @@ def train(
     say(f"Saved {out} after {seconds:.1f} s. Reloaded, it predicts the same.")
     if isinstance(run, TableRun):
         for line in run.describe_ensembles():
-            say(f"{'Kept' if config.max_parameters else 'Blended'} {line}.")
+            say(f"{'Student' if config.max_parameters else 'Ensemble weights'} {line}.")
     reviews = run.reviews()
     say_reviews(reviews)
     tell(run.notices[told:], say)

@@ -22,14 +22,15 @@ from nunn.estimators.stream_weights import StreamWeights
 from nunn.models.matrix import MlpMatrixNN
 from nunn.notices import warn_of
 from nunn.runs.job import Split
-from nunn.runs.run import Supervision
 from nunn.runs.splits import numbered
+from nunn.runs.trainer import Supervision
 from nunn.tables.columns.features import map_blocks
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.ensemble.multi_target import MANY_TARGETS
-from nunn.tables.ensemble.portfolio import QUICK, SURROGATE
+from nunn.tables.ensemble.portfolio import Quick, Surrogate
 from nunn.tables.evaluation.groups import read_groups
-from nunn.tables.evaluation.record import Record
+from nunn.tables.evaluation.record import TrainingRecord
+from nunn.tables.fit import TableRun
 from nunn.tables.io.frames import is_frame, names_of
 from nunn.tables.io.objects import as_table
 from nunn.tables.io.table import Table
@@ -37,13 +38,12 @@ from nunn.tables.io.values import is_single
 from nunn.tables.model import TableModel
 from nunn.tables.parsing.cells import Cells
 from nunn.tables.preparation.growth import grown
-from nunn.tables.preparation.prepare import Given, Material
-from nunn.tables.run import TableRun
+from nunn.tables.preparation.prepare import prepare
 from nunn.training.history import History
 
 RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
 SCHEMA_ROWS = 100  # that partial fits need, before the preprocessing can be trusted
-_TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal", "max_parameters")
+_TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal", "max_parameters", "candidates")
 
 
 class Estimator(Parameters):
@@ -68,7 +68,7 @@ class Estimator(Parameters):
 
     @contextmanager
     def _unchanged_on_failure(self) -> Iterator[None]:
-        """Or a failed fit would leave it half fitted, with new columns and an old model or none."""
+        """Restore the attributes if a fit fails, so that the estimator is never half fitted."""
         before = dict(vars(self))
         try:
             yield
@@ -201,7 +201,7 @@ class Estimator(Parameters):
         assert isinstance(inputs, Table)
         classes = None if targets.classes is None else targets.classes.tolist()
         config = self._config(
-            SURROGATE if self.refine else QUICK,
+            Surrogate() if self.refine else Quick(),
             "softmax" if classes else self._output_for_values(),
             task="classification" if classes else "regression",
             columns=_by_name(self.columns, inputs),
@@ -209,10 +209,15 @@ class Estimator(Parameters):
             gaps=self.gaps,
             decimal=self.decimal,
             max_parameters=self.max_parameters,
+            candidates=self.candidates,
         )
-        told = {"classes": classes, "is_sample": is_sample, "keep_constants": True}
-        given = Given(weights, groups=groups, told=told)
-        run = TableRun(Material(*targets.beside(inputs), config, given))
+        table, names = targets.beside(inputs)
+        options: dict[str, Any] = {
+            "classes": classes,
+            "is_sample": is_sample,
+            "keep_constants": True,
+        }
+        run = TableRun(prepare(table, names, config, weights=weights, groups=groups, **options))
         if is_sample:
             run.start_untrained()
         else:
@@ -256,7 +261,7 @@ class Estimator(Parameters):
         for target, values in zip(model.targets, actual.T, strict=True):
             target.refuse_unlearnable(table, values)
         # Its scores are those of other weights.
-        model.record = Record(past=model.record.past, notices=model.record.notices)
+        model.record = TrainingRecord(past=model.record.past, notices=model.record.notices)
         losses = []
         for ensemble in model.ensembles:
             is_known = np.asarray(~np.isnan(actual[:, ensemble.targets]).any(axis=1))

@@ -16,8 +16,8 @@ from nunn.models.saved_network import describe
 from nunn.plugins.registry import resolve
 from nunn.runs.config import LayerChoice
 from nunn.settings import name_and_options
+from nunn.tables.candidate import Candidate
 from nunn.tables.config import TableConfig
-from nunn.tables.ensemble.portfolio import Candidate
 
 _CONFIG_KEYS = ("schedule", "epochs", "patience", "refine", "effort", "folds", "backend")
 
@@ -39,6 +39,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     patience: int | None = None
     refine: Any = None
     effort: int | None = None
+    candidates: Any = None
     folds: int | None = None
     max_parameters: int | None = None
     columns: Any = None

@@ -1,4 +1,6 @@
-"""The config for sparse rows and for many labels: one plain network, with no table around it."""
+"""For sparse rows and for many labels: one plain network, with no table model around it."""
+
+from functools import partial
 
 import numpy as np
 
@@ -11,30 +13,50 @@ from nunn.models.definition import Scalings
 from nunn.models.layers import Layer
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.standardizing import output_scaling
-from nunn.runs.job import FitArguments, FitJob, Labels, Split
+from nunn.runs.job import FitJob, Labels, Split
 from nunn.runs.splits import RowStructure
+from nunn.tables.candidate import Candidate
 from nunn.tables.config import FOLDS, TableConfig
-from nunn.tables.ensemble.entrants import mean_as_logits
+from nunn.tables.ensemble.bagging import mean_as_logits
 from nunn.tables.ensemble.folds import MIN_FOLD_ROWS
-from nunn.tables.ensemble.portfolio import SURROGATE, Candidate
+from nunn.tables.ensemble.portfolio import Sizes, Surrogate
 from nunn.training.history import History
 
-# Its epsilon is large, or Adam would learn each rare word as quickly as a common one.
-FOR_TEXT = Candidate(
-    "text", (96,), "relu", dropout=0.4, learning_rate=0.008, epsilon=1e-3, length=0.4
-)
-FOR_TALL = Candidate("tall", (96, 64), dropout=0.05, learning_rate=0.01, weight_decay=0.1, length=1)
+
+class ForText(Candidate):
+    """Its epsilon is large, or Adam would learn each rare word as quickly as a common one."""
+
+    name = "text"
+    hidden: Sizes = (96,)
+    activation: str = "relu"
+    dropout: float = 0.4
+    learning_rate: float = 0.008
+    epsilon: float = 1e-3
+    epoch_share: float = 0.4
+
+
+class ForTall(Candidate):
+    """For many more rows than columns."""
+
+    name = "tall"
+    hidden: Sizes = (96, 64)
+    dropout: float = 0.05
+    learning_rate: float = 0.01
+    weight_decay: float = 0.1
+    epoch_share: float = 1
+
+
 TALL_ROWS = 5  # for each column
 MIN_SHARE = 1e-4  # of the rows, that a label starts with
 
 
 def candidate_for(shape: tuple[int, ...], *, is_refined: bool) -> Candidate:
-    """Narrower for hashed text, which would else pass the limit on parameters."""
+    """The network for [rows, columns]. It is narrowed if it would have too many parameters."""
     rows, columns = shape
-    usual = FOR_TALL if rows >= TALL_ROWS * columns else FOR_TEXT
-    usual = SURROGATE if is_refined else usual
+    usual: Candidate = ForTall() if rows >= TALL_ROWS * columns else ForText()
+    usual = Surrogate() if is_refined else usual
     first, *others = usual.hidden
-    return usual._replace(hidden=(min(first, MAX_PARAMETERS // (3 * columns)), *others))
+    return usual.changed(hidden=(min(first, MAX_PARAMETERS // (3 * columns)), *others))
 
 
 class SingleNetworkRun:
@@ -48,7 +70,7 @@ class SingleNetworkRun:
         self._has_weight = np.ones(len(rows.y), bool) if rows.weights is None else rows.weights > 0
 
     def untrained(self) -> MlpMatrixNN:
-        """For a caller to train."""
+        """A network for the caller to train."""
         return self._network(_take(self._rows, self._has_weight))
 
     def train(self, groups: Array, progress: bool | None) -> tuple[MlpMatrixNN, list[History]]:
@@ -56,23 +78,21 @@ class SingleNetworkRun:
 
         A network for each fold, as a table has, would take several times the memory.
         """
-        config, is_held = self._config, self._trial_rows(groups)
-        validates = bool(is_held.any())
-        arguments = config.fit_arguments_for(self._usual, len(is_held), validates=validates)
-        net, first = self._fit(is_held, arguments, progress)
-        histories = [first]
-        if validates and not config.refine:  # whose best iteration holds for no other network
-            del net
+        is_held = self._trial_rows(groups)
+        job = self._job(is_held)
+        histories = [job.fit(progress=progress)]
+        if is_held.any() and not self._config.refine:  # whose best iteration holds for no other
             # A whole cosine goes as far as half as many epochs at its peak.
-            epochs = min(arguments.epochs, 2 * first.kept_epoch)
-            arguments = arguments._replace(epochs=epochs, patience=None)
-            net, final = self._fit(np.zeros_like(is_held), arguments, progress)
-            histories.append(final)
-        net.forget_moments()
-        return net, histories
+            epochs = min(job.arguments.epochs, 2 * histories[0].kept_epoch)
+            del job
+            job = self._job(np.zeros_like(is_held))
+            job.arguments = job.arguments._replace(epochs=epochs)
+            histories.append(job.fit(progress=progress))
+        job.net.forget_moments()
+        return job.net, histories
 
     def _trial_rows(self, groups: Array) -> Array:
-        """A mask of those to hold out. There are none if the user has said how long to train."""
+        """A mask of the rows to hold out. There are none if the user has said how long to train."""
         config, y = self._config, self._rows.y[self._has_weight]
         count = config.folds or FOLDS
         is_held = np.zeros(len(groups), bool)
@@ -83,27 +103,23 @@ class SingleNetworkRun:
                 is_held[self._has_weight] = cuts[0].held
         return is_held
 
-    def _fit(
-        self, is_held: Array, arguments: FitArguments, progress: bool | None
-    ) -> tuple[MlpMatrixNN, History]:
+    def _job(self, is_held: Array) -> FitJob:
         learned = _take(self._rows, self._has_weight & ~is_held)
-        job = FitJob(
+        return self._config.fit_job(
             self._usual.name,
             Labels("y", None, None),
             self._network(learned),
-            arguments,
+            self._config.default_fit_arguments(self._usual, len(is_held)),
             lambda: learned,
-            (lambda: _take(self._rows, is_held)) if is_held.any() else None,
-            refinement=self._config.refine,
+            partial(_take, self._rows, is_held) if is_held.any() else None,
         )
-        return job.net, job.fit(progress=progress)
 
     def _network(self, rows: Split) -> MlpMatrixNN:
         """It takes raw rows, and gives values in their own units."""
         config, usual, output = self._config, self._usual, self._output
         has_values = output.activation.name not in ("sigmoid", "softmax")
         classes = None if has_values else list(range(output.size))
-        layers = [*usual.layers(), output]
+        layers = [*usual.layers(rows.x.shape[1]), output]
         definition = config.definition(rows.x.shape[1], layers, usual.optimizer(), classes)
         is_multilabel = definition.has_independent_outputs
         definition = definition.changed(multilabel=is_multilabel or None)

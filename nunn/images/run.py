@@ -17,12 +17,13 @@ from nunn.limits import MAX_CATEGORIES
 from nunn.models.layers import Layer
 from nunn.notices import Notice
 from nunn.runs.config import FIXED_KEYS, RunConfig
-from nunn.runs.job import FitArguments, FitJob, Labels, Split
+from nunn.runs.job import FitArguments, Labels, Split
 from nunn.runs.review import Review, Scored, review
-from nunn.runs.run import Run, Trainer, refuse_oversized
+from nunn.runs.run import Run, refuse_oversized
+from nunn.runs.runner import Runner
 from nunn.runs.splits import RowStructure, numbered
 from nunn.runs.warm_start import KeptSettings
-from nunn.training.history import History
+from nunn.training.loop import Stopping
 
 OPTIMIZER = {"name": "adamw", "learning_rate": 3e-3, "weight_decay": 0.05}
 MIN_STEPS, MAX_EPOCHS_FOR_THEM = 1000, 100
@@ -51,18 +52,11 @@ class ImageConfig(RunConfig):
     def defaults(self) -> Defaults:
         return AUGMENTED if self.augment else PLAIN
 
-    def fit_arguments(self, rows: int) -> FitArguments:
-        """A small set gets more epochs."""
+    def default_image_arguments(self, rows: int) -> FitArguments:
+        """The defaults for so many images. A small set gets more epochs."""
         batch_size = self.batch_size or self.defaults.batch_size
         enough = min(MAX_EPOCHS_FOR_THEM, MIN_STEPS * batch_size // rows)
-        return FitArguments(
-            epochs=self.epochs or max(self.defaults.epochs, enough),
-            batch_size=batch_size,
-            shuffle=self.shuffle,
-            schedule=self.schedule or "cosine",
-            patience=self.patience,
-            target_loss=self.target_loss,
-        )
+        return FitArguments(max(self.defaults.epochs, enough), batch_size, "cosine")
 
 
 class _Unlearned(NamedTuple):
@@ -109,7 +103,7 @@ class ImageRun(Run[ImageModel]):
         """`validation` is a share of the images, or another folder. `start` is to go on from."""
         super().__init__()
         self.folder = folder
-        self.config = config = config.following(_past_of(start))
+        self.config = config = config.for_warm_start(_past_of(start))
         self.images = read_images(folder, "train")
         self.model = self._copy_of(start) if start else self._new_model()
         self._start_bytes = start.network().parameters.tobytes() if start else b""
@@ -127,12 +121,13 @@ class ImageRun(Run[ImageModel]):
             self._held_out = _Unlearned.of_all("the validation images", images)
         elif validation:
             self._held_out = self._set_aside(validation)
-        arguments = config.fit_arguments(len(self.images.labels))
+        defaults = config.default_image_arguments(len(self.images.labels))
         if start:
-            arguments = arguments._replace(schedule=config.warm_start_schedule(WARM_START_PEAK))
+            defaults = defaults._replace(schedule=config.warm_start_schedule(WARM_START_PEAK))
         labels = Labels("label", None, self.model.classes)
         held_out = self._validation if self._held_out else None
-        self.jobs = [FitJob("1", labels, self.model, arguments, self._training, held_out)]
+        Stopping(patience=config.patience).require_validation(held_out is not None)
+        self.jobs = [config.fit_job("1", labels, self.model, defaults, self._training, held_out)]
 
     def _copy_of(self, start: ImageModel) -> ImageModel:
         self.config.refuse(FIXED_KEYS, "a model that is trained already")
@@ -201,9 +196,8 @@ class ImageRun(Run[ImageModel]):
         weights = self.config.row_weights(model.classes or range(model.sizes[-1]), numbers)
         return Split(Pixels(images.pixels, model.dtype), images.labels, weights)
 
-    def _train_jobs(self, trainer: Trainer) -> list[History]:
-        self._take_up(self.jobs, trainer)
-        return [trainer(self.jobs[0], progress=trainer.supervision.progress)]
+    def _train(self, runner: Runner) -> None:
+        runner.fit_one(self.jobs[0])
 
     def fingerprint(self) -> int:
         checksum = zlib.crc32(self.images.labels.data, zlib.crc32(self._start_bytes))

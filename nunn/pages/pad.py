@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nunn.images.handwriting import SIDE, DigitReader
+from nunn.images.handwriting import DigitReader
+from nunn.images.handwriting.digit import SIDE
 from nunn.markup import render
 from nunn.pages.pictures import picture
 from nunn.pages.server import PageServer

@@ -6,6 +6,7 @@ import pluggy
 
 from nunn.backend import BackendEntry
 from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
+from nunn.formulas.kinds import Named
 
 hookimpl = pluggy.HookimplMarker("nunn")
 _hookspec = pluggy.HookspecMarker("nunn")
@@ -39,3 +40,8 @@ def nunn_schedules() -> Iterable[type[Schedule]]:  # type: ignore[empty-body]
 @_hookspec
 def nunn_initializers() -> Iterable[type[Initializer]]:  # type: ignore[empty-body]
     """The plugin's initializer classes."""
+
+
+@_hookspec
+def nunn_candidates() -> Iterable[type[Named]]:  # type: ignore[empty-body]
+    """The plugin's subclasses of `Candidate`."""

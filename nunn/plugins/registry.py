@@ -1,4 +1,4 @@
-"""Every registered backend and formula, with its owner."""
+"""Every registered backend, formula, column type and candidate, with its owner."""
 
 import inspect
 import os
@@ -11,7 +11,6 @@ import pluggy
 
 from nunn.backend import INTERFACE_VERSION, BackendEntry
 from nunn.errors import ConfigError, NunnError, PluginError
-from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.kinds import Named
 from nunn.plugins import hooks
 from nunn.settings import name_and_options, suggest
@@ -25,17 +24,17 @@ HOOKS = {
     "optimizer": "nunn_optimizers",
     "schedule": "nunn_schedules",
     "initializer": "nunn_initializers",
+    "candidate": "nunn_candidates",
 }
 # Model files of format 1 may hold a plugin's formula under one of these names, so it can keep it.
 SHARED_NAMES = frozenset({"exp", "gain", "gelu", "poisson", "quantile"})
-_KINDS = (Activation, Loss, Optimizer, Schedule, Initializer)
 
 Kind = TypeVar("Kind", bound=Named)
 Item = TypeVar("Item")
 
 
 class Registered(NamedTuple):
-    """A backend entry or a formula class, and the distribution that it came from."""
+    """A backend entry or a class, and the distribution that it came from."""
 
     item: Any
     owner: str
@@ -55,8 +54,8 @@ def _check(item: Any) -> None:
                 f"backend '{item.name}' targets interface version {item.interface_version}, and "
                 f"this nunn has version {INTERFACE_VERSION}: upgrade the older of the two"
             )
-    elif not (isinstance(item, type) and issubclass(item, _KINDS)):
-        kinds = ", ".join(kind.__name__ for kind in _KINDS)
+    elif not (isinstance(item, type) and issubclass(item, Named) and item.kind in HOOKS):
+        kinds = ", ".join(kind.title().replace(" ", "") for kind in HOOKS if kind != "backend")
         raise PluginError(f"{item!r} is not a BackendEntry or a subclass of one of {kinds}")
     elif inspect.isabstract(item):
         raise PluginError(f"{item.__name__} must define {', '.join(item.__abstractmethods__)}")
@@ -186,13 +185,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def register(item: Item) -> Item:
-    """Register a formula class or a `BackendEntry` with no package. Works as a decorator."""
+    """Register a class or a `BackendEntry` with no package. Works as a decorator."""
     registry().add(item)
     return item
 
 
 def resolve(kind: type[Kind], choice: object) -> Kind:
-    """A formula from an instance, a class, a name, or a mapping of name and settings."""
+    """An instance, from an instance, a class, a name, or a mapping of a name and settings."""
     if isinstance(choice, type) and issubclass(choice, kind):
         choice = choice()
     if isinstance(choice, kind):

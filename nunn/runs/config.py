@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -16,8 +16,10 @@ from nunn.formulas.loss_needs import output_for_values, target_units
 from nunn.models.definition import Definition, Safeguards
 from nunn.models.layers import DropoutRate, Layer
 from nunn.models.matrix import MlpMatrixNN
+from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
 from nunn.plugins.selection import BackendChoice
+from nunn.runs.job import FitArguments, FitJob, Labels, SplitMaker
 from nunn.runs.warm_start import KEPT_SETTINGS, KeptSettings
 from nunn.settings import Settings, suggest
 from nunn.training.numerical import GradientMethod
@@ -119,12 +121,12 @@ class RunConfig(Safeguards):
 
     @property
     def network_dtype(self) -> str:
-        """That of its networks."""
+        """The dtype of the networks."""
         return self.dtype
 
     @property
     def loss_for_values(self) -> Loss:
-        """The user's, or else squared error."""
+        """The loss for regression: the user's, or else squared error."""
         return resolve(Loss, self.loss or "mse")
 
     def value_layer(self, size: int) -> Layer:
@@ -132,11 +134,15 @@ class RunConfig(Safeguards):
         return Layer(size, output_for_values(self.loss_for_values))
 
     def definition(
-        self, inputs: int, layers: list[Layer], optimizer: object, classes: list[Any] | None
+        self,
+        inputs: int,
+        layers: Sequence[Layer | Stage],
+        optimizer: object,
+        classes: list[Any] | None,
     ) -> Definition:
         """A network for some data. `layers` and `optimizer` are the defaults for that data."""
-        layers = self._chosen_layers(outputs=layers[-1].size) or layers
-        gives_shares = classes and layers[-1].activation.name in ("softmax", "sigmoid")
+        layers = self._chosen_layers(outputs=cast(Layer, layers[-1]).size) or layers
+        gives_shares = classes and cast(Layer, layers[-1]).activation.name in ("softmax", "sigmoid")
         return Definition.read(
             [inputs, *layers],
             loss=self.loss or ("cross_entropy" if gives_shares else "mse"),
@@ -161,19 +167,39 @@ class RunConfig(Safeguards):
             optimizer = optimizer.model_copy(update={"epsilon": RAW_EPSILON})
         return definition.changed(topology=(*earlier, last), optimizer=optimizer)
 
-    def arguments(self, definition: Definition) -> dict[str, Any]:
-        """All those of `MlpMatrixNN`."""
+    def arguments(self, definition: Definition, **changes: Any) -> dict[str, Any]:
+        """The keyword arguments of `MlpMatrixNN`."""
         own = {key: getattr(self, key) for key in ("backend", "weight_range", "gradient")}
-        return definition.arguments() | own
+        return definition.arguments() | own | changes
+
+    def fit_job(
+        self,
+        name: str,
+        labels: Labels,
+        net: MlpMatrixNN,
+        defaults: FitArguments,
+        training: SplitMaker,
+        validation: SplitMaker | None,
+    ) -> FitJob:
+        """A job that fits `net`, with the user's settings in place of `defaults`."""
+        arguments = FitArguments(
+            epochs=self.epochs or defaults.epochs,
+            batch_size=self.batch_size or defaults.batch_size,
+            schedule=self.schedule or defaults.schedule,
+            patience=(self.patience or defaults.patience) if validation else None,
+            shuffle=self.shuffle,
+            target_loss=self.target_loss,
+        )
+        return FitJob(name, labels, net, arguments, training, validation)
 
     def refuse(self, keys: set[str], kind: str) -> None:
-        """A key that would do nothing is a mistake."""
+        """Raise an error if one of `keys` is set, since it would have no effect."""
         given = {key for key in keys & self.model_fields_set if getattr(self, key) is not None}
         if given:
             raise ConfigError(f"'{min(given)}' does not apply to {kind}: leave it out")
 
-    def following(self, past: KeptSettings) -> Self:
-        """With the settings of a model's earlier training, where it has none of its own."""
+    def for_warm_start(self, past: KeptSettings) -> Self:
+        """A copy in which settings that are unset come from a model's earlier training."""
         own = {key: getattr(self, key) for key in self.model_fields_set}
         unset = [key for key in KEPT_SETTINGS if getattr(self, key, True) is None]
         if "refine" in own:  # False says to go on without it
@@ -182,7 +208,7 @@ class RunConfig(Safeguards):
         return type(self)(**own | kept) if kept else self
 
     def check_class_weight(self, labels: Collection[Label]) -> None:
-        """Against the labels of all the targets."""
+        """Raise an error if `class_weight` names a class that is not among `labels`."""
         if self.class_weight and not labels:
             raise ConfigError("class_weight is for a target of classes: leave it out")
         known = set(map(_label_key, labels))
@@ -193,7 +219,7 @@ class RunConfig(Safeguards):
                 )
 
     def row_weights(self, classes: Sequence[Label], numbers: Array) -> Array | None:
-        """What `class_weight` gives rows of these class numbers."""
+        """The weight of each row from `class_weight`, [rows], given its class number."""
         if not self.class_weight:
             return None
         if self.class_weight == "balanced":
@@ -202,13 +228,14 @@ class RunConfig(Safeguards):
         return np.asarray(np.array(by_class)[numbers])
 
     def warm_start_schedule(self, peak: float) -> Any:
-        """A trained network starts gently, or a new optimizer's first steps would undo what it
-        knows. It reaches that share of its old rate, or the whole of a user's new one."""
-        usual = {"name": "cosine", "warmup": 0.1, "peak": 1.0 if self.optimizer else peak}
-        return self.schedule or usual
+        """The default schedule of a warm start, which rises to `peak` times the learning rate.
+
+        At the full rate, a new optimizer's first steps would undo what the network has learned.
+        """
+        return {"name": "cosine", "warmup": 0.1, "peak": 1.0 if self.optimizer else peak}
 
     def copy_for_warm_start(self, net: Trained, backend: BackendChoice) -> Trained:
-        """A trained network, with a new optimizer."""
+        """A copy of a trained network, with a new optimizer."""
         optimizer = resolve(Optimizer, self.optimizer or net.optimizer)
         return net.from_snapshot(net.snapshot().with_optimizer(optimizer), backend)
 

@@ -1,4 +1,4 @@
-"""One network of a run, with its examples and how it is to be fitted."""
+"""A fit job: one network, its training rows, and the arguments of its `fit`."""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -28,14 +28,17 @@ class Split(NamedTuple):
 
 
 class FitArguments(NamedTuple):
-    """Those of `fit` that a config decides."""
+    """The arguments of a network's `fit` that a config decides."""
 
     epochs: int
     batch_size: int
-    shuffle: bool
     schedule: Any
-    patience: int | None
-    target_loss: float | None
+    patience: int | None = None
+    shuffle: bool = True
+    target_loss: float | None = None
+
+
+SplitMaker = Callable[[], Split]  # so that rows are gathered only in the worker that needs them
 
 
 class Labels(NamedTuple):
@@ -48,14 +51,14 @@ class Labels(NamedTuple):
 
 @dataclass(eq=False)
 class FitJob:
-    """It can be sent to another process. Its splits are made only when they are needed."""
+    """The training of one network. A job can be pickled and sent to another process."""
 
     name: str
     labels: Labels
     net: MlpMatrixNN
     arguments: FitArguments
-    training: Callable[[], Split]
-    validation: Callable[[], Split] | None
+    training: SplitMaker
+    validation: SplitMaker | None
     nested: NestedStopping | None = None  # filled as it trains
     refinement: RefineSettings | None = None  # which follows the epochs
     has_failed: bool = False  # whether it diverged before it had learned anything

@@ -1,4 +1,4 @@
-"""Outputs for the validation rows that the choice of the best epoch does not flatter."""
+"""Nested early stopping: held-out predictions that the choice of the best epoch does not bias."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from nunn.backend import Array
 
 
 class NestedStopping:
-    """The rows are in parts. Each part's outputs are from the epoch that was best for the others.
+    """Cuts the validation rows into parts, and predicts each at the best epoch for the others.
 
     Of many epochs, one will suit the rows by luck, and a score on those same rows would find
     a pattern in pure noise.

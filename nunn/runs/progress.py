@@ -14,8 +14,8 @@ LOOK = "training {percentage:3.0f}%|{bar}| {elapsed}"
 
 
 class RunProgress:
-    """Jobs train in rounds. A round's jobs are known only once the one before has ended,
-    so each round is given a share of what is left."""
+    """Jobs train in batches. The jobs of a batch are known only once the one before has ended,
+    so each batch is given a share of what is left."""
 
     def __init__(self) -> None:
         self.share = 0.0  # of the whole run
@@ -23,11 +23,11 @@ class RunProgress:
         self.finished: set[str] = set()
         self._bar: Any = None
         self._lock = threading.Lock()
-        self._start = self._end = 0.0  # of this round, as shares of the run
+        self._start = self._end = 0.0  # of this batch, as shares of the run
         self._done: dict[str, float] = {}  # the share of each of its jobs' epochs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process has its own. Its jobs count when their round ends."""
+        """Another process has its own. Its jobs count when their batch ends."""
         return RunProgress, ()
 
     @contextmanager
@@ -38,7 +38,7 @@ class RunProgress:
             yield
 
     @contextmanager
-    def round(self, jobs: Sequence[FitJob], share: float) -> Iterator[None]:
+    def batch(self, jobs: Sequence[FitJob], share: float) -> Iterator[None]:
         """The time in which these jobs train."""
         self._start = self._end
         self._end += share * (1 - self._end)
@@ -62,7 +62,7 @@ class RunProgress:
             self._done[name] = share
             self._reach(sum(self._done.values()) / len(self._done))
 
-    def _reach(self, share_of_round: float) -> None:
-        self.share = self._start + share_of_round * (self._end - self._start)
+    def _reach(self, share_of_batch: float) -> None:
+        self.share = self._start + share_of_batch * (self._end - self._start)
         if self._bar is not None:
             self._bar.update(round(STEPS * self.share) - self._bar.n)

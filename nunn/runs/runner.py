@@ -1,8 +1,9 @@
-"""Trains a round of jobs side by side, through joblib."""
+"""Fits batches of jobs in parallel, through joblib."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 
 from nunn.cores import configured_jobs, thread_limit, usable_cores
@@ -11,10 +12,11 @@ from nunn.extras import needs_extra
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.snapshot import Snapshot
 from nunn.notices import Notice
+from nunn.runs.checkpoints import Saved
 from nunn.runs.job import FitJob
 from nunn.runs.nested_stopping import NestedStopping
 from nunn.runs.progress import RunProgress
-from nunn.runs.run import Trainer
+from nunn.runs.trainer import Trainer
 from nunn.training.history import History
 
 
@@ -86,29 +88,70 @@ def _start_method_left_open() -> Iterator[None]:
             multiprocessing.set_start_method(None, force=True)
 
 
-def fit_in_parallel(
-    trainer: Trainer, jobs: Sequence[FitJob], n_jobs: int, progress: RunProgress
-) -> None:
-    """In threads, unless joblib's configuration says otherwise. One that diverges ends alone."""
-    with needs_extra("tables"):
-        import joblib
-    waiting = [job for job in jobs if job.name not in trainer.finished]
-    for job in jobs:
-        if job.name in trainer.finished:  # before the run was resumed
-            progress.after_job(job.name)
-    # The longest come first, so that no core is left alone with one at the end.
-    waiting.sort(key=_work, reverse=True)
-    if n_jobs == -1:
-        n_jobs = configured_jobs() or -1
-    if n_jobs == -1:
-        turns = sum(map(_work, waiting)) // max(map(_work, waiting), default=1)  # of the longest
-        workers = worker_count(turns, min(joblib.cpu_count(), usable_cores()))
-        n_jobs = int(min(workers, thread_limit()))
-    calls = (joblib.delayed(_train)(trainer, job, progress) for job in waiting)
-    # Processes share large arrays through a file. Mode "c" lets each write to its own copy.
-    with _start_method_left_open():
-        trained = joblib.Parallel(n_jobs, prefer="threads", batch_size=1, mmap_mode="c")(calls)
-    for job, (history, net, nested) in zip(waiting, trained, strict=True):
-        job.net, job.nested = net, nested  # copies, if another process trained it
-        trainer.finished[job.name] = history
-        job.has_failed = not history.loss
+@dataclass(eq=False)
+class Runner:
+    """Fits the jobs of one run. A job that has finished is never fitted again."""
+
+    trainer: Trainer
+    n_jobs: int
+    progress: RunProgress = field(default_factory=RunProgress)
+    saved: dict[str, Saved] = field(default_factory=dict)  # checkpoints to resume, by job name
+
+    @property
+    def finished(self) -> dict[str, History]:
+        """The history of each finished job, by name."""
+        return self.trainer.finished
+
+    def fit_one(self, job: FitJob) -> None:
+        """Fit a run's only job, in this thread and with a progress bar of its own."""
+        self._restore(job)
+        self.trainer(job, progress=self.trainer.supervision.progress)
+
+    def fit(self, jobs: Sequence[FitJob], share: float = 1.0) -> None:
+        """Fit jobs in parallel. They get `share` of what is left of the progress bar.
+
+        The workers are threads, unless joblib's configuration says otherwise. A job that diverges
+        does not stop the others.
+        """
+        with needs_extra("tables"):
+            import joblib
+        with self.progress.batch(jobs, share):
+            for job in jobs:
+                self._restore(job)
+                if job.name in self.finished:
+                    self.progress.after_job(job.name)
+            waiting = [job for job in jobs if job.name not in self.finished]
+            # The longest come first, so that no core is left alone with one at the end.
+            waiting.sort(key=_work, reverse=True)
+            workers = self._worker_count(waiting, joblib.cpu_count())
+            calls = (joblib.delayed(_train)(self.trainer, job, self.progress) for job in waiting)
+            # Processes share large arrays through a file. Mode "c" lets each write to its own copy.
+            parallel = partial(joblib.Parallel, prefer="threads", batch_size=1, mmap_mode="c")
+            with _start_method_left_open():
+                results = parallel(workers)(calls)
+            for job, (history, net, nested) in zip(waiting, results, strict=True):
+                job.net, job.nested = net, nested  # these are copies, if another process trained it
+                job.has_failed = not history.loss
+                self.finished[job.name] = history
+
+    def _worker_count(self, jobs: Sequence[FitJob], cores: int) -> int:
+        n_jobs = (configured_jobs() or -1) if self.n_jobs == -1 else self.n_jobs
+        if n_jobs != -1:
+            return n_jobs
+        longest_jobs = sum(map(_work, jobs)) // max(map(_work, jobs), default=1)
+        workers = worker_count(longest_jobs, min(cores, usable_cores()))
+        return int(min(workers, thread_limit()))
+
+    def _restore(self, job: FitJob) -> None:
+        """Bring a job up to its checkpoint, if the run is resumed."""
+        if not (saved := self.saved.pop(job.name, None)):
+            return
+        job.net.restore(saved.snapshot)
+        if job.nested:
+            job.nested.restore(saved.nested_state)
+        if not saved.history.stopped_by:
+            self.trainer.earlier[job.name] = saved.history
+            return
+        self.finished[job.name] = saved.history
+        for watcher in self.trainer.supervision.watchers:
+            watcher(job, saved.history)

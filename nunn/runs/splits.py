@@ -1,6 +1,6 @@
 """Splits rows so that those that are held out are as new as a user's next rows will be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,7 @@ class RowStructure:
 
     groups: Array  # as `numbered` gives them. No cut has a group on both sides.
     times: Array | None = None
+    has_given_groups: bool = False  # whether the user named them
 
     @property
     def group_count(self) -> int:
@@ -57,7 +58,7 @@ class RowStructure:
     def take(self, rows: Array) -> "RowStructure":
         """Those of some of the rows."""
         times = None if self.times is None else self.times[rows]
-        return RowStructure(numbered(self.groups[rows]), times)
+        return replace(self, groups=numbered(self.groups[rows]), times=times)
 
     def folds(self, count: int, classes: Array | None, seed: int) -> list[Cut] | None:
         """Stretches of time, the latest first, or else a random deal. None for too few groups."""

@@ -1,10 +1,10 @@
-"""The config for tables: which networks to try, and how each is built and trained."""
+"""The settings of a fit on a table, and the networks and fit jobs that follow from them."""
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
-import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from nunn.errors import ConfigError
@@ -18,35 +18,41 @@ from nunn.network.embedding import Embedding
 from nunn.plugins.registry import resolve
 from nunn.remedies import setting
 from nunn.runs.config import RunConfig
-from nunn.runs.job import FitArguments
+from nunn.runs.job import FitArguments, FitJob
+from nunn.tables.candidate import Candidate
 from nunn.tables.columns.encoder import Encoder
-from nunn.tables.columns.scaling import is_wide
-from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.targets import Target
-from nunn.tables.ensemble.portfolio import MAX_EFFORT, SURROGATE, Candidate, portfolio
 from nunn.tables.io.table import CellOptions, Table
 from nunn.training.refining import RefineSettings
 
 SCHEDULE = {"name": "cosine", "warmup": 0.05}
-EPOCHS, MIN_STEPS, MAX_ROWS_SEEN = 64, 4000, 4_000_000
-MIN_EPOCHS = 3
+FOLDS = 5
+MAX_EFFORT = 10
+
+# An epoch has about so many batches, each of a power of two rows.
+BATCHES_AN_EPOCH = 32
+MIN_BATCH_SIZE, MAX_BATCH_SIZE = 8, 128
+LARGE_TABLE_ROWS, LARGE_TABLE_BATCH_SIZE = 20_000, 256
+# A small table gets more than the usual epochs, to reach the steps that it needs. A large one gets
+# fewer, to stay within the rows that a network can afford to see.
+USUAL_EPOCHS, MIN_EPOCHS, MAX_EPOCHS = 64, 3, 256
+MIN_STEPS, MAX_ROWS_SEEN = 4000, 4_000_000
 PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cosine's late gains.
 MIN_PATIENCE = 4
-LARGE_TABLE = 20_000  # rows, from which batches are larger
-MAX_RANK_VALUES = 384  # of all the numbers' embeddings together
-FOLDS = 5
+
+MAX_NUMBER_EMBEDDING_VALUES = 384  # of all the columns together
 GATE_GAIN = 4.0  # so that gates learn faster than weights
 
 
 class TableConfig(RunConfig, CellOptions):
-    """`task` is one for all targets, or one for each. `columns` overrides their kinds. `group` and
-    `time` name the columns that say how rows are related."""
+    """The keyword arguments of `fit_table`, which are also the keys of a config file."""
 
     task: str | dict[str, str] | None = None
     columns: dict[str, str] = Field(default_factory=dict)
     group: str | None = Field(default=None, min_length=1)
     time: str | None = Field(default=None, min_length=1)
     effort: int | None = Field(default=None, ge=0, le=MAX_EFFORT)
+    candidates: list[Any] | None = Field(default=None, min_length=1)
     folds: int | None = Field(default=None, ge=1, le=100)
     refine: RefineSettings | None = None
     max_parameters: int | None = Field(default=None, ge=1)
@@ -57,6 +63,13 @@ class TableConfig(RunConfig, CellOptions):
     def _take_refinement(cls, choice: object) -> RefineSettings | None:
         return RefineSettings.of(choice)
 
+    @field_validator("candidates")
+    @classmethod
+    def _check_candidates(cls, choices: list[Any] | None) -> list[Any] | None:
+        for choice in choices or ():
+            resolve(Candidate, choice)
+        return choices
+
     @field_validator("n_jobs")
     @classmethod
     def _check_workers(cls, n_jobs: int) -> int:
@@ -65,11 +78,16 @@ class TableConfig(RunConfig, CellOptions):
         return n_jobs
 
     @model_validator(mode="after")
-    def _check_budget(self) -> Self:
+    def _check_conflicts(self) -> Self:
         if self.max_parameters and (self.layers or self.refine):
             raise ValueError(
                 "max_parameters chooses the network: leave it out, or set no layers, sizes, "
                 "activation or refine"
+            )
+        if self.candidates and self.describes_network:
+            raise ValueError(
+                "each candidate has its own layers and optimizer: leave out candidates, or set no "
+                "layers, sizes, activation, optimizer, learning rate, weight_range or refine"
             )
         return self
 
@@ -88,34 +106,27 @@ class TableConfig(RunConfig, CellOptions):
 
     @property
     def network_dtype(self) -> str:
-        """Rounding to float32 would make small steps in a refined model's curves."""
+        """The dtype of the networks. A refined model is float64, so that its curves are smooth."""
         return "float64" if self.refine and "dtype" not in self.model_fields_set else self.dtype
 
-    def candidates(
-        self, schema: Schema, rows: int, targets: int, *, can_compare: bool
-    ) -> list[Candidate]:
-        """For networks that so many targets share. A user's own settings go into the quick one."""
-        if self.refine:
-            return [SURROGATE]
-        usual = portfolio(self._effort() if can_compare else 0, is_wide=is_wide(schema.columns))
-        return [candidate.for_rows(rows).shared_by(targets) for candidate in usual]
-
-    def _effort(self) -> int:
+    @property
+    def chosen_effort(self) -> int:
+        """`effort`, or its default. That is 0 if the settings describe how to train one network."""
         if self.describes_network:
             return 0
         if self.effort is not None:
             return self.effort
         training = self.epochs, self.batch_size, self.schedule, self.patience, self.target_loss
         describes_training = any(setting is not None for setting in training)
-        return 0 if describes_training or self.gradient != "backprop" else 1
+        return int(bool(self.candidates) or not (describes_training or self.gradient != "backprop"))
 
     def definition_for(
         self, candidate: Candidate, encoder: Encoder, targets: Sequence[Target]
     ) -> Definition:
-        """The network of each fold, but for its seed. Several targets are all values."""
+        """A candidate's network for one classification target, or for some regression targets."""
         classes = targets[0].classes
         outputs = sum(target.width for target in targets)
-        hidden = candidate.layers()
+        hidden = candidate.layers(encoder.width)
         layers = [*hidden, Layer(outputs, "softmax") if classes else self.value_layer(outputs)]
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
@@ -140,45 +151,44 @@ class TableConfig(RunConfig, CellOptions):
         return definition
 
     def check_refinement(self, definition: Definition) -> None:
-        """So that one that cannot run is refused before the epochs."""
+        """Raise an error now, and not after the epochs, if `refine` cannot run on the network."""
         if self.refine:
             self.refine.solver(definition.loss, definition.chain.parameter_count)
 
     def _embedding(self, candidate: Candidate, encoder: Encoder) -> Embedding:
-        affordable = MAX_RANK_VALUES // max(1, len(encoder.ramps))
+        affordable = MAX_NUMBER_EMBEDDING_VALUES // max(1, len(encoder.ramps))
         # A step of Adam grows with the gain, but a step of plain descent with its square.
         is_adam = isinstance(resolve(Optimizer, self.optimizer or candidate.optimizer()), Adam)
         return Embedding(
             columns=encoder.feature_columns.tolist(),
             ramps=encoder.ramps,
             levels=encoder.levels,
-            rank_size=min(candidate.rank_size, affordable),
-            level_size=candidate.level_size,
+            rank_size=min(candidate.number_embedding_size, affordable),
+            level_size=candidate.category_embedding_size,
             gate_gain=GATE_GAIN if is_adam else 1,
         )
 
-    def fit_arguments_for(
-        self, candidate: Candidate, rows: int, *, validates: bool
-    ) -> FitArguments:
-        """The batch size and the epochs are scaled to the rows."""
-        if self.refine:
-            self.refine.require_validation(validates)
-        largest_batch = 128 if rows < LARGE_TABLE else 256
-        scaled_batch = int(np.clip(2 ** np.round(np.log2(rows / 32)), 8, largest_batch))
-        batch_size = self.batch_size or scaled_batch
-        enough = min(4 * EPOCHS, MIN_STEPS // math.ceil(rows / batch_size))
-        affordable = min(EPOCHS, MAX_ROWS_SEEN // rows)
-        epochs = max(round(candidate.length * max(enough, affordable)), MIN_EPOCHS)
+    def default_fit_arguments(self, candidate: Candidate, rows: int) -> FitArguments:
+        """The batch size, epochs and patience that suit a candidate on so many training rows."""
+        batch_size = self.batch_size or _batch_size_for(rows)
+        needed = min(MAX_EPOCHS, MIN_STEPS // math.ceil(rows / batch_size))
+        affordable = min(USUAL_EPOCHS, MAX_ROWS_SEEN // rows)
+        epochs = max(round(candidate.epoch_share * max(needed, affordable)), MIN_EPOCHS)
         # A user who sets the epochs gets them all.
-        patience = self.patience or self.epochs or max(round(PATIENCE * epochs), MIN_PATIENCE)
-        return FitArguments(
-            epochs=self.epochs or epochs,
-            batch_size=batch_size,
-            shuffle=self.shuffle,
-            schedule=self.schedule or SCHEDULE,
-            patience=patience if validates else None,
-            target_loss=self.target_loss,
-        )
+        patience = self.epochs or max(round(PATIENCE * epochs), MIN_PATIENCE)
+        return FitArguments(epochs, batch_size, SCHEDULE, patience)
+
+    def fit_job(self, *arguments: Any, **keywords: Any) -> FitJob:
+        job = super().fit_job(*arguments, **keywords)
+        if self.refine:
+            self.refine.require_validation(job.validation is not None)
+        return replace(job, refinement=self.refine)
+
+
+def _batch_size_for(rows: int) -> int:
+    power_of_two: float = 2 ** round(math.log2(rows / BATCHES_AN_EPOCH))
+    largest = MAX_BATCH_SIZE if rows < LARGE_TABLE_ROWS else LARGE_TABLE_BATCH_SIZE
+    return int(min(max(power_of_two, MIN_BATCH_SIZE), largest))
 
 
 def _refuse_unsuited(definition: Definition, target: Target) -> None:

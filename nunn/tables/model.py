@@ -32,7 +32,7 @@ from nunn.tables.columns.targets import Target
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
 from nunn.tables.evaluation.importance import added_losses, ranked
 from nunn.tables.evaluation.leakage import leaks
-from nunn.tables.evaluation.record import Record
+from nunn.tables.evaluation.record import TrainingRecord
 from nunn.tables.evaluation.timeline import timeline
 from nunn.tables.io.objects import as_rows
 from nunn.tables.routine import compile_predictor
@@ -65,7 +65,7 @@ class _Saved(Settings):
     networks: list[list[Document]]
     ensembles: list[_SavedEnsemble] | None = Field(default=None, alias="blends")
     notes: Document
-    record: Record = Field(default_factory=Record)
+    record: TrainingRecord = Field(default_factory=TrainingRecord)
     unfinished: dict[str, Unfinished] = Field(default_factory=dict)
 
     def all_blends(self) -> list[_SavedEnsemble]:
@@ -84,7 +84,7 @@ class TableModel:
         self.schema = schema
         self.ensembles = ensembles
         self.notes: Document = {}
-        self.record = Record()
+        self.record = TrainingRecord()
         self.unfinished: dict[str, Unfinished] = {}
         """The targets whose training Ctrl-C cut short."""
         self._compiled: _Compiled | None = None
@@ -314,7 +314,7 @@ class TableModel:
             exclude=None if self.schema.dtype == "float64" else {"dtype"}
         )
         body = {"schema": schema, "notes": model_file.checked_notes(self.notes)}
-        if self.record != Record():
+        if self.record != TrainingRecord():
             body["record"] = self.record.model_dump()
         if self.unfinished:
             body["unfinished"] = self.unfinished

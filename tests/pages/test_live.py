@@ -10,7 +10,7 @@ from support import HOSTILE, bits, examples, network, table_of_shops, table_run
 
 import nunn
 from nunn.pages.run_view import RunView
-from nunn.runs.run import Supervision
+from nunn.runs.trainer import Supervision
 
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 

@@ -40,8 +40,8 @@ def walk(days=800):
 
 def splits(run):
     """The table's rows that each network of a trained run learned from, and stopped by."""
-    makers = [*run._contests, *run._holdouts]
-    jobs = [job for each in makers for job in each._jobs.values()]
+    jobs = [job for bags in run.groups for bag in bags for job in bag.jobs()]
+    jobs += [job for holdout in run.evaluation.holdouts for job in holdout.jobs]
     return [[job.training().x._rows, job.validation().x._rows] for job in jobs]
 
 
@@ -99,7 +99,7 @@ def test_a_repeated_identifier_is_no_input_and_its_rows_stay_together(name, writ
 )
 def test_what_new_rows_share_stays_an_input(name, count, columns):
     run = table_run(customers(count, name=name), ["y"], columns=columns)
-    assert (run.model.left_out, run._material.stock.structure.group_count) == ({}, 10 * count)
+    assert (run.model.left_out, run.data.structure.group_count) == ({}, 10 * count)
 
 
 def test_gaps_and_a_placeholder_in_an_identifier_tie_no_rows():
@@ -161,8 +161,8 @@ def test_the_networks_that_score_the_latest_rows_never_meet_them(settings):
     table = walk(400).sample(frac=1, random_state=0).reset_index(drop=True)
     run = table_run(table, ["y"], epochs=2, **settings)
     run.train()
-    [backtest] = run._backtests
-    for job in backtest._jobs.values():
+    [backtest] = run.evaluation.holdouts
+    for job in backtest.jobs:
         assert job.net.epochs_trained
         rows = np.concatenate([job.training().x._rows, job.validation().x._rows])
         assert sorted(table.day[rows]) == sorted(table.day)[:320]
@@ -219,7 +219,7 @@ def test_beside_people_other_identifiers_and_plain_words_stay_inputs():
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        (lambda table: table[::2], "400 of the 400 validation rows are copies"),
+        (lambda table: table[::2], "400 of the 400 validation rows are duplicates"),
         (lambda table: table.assign(x0=0.0), "have the customer_id of a training row"),
     ],
 )
@@ -293,7 +293,7 @@ def test_a_second_table_is_scored_and_has_no_say(cli):
 
 
 def test_a_share_of_validation_rows_has_no_say():
-    held = table_run(SHOPS, ["low"], validation=0.2)._material.validation.lines
+    held = table_run(SHOPS, ["low"], validation=0.2).prepared.validation.lines
     spoilt = SHOPS.assign(x=SHOPS.x.mask(SHOPS.index == held[0], 1e12))
     models = [
         nunn.fit_table(spoilt, "low", validation=0.2, epochs=2),

@@ -131,9 +131,11 @@ def test_the_users_gaps_hold_for_every_kind_and_are_remembered():
 
 def test_a_gap_matches_its_own_number_and_no_other():
     table = write_table("t.csv", {"a": ["-200", "-200,0", "9,999", "9999", "0,5"]}, ";")
-    told = table.told(CellOptions(gaps=["-200,0", 9999]))
+    told = table.with_options(CellOptions(gaps=["-200,0", 9999]))
     np.testing.assert_equal(read_cells(told, "a"), [np.nan, np.nan, 9.999, np.nan, 0.5])
-    typed = as_table({"a": np.float32([-999.9, np.inf, 2])}).told(CellOptions(gaps=[-999.9, "inf"]))
+    typed = as_table({"a": np.float32([-999.9, np.inf, 2])}).with_options(
+        CellOptions(gaps=[-999.9, "inf"])
+    )
     np.testing.assert_equal(read_cells(typed, "a"), [np.nan, np.nan, 2])
 
 

@@ -15,11 +15,11 @@ import nunn
 from nunn.estimators import NunnRegressor
 from nunn.formulas import trace
 from nunn.formulas.losses import Mae, Mse
-from nunn.runs.run import Supervision
 from nunn.runs.runner import worker_count
-from nunn.tables.ensemble.bagging import Contest
-from nunn.tables.ensemble.portfolio import PORTFOLIO
-from nunn.tables.ensemble.selection import Answers, Judge
+from nunn.runs.trainer import Supervision
+from nunn.tables.ensemble.greedy import HeldOutLoss, greedy_weights
+from nunn.tables.ensemble.portfolio import CANDIDATES
+from nunn.tables.ensemble.selection import select_ensemble
 
 SHOPS = pd.DataFrame(table_of_shops(300))
 INPUTS = ["x", "z", "shop"]
@@ -89,17 +89,19 @@ def test_noise_stops_early_and_its_score_is_not_flattered_by_the_weights(monkeyp
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(200, 6))).add_prefix("x")
     voters = []
-    votes = Judge.votes
-    monkeypatch.setattr(
-        Judge, "votes", lambda self, rows: voters.append(rows.y) or votes(self, rows)
-    )
+
+    def recorded(terms, loss, *, geometric):
+        voters.append(loss.y)
+        return greedy_weights(terms, loss, geometric=geometric)
+
+    monkeypatch.setattr("nunn.tables.ensemble.selection.greedy_weights", recorded)
     run, histories = trained(table, ["x0"])
     # On noise the best epoch is a matter of luck, so one network in thirty may have a late one.
     assert sum(history.stopped_by != "patience" for history in histories.values()) <= 1
     assert run.model.scores["x0"]["r2"] < 0.05
-    # Each row has a vote on the model's weights, and on those of every fold but its own.
+    # Each row has a say in pruning, in the model's weights, and in those of every other fold.
     _, counts = np.unique(np.concatenate(voters), return_counts=True)
-    assert (len(voters), counts.tolist()) == (6, [5] * 200)
+    assert (len(voters), counts.tolist()) == (7, [6] * 200)
 
 
 def test_the_best_epoch_finds_no_pattern_in_a_few_rows_of_noise():
@@ -135,8 +137,8 @@ def test_votes_follow_the_loss_and_the_rows_weights():
     terms = np.array([np.full((4, 1), answer) for answer in (0.0, 4.0, -50.0)])
 
     def votes(loss, weights):
-        judge = Judge(trace(loss.value, 2), has_classes=False, geometric=False)
-        return judge.votes(Answers(terms, y, np.array(weights))).tolist()
+        held_out = HeldOutLoss(trace(loss.value, 2), y, np.array(weights), has_classes=False)
+        return greedy_weights(terms, held_out, geometric=False)
 
     assert votes(Mse(), [1, 1, 1, 1]) == [12, 4, 0]
     assert votes(Mae(), [1, 1, 1, 1]) == [16, 0, 0]
@@ -220,7 +222,7 @@ def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, 
         'data = "t.csv"\ntarget = ["low", "grade", "high"]\nfolds = 2\nepochs = 3\nn_jobs = 1'
     )
     train = ["train", "run.toml", "--effort", 1]
-    assert "Blended for grade: " in cli(*train, "--out", "whole.json").out
+    assert "Ensemble weights for grade: " in cli(*train, "--out", "whole.json").out
 
     names = []
 
@@ -242,7 +244,7 @@ def test_ctrl_c_keeps_a_finished_network_rather_than_one_that_has_just_started()
     x = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
     table = {"a": x[:, 0], "b": x[:, 1], "y": np.sin(3 * x[:, 0]) * x[:, 1]}
     run = table_run(table, ["y"], effort=1, epochs=20, folds=2, n_jobs=1)
-    [quick] = [job for job in run.jobs if "quick" in job.name]
+    [quick] = run.jobs
     quick.arguments = quick.arguments._replace(epochs=1)
 
     def interrupt(job, history):
@@ -260,15 +262,15 @@ def test_ctrl_c_while_the_weights_are_chosen_leaves_a_whole_model(monkeypatch):
     settings = {"effort": 1, "epochs": 2, "folds": 2}
     whole, _ = trained(table, ["low", "grade"], **settings)
     assert whole.model.targets[0].log
-    calls, winners = [], Contest.winners
+    calls = []
 
-    def interrupt_the_second(contest):
-        calls.append(contest)
+    def interrupt_the_second(bags):
+        calls.append(bags)
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return winners(contest)
+        return select_ensemble(bags)
 
-    monkeypatch.setattr(Contest, "winners", interrupt_the_second)
+    monkeypatch.setattr("nunn.tables.fit.select_ensemble", interrupt_the_second)
     run = table_run(table, ["low", "grade"], **settings)
     with pytest.raises(KeyboardInterrupt):
         run.train()
@@ -316,7 +318,7 @@ def test_one_bar_rises_through_the_whole_fit(monkeypatch, capsys):
         table_of_shops(1100), ["low", "high"], effort=1, epochs=2, folds=2, progress=True
     )
     bars, places = zip(*shown, strict=True)
-    assert len(set(bars)) == 1 and len(set(places)) > 2 * len(PORTFOLIO)
+    assert len(set(bars)) == 1 and len(set(places)) > 2 * len(CANDIDATES)
     assert list(places) == sorted(places) and places[-1] == 1000
 
 

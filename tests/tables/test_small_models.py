@@ -59,7 +59,10 @@ def test_it_goes_on_with_the_users_loss_and_its_own_size():
 def test_the_command_resumes_among_the_students(cli, monkeypatch):
     pd.DataFrame(table_of_shops(200)).to_csv("t.csv", index=False)
     command = ["train", "t.csv", "--target=low", "--max-parameters=400", "--epochs=2", "--folds=2"]
-    assert "taught by a blend of 2" in cli(*command, "--out=whole.json", "--report=r.html").out
+    assert (
+        "distilled from an ensemble of 2"
+        in cli(*command, "--out=whole.json", "--report=r.html").out
+    )
     assert "Network 1-student" in Path("r.html").read_text("utf-8")
 
     def interrupted(name):

@@ -158,3 +158,10 @@ def _knots(scaled: Array, ramps: int) -> list[float]:
     # Rounding must not split a knot in two, with a whole step between them.
     knots = knots[np.diff(knots, prepend=-np.inf) > MIN_RAMP * np.maximum(1, np.abs(knots))]
     return knots.tolist() if len(knots) > 2 or (len(around_mode) and len(knots) > 1) else []
+
+
+def allowance_for(
+    columns: int, inputs: Sequence[Variable], max_parameters: int | None
+) -> Allowance:
+    usual = Allowance.of(columns)
+    return usual.within(max_parameters, inputs) if max_parameters else usual

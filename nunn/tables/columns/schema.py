@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -56,11 +56,6 @@ class Schema(Settings):
     def has_hashes(self) -> bool:
         """Whether the levels of any input are stored as hashes."""
         return any(column.writing.hash_seed is not None for column in self.columns)
-
-    def changed(self, **changes: Any) -> Self:
-        """A copy with some fields replaced, and an encoder of its own."""
-        fields = {key: getattr(self, key) for key in type(self).model_fields}
-        return type(self)(**fields | changes)
 
     def output_names(self) -> list[Label]:
         """For each target, its name or each of its classes."""

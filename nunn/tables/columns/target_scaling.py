@@ -9,6 +9,7 @@ from nunn.formulas.kinds import TargetUnits
 from nunn.formulas.loss_needs import target_units, value_and_slope
 from nunn.remedies import column_setting, gap_setting
 from nunn.tables.columns.features import Features
+from nunn.tables.columns.options import SchemaOptions
 from nunn.tables.columns.targets import Target
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.variable import Variable
@@ -131,3 +132,31 @@ def _trend(variable: Variable, features: Features, values: Array, spread: float)
         scale=max(left, 1e-9 * spread),
         trend=slopes.tolist(),
     )
+
+
+def fit_target(
+    variable: Variable,
+    features: Features,
+    values: Array,
+    options: SchemaOptions,
+    *,
+    log: bool = False,
+) -> Target:
+    """A target with its scaling fitted to `values`, [rows], of which some may be NaN."""
+    if variable.kind == "category":
+        return Target(**dict(variable))
+    is_known = ~np.isnan(values)
+    known = values[is_known]
+    if log:
+        target = fit_log_value(variable, known)
+    elif options.loss and (units := target_units(options.loss)) != "standardized":
+        target = fit_uncentred_value(variable, known, units)
+    else:
+        target = fit_value(variable, features.take(is_known), known, is_sample=options.is_sample)
+    whole_days = variable.kind == "date" and not (known % 1).any()
+    target = target.with_loss(options.loss).model_copy(update={"whole_days": whole_days})
+    if not options.is_smooth:
+        return target
+    # A floor is a corner, and what a trend misses must not outweigh the other targets.
+    scale = float(known.std()) if target.trend else target.scale
+    return target.model_copy(update={"floor": None, "scale": scale})

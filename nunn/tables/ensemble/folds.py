@@ -1,20 +1,20 @@
-"""The rows of some targets, cut into folds."""
+"""The folds of a cross-validation."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.data.arrays import LazyRows
 from nunn.errors import DataError
+from nunn.remedies import setting
 from nunn.runs.job import Split
 from nunn.runs.splits import Cut, RowStructure
 from nunn.tables.columns.features import ChosenRows, map_blocks
-from nunn.tables.columns.inference import Examples
-from nunn.tables.config import TableConfig
+from nunn.tables.config import FOLDS, TableConfig
+from nunn.tables.data import TableData
 
 MIN_FOLD_ROWS = 4
 MIN_SCREENING_ROWS = 500  # on fewer, luck would decide which candidates go on
@@ -24,10 +24,11 @@ MAX_COMPARED_ROWS, MAX_COMPARED_PROBABILITIES = 5000, 200_000
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """The rows that have a value for the targets. Only `x` is of all the table's rows."""
+    """The rows that have some targets, cut into folds. Masks and row numbers refer to those."""
 
-    x: Array | LazyRows
-    is_known: Array
+    targets: list[int]  # their numbers in the schema
+    x: Array | LazyRows  # the features of all the table's rows
+    is_known: Array  # a mask of the rows of `x` that have the targets
     y: Array  # what the networks are to output: class numbers, or [rows, targets]
     weights: Array | None
     structure: RowStructure
@@ -35,7 +36,7 @@ class Folds:
 
     @property
     def holds_rows_out(self) -> bool:
-        """One fold does not, and nor do several of a very small table."""
+        """Whether any rows are held out. None are with one fold, or in a very small table."""
         return bool(self.cuts[0].held.any())
 
     @property
@@ -46,7 +47,7 @@ class Folds:
 
     @property
     def numbers(self) -> range:
-        """Of all the folds."""
+        """The numbers of all the folds."""
         return range(len(self.cuts))
 
     @property
@@ -71,16 +72,16 @@ class Folds:
         return self.split(rows[:: math.ceil(len(rows) / most)])
 
     def split(self, rows: Array | slice) -> Split:
-        """Any of the rows."""
+        """The features, targets and weights of some rows."""
         weights = None if self.weights is None else self.weights[rows]
         return Split(ChosenRows(self.x, self.places(rows)), self.y[rows], weights)
 
     def outputs(self, predict: Callable[[Array], Array], rows: Array | slice) -> Array:
-        """What a network or an ensemble gives for some of the rows."""
+        """The predictions for some rows, [rows, outputs]."""
         return np.concatenate(map_blocks(self.split(rows).x, predict))
 
     def places(self, rows: Array | slice) -> Array:
-        """Where some of its rows are in `x`."""
+        """The positions of some rows in `x`."""
         return np.flatnonzero(self.is_known)[rows]
 
     def of_all_rows(self, cut: Cut) -> Cut:
@@ -90,36 +91,55 @@ class Folds:
         return Cut(learned, held)
 
 
-class Stock(NamedTuple):
-    """The training rows, from which any targets' folds are cut."""
+def make_folds(
+    data: TableData,
+    config: TableConfig,
+    targets: list[int],
+    count: int,
+    *,
+    among: Array | bool = True,
+    x: Array | LazyRows | None = None,
+) -> Folds:
+    """`count` folds of the rows that have all the targets, and that are in the mask `among`.
 
-    examples: Examples
-    x: Array | LazyRows  # their features, which all the folds share
-    structure: RowStructure
-    config: TableConfig
+    `x` replaces `data.x`, for a caller that does not need the features to be computed.
+    """
+    schema = data.schema
+    is_known = np.asarray(~np.isnan(data.targets[:, targets]).any(axis=1) & among)
+    if not is_known.any():
+        names = [schema.targets[number].name for number in targets]
+        raise DataError(f"no row has all of {names!r:.200}, which share networks: fill them")
+    actual = data.learned_targets[is_known]
+    y = schema.for_networks(targets, actual, data.features.take(is_known))
+    weights = None if data.weights is None else data.weights[is_known]
+    # An outlier stays in its fold, to be scored, but has no say in training.
+    if (is_outlier := np.isnan(actual[:, targets]).any(axis=1)).any():
+        y[is_outlier] = 0
+        weights = np.where(is_outlier, 0.0, 1.0 if weights is None else weights)
+    classes = schema.targets[targets[0]].classes
+    if classes and (by_class := config.row_weights(classes, y)) is not None:
+        weights = by_class if weights is None else weights * by_class
 
-    def folds(self, numbers: list[int], count: int, among: Array | bool = True) -> Folds:
-        """On the rows that have all of those targets, and that the mask `among` picks."""
-        examples, schema = self.examples, self.examples.schema
-        is_known = np.asarray(~np.isnan(examples.targets[:, numbers]).any(axis=1) & among)
-        if not is_known.any():
-            names = [schema.targets[number].name for number in numbers]
-            raise DataError(f"no row has all of {names!r:.200}, which share networks: fill them")
-        features = examples.features.take(is_known)
-        actual = examples.learned_targets[is_known]
-        y = schema.for_networks(numbers, actual, features)
-        weights = None if examples.weights is None else examples.weights[is_known]
-        # An outlier stays in its fold, to be scored, but has no say in training.
-        if (is_outlier := np.isnan(actual[:, numbers]).any(axis=1)).any():
-            y[is_outlier] = 0
-            weights = np.where(is_outlier, 0.0, 1.0 if weights is None else weights)
-        classes = schema.targets[numbers[0]].classes
-        if classes and (by_class := self.config.row_weights(classes, y)) is not None:
-            weights = by_class if weights is None else weights * by_class
+    structure = data.structure.take(is_known)
+    cuts = None
+    if count > 1 and len(y) >= MIN_FOLD_ROWS * count:
+        cuts = structure.folds(count, y if classes else None, config.seed)
+    cuts = cuts or [Cut.holding(np.zeros(len(y), bool))] * count
+    return Folds(targets, data.x if x is None else x, is_known, y, weights, structure, cuts)
 
-        structure = self.structure.take(is_known)
-        cuts = None
-        if count > 1 and len(y) >= MIN_FOLD_ROWS * count:
-            cuts = structure.folds(count, y if classes else None, self.config.seed)
-        nothing = Cut.holding(np.zeros(len(y), bool))
-        return Folds(self.x, is_known, y, weights, structure, cuts or [nothing] * count)
+
+def model_folds(
+    data: TableData, config: TableConfig, targets: list[int], count: int | None
+) -> Folds:
+    """The folds that the model's networks train on. With `refine`, the default is one of five."""
+    folds = make_folds(data, config, targets, count or FOLDS)
+    groups, needed = folds.structure.group_count, len(folds.cuts)
+    if data.structure.has_given_groups and groups < needed:
+        can_set_folds = groups > 1 and not data.options.is_warm_start
+        remedy = f", or set {setting('folds', groups)}" if can_set_folds else ""
+        raise DataError(
+            f"the training rows of '{data.schema.targets[targets[0]].name}' have {groups} of "
+            f"the {needed} groups that it takes for each fold to hold out one: give finer "
+            f"groups{remedy}"
+        )
+    return replace(folds, cuts=folds.cuts[:1]) if config.refine and not count else folds

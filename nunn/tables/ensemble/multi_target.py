@@ -1,122 +1,105 @@
-"""Which targets share their networks: values on the same rows, unless that makes one worse."""
+"""Decides which regression targets share their networks: all that lose nothing by it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.formulas.loss_needs import target_units
-from nunn.runs.job import FitJob
-from nunn.tables.config import FOLDS
-from nunn.tables.ensemble.bagging import Contest
-from nunn.tables.ensemble.entrants import new_entrants, saved_entrants
-from nunn.tables.ensemble.folds import Folds
-from nunn.tables.ensemble.weighted import WeightedEnsemble
-from nunn.tables.preparation.prepare import Material
+from nunn.runs.runner import Runner
+from nunn.tables.config import TableConfig
+from nunn.tables.data import TableData
+from nunn.tables.ensemble.bagging import Bag, Bags, new_bags
+from nunn.tables.ensemble.folds import model_folds
+from nunn.tables.ensemble.selection import compare
 
-# A target keeps its own networks if sharing adds this share to its loss, beyond doubt.
+# A target keeps its own networks if sharing adds this share to its loss, beyond chance.
 TOLERATED_RISE, STANDARD_ERRORS = 0.05, 2
-NEGLIGIBLE_LOSS = 1e-5  # that of an error of under 0.5% of the target's spread
+NEGLIGIBLE_LOSS = 1e-5  # that of an error of under 0.5% of the target's standard deviation
 MANY_TARGETS = 8  # if more have networks of their own, the default effort for those is 0
+PROGRESS_SHARE = 0.3  # of the progress bar, for the trial
 
 
-class Sharing:
-    """`contests` starts with one for each target. After a trial, `decide` may merge some."""
+def first_bags(data: TableData, config: TableConfig) -> list[Bags]:
+    """The bags of each target. If the config asks for one network, targets share from the start."""
+    numbers = range(len(data.schema.targets))
+    groups = [[number] for number in numbers]
+    if _asks_for_one_network(config):
+        classifiers = [[number] for number in numbers if data.schema.targets[number].classes]
+        groups = sorted(_compatible_groups(numbers, data, config) + classifiers)
+    return [_bags_for(targets, data, config) for targets in groups]
 
-    def __init__(self, material: Material) -> None:
-        self._material = material
-        self._config = material.config
-        self._trials: list[Contest] = []
-        if material.start:  # which has decided all this before
-            self.contests = [self._saved_contest(ensemble) for ensemble in material.start.ensembles]
-            return
-        numbers = range(len(material.schema.targets))
-        if self._config.refine or self._config.max_parameters:  # each asks for one network
-            groups = self._values_by_rows(numbers)
-            groups += [[number] for number in numbers if material.schema.targets[number].classes]
-            self.contests = [self._new_contest(group) for group in sorted(groups)]
-            return
-        self.contests = [self._new_contest([number]) for number in numbers]
-        self._trials = [self._new_contest(group) for group in self._groups_that_may_share()]
-        if not self._trials:
-            self._limit_effort()
 
-    def trial_jobs(self) -> list[FitJob]:
-        """Quick networks for targets that may share: together, and each alone."""
-        jobs = []
-        for trial in self._trials:
-            for contest in [trial, *(self.contests[number] for number in trial.targets)]:
-                jobs += contest.quick_jobs(contest.folds.screening)
-        return jobs
+def share_networks(
+    by_target: list[Bags], data: TableData, config: TableConfig, runner: Runner
+) -> list[Bags]:
+    """The bags of each group of targets, after a trial of the first candidate with and without
+    sharing."""
+    if data.options.is_warm_start or _asks_for_one_network(config):
+        return by_target
+    trials = [_bags_for(targets, data, config) for targets in _may_share(by_target, data, config)]
+    tried = [*trials, *(by_target[k] for bags in trials for k in bags[0].folds.targets)]
+    if tried:
+        jobs = [job for first, *_ in tried for job in first.jobs(first.folds.screening)]
+        runner.fit(jobs, PROGRESS_SHARE)
+    groups = []
+    for bags in trials:
+        targets = _targets_that_lose_nothing(bags[0], by_target)
+        if len(targets) > 1:
+            is_same = targets == bags[0].folds.targets
+            groups.append(bags if is_same else _bags_for(targets, data, config))
+    sharing = {number for bags in groups for number in bags[0].folds.targets}
+    alone = [bags for number, bags in enumerate(by_target) if number not in sharing]
+    if len(alone) > MANY_TARGETS and config.effort is None and not config.candidates:
+        alone = [bags[:1] for bags in alone]
+        for [bag] in alone:
+            bag.fixed_weight = 1
+    return sorted(groups + alone, key=lambda bags: bags[0].folds.targets)
 
-    def decide(self) -> None:
-        """Once the trial's jobs are trained."""
-        shared = []
-        for trial in self._trials:
-            targets = self._targets_that_lose_nothing(trial)
-            if len(targets) > 1:
-                shared.append(trial if targets == trial.targets else self._new_contest(targets))
-        sharing = {number for contest in shared for number in contest.targets}
-        alone = [contest for contest in self.contests if contest.targets[0] not in sharing]
-        self.contests = sorted([*shared, *alone], key=lambda contest: contest.targets)
-        self._trials = []
-        self._limit_effort()
 
-    def _new_contest(self, numbers: list[int]) -> Contest:
-        """For targets that are known on the same rows."""
-        schema = self._material.schema
-        folds = self._folds(numbers, self._config.folds)
-        return Contest(schema, numbers, folds, new_entrants(schema, numbers, folds, self._config))
+def _asks_for_one_network(config: TableConfig) -> bool:
+    return bool(config.refine or config.max_parameters)
 
-    def _saved_contest(self, ensemble: WeightedEnsemble) -> Contest:
-        entrants = saved_entrants(ensemble, self._material.schema, self._config)
-        count = len(entrants[0].networks)
-        folds = self._folds(ensemble.targets, None if self._config.refine and count == 1 else count)
-        return Contest(self._material.schema, ensemble.targets, folds, entrants)
 
-    def _folds(self, numbers: list[int], count: int | None) -> Folds:
-        """Unless their count is given, only the first of a surrogate's folds gets a network."""
-        folds = self._material.folds(numbers, count or FOLDS)
-        return replace(folds, cuts=folds.cuts[:1]) if self._config.refine and not count else folds
+def _bags_for(targets: list[int], data: TableData, config: TableConfig) -> Bags:
+    return new_bags(data.schema, model_folds(data, config, targets, config.folds), config)
 
-    def _groups_that_may_share(self) -> list[list[int]]:
-        layers = self._config.layers
-        if layers and layers[-1].size:  # then the user has said how many outputs a network has
-            return []
-        numbers = [each.targets[0] for each in self.contests if each.folds.holds_rows_out]
-        return [group for group in self._values_by_rows(numbers) if len(group) > 1]
 
-    def _values_by_rows(self, numbers: Iterable[int]) -> list[list[int]]:
-        """Those of the targets that are values, in groups that are known on the same rows."""
-        if target_units(self._config.loss_for_values) == "raw":  # each in a size of its own
-            return [[k] for k in numbers if not self._material.schema.targets[k].classes]
-        by_rows: dict[bytes | int, list[int]] = defaultdict(list)
-        for number in numbers:
-            target = self._material.schema.targets[number]
-            if not target.classes:
-                is_missing = np.isnan(self._material.training.targets[:, number])
-                # A log scale has a loss of its own.
-                by_rows[number if target.log else is_missing.tobytes()].append(number)
-        return list(by_rows.values())
+def _may_share(by_target: list[Bags], data: TableData, config: TableConfig) -> list[list[int]]:
+    if config.layers and config.layers[-1].size:  # the user has said how many outputs there are
+        return []
+    numbers = [number for number, bags in enumerate(by_target) if bags[0].folds.holds_rows_out]
+    return [group for group in _compatible_groups(numbers, data, config) if len(group) > 1]
 
-    def _targets_that_lose_nothing(self, trial: Contest) -> list[int]:
-        return [
-            number
-            for number, shared in zip(trial.targets, trial.quick_losses().T, strict=True)
-            if not _is_worse(shared, self.contests[number].quick_losses()[:, 0])
-        ]
 
-    def _limit_effort(self) -> None:
-        alone = [contest for contest in self.contests if len(contest.targets) == 1]
-        if self._config.effort is None and len(alone) > MANY_TARGETS:
-            for contest in alone:
-                contest.keep_quick_only()
+def _compatible_groups(
+    numbers: Iterable[int], data: TableData, config: TableConfig
+) -> list[list[int]]:
+    """The regression targets among `numbers`, in groups that have the same rows and loss."""
+    has_raw_units = target_units(config.loss_for_values) == "raw"  # each target has its own size
+    groups: dict[bytes | int, list[int]] = defaultdict(list)
+    for number in numbers:
+        target = data.schema.targets[number]
+        if not target.classes:
+            missing_rows = np.isnan(data.targets[:, number]).tobytes()
+            groups[number if target.log or has_raw_units else missing_rows].append(number)
+    return list(groups.values())
+
+
+def _targets_that_lose_nothing(shared: Bag, by_target: list[Bags]) -> list[int]:
+    pairs = zip(shared.folds.targets, _screening_losses(shared).T, strict=True)
+    return [k for k, own in pairs if not _is_worse(own, _screening_losses(by_target[k][0])[:, 0])]
+
+
+def _screening_losses(bag: Bag) -> Array:
+    """The losses on the screening folds' held-out rows, [rows, targets]."""
+    by_fold = (compare([bag], fold) for fold in bag.folds.screening)
+    return np.concatenate([loss.by_output(terms[0]) for terms, loss in by_fold])
 
 
 def _is_worse(shared: Array, own: Array) -> bool:
-    """From each held-out row's loss, both ways."""
+    """Whether sharing clearly raises the loss. Both are losses of the same rows, [rows]."""
     rises = shared - own
     doubt = STANDARD_ERRORS * rises.std() / len(rises) ** 0.5
     return not rises.mean() - doubt <= TOLERATED_RISE * abs(own.mean()) + NEGLIGIBLE_LOSS

@@ -41,8 +41,8 @@ class OutOfFold(NamedTuple):
     ranks: Array | None = None
 
     @classmethod
-    def joined(cls, folds: Folds, by_fold: Sequence[FoldOutputs], *, has_classes: bool) -> Self:
-        """From the outputs of each fold."""
+    def joined(cls, folds: Folds, by_fold: Sequence[FoldOutputs]) -> Self:
+        """The folds' held-out predictions, put in the order of the rows."""
 
         def in_row_order(arrays: list[Array]) -> Array:
             whole = np.empty((len(folds.y), arrays[0].shape[1]))
@@ -51,6 +51,7 @@ class OutOfFold(NamedTuple):
             return np.asarray(whole[folds.scored])
 
         outputs = in_row_order([fold.own(fold.by_part) for fold in by_fold])
+        has_classes = folds.y.ndim == 1
         has_parts = any(len(fold.by_part) > 1 for fold in by_fold)
         if not (has_classes and has_parts and _are_stratified(folds)):
             return cls(outputs)

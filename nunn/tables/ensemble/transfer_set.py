@@ -10,15 +10,18 @@ from nunn.runs.job import Split
 from nunn.tables.columns.features import Features, map_blocks
 from nunn.tables.ensemble.weighted import WeightedEnsemble
 
-MADE_UP_ROWS, MAX_REAL_ROWS, TEST_ROWS = 60_000, 200_000, 5000
+SYNTHETIC_ROWS, MAX_REAL_ROWS, TEST_ROWS = 60_000, 200_000, 5000
 MAX_NUMBERS = 12_000_000  # of the features of either sort of row
-MAX_SWAPPED = 0.4  # of a made-up row's cells
+MAX_SWAPPED = 0.4  # of a synthetic row's cells
 
 
 @dataclass(frozen=True, eq=False)
 class TransferSet:
-    """A made-up row is a real one with some cells of another. The answers have no noise, and there
-    are enough of them, so a student comes far closer to its teacher than it could on its own."""
+    """A synthetic row is a real one with some cells of another row.
+
+    The labels have no noise, and there are many of them, so a student comes far closer to its
+    teacher than it would on the table alone.
+    """
 
     teacher: WeightedEnsemble
     features: Features
@@ -28,19 +31,19 @@ class TransferSet:
 
     @property
     def rows(self) -> int:
-        """How many it has to learn from."""
-        return self._real_rows + self._affordable(MADE_UP_ROWS)
+        """The number of training rows."""
+        return self._real_rows + self._affordable(SYNTHETIC_ROWS)
 
     def training(self) -> Split:
-        """The real rows, and made-up ones."""
+        """The real rows, and synthetic ones."""
         random = np.random.default_rng([self.seed, 0])
         real = self.features.values[random.permutation(self.places)[: self._real_rows]]
-        return self._answered(np.vstack([real, self._made_up(self.rows - len(real), random)]))
+        return self._labelled(np.vstack([real, self._synthetic(self.rows - len(real), random)]))
 
     def test(self) -> Split:
-        """Other made-up rows, on which students are compared."""
+        """Other synthetic rows, on which students are compared."""
         random = np.random.default_rng([self.seed, 1])
-        return self._answered(self._made_up(self._affordable(TEST_ROWS), random))
+        return self._labelled(self._synthetic(self._affordable(TEST_ROWS), random))
 
     @property
     def _real_rows(self) -> int:
@@ -49,12 +52,12 @@ class TransferSet:
     def _affordable(self, rows: int) -> int:
         return min(rows, MAX_NUMBERS // self.features.shape[1])
 
-    def _made_up(self, rows: int, random: "np.random.Generator") -> Array:
+    def _synthetic(self, rows: int, random: "np.random.Generator") -> Array:
         own, other = self.features.values[random.choice(self.places, (2, rows))]
         shares = random.uniform(0, MAX_SWAPPED, (rows, 1))
         return np.asarray(np.where(random.random(own.shape) < shares, other, own))
 
-    def _answered(self, values: Array) -> Split:
+    def _labelled(self, values: Array) -> Split:
         x = Features(self.features.encoder, values).ready()
         answers = np.concatenate(map_blocks(x, self.teacher.outputs))
         return Split(x, as_probabilities(answers) if self.has_classes else answers)

@@ -1,7 +1,6 @@
 """Finds how a table's rows are related: as the user says, and as its columns show."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +16,9 @@ from nunn.tables.columns.identifiers import (
     ROW_NUMBER,
     counter_columns,
 )
-from nunn.tables.columns.inference import Examples
 from nunn.tables.columns.reader import CellReader
 from nunn.tables.columns.schema import Schema
+from nunn.tables.data import RawData, TableData
 from nunn.tables.evaluation.duplicates import duplicate_groups
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells
@@ -31,17 +30,6 @@ PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "un
 LARGEST_GROUP = 0.25  # as a share of the rows, of those that nunn forms unasked
 
 
-class Stated(NamedTuple):
-    """What the user says of each row of a table."""
-
-    groups: Array | None = None
-    times: Array | None = None
-
-    def take(self, rows: Array) -> "Stated":
-        """Of some of the rows."""
-        return Stated(*(None if each is None else each[rows] for each in self))
-
-
 def read_groups(table: Table, name: str) -> Array:
     """A number for each row, the same where a column's cells are."""
     groups = level_numbers(table[name], table.gaps)
@@ -49,7 +37,7 @@ def read_groups(table: Table, name: str) -> Array:
     return groups
 
 
-def read_times(table: Table, name: str, told: str | None) -> Array:
+def read_time_column(table: Table, name: str, told: str | None) -> Array:
     """A number for each row, which grows with time. `told` is the column's kind, if it is set."""
     kind = guess_kind(table[name], table.gaps) if told in (None, "ignore", "category") else told
     variable = decide_input(table, name, kind)
@@ -92,18 +80,18 @@ def identifier_columns(table: Table, schema: Schema) -> list[str]:
     ]
 
 
-def relate(table: Table, examples: Examples, stated: Stated) -> tuple[RowStructure, list[str]]:
-    """The examples' relations and, in words, the ties that nunn found unasked."""
-    groups, times = stated.take(examples.rows)
-    if groups is not None:
-        return RowStructure(numbered(groups), times), []
-    groups = np.arange(len(examples.rows))
-    ties = []
-    for tie, own in _ties(table, examples):
+def find_structure(raw: RawData, data: TableData) -> tuple[RowStructure, list[str]]:
+    """The rows' groups and times and, in words, why any were grouped that the user did not."""
+    times = None if raw.times is None else raw.times[data.rows]
+    if raw.groups is not None:
+        return RowStructure(numbered(raw.groups[data.rows]), times, has_given_groups=True), []
+    groups = np.arange(len(data.rows))
+    reasons = []
+    for reason, own in _grouping_keys(raw.table, data):
         if (merged := merged_groups(groups, own)) is not None:
             groups = merged
-            ties.append(tie)
-    return RowStructure(groups, times), ties
+            reasons.append(reason)
+    return RowStructure(groups, times), reasons
 
 
 def merged_groups(groups: Array, keys: Array) -> Array | None:
@@ -114,18 +102,18 @@ def merged_groups(groups: Array, keys: Array) -> Array | None:
     return merged if is_useful else None
 
 
-def _ties(table: Table, examples: Examples) -> Iterator[tuple[str, Array]]:
+def _grouping_keys(table: Table, data: TableData) -> Iterator[tuple[str, Array]]:
     """Each way in which rows belong together: its name, and a number for each row."""
-    for name in identifier_columns(table, examples.schema):
+    for name in identifier_columns(table, data.schema):
         cells = table[name].distinct()
         if len(cells.values) < len(cells):
-            numbers = level_numbers(cells, table.gaps)[examples.rows]
+            numbers = level_numbers(cells, table.gaps)[data.rows]
             yield f"rows with the same {name}", numbers
-    inputs = examples.features.values
-    if counters := counter_columns(examples.features):  # copies may each have their own number
+    inputs = data.features.values
+    if counters := counter_columns(data.features):  # copies may each have their own number
         inputs = np.delete(inputs, counters, axis=1)
-    if inputs.size and (groups := duplicate_groups(inputs, examples.targets)) is not None:
-        yield "copies of a row", groups
+    if inputs.size and (groups := duplicate_groups(inputs, data.targets)) is not None:
+        yield "duplicate rows", groups
 
 
 def _without_placeholders(numbers: Array) -> Array:

@@ -1,7 +1,7 @@
-"""Finds a key: an input with many levels and few rows each, such as a device's serial number.
+"""Finds high-cardinality columns: many levels with few rows each, as a serial number has.
 
-The networks may learn its levels by heart, and nunn cannot know whether new rows will repeat them.
-So such a table is scored both ways.
+The networks may memorize those levels, and nunn cannot know whether new rows will repeat them. So
+such a table is scored both for new levels and for known ones.
 """
 
 from functools import cache, partial
@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nunn.backend import Array
-from nunn.runs.splits import RowStructure
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.identifiers import FEW_ROWS, MANY_LEVELS
-from nunn.tables.columns.inference import Examples, SchemaOptions
 from nunn.tables.columns.targets import Target
+from nunn.tables.data import TableData
 from nunn.tables.evaluation.groups import level_numbers, merged_groups
 from nunn.tables.evaluation.neighbours import MIN_PAIRS, Differences, consecutive
 from nunn.tables.io.table import Table
@@ -25,45 +24,38 @@ MIN_EFFECT = 0.05  # the share of a target that the levels must explain
 STANDARD_ERRORS = 3.5  # strict, since every column is tried
 
 
-class Key(NamedTuple):
+class HighCardinality(NamedTuple):
     """A column's name, and groups of rows that keep each of its levels together."""
 
     column: str
     groups: Array
 
 
-def find_keys(
-    table: Table, examples: Examples, structure: RowStructure, told: SchemaOptions
-) -> dict[int, Key]:
-    """By target number, the key whose levels say most of it. A declared kind is no key."""
-    keys: dict[int, Key] = {}
-    unexplained = cache(partial(_unexplained, examples))
-    best_effects = np.full(len(examples.schema.targets), MIN_EFFECT)
-    for column, values in zip(examples.schema.columns, examples.features.values.T, strict=True):
-        is_declared = column.name in told.kinds or table[column.name].origin == "category"
+def find_high_cardinality(table: Table, data: TableData) -> dict[int, HighCardinality]:
+    """For each target number, the high-cardinality column that explains most of that target."""
+    options, structure = data.options, data.structure
+    # Groups and times already say which rows are new, and a surrogate's grid only looks like codes.
+    is_settled = structure.has_given_groups or structure.times is not None
+    if is_settled or options.is_warm_start or options.is_sample or options.is_smooth:
+        return {}
+    found: dict[int, HighCardinality] = {}
+    unexplained = cache(partial(_unexplained, data))
+    best_effects = np.full(len(data.schema.targets), MIN_EFFECT)
+    for column, values in zip(data.schema.columns, data.features.values.T, strict=True):
+        is_declared = column.name in options.kinds or table[column.name].origin == "category"
         if is_declared or column.kind not in ("category", "number"):
             continue
         if column.kind == "category" and column.unseen_share:  # its values lack the rarer levels
-            values = level_numbers(table[column.name], table.gaps)[examples.rows]
+            values = level_numbers(table[column.name], table.gaps)[data.rows]
         if (levels := _small_levels(column, values)) is None:
             continue
         for number, best_effect in enumerate(best_effects):
-            target = examples.schema.targets[number]
+            target = data.schema.targets[number]
             effect = _effect(column, levels, structure.groups, target, unexplained(number))
             is_best = effect > best_effect
             if is_best and (groups := merged_groups(structure.groups, levels)) is not None:
-                keys[number], best_effects[number] = Key(column.name, groups), effect
-    return keys
-
-
-def joined_keys(keys: dict[int, Key], groups: Array) -> tuple[dict[int, Key], Array]:
-    """Those that one split can honour together, and the groups that it must keep whole."""
-    honoured = set()
-    for column, own in dict(keys.values()).items():
-        if (merged := merged_groups(groups, own.astype(float))) is not None:
-            honoured.add(column)
-            groups = merged
-    return {number: key for number, key in keys.items() if key.column in honoured}, groups
+                found[number], best_effects[number] = HighCardinality(column.name, groups), effect
+    return found
 
 
 def _small_levels(column: Column, levels: Array) -> Array | None:
@@ -78,14 +70,14 @@ def _small_levels(column: Column, levels: Array) -> Array | None:
     return np.where(is_small[places], levels, np.nan) if column.kind == "number" else levels
 
 
-def _unexplained(examples: Examples, number: int) -> Array:
+def _unexplained(data: TableData, number: int) -> Array:
     """A value less its linear trend, since growth over time could hide how its subjects differ."""
-    actual = examples.targets[:, number]
+    actual = data.targets[:, number]
     is_known = ~np.isnan(actual)
-    columns = len(examples.schema.columns)
-    if examples.schema.targets[number].classes or is_known.sum() < MIN_ROWS_A_SLOPE * columns:
+    columns = len(data.schema.columns)
+    if data.schema.targets[number].classes or is_known.sum() < MIN_ROWS_A_SLOPE * columns:
         return actual
-    terms = np.column_stack([np.ones(len(actual)), examples.features.trend_terms()])
+    terms = np.column_stack([np.ones(len(actual)), data.features.trend_terms()])
     slopes = np.linalg.lstsq(terms[is_known], actual[is_known])[0]
     return np.asarray(actual - terms @ slopes)
 

@@ -1,11 +1,11 @@
-"""Extra networks that never meet some of the training rows, so that those rows can test them.
+"""Nested cross-validation: extra networks that never see some training rows, to be scored on them.
 
-This is nested cross-validation: the networks take their scaling, and stop early, on the other rows.
+They fit their scalings, and stop early, on the other rows. The model does not keep them.
 """
 
 import math
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,109 +14,97 @@ from nunn.backend import Array
 from nunn.runs.job import FitJob
 from nunn.runs.splits import LATEST_SHARE, Cut, RowStructure
 from nunn.tables.columns.features import Features, map_blocks
-from nunn.tables.columns.inference import SchemaOptions, refit
 from nunn.tables.config import FOLDS
-from nunn.tables.ensemble.bagging import Contest
-from nunn.tables.ensemble.folds import MIN_FOLD_ROWS, Folds, Stock
+from nunn.tables.data import TableData
+from nunn.tables.ensemble.bagging import Bag, Bags
+from nunn.tables.ensemble.folds import MIN_FOLD_ROWS, Folds, make_folds
+from nunn.tables.ensemble.selection import ensemble_of, leaders
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
 
-MIN_TEST_ROWS = 2000  # of new groups. Fewer would give a noisy score.
+MIN_TEST_ROWS = 2000  # with new levels. Fewer would give a noisy score.
 EPOCH_SHARE = 0.7  # of the usual epochs, so that a backtest adds under a quarter to a fit
 STOPPING_FOLD = 1  # not the first, which may hold out the rows that lie next to the latest
 
 
 class OuterSplit(NamedTuple):
-    """The training rows, cut into those that a holdout's networks may see and those to test on."""
+    """The training rows, split into those that a holdout's networks may see and the test rows."""
 
     name: str  # the end of the networks' names
-    stock: Stock  # whose scalings, and any trend, are fitted to the learned rows alone
+    data: TableData  # whose scalings, and any trend, are fitted to `cut.learned` alone
     cut: Cut
 
     @classmethod
-    def of(cls, name: str, stock: Stock, told: SchemaOptions, cut: Cut) -> Self:
-        """From the stock of all the training rows."""
-        examples = refit(stock.examples, cut.learned, told)
-        return cls(name, stock._replace(examples=examples, x=examples.features.ready()), cut)
-
-
-def latest_splits(stock: Stock, told: SchemaOptions, times: Array) -> list[OuterSplit]:
-    """For a backtest: one that holds out the latest rows, or none if the times are too few."""
-    cut = replace(stock.structure, times=times).latest(LATEST_SHARE)
-    return (
-        [OuterSplit.of("early", stock, told, cut)] if cut.learned.any() and cut.held.any() else []
-    )
-
-
-def new_group_splits(
-    stock: Stock, told: SchemaOptions, groups: Array, name: str
-) -> list[OuterSplit]:
-    """Each holds out a fifth of the groups. There are up to five, to test enough rows."""
-    cuts = RowStructure(groups).folds(FOLDS, stock.examples.class_numbers, stock.config.seed) or []
-    count = math.ceil(FOLDS * MIN_TEST_ROWS / len(groups))
-    return [OuterSplit.of(f"{name}{k}", stock, told, cut) for k, cut in enumerate(cuts[:count], 1)]
+    def of(cls, name: str, data: TableData, cut: Cut) -> Self:
+        return cls(name, data.refitted(cut.learned), cut)
 
 
 class Holdout:
-    """One network for each leading candidate of a contest. The model does not keep them."""
+    """One network for each leading bag, trained on one side of an outer split."""
 
-    def __init__(self, split: OuterSplit, contest: Contest, folds: Folds) -> None:
+    def __init__(self, split: OuterSplit, bags: Bags, folds: Folds) -> None:
         self.split = split
-        self.contest = contest
-        self.places = np.flatnonzero(split.cut.held & contest.folds.is_known)  # of the test rows
-        self.stopping_places = folds.places(folds.cuts[STOPPING_FOLD].held)
-        self._folds = folds
-        self._jobs: dict[int, FitJob] = {}
+        self.bags = bags
+        self.test_rows = np.flatnonzero(split.cut.held & bags[0].folds.is_known)
+        self.stopping_rows = folds.places(folds.cuts[STOPPING_FOLD].held)
+        self.jobs = {self._job(bag, folds): weight for bag, weight in leaders(bags).items()}
 
     @classmethod
-    def of(cls, split: OuterSplit, contest: Contest) -> Self | None:
-        """None if the contest's targets have too few rows on either side."""
-        is_known = contest.folds.is_known
+    def of(cls, split: OuterSplit, bags: Bags) -> Self | None:
+        """None if the bags' targets have too few rows on either side of the split."""
+        targets, is_known = bags[0].folds.targets, bags[0].folds.is_known
         is_learned = is_known & split.cut.learned
-        groups = split.stock.structure.take(is_learned).group_count
+        groups = split.data.structure.take(is_learned).group_count
         count = min(FOLDS, groups, is_learned.sum() // MIN_FOLD_ROWS)
         if count < 2 or not (is_known & split.cut.held).any():
             return None
-        folds = split.stock.folds(contest.targets, count, split.cut.learned)
-        return cls(split, contest, folds) if folds.holds_rows_out else None
-
-    def jobs(self) -> list[FitJob]:
-        """The networks to train, once the contest has its leaders."""
-        return list(map(self._job, self.contest.leaders()))
+        folds = make_folds(split.data, bags[0].config, targets, count, among=split.cut.learned)
+        return cls(split, bags, folds) if folds.holds_rows_out else None
 
     @property
     def has_failed(self) -> bool:
         """Whether all its networks diverged before they had learned anything."""
-        return all(job.has_failed for job in self.jobs())
+        return all(job.has_failed for job in self.jobs)
 
+    @cached_property
     def ensemble(self) -> WeightedEnsemble:
-        """The weighted mean of its networks."""
-        voted = {self._job(k): votes for k, votes in self.contest.leaders().items()}
-        return self.contest.ensemble(voted)
+        """Its trained networks. A distillation replaces them with their student."""
+        return ensemble_of(self.bags[0], self.jobs)
 
-    def features(self, places: Array) -> Features:
-        """The inputs of some rows, as its networks take them."""
-        return self.split.stock.examples.features.take(places)
-
-    def outputs(self, ensemble: WeightedEnsemble, features: Features) -> dict[int, Array]:
-        """Each target's predictions, [rows, its width], from its ensemble or that one's student."""
-        targets = self.split.stock.examples.schema.targets
+    def outputs(self, features: Features) -> dict[int, Array]:
+        """By target number, the predictions in the target's own units, [rows, its width]."""
+        targets, ensemble = self.split.data.schema.targets, self.ensemble
         means = by_target(ensemble.targets, np.concatenate(map_blocks(features, ensemble.outputs)))
         return {number: targets[number].outputs(mean, features) for number, mean in means.items()}
 
-    def _job(self, number: int) -> FitJob:
-        if number not in self._jobs:
-            contest, folds, schema = self.contest, self._folds, self.split.stock.examples.schema
-            entrant = contest.entrants[number].for_schema(schema, contest.targets)
-            # As if on all the rows, since fewer could get smaller batches, which take longer.
-            rows = round((1 - 1 / FOLDS) * len(contest.folds.y))
-            arguments = entrant.fit_arguments(rows, validates=True)
-            self._jobs[number] = FitJob(
-                contest.job_name(entrant.name, self.split.name),
-                contest.labels._replace(inputs=schema.encoder.names),
-                entrant.network(0, folds.training(STOPPING_FOLD)),
-                arguments._replace(epochs=math.ceil(EPOCH_SHARE * arguments.epochs)),
-                partial(folds.training, STOPPING_FOLD),
-                partial(folds.validation, STOPPING_FOLD),
-                refinement=entrant.config.refine,
-            )
-        return self._jobs[number]
+    def _job(self, bag: Bag, folds: Folds) -> FitJob:
+        # As if on all the rows, since fewer could get smaller batches, which take longer.
+        rows = round((1 - 1 / FOLDS) * len(bag.folds.y))
+        inner = replace(bag, schema=self.split.data.schema, folds=folds)
+        job = inner.new_job(self.split.name, STOPPING_FOLD, seed=bag.seed, rows=rows)
+        epochs = math.ceil(EPOCH_SHARE * job.arguments.epochs)
+        return replace(job, arguments=job.arguments._replace(epochs=epochs))
+
+
+def backtests(data: TableData, times: Array, groups: list[Bags]) -> list[Holdout]:
+    """For each group of targets that has enough rows, a holdout of the latest rows."""
+    cut = replace(data.structure, times=times).latest(LATEST_SHARE)
+    if not (groups and cut.learned.any() and cut.held.any()):
+        return []
+    return _holdouts([OuterSplit.of("early", data, cut)], groups)
+
+
+def new_level_holdouts(
+    data: TableData, levels: Array, groups: list[Bags], name: str
+) -> list[Holdout]:
+    """Holdouts of a fifth of a column's levels each. There are up to five, to test enough rows."""
+    if not groups:
+        return []
+    cuts = RowStructure(levels).folds(FOLDS, data.strata, groups[0][0].config.seed) or []
+    count = math.ceil(FOLDS * MIN_TEST_ROWS / len(levels))
+    splits = [OuterSplit.of(f"{name}{k}", data, cut) for k, cut in enumerate(cuts[:count], 1)]
+    return _holdouts(splits, groups)
+
+
+def _holdouts(splits: list[OuterSplit], groups: list[Bags]) -> list[Holdout]:
+    found = [Holdout.of(split, bags) for bags in groups for split in splits]
+    return [holdout for holdout in found if holdout]

@@ -40,7 +40,7 @@ class HeldOutScores(Settings):
         return cls(rows=scored.rows, scores=outcome.scores, errors=errors)
 
 
-class Record(Settings):
+class TrainingRecord(Settings):
     """The mappings are by target."""
 
     held_out: dict[str, HeldOutScores] = Field(default_factory=dict)

@@ -1,8 +1,9 @@
-"""How a trained table model does on rows that its networks did not learn from."""
+"""Decides which held-out rows each target is scored on, and scores it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,110 +15,144 @@ from nunn.remedies import column_setting, setting
 from nunn.reports.findings import Finding
 from nunn.reports.score_findings import against_the_latest, is_clearly_worse
 from nunn.reports.score_text import in_a_line
-from nunn.runs.job import FitJob
 from nunn.runs.review import Review, Scored, review
+from nunn.tables.columns.features import Features
 from nunn.tables.columns.target_scaling import TREND_FIT
-from nunn.tables.data import Labelled
-from nunn.tables.ensemble.bagging import Contest
+from nunn.tables.data import TableData
+from nunn.tables.ensemble.bagging import Bags
 from nunn.tables.ensemble.distillation import Distillation
+from nunn.tables.ensemble.selection import BaggedEnsemble
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
-from nunn.tables.evaluation.holdout import Holdout
+from nunn.tables.evaluation.high_cardinality import HighCardinality
+from nunn.tables.evaluation.holdout import Holdout, backtests, new_level_holdouts
 from nunn.tables.evaluation.importance import MIN_ROWS, added_losses, ranked
 from nunn.tables.evaluation.leakage import leaks
-from nunn.tables.evaluation.record import HeldOutScores, Record
-from nunn.tables.model import TableModel
+from nunn.tables.evaluation.record import HeldOutScores, TrainingRecord
+from nunn.tables.evaluation.timeline import Timeline, timeline
 from nunn.tables.preparation.long_tails import outliers
-from nunn.tables.preparation.prepare import Material
 from nunn.training.history import History
 
-Source = Contest | Distillation  # of an ensemble, and of its outputs on held-out rows
+SelectedEnsemble = BaggedEnsemble | Distillation
 
-CLEAR_KEY_EFFECT = 1.1  # the loss on new levels over that on known ones, from which both are given
+# If the loss on new levels is over this many times that on known ones, both scores are given.
+CLEAR_LEVEL_EFFECT = 1.1
 
 
 class _Results(NamedTuple):
-    """Of one target."""
+    """The scores of one target."""
 
     main: Scored
     is_held_out: bool = True
-    known: Scored | None = None  # beside a result on new levels of a key
-    latest: Scored | None = None  # beside a result on shuffled rows
+    known: Scored | None = None  # on known levels, if `main` is on new ones
+    latest: Scored | None = None  # on the latest rows, if `main` is on shuffled ones
 
 
-class Assessment:
-    """Each target is scored on the validation rows; or else, with `time`, on the latest rows; or
-    else on each fold's held-out rows. A key adds a score on rows with new levels."""
+class Evaluation:
+    """Each target is scored on the validation rows; or else, with `time`, by a backtest on the
+    latest rows; or else by cross-validation. A high-cardinality column adds a score on new levels.
+
+    It plans its holdouts once the bags are pruned, and `score` runs once everything is trained.
+    """
 
     def __init__(
         self,
-        model: TableModel,
-        material: Material,
-        contests: Sequence[Source],
-        *,
-        backtests: Mapping[Holdout, WeightedEnsemble],
-        on_new_levels: Mapping[str, Mapping[Holdout, WeightedEnsemble]],
+        data: TableData,
+        validation: TableData | None,
+        high_cardinality: dict[int, HighCardinality],
+        groups: list[Bags],
     ) -> None:
-        """Each holdout comes with the networks that answer for it. The last are by key."""
-        self._model = model
-        self._material = material
-        self._contests = contests
-        self._contest_of = {number: each for each in contests for number in each.targets}
-        self._validation_outputs = []
-        if material.validation:
-            self._validation_outputs = model.outputs(material.validation.features)
-        self._line = material.timeline
-        self._date = self._line.column if self._line else None
-        self._keys = {number: key.column for number, key in material.keys.items()}
-        self._latest = self._of_holdouts(f"the latest rows by {self._date}", backtests)
-        self._new = {key: self._on_new_levels(key, own) for key, own in on_new_levels.items()}
-        self._results = [self._results_of(number) for number in range(len(model.targets))]
+        self._data = data
+        self._validation = validation
+        self._level_columns = {number: each.column for number, each in high_cardinality.items()}
+        self._timeline = timeline(data.features)
+        if data.options.time and data.structure.times is not None:
+            self._timeline = Timeline(data.options.time, data.structure.times)
+        self._date = self._timeline.column if self._timeline else None
+        self._tested = self._groups_to_test(groups)
+        self._backtests: list[Holdout] = []
+        if self._timeline:
+            self._backtests = backtests(data, self._timeline.times, self._tested)
+        self._on_new_levels: dict[str, list[Holdout]] = {}  # by column
+        levels_by_column = {} if validation else dict(high_cardinality.values())
+        for place, (column, levels) in enumerate(levels_by_column.items(), 1):
+            numbers = {k for k, own in self._level_columns.items() if own == column}
+            own = [bags for bags in self._tested if numbers.intersection(bags[0].folds.targets)]
+            self._on_new_levels[column] = new_level_holdouts(data, levels, own, f"new{place}.")
 
-    def record(self) -> Record:
-        """For the model to keep."""
+    def _groups_to_test(self, groups: list[Bags]) -> list[Bags]:
+        """The groups of targets that get holdouts."""
+        options = self._data.options
+        # A saved model may have learned any of the rows.
+        if options.is_warm_start or (options.time and self._validation):
+            return []
+        # A single network gets none unasked, since that would double the time of its fit.
+        return [bags for bags in groups if options.time or bags[0].folds.holds_rows_out]
+
+    @property
+    def holdouts(self) -> list[Holdout]:
+        """All those whose jobs must be fitted before `score`."""
+        return [*self._backtests, *chain(*self._on_new_levels.values())]
+
+    def score(
+        self, selected: Sequence[SelectedEnsemble], predict: Callable[[Features], list[Array]]
+    ) -> None:
+        """`predict` is the whole model's. It gives each target's outputs, [rows, its width]."""
+        self._selected = selected
+        self._selected_for = {k: each for each in selected for k in each.folds.targets}
+        self._validation_outputs = predict(self._validation.features) if self._validation else []
+        self._latest = self._on_holdouts(f"the latest rows by {self._date}", self._backtests)
+        self._new = {column: self._where_new_is_harder(column) for column in self._on_new_levels}
+        self._results = list(map(self._results_of, range(len(self._data.schema.targets))))
+
+    def record(self) -> TrainingRecord:
+        """The scores, for the model to keep."""
+        targets = self._data.schema.targets
         held_out, known, latest = {}, {}, {}
-        for target, results in zip(self._model.targets, self._results, strict=True):
+        for target, results in zip(targets, self._results, strict=True):
             if results.is_held_out:
                 held_out[target.name] = HeldOutScores.of(target, results.main)
             if results.known:
                 known[target.name] = HeldOutScores.of(target, results.known)
             if results.latest:
                 latest[target.name] = HeldOutScores.of(target, results.latest)
-        return Record(
-            held_out=held_out,
-            known=known,
-            keys={self._model.targets[k].name: key for k, key in self._keys.items()},
-            latest=latest,
-            date=self._date if latest else None,
-            past=self._material.past,
-        )
+        keys = {targets[k].name: column for k, column in self._level_columns.items()}
+        date = self._date if latest else None
+        return TrainingRecord(held_out=held_out, known=known, keys=keys, latest=latest, date=date)
 
     def notices(self) -> Iterator[Notice]:
         """What makes the scores suspect, or limits the rows that they hold for."""
-        training = self._material.training
-        times = self._line.times if self._line else None
-        pairs = zip(self._model.targets, training.targets.T, self._results, strict=True)
-        for number, (target, actual, (main, _, known, latest)) in enumerate(pairs):
-            findings = list(leaks(target, training.features, actual, times))
+        data = self._data
+        backtested = [holdout.bags for holdout in self._backtests]
+        for bags in self._tested if data.options.time else ():
+            if bags not in backtested:
+                text = "has too few rows, times or groups to be scored on the latest rows"
+                yield Notice(f"{bags[0].labels.target:.100} {text}")
+        times = self._timeline.times if self._timeline else None
+        for number, (main, _, known, latest) in enumerate(self._results):
+            target = data.schema.targets[number]
+            findings = list(leaks(target, data.features, data.targets[:, number], times))
             if latest and (finding := self._drift(known or main, latest)):
                 findings.append(finding)
             yield from (Notice(str(finding)) for finding in findings)
             if known:
-                key = self._keys[number]
+                column = self._level_columns[number]
                 yield Notice(
-                    f"{target.name} is predicted worse for a new {key} than for a known one, "
+                    f"{target.name} is predicted worse for a new {column} than for a known one, "
                     f"so it is scored both ways. If new rows will have known ones, set "
-                    f"{column_setting(key, 'category')}. If they will have new ones, set "
-                    f"{setting('group', key)}"
+                    f"{column_setting(column, 'category')}. If they will have new ones, set "
+                    f"{setting('group', column)}"
                 )
-        if self._material.start:
+        if data.options.is_warm_start:
             yield self._warm_start_notice()
 
-    def reviews(self, histories: Mapping[FitJob, History]) -> list[Review]:
-        """Of each target."""
+    def reviews(self, histories: Mapping[str, History]) -> list[Review]:
+        """The scores and the diagnosis of each target. `histories` is by job name."""
         reviews = []
         for number, (main, _, known, latest) in enumerate(self._results):
-            contest = self._contest_of[number]
-            own = {job: histories[job] for job in contest.winners()}
+            selected = self._selected_for[number]
+            # Only a teacher's curves say anything of the data.
+            bagged = selected.teacher if isinstance(selected, Distillation) else selected
+            own = {job: histories[job.name] for job in bagged.jobs}
             # The curves are of known levels, and so the verdict is too.
             judged, findings = known or main, list(self._trend(number))
             if others := self._without_outliers(number, judged):
@@ -125,130 +160,129 @@ class Assessment:
                 evidence = f"the other rows have {in_a_line(others.outcome.scores)}"
                 advice = "Correct the outliers if they are mistakes, and train again"
                 findings.append(Finding("outliers decide the scores", evidence, advice))
-            found = review([judged], own, findings, contest.describe_winners())
+            found = review([judged], own, findings, selected.describe())
             scored = [each for each in (main, known, latest) if each]
-            student = contest.student if isinstance(contest, Distillation) else None
-            reviews.append(found._replace(scored=scored, student=student))
+            reviews.append(found._replace(scored=scored, student=selected.student))
         return reviews
 
     def importances(self) -> dict[str, dict[str, float]]:
-        """On held-out rows too, since a network leans on noise that it has learned by heart."""
-        schema = self._model.schema
-        found = {}
-        for contest, ensemble in zip(self._contests, self._model.ensembles, strict=True):
+        """By target, each column's permutation importance on held-out rows."""
+        schema = self._data.schema
+        found: dict[str, dict[str, float]] = {}
+        for selected in self._selected:
             losses, sizes = [], []
-            for own, rows, places in self._unseen_rows(contest, ensemble):
-                features, actual = rows.features.take(places), rows.targets[places]
-                losses.append(added_losses(schema, own, features, actual))
-                sizes.append(len(places))
-            for number, own in zip(ensemble.targets, np.average(losses, 0, sizes), strict=True):
-                found[schema.targets[number].name] = ranked(schema, own)
+            for ensemble, data, rows in self._unseen_rows(selected):
+                features, actual = data.features.take(rows), data.targets[rows]
+                losses.append(added_losses(schema, ensemble, features, actual))
+                sizes.append(len(rows))
+            by_number = zip(selected.folds.targets, np.average(losses, 0, sizes), strict=True)
+            found |= {schema.targets[k].name: ranked(schema, own) for k, own in by_number}
         return found
 
     def _unseen_rows(
-        self, contest: Source, ensemble: WeightedEnsemble
-    ) -> Iterator[tuple[WeightedEnsemble, Labelled, Array]]:
-        """Enough rows, by their places, each with networks that did not learn from them."""
-        folds, training = contest.folds, self._material.training
-        if validation := self._material.validation:
-            yield ensemble, validation, np.arange(len(validation.targets))
+        self, selected: SelectedEnsemble
+    ) -> Iterator[tuple[WeightedEnsemble, TableData, Array]]:
+        """Enough row numbers for an importance, each with networks that did not learn from them."""
+        folds = selected.folds
+        if self._validation:
+            yield selected.ensemble, self._validation, np.arange(len(self._validation.targets))
         elif not folds.holds_rows_out:
-            yield ensemble, training, folds.places(slice(None))
+            yield selected.ensemble, self._data, folds.places(slice(None))
         else:
             count = 0
-            for is_held, own in contest.fold_ensembles():
+            for cut, ensemble in zip(folds.cuts, selected.fold_ensembles(), strict=True):
                 if count < MIN_ROWS:
-                    yield own, training, folds.places(is_held)
-                count += is_held.sum()
+                    yield ensemble, self._data, folds.places(cut.held)
+                count += cut.held.sum()
 
     def _results_of(self, number: int) -> _Results:
-        material, latest, key = self._material, self._latest.get(number), self._keys.get(number)
-        if latest and material.config.time:
+        options, validation = self._data.options, self._validation
+        latest, column = self._latest.get(number), self._level_columns.get(number)
+        if latest and options.time:
             return _Results(latest)
-        is_held_out = self._contest_of[number].folds.holds_rows_out and not material.start
-        if validation := material.validation:
-            places = np.arange(len(validation.targets))
-            outputs = self._validation_outputs[number]
-            usual = self._scored("the validation rows", number, validation, places, outputs)
-            if not (key and is_held_out):
+        is_held_out = self._selected_for[number].folds.holds_rows_out and not options.is_warm_start
+        if validation:
+            rows, outputs = np.arange(len(validation.targets)), self._validation_outputs[number]
+            usual = self._scored("the validation rows", number, validation, rows, outputs)
+            if not (column and is_held_out):
                 return _Results(usual, latest=latest)
-            new = usual._replace(rows=f"the validation rows, each with a new {key}")
-            known = self._of_folds(number, is_held_out=True)
+            new = usual._replace(rows=f"the validation rows, each with a new {column}")
+            known = self._cross_validated(number, is_held_out=True)
         else:
-            usual = known = self._of_folds(number, is_held_out=is_held_out)
-            new = self._new.get(key or "", {}).get(number, usual)
-        if new is not known and is_clearly_worse(new.outcome, known.outcome, CLEAR_KEY_EFFECT):
-            return _Results(new, True, known._replace(rows=f"rows with a known {key}"), latest)
+            usual = known = self._cross_validated(number, is_held_out=is_held_out)
+            new = self._new.get(column or "", {}).get(number, usual)
+        if new is not known and is_clearly_worse(new.outcome, known.outcome, CLEAR_LEVEL_EFFECT):
+            return _Results(new, True, known._replace(rows=f"rows with a known {column}"), latest)
         return _Results(usual, is_held_out or bool(validation), latest=latest)
 
-    def _of_folds(self, number: int, *, is_held_out: bool) -> Scored:
-        """From the out-of-fold predictions or, if no rows are held out, from all the networks'."""
-        contest, training = self._contest_of[number], self._material.training
-        folds = contest.folds
-        places = folds.places(folds.scored)
-        means, ranks = contest.out_of_fold
-        mean = by_target(contest.targets, means)[number]
-        outputs = self._model.targets[number].outputs(mean, training.features.take(places))
+    def _cross_validated(self, number: int, *, is_held_out: bool) -> Scored:
+        """The score of the out-of-fold predictions or, if there are none, the training score."""
+        data, selected = self._data, self._selected_for[number]
+        folds = selected.folds
+        rows = folds.places(folds.scored)
+        means, ranks = selected.out_of_fold
+        mean = by_target(folds.targets, means)[number]
+        outputs = data.schema.targets[number].outputs(mean, data.features.take(rows))
         if not is_held_out:
-            return self._scored("the training rows", number, training, places, outputs)
+            return self._scored("the training rows", number, data, rows, outputs)
         words = "each fold's held-out rows" if len(folds.cuts) > 1 else "the held-out rows"
-        return self._scored(words, number, training, places, outputs, ranks)
+        return self._scored(words, number, data, rows, outputs, ranks)
 
-    def _on_new_levels(
-        self, key: str, ensembles: Mapping[Holdout, WeightedEnsemble]
-    ) -> dict[int, Scored]:
-        """Of each target for which new levels are harder than known ones, for the same networks.
+    def _where_new_is_harder(self, column: str) -> dict[int, Scored]:
+        """By target number, the scores on new levels that are worse than those on known levels.
 
-        Those learn from fewer rows than the folds' do, which alone would make them look worse.
+        Both come from the holdouts. Those learn from fewer rows than the folds' networks do, which
+        alone would make them look worse.
         """
-        new = self._of_holdouts(f"rows with a new {key}", ensembles)
-        known = self._of_holdouts("", ensembles, rows_of=attrgetter("stopping_places"))
+        holdouts = self._on_new_levels[column]
+        new = self._on_holdouts(f"rows with a new {column}", holdouts)
+        known = self._on_holdouts("", holdouts, rows_of=attrgetter("stopping_rows"))
         return {
             number: scored
             for number, scored in new.items()
-            if is_clearly_worse(scored.outcome, known[number].outcome, CLEAR_KEY_EFFECT)
+            if is_clearly_worse(scored.outcome, known[number].outcome, CLEAR_LEVEL_EFFECT)
         }
 
-    def _of_holdouts(
+    def _on_holdouts(
         self,
         words: str,
-        ensembles: Mapping[Holdout, WeightedEnsemble],
-        rows_of: Callable[[Holdout], Array] = attrgetter("places"),
+        holdouts: list[Holdout],
+        rows_of: Callable[[Holdout], Array] = attrgetter("test_rows"),
     ) -> dict[int, Scored]:
-        """Of each target that has holdouts, on the rows of all of them together."""
+        """By target number, the score on the rows of all its holdouts together."""
         parts: dict[int, list[tuple[Array, Array]]] = defaultdict(list)
-        for holdout, ensemble in ensembles.items():
-            places = rows_of(holdout)
-            for number, outputs in holdout.outputs(ensemble, holdout.features(places)).items():
-                parts[number].append((places, outputs))
+        for holdout in (each for each in holdouts if not each.has_failed):
+            rows = rows_of(holdout)
+            for number, outputs in holdout.outputs(holdout.split.data.features.take(rows)).items():
+                parts[number].append((rows, outputs))
         found = {}
         for number, own in parts.items():
-            places, outputs = map(np.concatenate, zip(*own, strict=True))
-            found[number] = self._scored(words, number, self._material.training, places, outputs)
+            rows, outputs = map(np.concatenate, zip(*own, strict=True))
+            found[number] = self._scored(words, number, self._data, rows, outputs)
         return found
 
     def _scored(
         self,
         words: str,
         number: int,
-        rows: Labelled,
-        places: Array,
+        data: TableData,
+        rows: Array,
         outputs: Array,
         ranks: Array | None = None,
     ) -> Scored:
-        """From the outputs for some places among `rows`, where both sides are known."""
-        actual = rows.targets[places, number]
+        """The score of `outputs` for some rows of `data`, where both sides are known."""
+        actual = data.targets[rows, number]
         is_scored = ~(np.isnan(actual) | np.isnan(outputs[:, 0]))
-        outcome = self._model.targets[number].outcome(outputs[is_scored], actual[is_scored])
+        outcome = data.schema.targets[number].outcome(outputs[is_scored], actual[is_scored])
         if ranks is not None:
             outcome = replace(outcome, ranks=ranks[is_scored])
-        scored_places = places[is_scored]
-        return Scored(words, outcome, lambda place: rows.row_name(int(scored_places[place])))
+        scored_rows = rows[is_scored]
+        return Scored(words, outcome, lambda place: data.row_name(int(scored_rows[place])))
 
     def _without_outliers(self, number: int, scored: Scored) -> Scored | None:
-        """The other rows, if training left outliers out. Those would hide what it has learned."""
+        """The score without the outliers, if training left them out."""
         outcome = scored.outcome
-        if not self._material.stock.examples.is_outlier[:, number].any():
+        if not self._data.is_outlier[:, number].any():
             return None
         if (is_other := ~outliers(outcome.truth)).all():
             return None
@@ -263,7 +297,7 @@ class Assessment:
         return against_the_latest(shuffled.outcome, latest.outcome, advice)
 
     def _warm_start_notice(self) -> Notice:
-        if self._material.validation:
+        if self._validation:
             text = "The score holds only if the saved model never learned the validation rows"
         else:
             text = (
@@ -273,7 +307,7 @@ class Assessment:
         return Notice(text, is_warning=False)
 
     def _trend(self, number: int) -> Iterator[Finding]:
-        target = self._model.targets[number]
+        target = self._data.schema.targets[number]
         if target.trend:
             evidence = f"it explains over {TREND_FIT:.0%} of {target.name}"
             advice = "The networks learn only what it misses"

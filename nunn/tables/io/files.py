@@ -80,7 +80,7 @@ def _named_blocks(
         is_empty = True
         for block in _blocks(path, options, expected, size):
             is_empty = False
-            yield replace(block, file=str(path)).told(options)
+            yield replace(block, file=str(path)).with_options(options)
         if is_empty:
             raise DataError("it has no rows: it needs a header and at least one row below it")
     except DataError as error:

@@ -111,8 +111,8 @@ class Table:
         columns = dict(zip(names, self.columns.values(), strict=True))
         return replace(self, columns=columns, has_names=True)
 
-    def told(self, options: CellOptions) -> "Table":
-        """With what a user said of its cells."""
+    def with_options(self, options: CellOptions) -> "Table":
+        """A copy with the user's decimal mark and missing-value markers."""
         gaps = tuple(dict.fromkeys([*self.gaps, *options.gaps]))
         return replace(self, decimal=options.decimal or self.decimal, gaps=gaps)
 

@@ -5,9 +5,9 @@ import numpy as np
 from nunn.backend import Array
 from nunn.reports.score_findings import is_above_zero
 from nunn.tables.columns.identifiers import counter_columns, ends_like_row_number
-from nunn.tables.columns.inference import SchemaOptions
 from nunn.tables.columns.targets import Target
-from nunn.tables.ensemble.folds import Stock
+from nunn.tables.config import TableConfig
+from nunn.tables.data import TableData
 from nunn.tables.preparation.pilot import Pilot
 
 MIN_ROWS = 50  # on fewer, a real effect would be missed
@@ -15,14 +15,14 @@ SHUFFLES = 5
 STANDARD_ERRORS = 2.0  # lenient, since losing a useful input costs more than keeping a useless one
 
 
-def row_number_columns(stock: Stock, told: SchemaOptions) -> list[str]:
+def row_number_columns(data: TableData, config: TableConfig) -> list[str]:
     """The names of the counters to leave out: those that do not help on held-out rows."""
-    examples = stock.examples
-    columns, values = examples.schema.columns, examples.features.values
-    counters = [k for k in counter_columns(examples.features) if told.is_undecided(columns[k].name)]
+    options = data.options
+    columns, values = data.schema.columns, data.features.values
+    counters = [k for k in counter_columns(data.features) if options.is_undecided(columns[k].name)]
     if len(counters) == len(columns):  # then they are the axes of a curve
         return []
-    targets = list(zip(examples.schema.targets, examples.targets.T, strict=True))
+    targets = list(zip(data.schema.targets, data.targets.T, strict=True))
     by_name = [
         k
         for k in counters
@@ -30,10 +30,10 @@ def row_number_columns(stock: Stock, told: SchemaOptions) -> list[str]:
         and all(_is_sorted(target, actual[np.argsort(values[:, k])]) for target, actual in targets)
     ]
     # A surrogate is to reproduce effects that are far too small for a pilot to find.
-    can_judge = len(values) >= MIN_ROWS and not told.is_smooth
+    can_judge = len(values) >= MIN_ROWS and not options.is_smooth
     useless = [k for k in counters if can_judge and k not in by_name]
     for number in range(len(targets)):
-        if useless and (pilot := Pilot.fit(stock, told, number)):
+        if useless and (pilot := Pilot.fit(data, config, number)):
             useless = [k for k in useless if not _helps(pilot, k)]
         else:
             useless = []

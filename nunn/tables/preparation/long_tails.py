@@ -4,6 +4,7 @@ A log link, or training without the outliers, must win a pilot fit. The pilot sc
 outliers included, in the target's own units.
 """
 
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formulas.losses import Mae, Mse, Quantile
 from nunn.reports.score_findings import is_above_zero
-from nunn.tables.columns.inference import Examples, SchemaOptions, fit_target
-from nunn.tables.columns.target_scaling import suits_logarithm
-from nunn.tables.ensemble.folds import Stock
+from nunn.tables.columns.target_scaling import fit_target, suits_logarithm
+from nunn.tables.config import TableConfig
+from nunn.tables.data import TableData
 from nunn.tables.preparation.pilot import MIN_ROWS, Pilot
 
 STANDARD_ERRORS = 2.0  # within which two losses are a tie
@@ -26,30 +27,29 @@ MAX_SLIPS = 3  # so few outliers, in a table of any size, may well be typing err
 class _Trial(NamedTuple):
     """One way to treat a target, and how its pilot fit did on the held-out rows."""
 
-    option: Examples
+    option: TableData
     losses: Array  # of each row
     absolute_error: float
 
 
-def with_best_treatment(stock: Stock, told: SchemaOptions, number: int) -> Examples:
-    """The examples, with the target of that number treated in the way that predicts it best."""
-    plain = stock.examples
+def with_best_treatment(plain: TableData, config: TableConfig, number: int) -> TableData:
+    """The data, with the target of that number treated in the way that predicts it best."""
     target, values = plain.schema.targets[number], plain.targets[:, number]
     if target.classes:
         return plain
     masks = [np.zeros(len(values), bool)]
-    if target.name not in told.kinds and (is_outlier := outliers(values)).any():
+    if target.name not in plain.options.kinds and (is_outlier := outliers(values)).any():
         masks.append(is_outlier)
-    options = [plain]
+    treatments = [plain]
     for is_outlier, log in list(product(masks, [False, True]))[1:]:
-        if option := _treated(plain, told, number, is_outlier, log=log):
-            options.append(option)
-    if len(options) == 1:
+        if option := _treated(plain, number, is_outlier, log=log):
+            treatments.append(option)
+    if len(treatments) == 1:
         return plain
-    pilots = [Pilot.fit(stock._replace(examples=option), told, number) for option in options]
+    pilots = [Pilot.fit(option, config, number) for option in treatments]
     tried = [
         _Trial(option, pilot.row_losses(), float(pilot.row_losses(Mae()).mean()))
-        for option, pilot in zip(options, pilots, strict=True)
+        for option, pilot in zip(treatments, pilots, strict=True)
         if pilot
     ]
     kept = _best([each for each in tried if not each.option.is_outlier[:, number].any()])
@@ -63,7 +63,7 @@ def with_best_treatment(stock: Stock, told: SchemaOptions, number: int) -> Examp
 
 
 def _best(trials: list[_Trial]) -> _Trial | None:
-    """Of the plain scale and any log scale, in that order."""
+    """The better trial, of one on the plain scale and perhaps one on a log scale."""
     if len(trials) == 2 and _wins(trials[1], trials[0]):
         return trials[1]
     return trials[0] if trials else None
@@ -90,25 +90,24 @@ def outliers(values: Array) -> Array:
     return np.asarray(distances >= (top[jumps[-1]] if len(jumps) else np.inf))
 
 
-def _treated(
-    plain: Examples, told: SchemaOptions, number: int, is_outlier: Array, *, log: bool
-) -> Examples | None:
-    """None if a logarithm does not suit the target."""
+def _treated(plain: TableData, number: int, is_outlier: Array, *, log: bool) -> TableData | None:
+    """The data with those outliers marked, and perhaps a log scale. None if that does not suit."""
+    options = plain.options
     all_outliers = plain.is_outlier.copy()
     all_outliers[:, number] = is_outlier
-    examples = plain._replace(is_outlier=all_outliers)
-    if told.is_warm_start:  # a saved model keeps its targets as they are
-        return None if log else examples
-    values = examples.learned_targets[:, number]
+    data = replace(plain, is_outlier=all_outliers)
+    if options.is_warm_start:  # a saved model keeps its targets as they are
+        return None if log else data
+    values = data.learned_targets[:, number]
     variable = plain.schema.targets[number].bare()
-    target = fit_target(variable, plain.features, values, told)
+    target = fit_target(variable, plain.features, values, options)
     if log:
         # A logarithm keeps quantiles as they are, and the log link keeps the mean.
-        keeps_meaning = isinstance(told.loss or Mse(), Mse | Mae | Quantile)
-        is_open = keeps_meaning and not (told.is_smooth or target.trend)
+        keeps_meaning = isinstance(options.loss or Mse(), Mse | Mae | Quantile)
+        is_open = keeps_meaning and not (options.is_smooth or target.trend)
         if not (is_open and suits_logarithm(values[~np.isnan(values)])):
             return None
-        target = fit_target(variable, plain.features, values, told, log=True)
+        target = fit_target(variable, plain.features, values, options, log=True)
     targets = list(plain.schema.targets)
     targets[number] = target
-    return examples._replace(schema=plain.schema.changed(targets=targets))
+    return replace(data, schema=plain.schema.changed(targets=targets))

@@ -1,4 +1,4 @@
-"""Words the notices about what a schema leaves out or converts."""
+"""The notices about what preparing a table left out, converted or grouped."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from nunn.notices import Notice
 from nunn.remedies import column_setting
 from nunn.tables.columns import identifiers
 from nunn.tables.columns.detection import AS_ASKED, INDEX
-from nunn.tables.columns.inference import Examples, SchemaOptions
 from nunn.tables.columns.scaling import CONSTANT, EMPTY
 from nunn.tables.columns.schema import Schema
+from nunn.tables.data import TableData
 from nunn.tables.io.table import Table
 from nunn.tables.preparation.long_tails import outliers
 
@@ -17,10 +17,25 @@ ASKED_FOR = {AS_ASKED, identifiers.GROUP}
 # Leaving these out loses nothing that could help on new rows.
 HARMLESS = {CONSTANT, EMPTY, INDEX, identifiers.IDENTIFIER, identifiers.ROW_NUMBER}
 MAX_NAMES = 10
+NOTABLE_GROUPING = 0.1  # as a share of the rows. Most real tables have a few duplicates.
 
 
-def left_out_columns(schema: Schema) -> Iterator[Notice]:
-    """One for each reason for which nunn left columns out."""
+def training_notices(table: Table, data: TableData) -> Iterator[Notice]:
+    """What was left out, converted or grouped as `data` was read from `table`."""
+    if not data.options.is_warm_start:
+        yield from _left_out_columns(data.schema)
+        yield from _other_units(data.schema)
+    yield from data.notices
+    yield from _outlier_rows(table, data)
+    rows, groups = len(data.rows), data.structure.group_count
+    if data.group_reasons and rows - groups > NOTABLE_GROUPING * rows:
+        reasons = ", and ".join(data.group_reasons)
+        text = f"Every split keeps together {reasons}: {rows:,} rows make {groups:,} groups"
+        yield Notice(text, is_warning=False)
+
+
+def _left_out_columns(schema: Schema) -> Iterator[Notice]:
+    """A notice for each reason for which nunn left columns out."""
     by_reason = defaultdict(list)
     for name, reason in schema.left_out.items():
         if reason not in ASKED_FOR:
@@ -36,8 +51,8 @@ def left_out_columns(schema: Schema) -> Iterator[Notice]:
         yield Notice(text, is_warning=reason not in HARMLESS)
 
 
-def other_units(schema: Schema) -> Iterator[Notice]:
-    """One for each column in which some cells are in another unit than the rest."""
+def _other_units(schema: Schema) -> Iterator[Notice]:
+    """A notice for each column in which some cells are in another unit than the rest."""
     for column in schema.columns:
         if units := column.writing.other_units:
             yield Notice(
@@ -46,13 +61,17 @@ def other_units(schema: Schema) -> Iterator[Notice]:
             )
 
 
-def outlier_rows(table: Table, examples: Examples, told: SchemaOptions) -> Iterator[Notice]:
-    """One for each target that has outliers, learned or not. `table` has the examples' rows."""
-    by_target = zip(examples.schema.targets, examples.targets.T, examples.is_outlier.T, strict=True)
+def _outlier_rows(table: Table, data: TableData) -> Iterator[Notice]:
+    """A notice for each target that has outliers, learned or not."""
+    by_target = zip(data.schema.targets, data.targets.T, data.is_outlier.T, strict=True)
     for target, values, is_unlearned in by_target:
-        if target.classes or target.name in told.kinds or not (is_far := outliers(values)).any():
+        if (
+            target.classes
+            or target.name in data.options.kinds
+            or not (is_far := outliers(values)).any()
+        ):
             continue
-        row, others = examples.rows[is_far.argmax()], is_far.sum() - 1
+        row, others = data.rows[is_far.argmax()], is_far.sum() - 1
         value = table[target.name][row]
         cell = f"The {target.name} of {f'{value:.7g}' if isinstance(value, float) else value}"
         cell += f" at {table.place.format(table.lines[row])}"

@@ -7,18 +7,17 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formulas import Loss
 from nunn.formulas.loss_needs import value_and_slope
-from nunn.runs.progress import RunProgress
-from nunn.runs.run import Supervision, Trainer
-from nunn.runs.runner import fit_in_parallel
+from nunn.formulas.losses import Mse
+from nunn.runs.runner import Runner
+from nunn.runs.trainer import Supervision, Trainer
 from nunn.tables.columns.features import Features
-from nunn.tables.columns.inference import SchemaOptions
 from nunn.tables.config import TableConfig
-from nunn.tables.ensemble.bagging import Contest
-from nunn.tables.ensemble.entrants import new_entrants
-from nunn.tables.ensemble.folds import Stock
+from nunn.tables.data import TableData
+from nunn.tables.ensemble.bagging import new_bags
+from nunn.tables.ensemble.folds import make_folds
 from nunn.tables.evaluation.holdout import Holdout, OuterSplit
 
-FOLDS = 3
+PILOT_FOLDS = 3
 MIN_ROWS = 20  # on fewer, luck would decide
 
 
@@ -30,26 +29,23 @@ class Pilot:
         self._number = number  # of the target
 
     @classmethod
-    def fit(cls, stock: Stock, told: SchemaOptions, number: int) -> Self | None:
-        """Train them for the target with that number. None if it has too few rows, or they fail."""
-        schema = stock.examples.schema
-        kept = {key: getattr(stock.config, key) for key in ("backend", "dtype", "seed", "n_jobs")}
-        loss = None if schema.targets[number].classes else told.loss
+    def fit(cls, data: TableData, config: TableConfig, number: int) -> Self | None:
+        """A trained pilot for one target, or None if it has too few rows or its networks fail."""
+        kept = {key: getattr(config, key) for key in ("backend", "dtype", "seed", "n_jobs")}
+        loss = None if data.schema.targets[number].classes else data.options.loss
         config = TableConfig(**kept, loss=loss, effort=0)
-        stock = stock._replace(config=config)
-        folds = stock.folds([number], FOLDS)
+        folds = make_folds(data, config, [number], PILOT_FOLDS, x=data.features)
         if len(folds.y) < MIN_ROWS or not folds.holds_rows_out:
             return None
-        contest = Contest(schema, [number], folds, new_entrants(schema, [number], folds, config))
+        bags = new_bags(data.schema, folds, config)
         holdouts = []
         for fold, cut in enumerate(folds.cuts):
-            split = OuterSplit.of(f"pilot{fold + 1}", stock, told, folds.of_all_rows(cut))
-            if not (holdout := Holdout.of(split, contest)):
+            split = OuterSplit.of(f"pilot{fold + 1}", data, folds.of_all_rows(cut))
+            if not (holdout := Holdout.of(split, bags)):
                 return None
             holdouts.append(holdout)
-        jobs = [job for holdout in holdouts for job in holdout.jobs()]
-        trainer = Trainer(Supervision(), is_one_of_many=True)
-        fit_in_parallel(trainer, jobs, config.n_jobs, RunProgress())
+        runner = Runner(Trainer(Supervision(), is_one_of_many=True), config.n_jobs)
+        runner.fit([job for holdout in holdouts for job in holdout.jobs])
         return None if any(holdout.has_failed for holdout in holdouts) else cls(holdouts, number)
 
     def row_losses(
@@ -63,7 +59,7 @@ class Pilot:
         random = np.random.default_rng(seed)
         losses = []
         for holdout in self._holdouts:
-            features = holdout.features(holdout.places)
+            features = holdout.split.data.features.take(holdout.test_rows)
             values = features.values.copy()
             if shuffled is not None:
                 random.shuffle(values[:, shuffled])
@@ -71,14 +67,14 @@ class Pilot:
         return np.concatenate(losses)
 
     def _losses(self, holdout: Holdout, features: Features, loss: Loss | None) -> Array:
-        stock, rows = holdout.split.stock, holdout.places
-        target = stock.examples.schema.targets[self._number]
-        outputs = holdout.outputs(holdout.ensemble(), features)[self._number]
-        outcome = target.outcome(outputs, stock.examples.targets[rows, self._number])
+        data, rows = holdout.split.data, holdout.test_rows
+        target = data.schema.targets[self._number]
+        outputs = holdout.outputs(features)[self._number]
+        outcome = target.outcome(outputs, data.targets[rows, self._number])
         if target.classes:
             losses = outcome.row_losses()
         else:
-            loss = loss or stock.config.loss_for_values
+            loss = loss or data.options.loss or Mse()
             losses, _ = value_and_slope(loss, outputs[:, 0], outcome.truth)
-        weights = stock.examples.weights
+        weights = data.weights
         return losses if weights is None else np.asarray(losses * weights[rows])

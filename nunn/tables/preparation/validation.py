@@ -1,32 +1,44 @@
-"""The rows that are only there to be scored: a share of a table, or a second one."""
+"""Validation rows, which are only scored: a share of the table, or a second table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.notices import Notice
-from nunn.runs.splits import Cut, RowStructure
-from nunn.tables.columns.inference import Examples
-from nunn.tables.columns.schema import Schema
-from nunn.tables.data import Labelled
+from nunn.runs.splits import Cut
+from nunn.tables.columns.schema import Schema, SchemaReader
+from nunn.tables.columns.target_scaling import refuse_values_outside
+from nunn.tables.data import TableData
 from nunn.tables.evaluation.duplicates import duplicate_groups
-from nunn.tables.evaluation.groups import identifier_columns
+from nunn.tables.evaluation.groups import identifier_columns, merged_groups
+from nunn.tables.evaluation.high_cardinality import HighCardinality
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.levels import level_text
 
 TOLERATED_OVERLAP = 0.05  # as a share of the validation rows
 
 
-def validation_cut(examples: Examples, structure: RowStructure, share: float, seed: int) -> Cut:
-    """It spreads the classes of the first target that has any."""
-    cut = structure.hold_out(share, examples.class_numbers, seed)
+def validation_split(
+    data: TableData, high_cardinality: dict[int, HighCardinality], share: float, seed: int
+) -> tuple[dict[int, HighCardinality], Cut]:
+    """A stratified split, and the high-cardinality columns whose held-out levels are all new."""
+    groups = data.structure.groups
+    respected = set()
+    for column, own in dict(high_cardinality.values()).items():
+        if (merged := merged_groups(groups, own.astype(float))) is not None:
+            respected.add(column)
+            groups = merged
+    structure = replace(data.structure, groups=groups)
+    cut = structure.hold_out(share, data.strata, seed)
     if not (cut.learned.any() and cut.held.any()):
         raise DataError(
-            f"{len(examples.rows):,} rows in {structure.group_count:,} groups are too few to "
+            f"{len(data.rows):,} rows in {structure.group_count:,} groups are too few to "
             "hold some out: add rows, give finer groups, or leave out validation"
         )
-    return cut
+    return {k: each for k, each in high_cardinality.items() if each.column in respected}, cut
 
 
 def unused_rows(cut: Cut) -> list[Notice]:
@@ -40,29 +52,57 @@ def unused_rows(cut: Cut) -> list[Notice]:
     return [Notice(text)] if unused else []
 
 
-def without_duplicates(
-    validation: Labelled, training: Labelled
-) -> tuple[Labelled | None, list[Notice]]:
-    """A second table's rows that are no copies of training rows, or None if that leaves too few."""
+def read_validation(table: Table, training: TableData) -> TableData:
+    """Parse the validation rows before training, so that a bad cell is refused at once."""
+    schema, options = training.schema, training.options
+    table = schema.named(table)
+    reader = SchemaReader(schema, labelled=True)
+    features, targets = reader.read(table)
+    for target, values in zip(schema.targets, targets.T, strict=True):
+        if np.isnan(values).all():
+            raise DataError(f"no validation row has a {target.name}: give rows that have one")
+        if options.loss and not target.classes:
+            refuse_values_outside(table, target.name, values, options.loss)
+    data = TableData.of(table, np.arange(len(table)), schema, options, features, targets)
+    return replace(data, notices=reader.notices(quote=False))
+
+
+def check_second_table(
+    validation: TableData, table: Table, training: TableData, training_table: Table
+) -> tuple[TableData | None, list[Notice]]:
+    """The validation rows that are not duplicates of training rows, and notices about the table.
+
+    It returns None for the rows if some target would be left with none.
+    """
+    schema, table = training.schema, training.schema.named(table)
+    notices = [
+        each._replace(text=f"Among the validation rows, {each.text[0].lower()}{each.text[1:]}")
+        for each in validation.notices
+    ]
+    is_duplicate = _duplicates_training(validation, training)
+    if is_duplicate.mean() > TOLERATED_OVERLAP:
+        count = f"{is_duplicate.sum():,} of the {len(is_duplicate):,} validation rows"
+        notices.append(Notice(f"{count} are duplicates of training rows, so they are not scored"))
+        rows = np.flatnonzero(~is_duplicate)
+        features, targets = validation.features.take(rows), validation.targets[rows]
+        validation = TableData.of(table, rows, schema, training.options, features, targets)
+    notices += _shared_subjects(training_table, table, schema)
+    has_every_target = not np.isnan(validation.targets).all(axis=0).any()
+    return (validation if has_every_target else None), notices
+
+
+def _duplicates_training(validation: TableData, training: TableData) -> Array:
+    """A mask of the validation rows that are duplicates of training rows."""
     inputs = np.vstack([training.features.values, validation.features.values])
     groups = duplicate_groups(inputs, np.vstack([training.targets, validation.targets]))
     if groups is None:
-        return validation, []
+        return np.zeros(len(validation.targets), bool)
     learned, held = np.split(groups, [len(training.targets)])
-    is_copy = np.isin(held, learned)
-    if is_copy.mean() <= TOLERATED_OVERLAP:
-        return validation, []
-    text = (
-        f"{is_copy.sum():,} of the {len(is_copy):,} validation rows are copies of training rows, "
-        "so they are not scored"
-    )
-    rest = validation.take(~is_copy)
-    has_every_target = not np.isnan(rest.targets).all(axis=0).any()
-    return (rest if has_every_target else None), [Notice(text)]
+    return np.isin(held, learned)
 
 
-def shared_subjects(training: Table, validation: Table, schema: Schema) -> Iterator[Notice]:
-    """A notice for each identifier of which a second table repeats many."""
+def _shared_subjects(training: Table, validation: Table, schema: Schema) -> Iterator[Notice]:
+    """A notice for each identifier column in which the two tables share many values."""
     for name in identifier_columns(training, schema):
         if (cells := validation.columns.get(name)) is None:
             continue

@@ -1,0 +1,59 @@
+"""The contract for candidates: the kinds of network that are tried on a table."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import Field, PositiveInt
+
+from nunn.formulas.kinds import Named
+from nunn.models.layers import DropoutRate, Layer
+from nunn.network.stage import Stage
+
+VECTOR_UNITS = 16  # a layer takes as long as if its size were rounded up to a multiple of this
+MAX_REGULARIZED_ROWS = 6000  # with more rows, noise matters less, and regularization is reduced
+
+
+class Candidate(Named):
+    """A network's architecture and hyperparameters. Each fold trains one network of it."""
+
+    kind = "candidate"
+
+    hidden: tuple[PositiveInt, ...] = (64, 64, 64)
+    activation: str = "silu"
+    dropout: DropoutRate = 0.0
+    number_embedding_size: int = Field(default=4, ge=0)  # with 0, numbers are not embedded
+    category_embedding_size: PositiveInt = 8
+    learning_rate: float = Field(default=0.02, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    # Far above Adam's usual epsilon, so that weights with next to no gradient stay nearly still.
+    epsilon: float = Field(default=1e-4, gt=0)
+    epoch_share: float = Field(default=0.5, gt=0)  # of the epochs that the table's size calls for
+    is_gated: bool = True  # whether each column is multiplied by a learned gate
+
+    def layers(self, features: int) -> Sequence[Layer | Stage]:
+        """The hidden layers, for a table that has so many features."""
+        return [Layer(size, self.activation, dropout=self.dropout) for size in self.hidden]
+
+    def optimizer(self) -> dict[str, Any]:
+        """The optimizer's name and settings."""
+        settings = self.model_dump(include={"learning_rate", "weight_decay", "epsilon"})
+        return {"name": "adamw", "beta2": 0.99, **settings}
+
+    def adapted(self, rows: int, targets: int) -> Self:
+        """A copy with settings that suit so many rows, and so many targets in one network."""
+        regularization = min(1, MAX_REGULARIZED_ROWS / rows)
+        # Wider, longer and slower for several targets, yet cheaper than a network for each.
+        growth: float = targets**0.25
+        return self.widened(growth).changed(
+            epsilon=self.epsilon * regularization,
+            weight_decay=self.weight_decay * regularization / growth,
+            learning_rate=self.learning_rate / growth,
+            epoch_share=self.epoch_share * growth,
+        )
+
+    def widened(self, factor: float) -> Self:
+        """A copy whose hidden layers are about `factor` times as wide."""
+        if factor == 1:
+            return self
+        vectors = (max(1, round(factor * size / VECTOR_UNITS)) for size in self.hidden)
+        return self.changed(hidden=[VECTOR_UNITS * count for count in vectors])
