@@ -29,6 +29,7 @@ from nunn.plugins.selection import get_backend
 from nunn.reports.diagnosis import diagnose
 from nunn.reports.gradient_check import check_gradients
 from nunn.tables.candidate import Candidate
+from nunn.tables.columns.column_type import ColumnType
 from nunn.tables.fit import fit_table
 from nunn.tables.io.files import read_table
 from nunn.tables.model import TableModel
@@ -46,6 +47,7 @@ __all__ = [
     "BackendEntry",
     "BackendError",
     "Candidate",
+    "ColumnType",
     "ComputeBackend",
     "ConfigError",
     "DataError",

@@ -88,8 +88,9 @@ def inspect(model_file: str) -> None:
         if model.notices:
             say("\n".join(["", *model.notices]))
         scaling = {
-            column.name: f"centre {column.center:.6g}, scale {column.scale:.6g}"
+            column.name: f"centre {own.center:.6g}, scale {own.scale:.6g}"
             for column in model.columns
-            if column.kind == "number"
+            for own in column.type.scalings
+            if column.type.has_slope
         }
         say("\n" + columns((name, role, scaling.get(name, "")) for name, role in model.describe()))

@@ -32,13 +32,14 @@ def as_plain(attributes: State) -> State:
     model.save(file := io.StringIO())
     ensembles = model.networks if isinstance(model, TableModel) else [[model]]
     networks = [net for nets in ensembles for net in nets]
+    column_types = [each.type for each in model.columns] if isinstance(model, TableModel) else []
     backend = networks[0].backend_to_pickle()
     return attributes | {
         "model_": {
             "file": file.getvalue(),
             "backend": backend.choice if isinstance(backend, SideBySide) else backend,
             "one_thread": isinstance(backend, SideBySide),
-            "classes": custom_classes(net.definition for net in networks),
+            "classes": custom_classes((net.definition for net in networks), column_types),
         },
         "histories_": list(map(asdict, attributes["histories_"])),
         "_stream_weights": asdict(attributes["_stream_weights"]),

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from nunn.formats.written import Written
 from nunn.markup import render_code
 from nunn.models.scores import MIN_PROBABILITY
 from nunn.network.exported import Elementwise, Exported, RowSoftmax
-from nunn.tables.columns.column import Column
+from nunn.tables.columns.column_type import TextLookup
 from nunn.tables.columns.schema import Schema
 from nunn.tables.parsing.levels import ascii_lower
 
@@ -149,10 +148,9 @@ def _prefix(stem: str) -> str:
     return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
-def _level_entries(column: Column, gaps: Sequence[str]) -> list[tuple[str, int, bool]]:
-    """Each text of a category, with its level's place or GAP, and whether any case matches."""
-    exact = column.texts_of_levels(gaps)
-    folded = column.texts_in_any_case() if column.writing.hash_seed is None else {}
+def _level_entries(lookup: TextLookup) -> list[tuple[str, int, bool]]:
+    """Each text of a category, with its level's number or MISSING, and whether any case matches."""
+    exact, folded, _ = lookup
     in_any_case = {text for text, k in exact.items() if folded.get(ascii_lower(text), -1) == k}
     covered = set(map(ascii_lower, in_any_case))
     entries = [(text, k, text in in_any_case) for text, k in exact.items()]
@@ -160,15 +158,22 @@ def _level_entries(column: Column, gaps: Sequence[str]) -> list[tuple[str, int, 
     return [(text, MISSING if k is None else k, is_any) for text, k, is_any in entries]
 
 
-def _levels(schema: Schema) -> dict[str, Any]:
-    """All the categories' texts, column after column."""
-    by_column = [_level_entries(column, schema.gaps) for column in schema.columns]
-    seeds = [column.writing.hash_seed for column in schema.columns]
+def _table_inputs(schema: Schema) -> dict[str, Any]:
+    """The inputs' names and all the categories' texts, for the template."""
+    lookups = [
+        column.type.text_lookup(schema.gaps, has_missing=column.has_missing)
+        or TextLookup({}, {}, None)
+        for column in schema.encoder.owners
+    ]
+    by_input = list(map(_level_entries, lookups))
+    seeds = [-1 if lookup.hash_seed is None else lookup.hash_seed for lookup in lookups]
     return {
-        "hash_seeds": [-1 if seed is None else seed for seed in seeds],
-        "first_levels": list(accumulate(map(len, by_column), initial=0)),
-        "levels": [entry for own in by_column for entry in own],
-        "gap": MISSING,
+        "input_names": [name for column in schema.columns for name in column.part_names],
+        "hash_seeds": seeds,
+        "has_hashes": max(seeds) >= 0,
+        "first_levels": list(accumulate(map(len, by_input), initial=0)),
+        "levels": [entry for own in by_input for entry in own],
+        "missing": MISSING,
     }
 
 
@@ -218,7 +223,7 @@ def header(pipeline: Pipeline, stem: str, *, is_float32: bool) -> Written:
         "element": partial(_element, name, define),
         "max_avr_bytes": MAX_AVR_BYTES,
         "lacking_on_avr": _LACKING_ON_AVR,
-        **(_levels(pipeline.schema) if isinstance(pipeline, TablePipeline) else {}),
+        **(_table_inputs(pipeline.schema) if isinstance(pipeline, TablePipeline) else {}),
     }
     is_table = isinstance(pipeline, TablePipeline)
     body = render_code("c/body.h", is_table=is_table, **values)

@@ -16,6 +16,7 @@ from nunn.formulas import Formula
 from nunn.models.scores import MIN_PROBABILITY
 from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
 from nunn.tables.columns.column import Column
+from nunn.tables.columns.column_type import TextLookup
 from nunn.tables.columns.encoder import Encoder, Group
 from nunn.tables.ensemble.weighted import ExportedBlend
 from nunn.tables.parsing.murmur import murmur
@@ -179,19 +180,23 @@ class _Graph:
     def in_float64(self, operation: Elementwise, x: str) -> str:
         return self.formula(operation.formula, [x], operation.vectors, DOUBLE)
 
-    def value_of(self, column: Column, gaps: Sequence[str]) -> str:
-        """[rows, 1]: a number, or the place of a category's level. A missing value is NaN."""
-        values = column.name if column.kind != "category" else self.level_of(column, gaps)
-        return self.add("Unsqueeze", values, self.indices([1]))
+    def values_of(self, column: Column, gaps: Sequence[str]) -> str:
+        """Declares a column's input, and gives its numbers or its level's number: [rows, parts]."""
+        lookup = column.type.text_lookup(gaps, has_missing=column.has_missing)
+        parts = len(column.type.parts)
+        shape: list[str | int] = ["rows"] if parts == 1 else ["rows", parts]
+        element = STRING if lookup else DOUBLE
+        self.inputs[column.name] = helper.make_tensor_value_info(column.name, element, shape)
+        values = self.level_of(column, lookup) if lookup else column.name
+        return self.add("Unsqueeze", values, self.indices([1])) if parts == 1 else values
 
-    def level_of(self, column: Column, gaps: Sequence[str]) -> str:
-        """[rows]: the place of each text as it is written or, failing that, in any case."""
-        seed = column.writing.hash_seed
-        exact = folded = column.texts_of_levels(gaps)
-        if seed is None:  # else the hashes include those of the texts in lower case
-            bare = column.texts_in_any_case()
-            ends = list(product(("", " "), ("", " ", ".")))
-            folded = {f"{a}{text}{z}": k for text, k in bare.items() for a, z in ends}
+    def level_of(self, column: Column, lookup: TextLookup) -> str:
+        """[rows]: the level number of each text as it is written or, failing that, in any case."""
+        exact, any_case, seed = lookup
+        ends = list(product(("", " "), ("", " ", ".")))
+        folded = {f"{a}{text}{z}": k for text, k in any_case.items() for a, z in ends}
+        if seed is not None:  # the hashes include those of the texts in lower case
+            folded = exact
         place = self.encode(column.name, exact, seed)
         otherwise = self.encode(self.lower_case(column.name), folded, seed)
         is_unknown = self.add("Less", place, self.constant(0, DOUBLE))
@@ -236,7 +241,7 @@ class _Graph:
 
     def group(self, group: Group, source: str) -> str:
         """Its features, in the order of their places."""
-        picked = self.pick(source, group.columns)
+        picked = self.pick(source, group.sources[0])
         found = self.formula(group.encoding.formula, [picked], list(group.settings), DOUBLE)
         places = np.unique(group.places)
         if len(places) < len(group.places):  # each feature is a sum of terms
@@ -299,12 +304,8 @@ def _plain_graph(pipeline: PlainPipeline) -> Written:
 def _table_graph(pipeline: TablePipeline) -> Written:
     """It takes a vector for each column."""
     schema = pipeline.schema
-    inputs = {}
-    for column in schema.columns:
-        element = STRING if column.kind == "category" else DOUBLE
-        inputs[column.name] = helper.make_tensor_value_info(column.name, element, ["rows"])
-    graph = _Graph(inputs, pipeline.dtype)
-    by_column = [graph.value_of(column, schema.gaps) for column in schema.columns]
+    graph = _Graph(dict.fromkeys(column.name for column in schema.columns), pipeline.dtype)
+    by_column = [graph.values_of(column, schema.gaps) for column in schema.columns]
     values = graph.add("Concat", *by_column, axis=1)
     for marking in pipeline.gap_marking:
         values = graph.in_float64(marking, values)

@@ -15,7 +15,6 @@ from nunn.models.model import Model
 from nunn.models.scores import as_probabilities
 from nunn.network.exported import Elementwise, Exported, applied, computed
 from nunn.tables.columns.encodings import SCALED
-from nunn.tables.columns.reader import missing_codes
 from nunn.tables.columns.schema import Schema
 from nunn.tables.ensemble.weighted import ExportedBlend
 from nunn.tables.model import TableModel
@@ -87,7 +86,7 @@ class TablePipeline:
 
     @property
     def inputs(self) -> int:
-        return len(self.schema.columns)
+        return len(self.schema.encoder.owners)
 
     @property
     def outputs(self) -> int:
@@ -113,7 +112,9 @@ class TablePipeline:
     @property
     def gap_marking(self) -> list[Elementwise]:
         """These turn the values that stand for a missing value, such as −200, into NaN."""
-        by_column = [missing_codes(column, self.schema.gaps) for column in self.schema.columns]
+        by_column = [
+            column.type.missing_codes(self.schema.gaps) for column in self.schema.encoder.owners
+        ]
         by_code = (own for own in np.transpose(by_column) if not np.isnan(own).all())
         return [Elementwise(CODE_AS_GAP, (np.nan_to_num(own, nan=NO_CODE),)) for own in by_code]
 
@@ -163,7 +164,9 @@ class TablePipeline:
         features = np.zeros((len(values), self.schema.encoder.width), values.dtype)
         for group in self.schema.encoder.groups:
             source = scaled if group.encoding.reads_scaled else values
-            terms = computed(group.encoding.formula, source[:, group.columns], *group.settings)
+            terms = computed(
+                group.encoding.formula, *source[:, group.sources].swapaxes(0, 1), *group.settings
+            )
             np.add.at(features.T, group.places, terms.T)
         return scaled, features
 

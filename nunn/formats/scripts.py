@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from nunn.backend import Array
-from nunn.formats.cell_forms import described_cells
 from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.pipeline import Pipeline, TablePipeline
 from nunn.formats.written import Written
 from nunn.markup import render_code
 from nunn.models.scores import MIN_PROBABILITY
+from nunn.tables.columns.schema import Schema
+from nunn.tables.parsing import dates, levels, missing
 from nunn.tables.parsing.murmur import murmur
 
 JAVASCRIPT = Dialect(
@@ -69,6 +70,34 @@ def _in_javascript(pattern: str) -> str:
     return re.sub(r"\(\?P=(\w+)\)", r"\\k<\1>", pattern.replace("(?P<", "(?<"))
 
 
+def _described_cells(schema: Schema) -> dict[str, Any]:
+    """All that a script needs to parse raw rows, in what JSON can hold.
+
+    A form is a regular expression whose named groups are the parts of a value. A cell that fits no
+    form is an error there, and is never guessed at.
+    """
+    forms: list[list[str]] = []  # that the columns refer to by number, since many have the same
+    columns = []
+    for column in schema.columns:
+        parser = column.type.script_parser(schema.gaps, has_missing=column.has_missing)
+        for key in sorted(parser.keys() & {"forms", "missing_forms"}):
+            if parser[key] not in forms:
+                forms.append(parser[key])
+            parser[key] = forms.index(parser[key])
+        columns.append({"name": column.name, "wanted": column.type.expected} | parser)
+    return {
+        "columns": columns,
+        "forms": forms,
+        "booleans": list(levels.BOOLEAN_TEXTS.items()),
+        "word_start": levels.WORD_START,
+        "months": list(dates.MONTHS.items()),
+        "plain_number": missing.PLAIN_NUMBER,
+        "usual_markers": sorted(missing.ANY_CASE),
+        "number_markers": sorted(missing.AMONG_NUMBERS),
+        "user_markers": sorted(map(missing.shortest_number, schema.gaps)),
+    }
+
+
 def _script(
     template: str,
     pipeline: Pipeline,
@@ -81,6 +110,7 @@ def _script(
         template,
         model=pipeline,
         cells=cells,
+        has_hashes=cells and any(each.get("hash_seed") is not None for each in cells["columns"]),
         kinds={operation.kind for network in pipeline.networks for operation in network},
         least_probability=MIN_PROBABILITY,
         define=define,
@@ -96,12 +126,12 @@ def javascript_module(pipeline: Pipeline) -> Written:
     """It imports nothing."""
     cells = None
     if isinstance(pipeline, TablePipeline):
-        cells = described_cells(pipeline.schema)
+        cells = _described_cells(pipeline.schema)
         cells["forms"] = [list(map(_in_javascript, own)) for own in cells["forms"]]
     return _script("javascript/model.mjs", pipeline, JAVASCRIPT, _javascript_literal, cells)
 
 
 def python_file(pipeline: Pipeline) -> Written:
     """It needs only NumPy."""
-    cells = described_cells(pipeline.schema) if isinstance(pipeline, TablePipeline) else None
+    cells = _described_cells(pipeline.schema) if isinstance(pipeline, TablePipeline) else None
     return _script("python/model.py", pipeline, PYTHON, _python_literal, cells)

@@ -14,7 +14,6 @@ from nunn.formats.pipeline import Pipeline
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.columns.column import Column
-from nunn.tables.columns.scaling import NORMAL_IQR
 from nunn.tables.columns.targets import Target
 from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
@@ -89,21 +88,5 @@ def _sample_rows(inputs: int) -> int:
 
 
 def _drawn(column: Column, rows: int, random: "np.random.Generator") -> Array:
-    if column.kind in ("category", "boolean"):
-        values = random.integers(len(column.levels) or 2, size=rows).astype(float)
-    else:
-        values = column.center + column.scale * _scaled(column, rows, random)
-        if column.low is not None and column.high is not None:
-            values = values.clip(column.low, column.high)
-            if column.low % 1 == column.high % 1 == 0 and column.high - column.low > 1:
-                values = values.round()
-    return np.where(random.random(rows) < MISSING_SHARE * column.has_gaps, np.nan, values)
-
-
-def _scaled(column: Column, rows: int, random: "np.random.Generator") -> Array:
-    """Knots are quantiles of training's values."""
-    if not column.knots:
-        return random.normal(0, 1 / NORMAL_IQR, rows)
-    return np.asarray(
-        np.interp(random.random(rows), np.linspace(0, 1, len(column.knots)), column.knots)
-    )
+    values = column.type.random_values(rows, random)
+    return np.where(random.random((rows, 1)) < MISSING_SHARE * column.has_missing, np.nan, values)

@@ -7,9 +7,12 @@ from nunn.network.stage import Stage, register_stage
 from nunn.plugins.registry import register
 
 
-def custom_classes(definitions: Iterable[Definition]) -> list[type]:
-    """Those of the networks' formulas and stages that are not nunn's, whose own may move."""
-    parts = (part for each in definitions for part in [*each.formulas(), *each.topology])
+def custom_classes(definitions: Iterable[Definition], others: Iterable[object] = ()) -> list[type]:
+    """The classes of the networks' formulas and stages, and of `others`, that are not nunn's."""
+    parts = [
+        *(part for each in definitions for part in [*each.formulas(), *each.topology]),
+        *others,
+    ]
     classes = dict.fromkeys(map(type, parts))
     return [each for each in classes if each.__module__.partition(".")[0] != "nunn"]
 

@@ -224,9 +224,14 @@ def _formula(kind: str, described: Document, plugins: Owners) -> object:
     if owner is None or (owner, name) in MOVED_INTO_NUNN:
         own = registry().own(kind, name)
         return own(**settings) if own else described
+    require_plugin(kind, name, owner)
+    return described
+
+
+def require_plugin(kind: str, name: str, owner: str) -> None:
+    """Raise an error if a file needs something of a plugin's, and no plugin provides it."""
     if all(claim.owner == CORE for claim in registry().claims[kind].get(name, [])):
         remedy = f"install the plugin {owner}"
         if owner == SCRIPT:
             remedy = "it came from a script, so pass its class to nunn.register first"
         raise ModelFileError(f"it needs the {kind} '{name}': {remedy}")
-    return described

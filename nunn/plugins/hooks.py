@@ -45,3 +45,8 @@ def nunn_initializers() -> Iterable[type[Initializer]]:  # type: ignore[empty-bo
 @_hookspec
 def nunn_candidates() -> Iterable[type[Named]]:  # type: ignore[empty-body]
     """The plugin's subclasses of `Candidate`."""
+
+
+@_hookspec
+def nunn_column_types() -> Iterable[type[Named]]:  # type: ignore[empty-body]
+    """The plugin's subclasses of `ColumnType`."""

@@ -24,6 +24,7 @@ HOOKS = {
     "optimizer": "nunn_optimizers",
     "schedule": "nunn_schedules",
     "initializer": "nunn_initializers",
+    "column type": "nunn_column_types",
     "candidate": "nunn_candidates",
 }
 # Model files of format 1 may hold a plugin's formula under one of these names, so it can keep it.

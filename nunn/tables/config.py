@@ -48,7 +48,7 @@ class TableConfig(RunConfig, CellOptions):
     """The keyword arguments of `fit_table`, which are also the keys of a config file."""
 
     task: str | dict[str, str] | None = None
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[str, Any] = Field(default_factory=dict)
     group: str | None = Field(default=None, min_length=1)
     time: str | None = Field(default=None, min_length=1)
     effort: int | None = Field(default=None, ge=0, le=MAX_EFFORT)

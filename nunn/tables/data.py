@@ -12,16 +12,13 @@ from nunn.backend import Array
 from nunn.data.arrays import LazyRows
 from nunn.notices import Notice
 from nunn.runs.splits import RowStructure, numbered
-from nunn.tables.columns import scaling
-from nunn.tables.columns.column import Column
+from nunn.tables.columns.column import Column, encoding_limits, split_by_column
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.options import SchemaOptions
-from nunn.tables.columns.scaling import allowance_for
 from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.target_scaling import fit_target
 from nunn.tables.io.table import Table
-from nunn.tables.parsing.levels import UNSEEN
 
 
 class RawData(NamedTuple):
@@ -99,22 +96,15 @@ class TableData:
         is_kept = [column.name not in reasons for column in self.schema.columns]
         columns = list(compress(self.schema.columns, is_kept))
         left_out = self.schema.left_out | dict(reasons)
-        values = self.features.values[:, is_kept]
+        values = self.features.values[:, np.take(is_kept, self.schema.encoder.value_columns)]
         return self._with_columns(columns, values, slice(None), left_out)
 
     def refitted(self, rows: Array) -> Self:
         """A copy whose encodings and target scalings are fitted only to the rows in a mask."""
         schema, values = self.schema, self.features.values.copy()
-        allowance = allowance_for(len(schema.order), schema.columns, self.options.max_parameters)
-        columns = []
-        for column, own in zip(schema.columns, values.T, strict=True):
-            fitted: Column | str = column
-            if column.kind == "category":
-                own[(own >= 0) & ~np.isin(own, own[rows])] = UNSEEN
-            else:
-                ramps = allowance.ramps if column.knots else 0
-                fitted = scaling.fit_quantity(column.bare(), own[rows], ramps, keep_constant=True)
-            columns.append(column if isinstance(fitted, str) else fitted)
+        limits = encoding_limits(len(schema.order), schema.columns, self.options.max_parameters)
+        pairs = zip(schema.columns, split_by_column(values, schema.columns), strict=True)
+        columns = [column.refitted(own, rows, limits) for column, own in pairs]
         return self._with_columns(columns, values, rows, schema.left_out)
 
     def _with_columns(
@@ -126,9 +116,7 @@ class TableData:
         targets = []
         for target, actual in zip(self.schema.targets, self.learned_targets[rows].T, strict=True):
             if not np.isnan(actual).all():
-                target = fit_target(
-                    target.bare(), fitted_rows, actual, self.options, log=target.log
-                )
+                target = fit_target(target, fitted_rows, actual, self.options, log=target.log)
             targets.append(target)
         schema = self.schema.changed(columns=columns, targets=targets, left_out=left_out)
         return replace(self, schema=schema, features=features)

@@ -27,6 +27,7 @@ from nunn.tables.columns.column import Column
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.features import Features, blocks, map_blocks
 from nunn.tables.columns.quick_reader import QuickReader
+from nunn.tables.columns.saving import schema_document, schema_from_document
 from nunn.tables.columns.schema import Schema, SchemaReader
 from nunn.tables.columns.targets import Target
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
@@ -61,7 +62,7 @@ class _SavedEnsemble(Settings):
 
 
 class _Saved(Settings):
-    table_schema: Schema = Field(alias="schema")
+    table_schema: Document = Field(alias="schema")
     networks: list[list[Document]]
     ensembles: list[_SavedEnsemble] | None = Field(default=None, alias="blends")
     notes: Document
@@ -93,10 +94,11 @@ class TableModel:
     def __getstate__(self) -> dict[str, Any]:
         """Its model file's document, so that a later release can open the pickle."""
         networks = [net for nets in self.networks for net in nets]
+        column_types = [column.type for column in self.columns]
         return {
             "document": model_file.with_header("TableModel", self._body(optimizer_state=True)),
             "backend": networks[0].backend_to_pickle() if networks else None,
-            "classes": custom_classes(net.definition for net in networks),
+            "classes": custom_classes((net.definition for net in networks), column_types),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -175,7 +177,7 @@ class TableModel:
         if all(target.classes for target in self.targets):
             raise ConfigError("an interval is for a value: for classes, use their probabilities")
         return {
-            target.name: self.record.interval(self.schema, target, features, each.predicted, level)
+            target.name: self.record.interval(target, features, each.predicted, level)
             for target, each in zip(self.targets, outcomes, strict=True)
             if not target.classes
         }
@@ -310,10 +312,10 @@ class TableModel:
         model_file.write_model("TableModel", self._body(optimizer_state=optimizer_state), place)
 
     def _body(self, *, optimizer_state: bool) -> Document:
-        schema = self.schema.model_dump(
-            exclude=None if self.schema.dtype == "float64" else {"dtype"}
-        )
-        body = {"schema": schema, "notes": model_file.checked_notes(self.notes)}
+        body = {
+            "schema": schema_document(self.schema),
+            "notes": model_file.checked_notes(self.notes),
+        }
         if self.record != TrainingRecord():
             body["record"] = self.record.model_dump()
         if self.unfinished:
@@ -332,7 +334,7 @@ class TableModel:
     def from_document(cls, document: Document, backend: BackendChoice) -> Self:
         """From the body of a model file."""
         saved = _Saved(**document)
-        schema = saved.table_schema
+        schema = schema_from_document(saved.table_schema)
         saved_blends = saved.all_blends()
         if [len(each.weights) for each in saved_blends] != list(map(len, saved.networks)):
             raise ModelFileError("its blends do not match its networks")

@@ -10,11 +10,13 @@ from nunn.images.model import ImageModel
 from nunn.images.pixels import bytes_to_shares
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
+from nunn.tables.columns.category import CategoryType
+from nunn.tables.columns.column import Variable
+from nunn.tables.columns.number import NumberType
 from nunn.tables.columns.reader import CellReader
 from nunn.tables.io.sample import shape_of
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.levels import UNSEEN
-from nunn.tables.parsing.variable import Variable, Writing
 
 _LABEL_NAMES = ("label", "labels", "target", "class", "digit")
 
@@ -33,7 +35,7 @@ class PlainReader:
         variables = list(map(_number, inputs))
         if labelled and self.has_labels:
             classes = list(model.classes or range(max(2, model.sizes[-1])))
-            variables.append(Variable(name=self.targets[0], kind="category", levels=classes))
+            variables.append(Variable(name=self.targets[0], type=CategoryType(levels=classes)))
         elif labelled:
             variables += map(_number, self.targets)
         self.cells = CellReader(variables)
@@ -45,7 +47,9 @@ class PlainReader:
         if (is_missing := np.isnan(values)).any():
             row, column = np.argwhere(is_missing)[0].tolist()
             cell = table.cell(self.cells.variables[column].name, row)
-            raise DataError(f"{cell}, and this model takes no gaps: fill the cell or drop the row")
+            raise DataError(
+                f"{cell}, and this model takes no missing values: fill it or drop the row"
+            )
         inputs, actual = np.hsplit(values, [model.inputs])
         if isinstance(model, ImageModel):  # it learned from bytes that were divided by 255
             inputs = bytes_to_shares(inputs)
@@ -65,7 +69,7 @@ class PlainReader:
 
 
 def _number(name: str) -> Variable:
-    return Variable(name=name, kind="number", writing=Writing(unit=None))
+    return Variable(name=name, type=NumberType(unit=None))
 
 
 def network_outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outcome]:

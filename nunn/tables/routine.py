@@ -11,7 +11,7 @@ from nunn.formulas import Formula, maximum, trace
 from nunn.models.scores import MIN_PROBABILITY
 from nunn.network.algebra import COPY, DIVIDE, MULTIPLY
 from nunn.tables.columns.encoder import Encoder
-from nunn.tables.columns.encodings import RANK, SCALED
+from nunn.tables.columns.encodings import QUANTILE, SCALED
 from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.targets import Target
 from nunn.tables.ensemble.weighted import FROM_LOGARITHM, TO_LOGARITHM, WeightedEnsemble
@@ -70,7 +70,7 @@ def _routine(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> Routine:
     if any(plan.dtype != schema.dtype for plan, _ in networks):
         raise Declined("the networks' dtype is not that of the features")
 
-    values = np.arange(len(schema.columns))
+    values = np.arange(len(encoder.owners))
     before = _Steps(len(values))
     scaled = before.map(SCALED.formula, [values], [encoder.centers, encoder.scales])
     features = _encode(before, encoder, values, scaled)
@@ -104,13 +104,13 @@ def _routine(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> Routine:
 def _encode(steps: _Steps, encoder: Encoder, values: Array, scaled: Array) -> Array:
     features = steps.reserve(encoder.width)
     for group in encoder.groups:
-        if group.encoding == RANK:
+        if group.encoding == QUANTILE:
             ranks = encoder.ranks
             steps.written.append(Ranks(scaled[ranks.sources], ranks.knots, features[ranks.places]))
         else:
             source = scaled if group.encoding.reads_scaled else values
             places = features[group.places]
-            steps.add(places, group.encoding.formula, [source[group.columns]], group.settings)
+            steps.add(places, group.encoding.formula, list(source[group.sources]), group.settings)
     return features
 
 

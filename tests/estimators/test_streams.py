@@ -23,7 +23,7 @@ def test_levels_that_first_come_after_the_schema_are_learned(early, later):
     for seed in range(1, 40):
         model.partial_fit(*shops(200, later, seed))
     assert model.score(*shops(1000, later, seed=99)) > 0.8
-    assert (model.model_.columns[0].writing.hash_seed is not None) == (later > 31)
+    assert (model.model_.columns[0].type.hash_seed is not None) == (later > 31)
 
 
 @pytest.mark.parametrize("count", [3, 12, 60])
@@ -34,7 +34,7 @@ def test_a_grown_model_predicts_as_the_old_one_did(count, settings):
     new = as_table({"shop": ["new", None, "newer"], "x": [None, 1, 2], "z": [1, 2, 3]})
     larger = grown(model, new, model.read(new, labelled=False)[0].values, min_rows=1)
     assert len(larger.columns[0].levels) == len(model.columns[0].levels) + 2
-    assert larger.columns[1].has_gaps and not model.columns[1].has_gaps
+    assert larger.columns[1].has_missing and not model.columns[1].has_missing
     old = x.assign(z=1)
     np.testing.assert_allclose(larger.predict(old), model.predict(old), atol=1e-4)
 

@@ -140,7 +140,7 @@ def test_a_large_constant_column_loses_nothing():
 def test_values_that_only_rounding_tells_apart_share_a_knot():
     x = np.tile([0.1, 0.3, 0.1 + 0.2, 0.7], 100)
     model = quick_model({"x": x, "y": np.sin(9 * x)}, task="regression", epochs=20)
-    assert len(model.columns[0].knots) == 3
+    assert len(model.columns[0].type.scalings[0].knots) == 3
     assert_close(in_c(model, x[:4, None], precision="float32"), model.predict(x[:4, None]))
 
 

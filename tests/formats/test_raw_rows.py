@@ -243,7 +243,7 @@ def test_hashed_levels_are_matched_in_every_format():
     names = [f"{'Zoë 李'[: k % 6]}{'x' * (k % 5)}-{k}" for k in range(60)]
     table = {"who": [*names, None] * 3, "code": [*range(61)] * 3, "y": np.sin(np.arange(183) % 61)}
     model = quick_model(table, columns={"code": "category"}, gaps=["unknown"], epochs=10)
-    assert [column.writing.hash_seed is not None for column in model.columns] == [True, True]
+    assert [column.type.hash_seed is not None for column in model.columns] == [True, True]
     cells = [*names, names[5].lower(), "nobody", "", "NA", "unknown", None]
     assert_table_agrees(model, [{"who": cell, "code": str(k)} for k, cell in enumerate(cells)])
     rows = [{"who": f" {name.upper()} ", "code": 7.0} for name in names]

@@ -269,10 +269,10 @@ def test_train_says_what_it_decided_and_the_config_overrides_it(cli):
     for text in [
         "price target: regression",
         "id left out: it numbers the rows",
-        "size number, with gaps",
+        "size number, with missing values",
         "member boolean",
         "day date",
-        "colour category, 3 levels, with gaps",
+        "colour category, 3 levels, with missing values",
         "planet left out: constant",
         "remark left out: free text",
         "Dropped 7 of 240",

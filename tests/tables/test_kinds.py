@@ -27,7 +27,7 @@ def decided(cells, name="cell", **settings):
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        (["E46", "B7", "C123", ""], "category, 3 levels, with gaps"),
+        (["E46", "B7", "C123", ""], "category, 3 levels, with missing values"),
         (["E1", "E2", "e", "-", "1e"], "category, 5 levels"),
         (["0", "1", "2", "3+"], "category, 4 levels"),
         (["1", "2", "3"] * 39 + [">3"], "category, 3 levels"),
@@ -40,16 +40,16 @@ def decided(cells, name="cell", **settings):
         (["AA"] * 32 + ["Aa"] * 6 + ["aa"] * 2, "category, 3 levels"),
         (["AA"] * 34 + ["Aa"] * 3 + ["aa", "unknown", "unknown"], "category, 4 levels"),
         (["hills"] * 19 + ["Hills"] + ["town"] * 20, "category, 2 levels"),
-        (["AS", "EU", "NA", ""], "category, 3 levels, with gaps"),
-        (["Na", "K", "NA"], "category, 2 levels, with gaps"),
-        (["YES", "NO", "NA"], "boolean, with gaps"),
+        (["AS", "EU", "NA", ""], "category, 3 levels, with missing values"),
+        (["Na", "K", "NA"], "category, 2 levels, with missing values"),
+        (["YES", "NO", "NA"], "boolean, with missing values"),
         (["72.5 kg", "80kg", "0"], "number, in kg"),
         (["850 sq ft", "1,200 sq ft"], "number, in sq ft"),
         (["5.1 L/100km", "7 L/100km"], "number, in L/100km"),
         (["USD 500", "USD 20"], "number, in USD"),
         (["1 lb", "2 lbs"], "number, in lb"),
         (["01Jan2024", "02Jan2024"], "date"),
-        (["20240131.0", "20231201.0", ""], "date, with gaps"),
+        (["20240131.0", "20231201.0", ""], "date, with missing values"),
         (["14:35", "9:05:30", "2:35 PM"], "time"),
         (["59:30", "1:02:03"], "duration"),
         (["20240131", "20231201"], "date"),
@@ -123,7 +123,7 @@ def test_the_users_gaps_hold_for_every_kind_and_are_remembered():
         "day": repeated(["2024-01-01", "2024-02-01", "TBD"]),
     }
     model = quick_model(write_table("t.csv", columns | OTHERS), gaps=[-200, "TBD"])
-    assert [column.has_gaps for column in model.columns] == [True, True, True, False]
+    assert [column.has_missing for column in model.columns] == [True, True, True, False]
     rows = pd.DataFrame({"number": [-200, None], "level": ["TBD", None], "day": ["TBD", None]})
     marked, empty = model.predict(rows.assign(noise=0))
     assert marked == empty
@@ -154,7 +154,7 @@ def test_one_short_fraction_among_long_ones_is_no_slip(separator, mark):
 def test_a_column_that_is_left_out_still_shows_the_mark():
     columns = {"a": ["5.000", "9.000"] * 9, "b": ["2,0", "0,5"] * 9, "y": ["u", "v"] * 9}
     model = quick_model(write_table("t.tsv", columns, "\t"), columns={"b": "ignore"})
-    assert model.columns[0].high == 9000
+    assert model.columns[0].type.scalings[0].high == 9000
 
 
 def test_a_short_year_that_may_come_first_is_asked_about():

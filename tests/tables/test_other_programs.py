@@ -64,7 +64,7 @@ def test_a_zoned_column_may_be_all_null_in_the_first_file(null, cli):
     write_part("t/part-0.parquet", PART.append_column("seen", pa.nulls(40, null)))
     write_zoned("t/part-1.parquet")
     cli("train", "t", "--target=y", "--epochs=1")
-    assert nunn.load("model.json").columns[1].writing.zone == "Europe/Berlin"
+    assert nunn.load("model.json").columns[1].type.zone == "Europe/Berlin"
     assert len(cli("predict", "model.json", "t").out.split()) == 81
 
 
@@ -123,7 +123,7 @@ def test_an_error_cell_is_read_as_in_a_csv_file(error):
     book.save("t.xlsx")
     with pytest.raises(nunn.DataError, match=f"'{error}' at row 9"):
         quick_model(nunn.read_table("t.xlsx"))
-    assert quick_model(nunn.read_table("t.xlsx", gaps=[error])).columns[0].has_gaps
+    assert quick_model(nunn.read_table("t.xlsx", gaps=[error])).columns[0].has_missing
 
 
 @pytest.mark.parametrize(

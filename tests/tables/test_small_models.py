@@ -45,7 +45,7 @@ def test_targets_divide_the_budget_and_a_large_category_keeps_its_commonest_leve
     assert [ensemble.targets for ensemble in model.ensembles] == [[0, 2], [1]]
     assert len(sizes(model)) == 2 and sum(sizes(model)) <= 900
     shop = model.columns[2]
-    assert murmur("zzz", shop.writing.hash_seed) in shop.levels and len(shop.levels) <= 150
+    assert murmur("zzz", shop.type.hash_seed) in shop.levels and len(shop.levels) <= 150
 
 
 def test_it_goes_on_with_the_users_loss_and_its_own_size():

@@ -47,7 +47,7 @@ def test_labels_in_a_file_are_kept_as_given(labels, classes):
 @pytest.mark.parametrize("labels", [["APAC", "EMEA"], ["Asia", "Europe"]])
 def test_na_beside_other_labels_is_asked_about(labels):
     table = labelled([*labels, "NA"])
-    with pytest.raises(nunn.DataError, match=r"'NA' at line 4 .* a label or a gap"):
+    with pytest.raises(nunn.DataError, match=r"'NA' at line 4 .* a label or missing"):
         quick_model(table)
     assert quick_model(table, gaps=["NA"]).targets[0].classes == labels
     kept = quick_model(table, columns={"y": "category"})
@@ -185,7 +185,7 @@ def test_a_zero_that_marks_gaps_in_the_inputs_is_still_a_class():
     x, y = np.arange(60.0)[:, None] % 6, np.arange(60) % 2
     model = quick_model({"x": x[:, 0], "y": y}, gaps=[0], epochs=40)
     estimator = NunnClassifier(gaps=[0], epochs=40, folds=1).fit(x, y)
-    assert model.columns[0].has_gaps and estimator.model_.columns[0].has_gaps
+    assert model.columns[0].has_missing and estimator.model_.columns[0].has_missing
     assert model.evaluate({"x": x[:, 0], "y": y})["y"]["rows"] == 60
     assert set(estimator.predict(x)) == {0, 1}
 

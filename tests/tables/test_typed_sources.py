@@ -46,11 +46,11 @@ def test_every_source_gives_the_same_model(source):
     data = SOURCES[source](VALUES)
     model = quick_model(data)
     assert model.describe()[1:] == [
-        ("count", "number, with gaps"),
+        ("count", "number, with missing values"),
         ("price", "number"),
-        ("land", "category, 3 levels, with gaps"),
+        ("land", "category, 3 levels, with missing values"),
         ("zip", "category, 4 levels"),
-        ("flag", "boolean, with gaps"),
+        ("flag", "boolean, with missing values"),
         ("day", "date"),
         ("clock", "time"),
         ("wait", "duration"),
@@ -109,7 +109,7 @@ def test_the_estimators_are_told_what_the_command_is(estimator):
     for data, key in [(x, 0), (x, "x0"), (pl.DataFrame(x, ["a", "b"]), "a")]:
         fitted = estimator(columns={key: "category"}, gaps=[-200], epochs=1, folds=1).fit(data, y)
         kinds = [column.describe() for column in fitted.model_.columns]
-        assert kinds == ["category, 5 levels", "number, with gaps"]
+        assert kinds == ["category, 5 levels", "number, with missing values"]
         assert len(fitted.predict(data)) == len(y)
 
 

@@ -2,13 +2,14 @@
 prediction, slopes and every export evaluate or render them."""
 
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from math import pi
 from typing import NamedTuple
 
 from nunn.formulas import Formula, Value, cos, maximum, minimum, sin, sqrt, trace, where
 from nunn.formulas.derivative import derivative
-from nunn.formulas.expression import apply
+from nunn.formulas.expression import Expression, apply
 from nunn.network.lookups import ramp
 from nunn.tables.parsing.levels import UNSEEN
 
@@ -16,20 +17,32 @@ MAX_SCALED = 1e100  # so that no product with it overflows
 
 
 class Encoding(NamedTuple):
-    """A function of one number and then of its settings, and that function traced."""
+    """A function of a cell's numbers and then of its settings, and that function traced."""
 
     function: Callable[..., Value]
     formula: Formula
     reads_scaled: bool  # and not the value itself, which is NaN for a missing value
 
     def slope(self) -> Formula:
-        """Its derivative by that number."""
+        """The formula of its derivative by the first number."""
         return trace(lambda x, *rest: derivative(self.function(x, *rest), x), self.formula.inputs)
 
 
 def _traced(function: Callable[..., Value], *, reads_scaled: bool) -> Encoding:
     inputs = len(signature(function).parameters)
     return Encoding(function, trace(function, inputs), reads_scaled)
+
+
+def derived_encodings(derive: Callable[..., dict[str, Value]], parts: int) -> dict[str, Encoding]:
+    """An encoding for each feature that `derive` gives. It is 0 where it is not defined."""
+
+    def feature(name: str, *numbers: Value) -> Value:
+        value = derive(*numbers)[name]
+        return _zero_if_missing(numbers[0], where(value - value == 0, value, 0))
+
+    names = derive(*(Expression(f"x{number}") for number in range(parts)))
+    functions = {name: partial(feature, name) for name in names}
+    return {name: Encoding(each, trace(each, parts), False) for name, each in functions.items()}
 
 
 def _zero_if_missing(value: Value, feature: Value) -> Value:
@@ -42,14 +55,14 @@ def _scaled(value: Value, center: Value, scale: Value) -> Value:
     return _zero_if_missing(value, scaled)
 
 
-def _squash(scaled: Value, limit: Value) -> Value:
+def _smooth_clip(scaled: Value, limit: Value) -> Value:
     """RealMLP's smooth clip to ±limit. The first line only keeps the square from overflowing."""
     x = minimum(maximum(scaled, -1e15), 1e15)
     return x / sqrt(1 + (x / limit) ** 2)
 
 
-def _rank_step(scaled: Value, low: Value, width: Value) -> Value:
-    """A rank is the sum of these, so it is k at knot number k."""
+def _quantile_step(scaled: Value, low: Value, width: Value) -> Value:
+    """The sum of these steps is the value's quantile, which is k at knot number k."""
     return ramp(scaled, low, width) + 0.5
 
 
@@ -65,12 +78,12 @@ def _cosine(value: Value, period: Value) -> Value:
     return _zero_if_missing(value, cos(_angle(value, period)))
 
 
-def _level(value: Value, number: Value) -> Value:
+def _one_hot(value: Value, number: Value) -> Value:
     return where(value == number, 1, 0)
 
 
 def _level_number(value: Value) -> Value:
-    """A missing value is no level, as an unseen one is not."""
+    """The level's number. A missing value is treated as an unseen level."""
     return where(value == value, value, UNSEEN)
 
 
@@ -79,11 +92,11 @@ def _missing_indicator(value: Value) -> Value:
 
 
 SCALED = _traced(_scaled, reads_scaled=False)
-SQUASH = _traced(_squash, reads_scaled=True)
+SMOOTH_CLIP = _traced(_smooth_clip, reads_scaled=True)
 RAMP = _traced(ramp, reads_scaled=True)
-RANK = _traced(_rank_step, reads_scaled=True)
+QUANTILE = _traced(_quantile_step, reads_scaled=True)
 SINE = _traced(_sine, reads_scaled=False)
 COSINE = _traced(_cosine, reads_scaled=False)
-LEVEL = _traced(_level, reads_scaled=False)
+ONE_HOT = _traced(_one_hot, reads_scaled=False)
 LEVEL_NUMBER = _traced(_level_number, reads_scaled=False)
 MISSING_INDICATOR = _traced(_missing_indicator, reads_scaled=False)

@@ -1,11 +1,12 @@
 """The networks' inputs for the rows of a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.data.arrays import LazyRows
+from nunn.tables.columns.column import Column
 from nunn.tables.columns.encoder import Encoder
 from nunn.threads import Result, map_in_threads
 
@@ -20,11 +21,15 @@ class Features(LazyRows):
 
     def __init__(self, encoder: Encoder, values: Array) -> None:
         self.encoder = encoder
-        self.values = values  # [rows, columns]
+        self.values = values  # as the cells were parsed: [rows, values]
         self.shape = len(values), encoder.width
 
     def __getitem__(self, rows: slice | Array) -> Array:
         return self.encoder.features(self.values[rows])
+
+    def by_value(self) -> Iterator[tuple[Column, Array]]:
+        """Each parsed value's column, and that value in every row."""
+        return zip(self.encoder.owners, self.values.T, strict=True)
 
     def take(self, rows: slice | Array) -> "Features":
         """Some of the rows. All of them, in order, make no copy."""

@@ -1,13 +1,14 @@
 """Replaces the levels of a category with hashes, where they could identify people."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.tables.columns.column import Column
+from nunn.tables.columns.category import CategoryType
+from nunn.tables.columns.column import Column, Variable
 from nunn.tables.columns.identifiers import (
     FEW_ROWS,
     MANY_LEVELS,
@@ -20,34 +21,40 @@ from nunn.tables.parsing.murmur import murmur
 _EMAIL = re.compile(r"[^@\s]@[^@\s]+\.\w")
 
 
-def may_identify_people(column: Column, places: Array) -> bool:
+def may_identify_people(category: Variable, values: Array) -> bool:
     """Whether a category has e-mail addresses, a person's name, or many levels with few rows each.
 
-    `places` has each row's level. Names and ID numbers look like any other codes, so the last of
-    these is the rule that protects them under any column name.
+    `values` has each row's level number. Names and ID numbers look like any other codes, so the
+    last of these is the rule that protects them under any column name.
     """
-    if has_personal_name(column.name) or identifies_people(column, places):
+    if not isinstance(category.type, CategoryType):
+        return False
+    if has_personal_name(category.name) or identifies_people(category, values):
         return True
-    if any(_EMAIL.search(str(level)) for level in column.levels):
+    if any(_EMAIL.search(str(level)) for level in category.levels):
         return True
-    counts = np.bincount(places[places >= 0].astype(int), minlength=len(column.levels))
-    return bool(np.count_nonzero(counts <= FEW_ROWS) > MANY_LEVELS)
+    return bool(np.count_nonzero(category.type.counts(values) <= FEW_ROWS) > MANY_LEVELS)
 
 
-def hashed(column: Column, gaps: Collection[str], seed: int | None = None) -> Column:
-    """The same category, with a hash for each level and spelling.
+def hashed(column: Column, gaps: Sequence[str], seed: int | None = None) -> Column:
+    """A copy of a category, with a hash for each level and spelling.
 
     Unless it is given, the seed is the first with which no two of those texts collide.
     """
     texts = list(map(level_text, column.levels))
-    places = places_by_loose_key(column.levels) | column.texts_of_levels(gaps)
+    lookup = column.type.text_lookup(gaps, has_missing=column.has_missing)
+    assert lookup
+    numbers = places_by_loose_key(column.levels) | lookup.exact
     if seed is None:
-        seed = next(k for k in count() if len({murmur(text, k) for text in places}) == len(places))
+        seed = next(
+            k for k in count() if len({murmur(text, k) for text in numbers}) == len(numbers)
+        )
     levels = [murmur(text, seed) for text in texts]
     spellings = {
-        murmur(text, seed): None if place is None else levels[place]
-        for text, place in places.items()
-        if place is None or text != texts[place]
+        murmur(text, seed): None if number is None else levels[number]
+        for text, number in numbers.items()
+        if number is None or text != texts[number]
     }
-    writing = column.writing.model_copy(update={"spellings": spellings, "hash_seed": seed})
-    return column.model_copy(update={"levels": levels, "writing": writing})
+    return column.changed(
+        type=column.type.changed(levels=levels, spellings=spellings, hash_seed=seed)
+    )

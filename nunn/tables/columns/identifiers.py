@@ -10,8 +10,8 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.runs.splits import LATEST_SHARE
+from nunn.tables.columns.column import Variable
 from nunn.tables.columns.features import Features
-from nunn.tables.parsing.variable import Variable
 
 ROW_NUMBER_NAMES = {
     *("id", "uid", "index", "idx", "row", "rowid", "rownames", "rownumber", "obs"),
@@ -45,8 +45,6 @@ MANY_LEVELS, FEW_ROWS = 30, 50
 # The reasons for leaving out a column that names its rows. Equal values mean related rows.
 ROW_NUMBER = "it numbers the rows"
 PERSON = "it identifies people or other subjects"
-IDENTIFIER = "an identifier"
-RARELY_REPEATS = "text that rarely repeats"
 GROUP = "it groups the rows"
 
 
@@ -55,7 +53,7 @@ def _words(name: str) -> list[str]:
 
 
 def _bare(name: str) -> str:
-    """In lower case, with no spaces or punctuation, as the lists have it."""
+    """A name in lower case, with no spaces or punctuation, as the lists have it."""
     return "".join(_words(name))
 
 
@@ -81,7 +79,7 @@ def has_personal_name(name: str) -> bool:
 
 def never_repeats(variable: Variable, values: Array) -> bool:
     """Whether a column has whole numbers with no unit, and another in nearly every row."""
-    if variable.kind != "number" or variable.writing.unit:
+    if not variable.type.is_plain_number:
         return False
     present = values[~np.isnan(values)]
     if (present % 1).any():
@@ -90,13 +88,14 @@ def never_repeats(variable: Variable, values: Array) -> bool:
 
 
 def counter_columns(features: Features) -> list[int]:
-    """The numbers of the inputs that may only number the rows."""
-    columns = zip(features.encoder.columns, features.values.T, strict=True)
-    return [k for k, (column, values) in enumerate(columns) if is_counter(column, values)]
+    """The positions of the parsed values that may only number the rows."""
+    return [
+        k for k, (column, values) in enumerate(features.by_value()) if is_counter(column, values)
+    ]
 
 
 def is_counter(variable: Variable, values: Array) -> bool:
-    """Numbers that never repeat, and that follow the rows' order or leave few numbers out."""
+    """Whether whole numbers never repeat, and follow the row order or skip few numbers."""
     if not never_repeats(variable, values):
         return False
     present = values[~np.isnan(values)]
@@ -110,13 +109,13 @@ def identifies_people(variable: Variable, values: Array) -> bool:
     """Whether a column has a name from the list of people, and many codes or whole numbers."""
     is_id = has_person_id_name(variable.name)
     is_bare_word = _bare(variable.name) in PEOPLE
-    if variable.kind not in ("number", "category") or not (is_id or is_bare_word):
+    if not variable.type.may_be_code or not (is_id or is_bare_word):
         return False
-    known = values[values >= 0] if variable.kind == "category" else values[~np.isnan(values)]
+    known = values[values >= 0] if variable.type.is_categorical else values[~np.isnan(values)]
     distinct = np.unique(known)
     if (distinct % 1).any():
         return False
-    if is_id or variable.kind == "number":
+    if is_id or not variable.type.is_categorical:
         return len(distinct) >= MIN_IDENTIFIERS
     return len(distinct) >= max(MIN_PEOPLE, len(known) / FEW_ROWS)
 

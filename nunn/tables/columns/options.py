@@ -1,7 +1,7 @@
 """What is settled before a schema is inferred."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nunn.data.labels import Label
 from nunn.formulas import Loss
@@ -12,7 +12,7 @@ class SchemaOptions(NamedTuple):
     """The settings that bear on a schema, with each column's name spelt as the table has it."""
 
     tasks: Mapping[str, str | None]  # of each target, or None to infer it
-    kinds: Mapping[str, str]  # of the columns that the user has set
+    kinds: Mapping[str, Any]  # of the columns that the user has set
     group: str | None = None  # the column that groups the rows
     time: str | None = None  # the column that orders them
     classes: list[Label] | None = None  # of the one target

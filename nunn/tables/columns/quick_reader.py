@@ -14,7 +14,8 @@ import numpy as np
 from nunn.backend import Array
 from nunn.notices import warn_of
 from nunn.tables.columns.column import Column
-from nunn.tables.columns.reader import missing_codes, values_alone
+from nunn.tables.columns.number import NumberType
+from nunn.tables.columns.reader import values_alone
 from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.unusual import UnusualValues
 from nunn.tables.io import frames
@@ -29,21 +30,23 @@ _REMEMBERED = _NUMBERS | {str, bool, date, type(None)}
 
 
 class _ColumnReader:
-    """Reads a cell at a time, and remembers the answers."""
+    """Parses one part of a column's cells, a cell at a time, and caches the results."""
 
-    def __init__(self, column: Column, gaps: Sequence[str]) -> None:
+    def __init__(self, column: Column, part: int, gaps: Sequence[str]) -> None:
         self._column = column
+        self._part = part
         self._gaps = gaps
-        self.takes_numbers = column.kind == "number" and column.writing.unit != "%"
+        self.takes_numbers = isinstance(column.type, NumberType) and column.type.unit != "%"
         keys = [(type(level), level) for level in column.levels]
         self._levels = dict(zip(keys, self.read_all(column.levels).tolist(), strict=True))
         self._known: dict[tuple[type, Any], float] = dict(self._levels)
 
     def read_all(self, cells: Any) -> Array:
-        """Of a list or a vector."""
+        """The values of a list or a vector of cells."""
         if not len(cells):
             return np.empty(0)
-        return values_alone(self._column, cells_of_values(self._column.name, cells), self._gaps)
+        values = values_alone(self._column, cells_of_values(self._column.name, cells), self._gaps)
+        return values if values.ndim == 1 else values[:, self._part]
 
     def read(self, cell: Any) -> Any:
         """A number, GAP or UNREADABLE."""
@@ -63,18 +66,24 @@ class _ColumnReader:
 
 
 class QuickReader:
-    """Its methods give [rows, columns], or None to leave the rows to `SchemaReader`."""
+    """Its methods give [rows, values], or None to leave the rows to `SchemaReader`."""
 
     def __init__(self, schema: Schema) -> None:
-        self._columns = columns = schema.columns
+        self._encoder = schema.encoder
+        columns = schema.encoder.owners  # a column of several parts comes once for each
         self._names = [column.name for column in columns]
         self._usual_order = schema.names
-        self._readers = [_ColumnReader(column, schema.gaps) for column in columns]
+        self._readers = [
+            _ColumnReader(column, part, schema.gaps)
+            for column in schema.columns
+            for part in range(len(column.type.parts))
+        ]
         self._others = [k for k, each in enumerate(self._readers) if not each.takes_numbers]
-        self._low, self._high = np.array([column.usual_range for column in columns]).T
-        self._had_missing = np.array([column.has_gaps for column in columns])
-        self._had_unseen_levels = np.array([column.unseen_share > 0 for column in columns])
-        by_column = np.array([missing_codes(column, schema.gaps) for column in columns])
+        ranges = [bounds for column in schema.columns for bounds in column.type.usual_ranges()]
+        self._low, self._high = np.array(ranges).T
+        self._had_missing = np.array([column.has_missing for column in columns])
+        self._had_unseen_levels = np.array([column.type.unseen_share > 0 for column in columns])
+        by_column = np.array([column.type.missing_codes(schema.gaps) for column in columns])
         by_column[self._others] = MISSING
         self._codes = list(by_column.T)
 
@@ -100,8 +109,8 @@ class QuickReader:
         numbers = np.flatnonzero(~is_usual.all(axis=0))
         if np.count_nonzero(np.isinf(values.take(numbers, axis=1))):  # UNREADABLE
             return None
-        unusual = UnusualValues(self._columns)
-        unusual.add(values, numbers.tolist())
+        unusual = UnusualValues(self._encoder)
+        unusual.add(values, dict.fromkeys(self._encoder.value_columns[numbers].tolist()))
         notices = unusual.notices()
         if len(values) > 1 and any(notice.is_warning for notice in notices):
             return None

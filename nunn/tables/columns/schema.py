@@ -1,4 +1,4 @@
-"""The schema: all that training decided about a table, which prediction then obeys."""
+"""The schema: all that training decided about a table, which prediction then follows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from nunn.errors import DataError
 from nunn.notices import Notice
 from nunn.remedies import gap_setting
 from nunn.settings import Settings
-from nunn.tables.columns.column import Column
+from nunn.tables.columns.column import Column, Variable
 from nunn.tables.columns.encoder import Encoder, FeatureType
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.reader import CellReader, is_known_level
@@ -24,7 +24,6 @@ from nunn.tables.io.layout import Expected
 from nunn.tables.io.sample import Known
 from nunn.tables.io.table import Table, name_key
 from nunn.tables.parsing.levels import UNSEEN
-from nunn.tables.parsing.variable import Variable
 
 LARGEST_NUMBER = 1e150  # to learn from or to score, which takes its square
 
@@ -43,7 +42,10 @@ class Schema(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if {len(target.trend) for target in self.targets} - {0, len(self.columns)}:
+        if {len(target.trend) for target in self.targets} - {
+            0,
+            sum(len(each.type.parts) for each in self.columns),
+        }:
             raise ValueError("a trend does not match the columns")
         return self
 
@@ -51,11 +53,6 @@ class Schema(Settings):
     def encoder(self) -> Encoder:
         """What turns the columns' values into features."""
         return Encoder(self.columns, self.dtype)
-
-    @property
-    def has_hashes(self) -> bool:
-        """Whether the levels of any input are stored as hashes."""
-        return any(column.writing.hash_seed is not None for column in self.columns)
 
     def output_names(self) -> list[Label]:
         """For each target, its name or each of its classes."""
@@ -67,17 +64,15 @@ class Schema(Settings):
         return columns[0] if self.targets[numbers[0]].classes else np.column_stack(columns)
 
     def expected(self) -> Expected:
-        """What a file's reader may rely on."""
+        """What a file's reader may rely on, to find the header and the rows of data."""
         known = {
-            name_key(each.name): Known(
-                each.kind not in ("category", "boolean"), partial(is_known_level, each)
-            )
+            name_key(each.name): Known(each.type.is_quantity, partial(is_known_level, each))
             for each in [*self.columns, *self.targets]
         }
         return Expected([column.name for column in self.columns], self.has_names, known)
 
     def named(self, table: Table) -> Table:
-        """Where it or training has no names, it has training's columns, with or without targets."""
+        """The table with training's column names, taken in order if either side has none."""
         is_by_name = self.has_names or not table.columns.keys().isdisjoint(self.names)
         if table.has_names and is_by_name:
             return table
@@ -99,14 +94,14 @@ class SchemaReader:
         self._cells = CellReader([*schema.columns, *self._targets], schema.gaps)
         self._rows = 0
         self._of_file: list[Notice] = []
-        self._unusual = UnusualValues(schema.columns)
+        self._unusual = UnusualValues(schema.encoder)
         self._unknown_labels: Counter[str] = Counter()  # by target
         self._first_cells: dict[str, str] = {}
 
     def read(self, table: Table) -> tuple[Features, Array]:
         """The inputs, and the targets' values or class numbers if it is labelled."""
         table = self.schema.named(table)
-        inputs, targets = np.hsplit(self._cells.read(table), [len(self.schema.columns)])
+        inputs, targets = np.hsplit(self._cells.read(table), [len(self.schema.encoder.owners)])
         self._rows += len(table)
         self._of_file += table.notices
         self._unusual.add(inputs, range(len(self.schema.columns)), table)
@@ -132,10 +127,10 @@ class SchemaReader:
 
 
 def refuse_huge(table: Table, variable: Variable, values: Array) -> None:
-    """Such a number is some program's code for a missing value, if it is anything."""
+    """Raise an error for a number so large that it can only be a code for a missing value."""
     if (is_huge := np.abs(values) > LARGEST_NUMBER).any():
-        row = int(is_huge.argmax())
+        row = int(np.argwhere(is_huge)[0, 0])
         raise DataError(
             f"{table.cell(variable.name, row)}, which is too large: correct or empty the cell. "
-            f"If it marks a gap, set {gap_setting(str(table[variable.name][row]))}"
+            f"If it marks a missing value, set {gap_setting(str(table[variable.name][row]))}"
         )

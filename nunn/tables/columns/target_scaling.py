@@ -8,51 +8,60 @@ from nunn.formulas import Loss
 from nunn.formulas.kinds import TargetUnits
 from nunn.formulas.loss_needs import target_units, value_and_slope
 from nunn.remedies import column_setting, gap_setting
+from nunn.tables.columns.column import Variable
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.options import SchemaOptions
 from nunn.tables.columns.targets import Target
 from nunn.tables.io.table import Table
-from nunn.tables.parsing.variable import Variable
 
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
 # Times training's largest value. On a log scale, one stray output would else give an absurd one.
 MAX_EXTRAPOLATION = 2.0
+# A code for a missing value fills at least so many rows, and this share of them.
+MIN_CODE_ROWS, MIN_CODE_SHARE = 5, 0.01
+FEW_VALUES, MANY_VALUES = 4, 10  # up to the first, no value is a code. Above the second, -1 is.
+# How far a code lies from the other values, as a multiple of their range. The first is for a
+# telltale code, such as 999 or a negative number.
+TELLTALE_DISTANCE, OTHER_DISTANCE = 0.5, 3
+MIN_ROWS_A_SLOPE = 10
+MAX_TREND_TERM = 1e6  # a scaled value beyond this would decide the line alone
+MIN_RESIDUAL = 1e-9  # as a share of the spread, so that an exact line leaves a scale above zero
 LONG_TAIL = 2.0  # the skewness from which a positive target's logarithm is tried
 
 
 def refuse_missing_code(table: Table, name: str, values: Array, *, are_labels: bool) -> None:
-    """A value such as −200 that fills many rows, at one end and apart from all the others."""
+    """Raise an error for a value such as −200 that fills many rows, apart from all the others."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) <= 4:
+    if len(distinct) <= FEW_VALUES:
         return
     for end, others in [(0, distinct[1:]), (-1, distinct[:-1])]:
         code = float(distinct[end])
-        is_common = counts[end] >= max(5, counts.sum() / 100)
+        is_common = counts[end] >= max(MIN_CODE_ROWS, MIN_CODE_SHARE * counts.sum())
         if is_common and _is_code(code, others) and (code < 0 or not are_labels):
             row = int((values == code).argmax())
             written = table[name][row]
             text = written if isinstance(written, str) else f"{code:.7g}"
             raise DataError(
                 f"{table.cell(name, row)} and in {counts[end] - 1:,} more rows, while its other "
-                f"values run from {others[0]:g} to {others[-1]:g}. If that marks a gap, set "
+                f"values run from {others[0]:g} to {others[-1]:g}. If that means missing, set "
                 f"{gap_setting(text)}. If it is a real value, set "
                 f"{column_setting(name, 'category' if are_labels else 'number')}"
             )
 
 
 def _is_code(value: float, others: Array) -> bool:
-    """A round number, far from the other values or alone below zero."""
+    """Whether it is a round number, far from the other values or alone below zero."""
     is_nines = set(f"{value:.7g}") <= set("-.9")  # as in 99 and 999.9
     if value == 0 or not (is_nines or value % 1 == 0):
         return False
-    are_many = len(others) > 10
-    widths_apart = 0.5 if is_nines or (are_many and value < 0) else 3
+    are_many = len(others) > MANY_VALUES
+    widths_apart = TELLTALE_DISTANCE if is_nines or (are_many and value < 0) else OTHER_DISTANCE
     is_apart = np.abs(others - value).min() > widths_apart * np.ptp(others)
     return bool(is_apart or (are_many and value < 0 <= others[0]))
 
 
 def fit_value(variable: Variable, features: Features, values: Array, *, is_sample: bool) -> Target:
-    """If the rows are only a sample, as in `partial_fit`, nothing is assumed of their sign."""
+    """A standardized target, with a linear trend if one fits. A sample gets no floor of zero."""
     is_signless = values.min() >= 0 and not is_sample
     has_long_tail = is_signless and _skewness(values) > LONG_TAIL
     spread = float(values.std())
@@ -61,7 +70,13 @@ def fit_value(variable: Variable, features: Features, values: Array, *, is_sampl
     floor = 0.0 if is_signless else None
     if trend := _trend(variable, features, values, spread):
         return trend.model_copy(update={"floor": floor if has_long_tail else None})
-    return Target(**dict(variable), center=values.mean(), scale=values.std() or 1.0, floor=floor)
+    return Target(
+        name=variable.name,
+        type=variable.type,
+        center=values.mean(),
+        scale=values.std() or 1.0,
+        floor=floor,
+    )
 
 
 def suits_logarithm(values: Array) -> bool:
@@ -73,14 +88,21 @@ def suits_logarithm(values: Array) -> bool:
 
 
 def fit_log_value(variable: Variable, values: Array) -> Target:
-    """Its networks give a logarithm. An output of zero, which they start with, is the mean."""
+    """A target on a log scale. An output of zero, which networks start with, is its mean."""
     scale = np.log(values).std() or 1.0
     center, ceiling = np.log(values.mean()), MAX_EXTRAPOLATION * values.max()
-    return Target(**dict(variable), center=center, scale=scale, log=True, ceiling=ceiling)
+    return Target(
+        name=variable.name,
+        type=variable.type,
+        center=center,
+        scale=scale,
+        log=True,
+        ceiling=ceiling,
+    )
 
 
 def with_room_for(target: Target, values: Array) -> Target:
-    """For more training. A floor or a ceiling only says that nothing has been seen beyond it."""
+    """A copy whose floor and ceiling admit the values of a warm start."""
     changes: dict[str, float | None] = {}
     if (values < 0).any():
         changes["floor"] = None
@@ -90,16 +112,16 @@ def with_room_for(target: Target, values: Array) -> Target:
 
 
 def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:
-    """For a loss to which zero means something, and so with no logarithm or trend either."""
+    """A target for a loss to which zero means something. It has no log scale or trend."""
     size = float(np.abs(values).mean()) or 1.0
     floor = 0.0 if values.min() >= 0 else None
     if units == "scaled":
-        return Target(**dict(variable), scale=size, floor=floor)
-    return Target(**dict(variable), size=size, floor=floor)
+        return Target(name=variable.name, type=variable.type, scale=size, floor=floor)
+    return Target(name=variable.name, type=variable.type, size=size, floor=floor)
 
 
 def refuse_values_outside(table: Table, name: str, values: Array, loss: Loss) -> None:
-    """Those that a loss is not defined for, as a relative error is not for 0."""
+    """Raise an error for a value at which the loss is not defined, such as 0 for a ratio."""
     is_outside = values < loss.least_target
     if target_units(loss) != "standardized":
         costs, _ = value_and_slope(loss, np.array([np.nanmean(np.abs(values)) or 1]), values)
@@ -118,7 +140,11 @@ def _skewness(values: Array) -> float:
 
 def _trend(variable: Variable, features: Features, values: Array, spread: float) -> Target | None:
     terms = np.column_stack([np.ones(len(values)), features.trend_terms()])
-    if len(values) < 10 * terms.shape[1] or np.abs(terms).max() > 1e6 or not spread:
+    if (
+        len(values) < MIN_ROWS_A_SLOPE * terms.shape[1]
+        or np.abs(terms).max() > MAX_TREND_TERM
+        or not spread
+    ):
         return None
     center = values.mean()
     fitted = np.linalg.lstsq(terms, values - center)[0]
@@ -127,9 +153,10 @@ def _trend(variable: Variable, features: Features, values: Array, spread: float)
         return None
     slopes = np.where(terms.any(axis=0), fitted, 0)[1:]
     return Target(
-        **dict(variable),
+        name=variable.name,
+        type=variable.type,
         center=center + fitted[0],
-        scale=max(left, 1e-9 * spread),
+        scale=max(left, MIN_RESIDUAL * spread),
         trend=slopes.tolist(),
     )
 
@@ -143,8 +170,8 @@ def fit_target(
     log: bool = False,
 ) -> Target:
     """A target with its scaling fitted to `values`, [rows], of which some may be NaN."""
-    if variable.kind == "category":
-        return Target(**dict(variable))
+    if variable.type.is_categorical:
+        return Target(name=variable.name, type=variable.type)
     is_known = ~np.isnan(values)
     known = values[is_known]
     if log:
@@ -153,7 +180,7 @@ def fit_target(
         target = fit_uncentred_value(variable, known, units)
     else:
         target = fit_value(variable, features.take(is_known), known, is_sample=options.is_sample)
-    whole_days = variable.kind == "date" and not (known % 1).any()
+    whole_days = variable.type.is_timestamp and not (known % 1).any()
     target = target.with_loss(options.loss).model_copy(update={"whole_days": whole_days})
     if not options.is_smooth:
         return target

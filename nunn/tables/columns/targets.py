@@ -1,7 +1,7 @@
 """How the networks' outputs become a target's value or probabilities."""
 
 import math
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -15,13 +15,13 @@ from nunn.formulas.losses import LogLink, Mse, Quantile
 from nunn.models.outcome import Outcome
 from nunn.models.scores import as_probabilities
 from nunn.network.algebra import HOST
+from nunn.tables.columns.column import Variable
 from nunn.tables.columns.features import Features
+from nunn.tables.columns.number import NumberType
+from nunn.tables.columns.quantity import QuantityType
 from nunn.tables.io.table import Table
-from nunn.tables.parsing.formatting import format_dates, format_durations, format_times
 from nunn.tables.parsing.levels import UNSEEN
-from nunn.tables.parsing.variable import Variable
 
-_UNITS = {"duration": "seconds", "time": "seconds since midnight", "date": "days since 1970"}
 MAX_EXPONENT = 700.0  # e to this power still fits in a float64
 
 
@@ -44,14 +44,14 @@ class Target(Variable):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.kind == "category" and len(self.levels) < 2:
-            raise ValueError("a target needs two classes")
+        if not (self.type.is_quantity or (self.type.is_categorical and len(self.levels) > 1)):
+            raise ValueError("a target is a quantity, or a category of two classes or more")
         return self
 
     @property
     def classes(self) -> list[Label] | None:
         """The labels, or None for a value."""
-        return self.levels if self.kind == "category" else None
+        return self.levels if self.type.is_categorical else None
 
     @property
     def width(self) -> int:
@@ -116,6 +116,7 @@ class Target(Variable):
         baseline = self._baseline(features)[:, None]
         by_mean, by_baseline = HOST.map(trace(both_slopes, 2), mean, baseline)
         trend = np.multiply(self.trend or 0, features.encoder.per_unit(features.values))
+        trend = trend[:, features.encoder.first_values]
         return np.asarray(by_mean * by_column[:, 0] + by_baseline * trend)[:, None]
 
     def outcome(self, outputs: Array, actual: Array | None) -> Outcome:
@@ -123,7 +124,7 @@ class Target(Variable):
         if actual is not None and (is_missing := np.isnan(actual)).any():
             outputs, actual = outputs[~is_missing], actual[~is_missing]
         if not self.classes:
-            as_text = None if self.kind == "number" else self.as_text
+            as_text = None if isinstance(self.type, NumberType) else self.as_text
             return Outcome(
                 self.name, outputs[:, 0], actual, quantile=self.quantile, as_text=as_text
             )
@@ -132,20 +133,14 @@ class Target(Variable):
 
     def as_text(self, values: Array) -> list[str]:
         """Predicted dates, times or durations, as text."""
-        match self.kind:
-            case "date":
-                is_utc = self.writing.zone is not None
-                return format_dates(values, has_time=not self.whole_days, is_utc=is_utc)
-            case "time":
-                return format_times(values)
-        return format_durations(values)
+        return cast(QuantityType, self.type).format_values(values, whole_days=self.whole_days)
 
     def describe(self) -> str:
         """What it is, in a few words."""
         if self.classes:
             return f"classification, {self.width} classes"
         words = ["regression"]
-        if unit := _UNITS.get(self.kind, self.writing.unit):
+        if unit := cast(QuantityType, self.type).target_unit:
             words.append("as a fraction" if unit == "%" else f"in {unit}")
         if self.log:
             words.append("learned on a log scale")

@@ -1,9 +1,9 @@
-"""Decides whether a target is classes or a value, and what its labels are."""
+"""Decides whether a target is for classification or for regression, and what its labels are."""
 
 import re
 from collections import Counter
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -15,52 +15,70 @@ from nunn.formulas.loss_needs import suited_outputs
 from nunn.limits import MAX_CATEGORIES
 from nunn.remedies import column_setting, gap_setting, setting
 from nunn.settings import suggest
-from nunn.tables.columns.detection import guess_kind, writing_of
+from nunn.tables.columns.category import CategoryType
+from nunn.tables.columns.column import Variable
+from nunn.tables.columns.column_type import ColumnType
+from nunn.tables.columns.detection import COLUMN_TYPES, guess_type
+from nunn.tables.columns.duration import DurationType
+from nunn.tables.columns.number import NumberType
+from nunn.tables.columns.quantity import QuantityType
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells
 from nunn.tables.parsing.levels import are_booleans, count_levels, level_text
 from nunn.tables.parsing.missing import is_missing_among_numbers, is_user_marker
-from nunn.tables.parsing.variable import Kind, Variable, Writing
 
 TASKS = ("classification", "regression")
-MAX_NUMERIC_CLASSES = 10
-_CLOCK_KINDS = ("date", "time", "duration")
-TASK_OF_KIND = {"category": "classification"} | dict.fromkeys(
-    ("number", *_CLOCK_KINDS), "regression"
-)
+MAX_NUMERIC_CLASSES, MIN_ROWS_A_CLASS = 10, 5
+AMBIGUOUS_NA_SHARE = 0.05  # of the labels. More cells of NA may well be a class.
+# Counts thin out: the last value has at most this share of the rows of the commonest one.
+MAX_TAIL_RATIO = 0.25
+# And it has only a few rows, or this share of them all. That is doubled for Poisson counts.
+FEW_TAIL_ROWS, MAX_TAIL_SHARE = 8, 0.01
+POISSON_DISPERSION = 0.8, 1.35  # the range of the variance over the mean
+MAX_MEAN_OF_THREE = 0.5  # the values 0, 1 and 2 are counts only if they are that rare
 
 
-def decide_target(table: Table, name: str, task: str | None, told: str | None) -> Variable:
+def decide_target(table: Table, name: str, task: str | None, declared: Any) -> Variable:
     """A column as a target. Numbers may still be classes, which `are_classes` then decides."""
     if task not in (None, *TASKS):
         raise ConfigError(f"unknown task '{task}'. {suggest(str(task), TASKS)}")
-    if told is not None and (told not in TASK_OF_KIND or task not in (None, TASK_OF_KIND[told])):
-        raise ConfigError(
-            f"'{name}' is a target, so its kind is category for classification, or else number, "
-            f"date, time or duration, not '{told}'"
-        )
     cells = table[name]
-    kind = cast(Kind, told) or guess_kind(cells, table.gaps)
-    task = TASK_OF_KIND.get(told or "", task)
-    if task == "classification" or (task is None and not _is_value(cells, kind)):
-        return as_classes(table, name, is_told=told is not None)
-    kind = kind if kind in _CLOCK_KINDS else "number"
-    return Variable(name=name, kind=kind, writing=writing_of(cells, kind, table.gaps))
+    if declared is None:
+        chosen = guess_type(cells, table.gaps)
+    else:
+        chosen, task = _declared_target(name, task, declared)
+    if task == "classification" or (task is None and not _is_value(cells, chosen)):
+        return as_classes(table, name, is_declared=declared is not None)
+    quantity = chosen() if issubclass(chosen, QuantityType) else NumberType()
+    return Variable(name=name, type=quantity.with_format(cells, table.gaps))
 
 
-def _is_value(cells: Cells, kind: Kind) -> bool:
-    if kind not in ("number", *_CLOCK_KINDS):
+def _declared_target(name: str, task: str | None, declared: Any) -> tuple[type[ColumnType], str]:
+    """The type that the user declared for a target, and the task that it implies."""
+    for each in COLUMN_TYPES:
+        implied = "regression" if each.is_quantity else "classification"
+        is_allowed = each.is_quantity or each.is_categorical
+        if declared == each.name and is_allowed and task in (None, implied):
+            return each, implied
+    raise ConfigError(
+        f"'{name}' is a target, so its kind is category for classification, or else number, "
+        f"date, time or duration, not '{declared}'"
+    )
+
+
+def _is_value(cells: Cells, guessed: type[ColumnType]) -> bool:
+    if not issubclass(guessed, QuantityType):
         return False
-    if kind == "duration" or cells.values.dtype.kind in "fiu":
+    if guessed is DurationType or cells.values.dtype.kind in "fiu":
         return True
     values = set(cells.objects()) - {None}
     if len(values) > 2 * MAX_NUMERIC_CLASSES:
         return True
-    return kind == "number" and not _are_spelt_labels(cells, values)
+    return guessed is NumberType and not _are_spelt_labels(cells, values)
 
 
 def _are_spelt_labels(cells: Cells, values: set[Any]) -> bool:
-    """Numbers that a typed source holds as text, or versions: 3.10 beside 3.9 is not 3.1."""
+    """Whether numbers are labels: text in a typed source, or versions such as 3.9 and 3.10."""
     if not all(isinstance(value, str) for value in values) or len(values) > len(cells) / 2:
         return False
     if cells.origin == "typed":
@@ -81,27 +99,29 @@ def are_classes(values: Array, loss: Loss | None) -> bool:
         return is_for_probabilities and (len(distinct) <= 2 or not (distinct % 1).any())
     if len(distinct) <= 2:
         return True
-    is_few = len(distinct) <= min(MAX_NUMERIC_CLASSES, counts.sum() / 5)
+    is_few = len(distinct) <= min(MAX_NUMERIC_CLASSES, counts.sum() / MIN_ROWS_A_CLASS)
     return bool(is_few and (distinct % 1 == 0).all() and not _are_counts(distinct, counts))
 
 
 def _are_counts(distinct: Array, counts: Array) -> bool:
-    """Counts run on with few holes, and thin out above their commonest value to a rare last one."""
+    """Whether whole numbers look like counts: nearly consecutive, and thinning out upward."""
     is_run = distinct[0] >= 0 and np.ptp(distinct) < 2 * len(distinct)
     tail = counts[counts.argmax() :]
     thins_out = (tail[1:] <= tail[:-1] + 2 * np.sqrt(tail[:-1]) + 1).all()  # but for chance
-    if not (is_run and thins_out and tail[-1] <= tail[0] / 4):
+    if not (is_run and thins_out and tail[-1] <= MAX_TAIL_RATIO * tail[0]):
         return False
     mean = np.average(distinct, weights=counts)
     variance = np.average((distinct - mean) ** 2, weights=counts)
-    is_poisson = distinct[0] == 0 and 0.8 * mean < variance < 1.35 * mean
-    if len(distinct) == 3 and not (is_poisson and mean < 0.5):
+    low, high = POISSON_DISPERSION
+    is_poisson = distinct[0] == 0 and low * mean < variance < high * mean
+    if len(distinct) == 3 and not (is_poisson and mean < MAX_MEAN_OF_THREE):
         return False
-    return bool(tail[-1] <= max(8, counts.sum() * (0.02 if is_poisson else 0.01)))
+    max_share = 2 * MAX_TAIL_SHARE if is_poisson else MAX_TAIL_SHARE
+    return bool(tail[-1] <= max(FEW_TAIL_ROWS, max_share * counts.sum()))
 
 
-def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:
-    """A column as classes. If it `is_told` to be a category, only an empty cell is missing."""
+def as_classes(table: Table, name: str, *, is_declared: bool = False) -> Variable:
+    """A column as classes. If it `is_declared` to be a category, only an empty cell is missing."""
     cells = table[name].distinct()
     texts = {level_text(value) for value in cells.objects() if value not in (None, "")}
     is_left = sum(not is_user_marker(text, table.gaps) for text in texts) > 1
@@ -109,10 +129,10 @@ def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:
         table.gaps if is_left else ()
     )  # a 0 that marks missing values among the inputs may be a class here
     spellings: dict[str, str | None] = {}
-    if cells.origin == "file" and not is_told:
+    if cells.origin == "file" and not is_declared:
         counts, spellings = count_levels(cells, gaps)
         _refuse_doubtful_na(table, name, counts, spellings)
-        if guess_kind(cells, gaps) == "number":
+        if guess_type(cells, gaps) is NumberType:
             spellings |= dict.fromkeys(filter(is_missing_among_numbers, counts))
         labels = _labels_of_texts([text for text in counts if text not in spellings], cells)
         spellings = {text: _respelt(level, labels) for text, level in spellings.items()}
@@ -129,7 +149,7 @@ def as_classes(table: Table, name: str, *, is_told: bool = False) -> Variable:
             f"If it holds numbers, set {setting('task', 'regression')}"
         )
     labels.sort(key=lambda label: (isinstance(label, str), label))
-    return Variable(name=name, kind="category", levels=labels, writing=Writing(spellings=spellings))
+    return Variable(name=name, type=CategoryType(levels=labels, spellings=spellings))
 
 
 def _as_label(value: Any) -> Label:
@@ -139,7 +159,7 @@ def _as_label(value: Any) -> Label:
 
 
 def _labels_of_texts(texts: list[str], cells: Cells) -> list[Label]:
-    """Numbers, if each is then written back as it was given. A workbook's bools stay bools."""
+    """The labels as numbers, if those print as they were written, and otherwise as text."""
     bools: list[Label] = [value for value in cells.objects() if isinstance(value, bool)]
     if len(bools) == len(texts):
         return bools
@@ -163,9 +183,9 @@ def _refuse_doubtful_na(
         return
     cells = table[name]
     is_na = cells.values.astype(object) == "NA"
-    is_missing = are_booleans(counts) or guess_kind(cells, table.gaps) != "category"
-    if not is_missing and cells.counts()[is_na].sum() > len(cells) / 20:
+    is_missing = are_booleans(counts) or guess_type(cells, table.gaps).is_quantity
+    if not is_missing and cells.counts()[is_na].sum() > AMBIGUOUS_NA_SHARE * len(cells):
         raise DataError(
-            f"{table.cell(name, cells.first_row(is_na))}, which could be a label or a gap: set "
+            f"{table.cell(name, cells.first_row(is_na))}, which could be a label or missing: set "
             f"{column_setting(name, 'category')} to keep it as a label, or {gap_setting('NA')}"
         )

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.notices import Notice
+from nunn.tables.columns.boolean import BooleanType
+from nunn.tables.columns.category import UNSEEN_LEVEL
 from nunn.tables.columns.column import Column
+from nunn.tables.columns.encoder import Encoder
 from nunn.tables.io.table import Table
-from nunn.tables.parsing.levels import UNSEEN
 
 # A warning must be rare enough to be read. So it takes this share of the rows, odds that are so
 # many times those in training, and a count that chance would give about once in e¹⁰ tables.
@@ -18,41 +20,43 @@ MIN_SHARE, MIN_ODDS_RATIO, MIN_SURPRISE = 0.01, 3.0, 10.0
 
 IS_MISSING = "is missing"
 NO_BOOLEAN = "is missing, or is neither true nor false,"
-UNSEEN_LEVEL = "matches no level that the model learned"
-FAR = "lies far outside what training saw"
 
 
 class UnusualValues:
-    """Counts them in the rows of one source, which may come block after block."""
+    """Counts unusual values in the rows of one source, which may come block after block."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
+    def __init__(self, encoder: Encoder) -> None:
+        self._columns = encoder.columns
+        self._starts = encoder.first_values
         self._rows = 0
         self._counts: Counter[tuple[int, str]] = Counter()  # by column number and problem
+        self._shares_in_training: dict[tuple[int, str], float | None] = {}
         self._examples: dict[tuple[int, str], str] = {}
 
     def add(self, values: Array, numbers: Iterable[int], table: Table | None = None) -> None:
-        """Count some columns of [rows, columns]. With their table, a notice quotes a cell."""
+        """Count some columns of [rows, values]. With their table, a notice quotes a cell."""
         self._rows += len(values)
         for number in numbers:
             column = self._columns[number]
-            for problem, is_unusual in _problems(column, values[:, number]):
+            own = values[:, self._starts[number] :][:, : len(column.type.parts)]
+            for problem, (is_unusual, share) in _problems(column, own).items():
                 if not (count := int(np.count_nonzero(is_unusual))):
                     continue
                 self._counts[number, problem] += count
+                self._shares_in_training[number, problem] = share
                 if table and (number, problem) not in self._examples:
                     row = int(is_unusual.argmax())
                     self._examples[number, problem] = table.value_at(column.name, row)
 
     def notices(self, *, quote: bool = True) -> list[Notice]:
-        """One for each column that has clearly more of them than training had.
+        """A notice for each column that has clearly more of them than training had.
 
         A notice that a model will keep must not `quote` a cell, which may be a person's.
         """
         found = []
         for (number, problem), count in self._counts.items():
             column = self._columns[number]
-            expected = _share_in_training(column, problem)
+            expected = self._shares_in_training[number, problem]
             if expected is None or not _is_excess(count, self._rows, expected):
                 continue
             # A few stray levels are worth a line in a log, since they are often typing errors.
@@ -72,23 +76,11 @@ class UnusualValues:
         return found
 
 
-def _problems(column: Column, values: Array) -> Iterator[tuple[str, Array]]:
-    """Each problem that the column can have, and a mask of the values that have it."""
-    yield (NO_BOOLEAN if column.kind == "boolean" else IS_MISSING), np.isnan(values)
-    if column.kind == "category":
-        yield UNSEEN_LEVEL, values == UNSEEN
-    else:
-        low, high = column.usual_range
-        yield FAR, (values < low) | (values > high)
-
-
-def _share_in_training(column: Column, problem: str) -> float | None:
-    """None if the model does not know it."""
-    if problem == FAR:
-        return 0.0
-    if problem == UNSEEN_LEVEL:
-        return column.unseen_share
-    return column.missing_share if column.has_gaps else 0.0
+def _problems(column: Column, values: Array) -> dict[str, tuple[Array, float | None]]:
+    """For each problem: a mask of the rows that have it, and its share in training if known."""
+    missing = NO_BOOLEAN if isinstance(column.type, BooleanType) else IS_MISSING
+    share = column.missing_share if column.has_missing else 0.0
+    return {missing: (np.isnan(values[:, 0]), share), **column.type.problems(values)}
 
 
 def _is_excess(count: int, rows: int, expected: float) -> bool:

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from nunn.models.layers import DropoutRate
 from nunn.plugins.registry import resolve
 from nunn.tables.candidate import Candidate
-from nunn.tables.columns.scaling import is_wide
+from nunn.tables.columns.column import is_wide
 from nunn.tables.columns.schema import Schema
 from nunn.tables.config import TableConfig
 

@@ -55,7 +55,9 @@ class TransferSet:
     def _synthetic(self, rows: int, random: "np.random.Generator") -> Array:
         own, other = self.features.values[random.choice(self.places, (2, rows))]
         shares = random.uniform(0, MAX_SWAPPED, (rows, 1))
-        return np.asarray(np.where(random.random(own.shape) < shares, other, own))
+        encoder = self.features.encoder
+        is_swapped = random.random((rows, len(encoder.columns))) < shares
+        return np.asarray(np.where(is_swapped[:, encoder.value_columns], other, own))
 
     def _labelled(self, values: Array) -> Split:
         x = Features(self.features.encoder, values).ready()

@@ -1,21 +1,16 @@
 """Finds how a table's rows are related: as the user says, and as its columns show."""
 
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.remedies import column_setting
 from nunn.runs.splits import RowStructure, joined, numbered
-from nunn.tables.columns.detection import decide_input, guess_kind
-from nunn.tables.columns.identifiers import (
-    GROUP,
-    PERSON,
-    RARELY_REPEATS,
-    ROW_NUMBER,
-    counter_columns,
-)
+from nunn.tables.columns.category import RARELY_REPEATS
+from nunn.tables.columns.detection import decide_time
+from nunn.tables.columns.identifiers import GROUP, PERSON, ROW_NUMBER, counter_columns
 from nunn.tables.columns.reader import CellReader
 from nunn.tables.columns.schema import Schema
 from nunn.tables.data import RawData, TableData
@@ -23,7 +18,6 @@ from nunn.tables.evaluation.duplicates import duplicate_groups
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells
 from nunn.tables.parsing.levels import count_levels, read_levels
-from nunn.tables.parsing.variable import Variable, Writing
 
 MIN_TIMES = 3
 PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "unknown"
@@ -37,16 +31,9 @@ def read_groups(table: Table, name: str) -> Array:
     return groups
 
 
-def read_time_column(table: Table, name: str, told: str | None) -> Array:
-    """A number for each row, which grows with time. `told` is the column's kind, if it is set."""
-    kind = guess_kind(table[name], table.gaps) if told in (None, "ignore", "category") else told
-    variable = decide_input(table, name, kind)
-    if not isinstance(variable, Variable) or kind in ("category", "boolean"):
-        raise DataError(
-            f"{table.cell(name, 0)}, but a time column needs dates or numbers: choose another, or "
-            f"give its format, as {column_setting(name, '%Y %b')} does for 2024 Jan"
-        )
-    times = CellReader([variable]).read(table)[:, 0]
+def read_time_column(table: Table, name: str, declared: Any) -> Array:
+    """A number for each row, which grows with time. `declared` is its entry in `columns`."""
+    times = CellReader([decide_time(table, name, declared)]).read(table)[:, 0]
     _refuse_missing(table, name, times, "time")
     if (count := len(np.unique(times))) < MIN_TIMES:
         raise DataError(
@@ -60,8 +47,7 @@ def level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
     """A number for each row, the same where the cells are, and NaN for a missing value."""
     cells = cells.distinct()
     counts, spellings = count_levels(cells, gaps, join=cells.origin != "category")
-    writing = Writing(spellings=spellings)
-    return np.asarray(read_levels(cells, list(counts), writing, gaps)[cells.places])
+    return np.asarray(read_levels(cells, list(counts), spellings, gaps)[cells.places])
 
 
 def _refuse_missing(table: Table, name: str, values: Array, role: str) -> None:
@@ -73,7 +59,7 @@ def _refuse_missing(table: Table, name: str, values: Array, role: str) -> None:
 
 
 def identifier_columns(table: Table, schema: Schema) -> list[str]:
-    """Those that were left out because they name something."""
+    """The names of the columns that were left out because they identify something."""
     reasons = GROUP, PERSON, RARELY_REPEATS, ROW_NUMBER
     return [
         name for name, why in schema.left_out.items() if why in reasons and name in table.columns

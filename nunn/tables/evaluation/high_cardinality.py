@@ -12,6 +12,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.identifiers import FEW_ROWS, MANY_LEVELS
+from nunn.tables.columns.target_scaling import MIN_ROWS_A_SLOPE
 from nunn.tables.columns.targets import Target
 from nunn.tables.data import TableData
 from nunn.tables.evaluation.groups import level_numbers, merged_groups
@@ -19,7 +20,6 @@ from nunn.tables.evaluation.neighbours import MIN_PAIRS, Differences, consecutiv
 from nunn.tables.io.table import Table
 
 MIN_SHARE = 0.5  # of the rows, that must be in small levels
-MIN_ROWS_A_SLOPE = 10
 MIN_EFFECT = 0.05  # the share of a target that the levels must explain
 STANDARD_ERRORS = 3.5  # strict, since every column is tried
 
@@ -41,11 +41,11 @@ def find_high_cardinality(table: Table, data: TableData) -> dict[int, HighCardin
     found: dict[int, HighCardinality] = {}
     unexplained = cache(partial(_unexplained, data))
     best_effects = np.full(len(data.schema.targets), MIN_EFFECT)
-    for column, values in zip(data.schema.columns, data.features.values.T, strict=True):
+    for column, values in data.features.by_value():
         is_declared = column.name in options.kinds or table[column.name].origin == "category"
-        if is_declared or column.kind not in ("category", "number"):
+        if is_declared or not column.type.may_be_code:
             continue
-        if column.kind == "category" and column.unseen_share:  # its values lack the rarer levels
+        if column.type.unseen_share:  # then its values may lack the rarer levels
             values = level_numbers(table[column.name], table.gaps)[data.rows]
         if (levels := _small_levels(column, values)) is None:
             continue
@@ -67,14 +67,14 @@ def _small_levels(column: Column, levels: Array) -> Array | None:
     if is_small.sum() <= MANY_LEVELS or counts[is_small].sum() <= MIN_SHARE * len(levels):
         return None
     # Among numbers, one that fills many rows is a heap, such as 0 for "none", and not a code.
-    return np.where(is_small[places], levels, np.nan) if column.kind == "number" else levels
+    return levels if column.type.is_categorical else np.where(is_small[places], levels, np.nan)
 
 
 def _unexplained(data: TableData, number: int) -> Array:
     """A value less its linear trend, since growth over time could hide how its subjects differ."""
     actual = data.targets[:, number]
     is_known = ~np.isnan(actual)
-    columns = len(data.schema.columns)
+    columns = len(data.schema.encoder.owners)
     if data.schema.targets[number].classes or is_known.sum() < MIN_ROWS_A_SLOPE * columns:
         return actual
     terms = np.column_stack([np.ones(len(actual)), data.features.trend_terms()])
@@ -97,7 +97,7 @@ def _effect(column: Column, levels: Array, groups: Array, target: Target, actual
     # Rows of one group say nothing here, since every split keeps those together already.
     is_within = is_same & (groups[first] != groups[second])
     within = differences.between(first[is_within], second[is_within])
-    if column.kind == "category":
+    if column.type.is_categorical:
         between = differences.between(first, random.permutation(second))
     else:
         between = differences.between(first[~is_same], second[~is_same])

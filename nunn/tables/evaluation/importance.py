@@ -36,7 +36,8 @@ def added_losses(
         if shuffled is not None:
             places = np.flatnonzero(schema.encoder.feature_columns == shuffled)
             own_x[:, places] = x[np.ix_(donors, places)]
-            values[:, shuffled] = values[donors, shuffled]
+            parts = np.flatnonzero(schema.encoder.value_columns == shuffled)
+            values[:, parts] = values[np.ix_(donors, parts)]
         own = Features(schema.encoder, values)
         found = []
         for number, mean in by_target(ensemble.targets, ensemble.outputs(own_x)).items():

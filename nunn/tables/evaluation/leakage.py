@@ -53,11 +53,13 @@ def leaks(
                 return float(1 - left / by_chance)
         return None
 
-    for column, values, all_values in zip(columns, inputs.T, features.values.T, strict=True):
+    found = {}
+    for values, (column, all_values) in zip(inputs.T, features.by_value(), strict=True):
         share = share_explained(column, values)
         # A value that follows a counter is a curve. Classes that do may come from a sorted file.
         if share and (target.classes or not is_counter(column, all_values)):
-            yield _finding(column, target, share)
+            found[column.name] = _finding(column, target, share)
+    yield from found.values()
 
 
 def _finding(column: Column, target: Target, share: float) -> Finding:
@@ -79,13 +81,13 @@ def _all_and_filled(rows: Array, values: Array) -> Iterator[Array]:
 
 def _neighbours(column: Column, values: Array) -> tuple[Array, Array]:
     """Pairs of rows that have the same level, or that are next to each other in value."""
-    if column.kind == "date":  # a smooth series is no leak, but a date that is only set later is
+    if column.type.is_timestamp:  # a smooth series is no leak, but a date that is only set later is
         values = np.isnan(values)
     _, firsts, levels, counts = np.unique(
         values, return_index=True, return_inverse=True, return_counts=True
     )
     order = np.argsort(levels, kind="stable")
-    if column.kind == "category":
+    if column.type.is_categorical:
         first, second, is_same = consecutive(order[values[order] != UNSEEN], levels)
         return first[is_same], second[is_same]
     # A rare value may be one customer's, whose rows would agree whatever the column means.

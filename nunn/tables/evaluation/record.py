@@ -12,7 +12,6 @@ from nunn.runs.review import Scored
 from nunn.runs.warm_start import KeptSettings
 from nunn.settings import Settings
 from nunn.tables.columns.features import Features
-from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.targets import Target
 from nunn.tables.evaluation.intervals import Errors
 
@@ -53,9 +52,7 @@ class TrainingRecord(Settings):
     notices: list[str] = Field(default_factory=list)
     past: KeptSettings = Field(default_factory=KeptSettings)
 
-    def interval(
-        self, schema: Schema, target: Target, features: Features, predicted: Array, level: float
-    ) -> Array:
+    def interval(self, target: Target, features: Features, predicted: Array, level: float) -> Array:
         """[low and high, rows], each from the errors of the held-out rows most like it."""
         usual = self.held_out.get(target.name)
         if usual is None or usual.errors is None:
@@ -64,19 +61,19 @@ class TrainingRecord(Settings):
                 "train it with validation rows, or anew with several folds and 20 or more rows"
             )
         ends = usual.errors.interval(target, predicted, level)
-        for own, applies in self._other_errors(schema, target, features):
+        for own, applies in self._other_errors(target, features):
             if own and own.errors and applies.any():
                 ends[:, applies] = own.errors.interval(target, predicted[applies], level)
         return ends
 
     def _other_errors(
-        self, schema: Schema, target: Target, features: Features
+        self, target: Target, features: Features
     ) -> Iterator[tuple[HeldOutScores | None, Array]]:
         """With a mask of their rows: those of a known level, and those after the last date."""
-        columns = list(zip(schema.columns, features.values.T, strict=True))
-        for column, values in columns:
-            if column.name == self.keys.get(target.name) and column.kind == "category":
+        for column, values in features.by_value():
+            if column.name == self.keys.get(target.name) and column.type.is_categorical:
                 yield self.known.get(target.name), values >= 0
-        for column, values in columns:
-            if column.name == self.date and column.high is not None:
-                yield self.latest.get(target.name), values > column.high
+        for column, values in features.by_value():
+            for scaling in column.type.scalings if column.name == self.date else ():
+                if scaling.high is not None:
+                    yield self.latest.get(target.name), values > scaling.high

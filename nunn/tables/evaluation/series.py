@@ -39,8 +39,8 @@ def numbered_series(features: Features, times: Array) -> list[str]:
     """The names of such columns that hold many whole numbers, which are codes and no quantities."""
     names = []
     for number in series_columns(features.values, times) or ():
-        column, values = features.encoder.columns[number], features.values[:, number]
-        are_codes = column.kind == "number" and not (column.writing.unit or (values % 1).any())
+        column, values = features.encoder.owners[number], features.values[:, number]
+        are_codes = column.type.is_plain_number and not (values % 1).any()
         are_many = len(np.unique(values)) > MANY_LEVELS  # each of fewer has a quantile to itself
         if are_codes and are_many and recurs_through_time(values, times):
             names.append(column.name)

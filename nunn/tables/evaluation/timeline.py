@@ -20,9 +20,9 @@ class Timeline(NamedTuple):
 def timeline(features: Features, time: str | None = None) -> Timeline | None:
     """The input named `time`, or else the date with the latest values, which a birthday is not."""
     dates = []
-    for column, values in zip(features.encoder.columns, features.values.T, strict=True):
+    for column, values in features.by_value():
         if column.name == time:
             return Timeline(column.name, values)
-        if column.kind == "date" and np.isnan(values).mean() <= MAX_MISSING_SHARE:
+        if column.type.is_timestamp and np.isnan(values).mean() <= MAX_MISSING_SHARE:
             dates.append(Timeline(column.name, values))
     return max(dates, key=lambda date: np.nanmedian(date.times), default=None)

@@ -24,7 +24,7 @@ _TIME, _DURATION = re.compile(TIME, re.IGNORECASE), re.compile(DURATION, re.ASCI
 
 
 def seconds_since_midnight(text: str) -> float:
-    """Of 14:35, 14:35:10.5 or 2:35 PM."""
+    """The seconds of 14:35, 14:35:10.5 or 2:35 PM."""
     if not (parts := _TIME.fullmatch(text)):
         return UNREADABLE
     hour = int(parts["hour"])
@@ -45,7 +45,7 @@ def _time_of_day(value: Any) -> float:
 
 
 def _duration(value: Any) -> float:
-    """Of 1:02:03, 2 days 01:02:03 or, in minutes and seconds, 62:03."""
+    """The seconds of 1:02:03, 2 days 01:02:03 or, in minutes and seconds, 62:03."""
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, time):  # as a workbook gives one of under a day
@@ -76,3 +76,11 @@ def read_durations(cells: Cells, gaps: Collection[str]) -> Array:
     if cells.values.dtype.kind == "m":
         return np.asarray(cells.values / np.timedelta64(1, "s"))
     return _read(cells, gaps, _duration)
+
+
+def format_duration(seconds: float) -> str:
+    """Text such as 1:02:03 or 26:02:03.25, to the microsecond."""
+    minutes, microseconds = divmod(round(abs(seconds) * 1e6), 60_000_000)
+    hours, minutes = divmod(minutes, 60)
+    second = f"{microseconds / 1e6:09.6f}".rstrip("0").removesuffix(".")
+    return f"{'-' if seconds < 0 else ''}{hours}:{minutes:02}:{second}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,9 +14,8 @@ from nunn.tables.parsing.cells import Cells
 from nunn.tables.parsing.clocks import DAY, seconds_since_midnight
 from nunn.tables.parsing.missing import is_missing_quantity
 from nunn.tables.parsing.readings import MISSING, UNREADABLE, Readings
-from nunn.tables.parsing.variable import Way, Writing
 
-ORDERS: tuple[Way, Way] = ("day first", "month first")
+ORDERS = ("day first", "month first")
 SEVERAL_ZONES = "several"
 USUAL_FIRST_YEAR = 1950
 
@@ -49,35 +48,47 @@ _PARTS = re.compile(
     r" ?(?P<zone>Z|UTC|GMT|[-+]\d\d:?\d\d)?)?",
     re.IGNORECASE,
 )
+OFFSET = r"(?P<east>[-+]\d\d)(?::?(?P<east_minutes>\d\d)(?::?(?P<east_seconds>\d\d))?)?"
 # `fromisoformat` alone takes any character for the T, and reads 14.35 as a fraction of a second.
-_ISO = re.compile(
-    r"\d{4}(?:-\d\d-\d\d|\d{4}|-?W\d\d(?:-?\d)?)"
-    r"(?:[Tt ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?: ?(?:Z|[-+][\d:]{2,8}))?)?",
-    re.ASCII,
+ISO = (
+    r"(?P<year>\d{4})(?P<dash>-?)"
+    r"(?:(?P<month>\d\d)(?P=dash)(?P<day>\d\d)|W(?P<week>\d\d)(?:(?P=dash)(?P<weekday>\d))?)"
+    r"(?:[Tt ](?P<hour>[01]\d|2[0-3])"
+    r"(?:(?P<colon>:?)(?P<minute>[0-5]\d)(?:(?P=colon)(?P<second>[0-5]\d(?:[.,]\d+)?))?)?"
+    rf"(?: ?(?P<zone>Z|{OFFSET}))?)?"
 )
+_ISO = re.compile(ISO, re.ASCII)
 
 Moments = tuple[datetime | None, datetime | None]  # read day first, and month first
 
 
-def order_of(date_format: str | None) -> Way | None:
+class DateFormat(NamedTuple):
+    """What a cell alone cannot say about a date."""
+
+    date_format: str | None = None  # as `strptime` takes it
+    first_year: int | None = USUAL_FIRST_YEAR  # of the century that two-digit years fall in
+    zone: str | None = "UTC"  # of times that name none
+
+
+def order_of(date_format: str | None) -> str | None:
     """The order that a format such as %d/%m/%Y fixes."""
-    orders: dict[str, Way] = {"%d": "day first", "%m": "month first"}
+    orders = {"%d": "day first", "%m": "month first"}
     return orders.get((date_format or "")[:2])
 
 
-def read_dates(cells: Cells, writing: Writing, gaps: Collection[str]) -> Readings:
-    """The values if the day comes first, and if the month does."""
-    return _Dates(writing).read(cells, gaps)
+def read_dates(cells: Cells, known: DateFormat, gaps: Collection[str]) -> Readings:
+    """Each value in days, read with the day first and with the month first."""
+    return _Dates(known).read(cells, gaps)
 
 
 def any_dates(cells: Cells, gaps: Collection[str]) -> Array:
     """The values, however they are written: good only for telling dates from other cells."""
-    return read_dates(cells, Writing(first_year=USUAL_FIRST_YEAR, zone="UTC"), gaps).preferring()
+    return read_dates(cells, DateFormat(), gaps).preferring()
 
 
-def date_writing(cells: Cells, date_format: str | None, gaps: Collection[str]) -> Writing:
+def detect_date_format(cells: Cells, date_format: str | None, gaps: Collection[str]) -> DateFormat:
     """The zone and the century that some training cells show."""
-    dates = _Dates(Writing(date_format=date_format, first_year=USUAL_FIRST_YEAR, zone="UTC"))
+    dates = _Dates(DateFormat(date_format))
     days = dates.read(cells, gaps).preferring()
     years = 1970 + days[np.isfinite(days)] // 365.2425
     first_year = None
@@ -86,7 +97,7 @@ def date_writing(cells: Cells, date_format: str | None, gaps: Collection[str]) -
     elif len(years) and dates.has_other_formats:  # after ISO dates, 24-01-31 could be either
         first_year = _century_around(int(years.min()), int(years.max()))
     zone = SEVERAL_ZONES if len(dates.zones) > 1 else next(iter(dates.zones), None)
-    return Writing(date_format=date_format, first_year=first_year, zone=zone)
+    return DateFormat(date_format, first_year, zone)
 
 
 def _span_of_short_years(years: set[int]) -> tuple[int, int]:
@@ -117,21 +128,21 @@ def _zone_named(name: str | None) -> tzinfo | None:
 
 
 def fixed_offset(zone: str | None) -> float | None:
-    """In seconds east of UTC, if it is the same on every day."""
+    """A zone's offset in seconds east of UTC, or None if it changes through the year."""
     known = _zone_named(zone)
     offset = known.utcoffset(None) if known else None
     return None if offset is None else offset.total_seconds()
 
 
 class _Dates:
-    """Reads dates as `writing` says, and keeps the zones and two-digit years that it meets."""
+    """Reads dates as `known` says, and keeps the zones and two-digit years that it meets."""
 
-    def __init__(self, writing: Writing) -> None:
-        self.writing = writing
-        self.zone = _zone_named(writing.zone)
+    def __init__(self, known: DateFormat) -> None:
+        self.known = known
+        self.zone = _zone_named(known.zone)
         self.zones: set[str] = set()
         self.short_years: set[int] = set()
-        self.has_other_formats = bool(writing.date_format)
+        self.has_other_formats = bool(known.date_format)
 
     def read(self, cells: Cells, gaps: Collection[str]) -> Readings:
         if (
@@ -144,19 +155,19 @@ class _Dates:
         if cells.zone:
             own = _zone_named(cells.zone) or UTC
             values = [value and value.replace(tzinfo=UTC).astimezone(own) for value in values]
-        pairs = [self._both_ways(value, gaps) for value in values]
+        pairs = [self._in_both_orders(value, gaps) for value in values]
         return Readings(ORDERS, *np.array(pairs).T)
 
     def _at_once(self, cells: Cells) -> Array | None:
-        """Typed times, unless their zone has to be supplied or refused."""
-        if cells.zone and self.writing.zone:
+        """The days of datetime64 values, or None if their zone has to be supplied or refused."""
+        if cells.zone and self.known.zone:
             self.zones.add(cells.zone)
         elif cells.zone or self.zone is not UTC:
             return None
         seconds = (cells.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return np.asarray(seconds / DAY)
 
-    def _both_ways(self, value: Any, gaps: Collection[str]) -> tuple[float, float]:
+    def _in_both_orders(self, value: Any, gaps: Collection[str]) -> tuple[float, float]:
         if isinstance(value, datetime) and gaps and is_missing_quantity(value.date(), gaps):
             return MISSING, MISSING
         if gaps and is_missing_quantity(value, gaps):
@@ -175,7 +186,7 @@ class _Dates:
                 return UNREADABLE
             return moment.replace(tzinfo=self.zone).timestamp() / DAY
         self.zones.add(str(moment.tzinfo))
-        if self.writing.zone is None and moment.utcoffset():
+        if self.known.zone is None and moment.utcoffset():
             return UNREADABLE  # were training's times on this clock, or in UTC?
         return moment.timestamp() / DAY
 
@@ -194,7 +205,7 @@ class _Dates:
         return (moment, moment) if moment else self._in_common_formats(text)
 
     def _in_given_format(self, text: str) -> datetime | None:
-        if date_format := self.writing.date_format:
+        if date_format := self.known.date_format:
             with suppress(ValueError, re.error):
                 moment = datetime.strptime(text, date_format)
                 if "%y" in date_format:
@@ -229,10 +240,10 @@ class _Dates:
         self.has_other_formats = True
         if len(digits) > 2:
             return int(digits)
-        if self.writing.first_year is None:
+        if self.known.first_year is None:
             raise ValueError("the century is not known")
         self.short_years.add(int(digits))
-        return _in_century(int(digits), self.writing.first_year)
+        return _in_century(int(digits), self.known.first_year)
 
 
 def _in_iso_format(text: str) -> datetime | None:

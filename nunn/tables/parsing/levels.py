@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -20,7 +20,6 @@ from nunn.tables.parsing.missing import (
 )
 from nunn.tables.parsing.murmur import murmur
 from nunn.tables.parsing.readings import MISSING, UNREADABLE
-from nunn.tables.parsing.variable import Writing
 
 UNSEEN = -1
 RARE_SPELLING = 0.1  # as a share of its common twin
@@ -37,7 +36,7 @@ def level_text(value: Any) -> str:
 
 
 def loose_key(text: str) -> str:
-    """What is the same in spellings that differ only in case, spacing, zeros or a last point."""
+    """A text normalized for case, spacing, needless zeros and a final full stop."""
     words = normalize("NFKC", text).casefold().split()
     return shortest_number(" ".join(words).removesuffix("."))
 
@@ -48,14 +47,14 @@ def ascii_lower(text: str) -> str:
 
 
 class Levels(NamedTuple):
-    """The rows of each level, and the other spellings, as `Writing` holds them."""
+    """The rows of each level, and the other spellings of each."""
 
     counts: Counter[str]
     spellings: dict[str, str | None]
 
 
 def count_levels(cells: Cells, gaps: Collection[str], *, join: bool = True) -> Levels:
-    """The levels of some training cells. With `join`, rare spellings join their twins."""
+    """The levels of some training cells. With `join`, a rare spelling joins the common one."""
     cells = cells.distinct()
     counts: Counter[str] = Counter()
     for value, count in zip(cells.objects(), cells.counts().tolist(), strict=True):
@@ -88,7 +87,7 @@ def is_na_a_code(texts: Collection[str]) -> bool:
 
 
 def has_code_like_na(texts: Iterable[str]) -> bool:
-    """Whether one of them is two capitals."""
+    """Whether any text is two capital letters."""
     return any(re.fullmatch("[A-Z]{2}", text) for text in texts)
 
 
@@ -98,16 +97,16 @@ def are_booleans(texts: Iterable[str]) -> bool:
 
 
 def _rare_spellings(counts: Counter[str]) -> dict[str, str]:
-    """Each with its common twin. Where two twins are common, as AA and Aa are, case has meaning."""
-    twins: dict[str, list[str]] = {}
+    """Maps each rare spelling to its common one. If two are common, as AA and Aa, both stay."""
+    variants: dict[str, list[str]] = {}
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        twins.setdefault(loose_key(text), []).append(text)
+        variants.setdefault(loose_key(text), []).append(text)
     found: dict[str, str] = {}
-    for common, *others in twins.values():
+    for common, *others in variants.values():
         # Programs write a whole number as 1 or as 1.0, by whether its column has a missing value.
         same = [text for text in others if text.removesuffix(".0") == common.removesuffix(".0")]
         are_rare = all(counts[text] <= RARE_SPELLING * counts[common] for text in others)
-        is_case_meant = len(twins) == 1 or _ALLELES.fullmatch(common)
+        is_case_meant = len(variants) == 1 or _ALLELES.fullmatch(common)
         found |= dict.fromkeys(others if are_rare and not is_case_meant else same, common)
     return found
 
@@ -120,18 +119,22 @@ def places_by_loose_key(levels: Sequence[Label]) -> dict[str, int]:
 
 
 def read_levels(
-    cells: Cells, levels: Sequence[Label], writing: Writing, gaps: Collection[str]
+    cells: Cells,
+    levels: Sequence[Label],
+    spellings: Mapping[str, str | None],
+    gaps: Collection[str],
+    hash_seed: int | None = None,
 ) -> Array:
-    """Each value's place among `levels`, or else GAP or UNSEEN."""
+    """Each value's level number, or else MISSING or UNSEEN."""
     by_value = {(type(level), level): place for place, level in enumerate(levels)}
     by_text: dict[str, float] = {level_text(level): place for place, level in enumerate(levels)}
-    for text, level in writing.spellings.items():
+    for text, level in spellings.items():
         by_text.setdefault(text, MISSING if level is None else by_text.get(level, UNSEEN))
 
     by_key = cache(partial(places_by_loose_key, levels))
 
     def stored(text: str) -> str:
-        return text if writing.hash_seed is None else murmur(text, writing.hash_seed)
+        return text if hash_seed is None else murmur(text, hash_seed)
 
     def place_of(value: Any) -> float:
         text = level_text(value)
@@ -144,7 +147,7 @@ def read_levels(
         if is_missing_marker(text) or is_user_marker(text, gaps):
             return MISSING
         # The hashes of a level's loose key are among its spellings.
-        loose = by_key() if writing.hash_seed is None else by_text
+        loose = by_key() if hash_seed is None else by_text
         return loose.get(stored(loose_key(text)), UNSEEN)
 
     return np.array(list(map(place_of, cells.objects())), float)

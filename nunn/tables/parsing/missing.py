@@ -1,4 +1,4 @@
-"""What marks a missing value in text."""
+"""The texts that mark a missing value. `gaps` are those that the user has named."""
 
 import re
 from collections.abc import Collection
@@ -32,7 +32,7 @@ def is_missing_marker(text: str) -> bool:
 
 
 def is_missing_among_numbers(text: str) -> bool:
-    """Among numbers and dates, more words can only be a missing value."""
+    """Whether a text marks a missing value among numbers or dates, where a dash does too."""
     return text.strip().casefold() in AMONG_NUMBERS
 
 

@@ -99,7 +99,7 @@ def _find_user_markers(cells: Cells, readings: Readings, gaps: Collection[str]) 
     with np.errstate(over="ignore"):
         codes = np.array(marker_numbers(gaps)).astype(precision)
     is_missing = np.isin(values, codes) & np.isfinite(values)
-    for place in np.flatnonzero(readings.doubtful() | np.isinf(values)).tolist():
+    for place in np.flatnonzero(readings.ambiguous() | np.isinf(values)).tolist():
         is_missing[place] = is_user_marker(str(cells.values[place]), gaps)
     return is_missing
 

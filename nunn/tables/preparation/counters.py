@@ -18,7 +18,7 @@ STANDARD_ERRORS = 2.0  # lenient, since losing a useful input costs more than ke
 def row_number_columns(data: TableData, config: TableConfig) -> list[str]:
     """The names of the counters to leave out: those that do not help on held-out rows."""
     options = data.options
-    columns, values = data.schema.columns, data.features.values
+    columns, values = data.schema.encoder.owners, data.features.values
     counters = [k for k in counter_columns(data.features) if options.is_undecided(columns[k].name)]
     if len(counters) == len(columns):  # then they are the axes of a curve
         return []

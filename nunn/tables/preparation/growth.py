@@ -10,18 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from nunn.backend import Array
-from nunn.limits import MAX_CATEGORIES
 from nunn.models.matrix import MlpMatrixNN
 from nunn.network.embedding import Embedding
 from nunn.plugins.selection import SideBySide
-from nunn.tables.columns.column import Column
 from nunn.tables.columns.encoder import Encoder
-from nunn.tables.columns.hashing import hashed, may_identify_people
-from nunn.tables.columns.identifiers import MANY_LEVELS
+from nunn.tables.columns.new_levels import grown_column
 from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel
-from nunn.tables.parsing.levels import UNSEEN, count_levels
-from nunn.tables.parsing.variable import Writing
 
 
 def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> TableModel:
@@ -33,8 +28,8 @@ def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> T
     schema = model.schema
     if model.record.past.max_parameters:
         return model
-    pairs = zip(schema.columns, values.T, strict=True)
-    columns = [_grown_column(column, own, table, schema.gaps, min_rows) for column, own in pairs]
+    pairs = zip(schema.columns, values.T[schema.encoder.first_values], strict=True)
+    columns = [grown_column(column, own, table, schema.gaps, min_rows) for column, own in pairs]
     if all(new is old for new, old in zip(columns, schema.columns, strict=True)):
         return model
     larger = copy(model)
@@ -50,35 +45,6 @@ def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> T
     return larger
 
 
-def _grown_column(
-    column: Column, values: Array, table: Table, gaps: list[str], min_rows: int
-) -> Column:
-    is_missing = np.isnan(values)
-    if is_missing.any() and not column.has_gaps:
-        column = column.model_copy(update={"has_gaps": True, "missing_share": None})
-    room = MAX_CATEGORIES - len(column.levels)
-    if column.kind != "category" or not room or not (values == UNSEEN).any():
-        return column
-    counts, _ = count_levels(table[column.name].take(values == UNSEEN), gaps, join=False)
-    kept = {level: rows for level, rows in counts.most_common(room) if rows >= min_rows}
-    if not kept:
-        return column
-    added = column.model_copy(update={"levels": list(kept), "writing": Writing()})
-    seed = column.writing.hash_seed
-    if seed is None:
-        larger = column.model_copy(update={"levels": [*column.levels, *kept]})
-        # Levels that come a few at a time are never counted together.
-        becomes_large = len(column.levels) <= MANY_LEVELS < len(larger.levels)
-        places = np.repeat(np.arange(len(kept)), list(kept.values()))
-        return (
-            hashed(larger, gaps) if becomes_large or may_identify_people(added, places) else larger
-        )
-    added = hashed(added, gaps, seed)
-    spellings = added.writing.spellings | column.writing.spellings
-    writing = column.writing.model_copy(update={"spellings": spellings})
-    return column.model_copy(update={"levels": [*column.levels, *added.levels], "writing": writing})
-
-
 def _new_places(old: Encoder, new: Encoder) -> Array:
     """For each of the old features, its place among the new ones."""
     new_place_of = _place_of_each_term(new)
@@ -90,16 +56,16 @@ def _new_places(old: Encoder, new: Encoder) -> Array:
 
 def _place_of_each_term(encoder: Encoder) -> dict[Hashable, int]:
     return {
-        (group.encoding.function, column, *settings): place
+        (group.encoding.formula, *sources, *settings): place
         for group in encoder.groups
-        for column, place, settings in zip(
-            group.columns, group.places, group.settings.T, strict=True
+        for sources, place, settings in zip(
+            group.sources.T, group.places, group.settings.T, strict=True
         )
     }
 
 
 def _grown_network(net: MlpMatrixNN, encoder: Encoder, places: Array) -> MlpMatrixNN:
-    """With the same weights and moments. `places` is where its inputs lie among the features."""
+    """A copy that takes the new features. `places` is where its old inputs lie among them."""
     snapshot = net.snapshot()
     old = snapshot.definition
     topology = old.topology

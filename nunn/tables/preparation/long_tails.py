@@ -99,7 +99,7 @@ def _treated(plain: TableData, number: int, is_outlier: Array, *, log: bool) -> 
     if options.is_warm_start:  # a saved model keeps its targets as they are
         return None if log else data
     values = data.learned_targets[:, number]
-    variable = plain.schema.targets[number].bare()
+    variable = plain.schema.targets[number]
     target = fit_target(variable, plain.features, values, options)
     if log:
         # A logarithm keeps quantiles as they are, and the log link keeps the mean.

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from nunn.notices import Notice
 from nunn.remedies import column_setting
 from nunn.tables.columns import identifiers
+from nunn.tables.columns.category import IDENTIFIER
+from nunn.tables.columns.column_type import CONSTANT, EMPTY
 from nunn.tables.columns.detection import AS_ASKED, INDEX
-from nunn.tables.columns.scaling import CONSTANT, EMPTY
 from nunn.tables.columns.schema import Schema
 from nunn.tables.data import TableData
 from nunn.tables.io.table import Table
@@ -15,7 +16,7 @@ from nunn.tables.preparation.long_tails import outliers
 
 ASKED_FOR = {AS_ASKED, identifiers.GROUP}
 # Leaving these out loses nothing that could help on new rows.
-HARMLESS = {CONSTANT, EMPTY, INDEX, identifiers.IDENTIFIER, identifiers.ROW_NUMBER}
+HARMLESS = {CONSTANT, EMPTY, INDEX, IDENTIFIER, identifiers.ROW_NUMBER}
 MAX_NAMES = 10
 NOTABLE_GROUPING = 0.1  # as a share of the rows. Most real tables have a few duplicates.
 
@@ -24,7 +25,8 @@ def training_notices(table: Table, data: TableData) -> Iterator[Notice]:
     """What was left out, converted or grouped as `data` was read from `table`."""
     if not data.options.is_warm_start:
         yield from _left_out_columns(data.schema)
-        yield from _other_units(data.schema)
+        for column in data.schema.columns:
+            yield from column.type.notices(column.name)
     yield from data.notices
     yield from _outlier_rows(table, data)
     rows, groups = len(data.rows), data.structure.group_count
@@ -49,16 +51,6 @@ def _left_out_columns(schema: Schema) -> Iterator[Notice]:
             remedy = column_setting(names[0], "category")
             text += f". If new rows will be of the same ones, set {remedy}"
         yield Notice(text, is_warning=reason not in HARMLESS)
-
-
-def _other_units(schema: Schema) -> Iterator[Notice]:
-    """A notice for each column in which some cells are in another unit than the rest."""
-    for column in schema.columns:
-        if units := column.writing.other_units:
-            yield Notice(
-                f"Column '{column.name}' is in {column.writing.unit}, so its cells in "
-                f"{' or '.join(units)} count as missing. Convert them, to learn from them too"
-            )
 
 
 def _outlier_rows(table: Table, data: TableData) -> Iterator[Notice]:

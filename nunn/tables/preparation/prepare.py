@@ -1,6 +1,7 @@
 """Prepares a table for training: infers its schema, and sets any validation rows aside."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,19 +14,19 @@ from nunn.notices import Notice
 from nunn.runs.config import FIXED_KEYS
 from nunn.runs.warm_start import KeptSettings
 from nunn.tables.columns.identifiers import ROW_NUMBER
+from nunn.tables.columns.inference import Parsed, infer, read_by_schema
+from nunn.tables.columns.limits import MIN_LEVEL_ROWS
 from nunn.tables.columns.options import SchemaOptions
-from nunn.tables.columns.scaling import MIN_LEVEL_ROWS
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.config import TableConfig
 from nunn.tables.data import RawData, TableData
-from nunn.tables.evaluation.groups import read_groups, read_time_column
+from nunn.tables.evaluation.groups import find_structure, read_groups, read_time_column
 from nunn.tables.evaluation.high_cardinality import HighCardinality, find_high_cardinality
 from nunn.tables.evaluation.series import numbered_series
 from nunn.tables.io.table import Table, name_key
 from nunn.tables.model import TableModel
 from nunn.tables.preparation.counters import row_number_columns
 from nunn.tables.preparation.growth import grown
-from nunn.tables.preparation.inference import infer, read_by_schema
 from nunn.tables.preparation.long_tails import with_best_treatment
 from nunn.tables.preparation.notices import training_notices
 from nunn.tables.preparation.validation import (
@@ -115,15 +116,28 @@ def prepare(
 
 def _read(raw: RawData, options: SchemaOptions, start: TableModel | None) -> TableData:
     if start:
-        return read_by_schema(raw, start.schema, options)
-    data = infer(raw, options)
+        return _as_data(raw, options, read_by_schema(raw.table, options, raw.weights, start.schema))
+    data = _as_data(raw, options, infer(raw.table, options, raw.weights, raw.times))
     if data.structure.times is None:
         return data
     # A number that tells the series of a panel apart is a category.
     names = filter(options.is_undecided, numbered_series(data.features, data.structure.times))
     if kinds := dict.fromkeys(names, "category"):
-        return infer(raw, options._replace(kinds={**options.kinds, **kinds}))
+        options = options._replace(kinds={**options.kinds, **kinds})
+        return _as_data(raw, options, infer(raw.table, options, raw.weights, raw.times))
     return data
+
+
+def _as_data(raw: RawData, options: SchemaOptions, parsed: Parsed) -> TableData:
+    """The rows that have a target, with their weights and their groups."""
+    schema, features, targets, notices = parsed
+    rows = np.flatnonzero(~np.isnan(targets).all(axis=1))
+    data = TableData.of(raw.table, rows, schema, options, features, targets[rows])
+    weights = None if raw.weights is None else raw.weights[rows]
+    structure, reasons = find_structure(raw, data)
+    return replace(
+        data, weights=weights, structure=structure, group_reasons=reasons, notices=notices
+    )
 
 
 def _grown(start: TableModel, table: Table) -> TableModel:
@@ -184,5 +198,5 @@ def _times(table: Table, options: SchemaOptions, start: TableModel | None) -> Ar
     kind = options.kinds.get(options.time)
     for column in start.columns if start else ():
         if name_key(column.name) == name_key(options.time):
-            kind = column.writing.date_format
+            kind = column.type.declared_format
     return read_time_column(table, options.time, kind)

@@ -1,0 +1,168 @@
+"""The column type `category`: one-hot encoded if it has few levels, and otherwise embedded."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Self
+from unicodedata import normalize
+
+import numpy as np
+from pydantic import Field
+
+from nunn.backend import Array
+from nunn.data.labels import Label
+from nunn.limits import MAX_CATEGORIES
+from nunn.tables.columns.column_type import CONSTANT, EMPTY, ColumnType, Feature, TextLookup
+from nunn.tables.columns.encodings import LEVEL_NUMBER, ONE_HOT
+from nunn.tables.columns.limits import MAX_ONE_HOT_LEVELS, EncodingLimits
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.cells import Cells, as_objects
+from nunn.tables.parsing.levels import (
+    UNSEEN,
+    ascii_lower,
+    count_levels,
+    level_text,
+    loose_key,
+    places_by_loose_key,
+    read_levels,
+)
+from nunn.tables.parsing.missing import MISSING_MARKERS, is_missing_marker
+from nunn.tables.parsing.readings import Readings
+
+# Free text has this many words a cell on average, and its rare cells fill this share of the rows.
+FREE_TEXT_WORDS, FREE_TEXT_SHARE = 4, 0.1
+MAX_RARE_ROWS = 2  # of a level that hardly repeats
+MIN_IDENTIFIER_LEVELS = 21  # fewer texts are a category, however rarely they repeat
+
+# Reasons to leave a column out.
+IDENTIFIER = "an identifier"
+RARELY_REPEATS = "text that rarely repeats"
+UNSEEN_LEVEL = "matches no level that the model learned"
+
+
+class CategoryType(ColumnType):
+    """A cell's number is the position of its level in `levels`, or UNSEEN."""
+
+    name = "category"
+    expected = "one level, as text"
+    is_categorical = True
+    has_quantiles = False
+    may_be_code = True
+
+    spellings: dict[str, str | None] = Field(default_factory=dict)  # of a level, or None: missing
+    hash_seed: int | None = Field(default=None, ge=0, lt=2**31)  # if the texts are stored as hashes
+    is_embedded: bool = False
+
+    def learn_format(
+        self, table: Table, name: str, *, is_declared: bool, is_sample: bool
+    ) -> Self | str:
+        is_declared = is_declared or table[name].origin == "category"
+        counts, spellings = count_levels(table[name], table.gaps, join=not is_declared)
+        reason = None if is_declared else _why_no_category(counts)
+        # Levels that rarely repeat in the first rows of a stream may well do so later.
+        if reason and not (is_sample and reason == RARELY_REPEATS):
+            return reason
+        commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
+        return self.changed(levels=sorted(commonest), spellings=spellings)
+
+    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
+        numbers = read_levels(cells, self.levels, self.spellings, gaps, self.hash_seed)
+        return Readings.certain(numbers)
+
+    def counts(self, values: Array) -> Array:
+        """The number of rows of each level, [levels], among some parsed values."""
+        return np.bincount(values[values >= 0].astype(int), minlength=len(self.levels))
+
+    def why_useless(self, values: Array, limits: EncodingLimits) -> str | None:
+        counts = self.counts(values)
+        if not counts.any():
+            return EMPTY
+        if np.count_nonzero(counts) + np.isnan(values).any() < 2 and not limits.is_sample:
+            return CONSTANT
+        return "no value repeats" if counts.max() < limits.min_level_rows else None
+
+    def fit(self, values: Array, limits: EncodingLimits) -> Self:
+        counts = self.counts(values)
+        commonest = np.sort(np.argsort(-counts, kind="stable")[: limits.max_levels])
+        levels = [self.levels[k] for k in commonest if counts[k] >= limits.min_level_rows]
+        # A row is like a new one if, without it, its level would not have been learned.
+        sure_rows = counts[commonest][counts[commonest] > limits.min_level_rows].sum()
+        return self.changed(
+            levels=levels,
+            spellings=self.spellings | self._spellings_of_dropped(levels),
+            is_embedded=len(levels) > MAX_ONE_HOT_LEVELS,
+            unseen_share=(np.count_nonzero(~np.isnan(values)) - sure_rows) / len(values),
+        )
+
+    def _spellings_of_dropped(self, kept: list[Label]) -> dict[str, str | None]:
+        """A dropped level parses as any kept one that is spelt much like it. Exports need those."""
+        dropped = sorted(map(str, set(self.levels) - set(kept)))
+        numbers = self.changed(levels=kept).numbers_of(dropped, ())
+        return {text: None if k is None else str(kept[k]) for text, k in numbers.items()}
+
+    def numbers_of(self, texts: list[str], gaps: Sequence[str]) -> dict[str, int | None]:
+        """The level number of each text that is not unseen, or None if it is missing."""
+        numbers = self.parse(Cells.of_array(as_objects(texts)), gaps).first.tolist()
+        pairs = zip(texts, numbers, strict=True)
+        return {text: None if np.isnan(k) else int(k) for text, k in pairs if k != UNSEEN}
+
+    def features(self) -> list[Feature]:
+        if self.is_embedded:
+            return [Feature("", LEVEL_NUMBER)]
+        return [Feature(str(level), ONE_HOT, [(k,)]) for k, level in enumerate(self.levels)]
+
+    def text_lookup(self, gaps: Sequence[str], *, has_missing: bool) -> TextLookup:
+        if self.hash_seed is not None:
+            by_hash = {str(level): number for number, level in enumerate(self.levels)}
+            spelt = {text: by_hash.get(str(level)) for text, level in self.spellings.items()}
+            return TextLookup(spelt | by_hash, {}, self.hash_seed)
+        # Without an indicator, the networks cannot tell a missing value from an unseen level.
+        markers = sorted(MISSING_MARKERS) if has_missing else []
+        texts = [*map(str, self.levels), *self.spellings, *markers, *(gaps if has_missing else ())]
+        # A missing value makes some programs write 1 as 1.0.
+        wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
+        texts += [*wholes, *(f"{whole}.0" for whole in wholes)]
+        return TextLookup(self.numbers_of(texts, gaps), self._in_any_case(markers), None)
+
+    def _in_any_case(self, markers: list[str]) -> dict[str, int | None]:
+        """C and ONNX can fold only the letters A to Z, so other letters are listed in each case."""
+        by_key = places_by_loose_key(self.levels)
+        texts = [text.removesuffix(".") for text in [*map(level_text, self.levels), *markers]]
+        cases = (case(text) for text in texts for case in (str, str.lower, str.upper, str.title))
+        forms = (ascii_lower(normalize(form, text)) for text in cases for form in ("NFC", "NFD"))
+        numbers = {
+            text: None if is_missing_marker(text) else by_key.get(loose_key(text), UNSEEN)
+            for text in forms
+        }
+        return {text: number for text, number in numbers.items() if text and number != UNSEEN}
+
+    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+        texts = list(self.text_lookup(gaps, has_missing=has_missing).exact.items())
+        levels = list(map(str, self.levels))
+        return {"parser": "level", "levels": levels, "texts": texts, "hash_seed": self.hash_seed}
+
+    def usual_ranges(self) -> list[tuple[float, float]]:
+        return [(0, sys.float_info.max)]
+
+    def problems(self, values: Array) -> dict[str, tuple[Array, float]]:
+        return {UNSEEN_LEVEL: (values[:, 0] == UNSEEN, self.unseen_share)}
+
+    def random_values(self, rows: int, random: "np.random.Generator") -> Array:
+        return random.integers(len(self.levels), size=(rows, 1)).astype(float)
+
+    def describe(self) -> list[str]:
+        words = [self.name, f"{len(self.levels)} levels"]
+        return words if self.hash_seed is None else [*words, "stored as hashes"]
+
+
+def _why_no_category(counts: Counter[str]) -> str | None:
+    rare = [count for count in counts.values() if count <= MAX_RARE_ROWS]
+    words = sum(len(level.split()) for level in counts)
+    # A category may have a tail of long, rare levels, but they fill few of its rows.
+    is_varied = len(rare) > len(counts) / 2 and sum(rare) > FREE_TEXT_SHARE * counts.total()
+    if words >= FREE_TEXT_WORDS * len(counts) and is_varied:
+        return "free text"
+    if len(counts) >= MIN_IDENTIFIER_LEVELS and len(counts) > counts.total() / 2:
+        return IDENTIFIER if len(counts) == counts.total() else RARELY_REPEATS
+    return None

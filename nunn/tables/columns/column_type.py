@@ -1,0 +1,190 @@
+"""The contract for column types: recognise a column, parse its cells, and encode them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from nunn.backend import Array
+from nunn.data.labels import Label
+from nunn.errors import ConfigError, PluginError
+from nunn.formulas import Value
+from nunn.formulas.kinds import Named
+from nunn.notices import Notice
+from nunn.tables.columns.cell_sample import CellSample
+from nunn.tables.columns.encodings import Encoding, derived_encodings
+from nunn.tables.columns.limits import EncodingLimits
+from nunn.tables.columns.scaling import NumberScaling
+from nunn.tables.io.table import Table
+from nunn.tables.parsing.cells import Cells
+from nunn.tables.parsing.missing import is_missing_quantity
+from nunn.tables.parsing.readings import MISSING, UNREADABLE, Readings
+
+CONSTANT, EMPTY = "constant", "empty"  # reasons to leave a column out
+
+
+class Feature(NamedTuple):
+    """One input of the networks: the sum of its encoding over each of `terms`."""
+
+    label: str  # what follows the column's name in the feature's name
+    encoding: Encoding
+    terms: Sequence[tuple[float, ...]] = ((),)  # the encoding's settings
+    parts: Sequence[int] = (0,)  # which of the cell's numbers the encoding takes
+
+
+class ColumnType(Named):
+    """One kind of column. Its fields are its settings, and whatever it learned in training.
+
+    A cell is parsed into one number for each of `parts`. By default a regular expression does the
+    parsing, and each number is scaled and embedded as a column of numbers is.
+    """
+
+    kind = "column type"
+    parts: ClassVar[tuple[str, ...]] = ("value",)
+    pattern: ClassVar[str] = ""  # matches a whole cell, with a named group for each part
+    expected: ClassVar[str] = "written as in training"  # what a cell must be, for error messages
+
+    # What other code may ask of a column, so that none has to know the types.
+    is_categorical: ClassVar[bool] = False  # its number is that of a level
+    is_quantity: ClassVar[bool] = False  # it can be a regression target, or order the rows
+    is_timestamp: ClassVar[bool] = False
+    has_slope: ClassVar[bool] = False  # a prediction has a derivative by it
+    has_quantiles: ClassVar[bool] = True  # its numbers are embedded by their quantiles
+    may_be_code: ClassVar[bool] = False  # its values may name things, such as customers
+
+    levels: list[Label] = Field(default_factory=list)
+    unseen_share: float = Field(default=0.0, ge=0, le=1)  # of new rows, that will have no level
+    scalings: list[NumberScaling] = Field(default_factory=list)  # of each part, once it is fitted
+
+    @classmethod
+    def recognises(cls, sample: CellSample) -> bool:
+        """Whether a column of text that the user has not declared is of this type."""
+        values = cls.model_construct().parse(sample.cells, sample.gaps).first
+        return sample.fits(values.max(axis=1))
+
+    def learn_format(
+        self, table: Table, name: str, *, is_declared: bool, is_sample: bool
+    ) -> Self | str:
+        """A copy that knows how a training column is written, or the reason to leave it out."""
+        return self
+
+    def parse_cell(self, text: str) -> Sequence[float]:
+        """The numbers in a cell that is not missing. It raises ValueError if there are none."""
+        pattern = re.compile(self.pattern, re.IGNORECASE)
+        if not pattern.groupindex.keys() >= set(self.parts):
+            raise PluginError(f"{self.name}: its pattern needs a group for each of {self.parts}")
+        if not (match := pattern.fullmatch(text)):
+            raise ValueError
+        return [float(match[part] or "") for part in self.parts]
+
+    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
+        """The numbers of each value in `cells`, [values] or [values, parts]."""
+        numbers = np.full((len(cells.values), len(self.parts)), UNREADABLE)
+        for row, value in zip(numbers, cells.objects(), strict=True):
+            if is_missing_quantity(value, gaps):
+                row[:] = MISSING
+                continue
+            try:
+                parsed = np.array(self.parse_cell(str(value).strip()), float)
+            except PluginError:
+                raise
+            except ValueError:
+                continue
+            if parsed.shape != row.shape:
+                raise PluginError(
+                    f"{self.name}: parse_cell must give a number for each of {self.parts}"
+                )
+            row[:] = parsed if np.isfinite(parsed).all() else UNREADABLE
+        return Readings.certain(numbers)
+
+    def why_useless(self, values: Array, limits: EncodingLimits) -> str | None:
+        """The reason to leave out a column with these training values, [rows, parts], if any."""
+        if np.isnan(values).all():
+            return EMPTY
+        return CONSTANT if (values == values[0]).all() and not limits.keep_constants else None
+
+    def fit(self, values: Array, limits: EncodingLimits) -> Self:
+        """A copy whose encoding is fitted to [rows, parts]. A missing cell is a row of NaN."""
+        if not self.has_quantiles:
+            limits = limits._replace(max_ramps=0)
+        return self.changed(scalings=[NumberScaling.fit(part, limits) for part in values.T])
+
+    def derived_features(self, *parts: Value) -> dict[str, Value]:
+        """More features by name, each a formula of the cell's numbers."""
+        return {}
+
+    def features(self) -> list[Feature]:
+        """The one description of its encoding, which training and every export follow."""
+        features = []
+        for number, (part, scaling) in enumerate(zip(self.parts, self.scalings, strict=True)):
+            prefix = [part] if len(self.parts) > 1 else []
+            for label, encoding, terms in scaling.encodings():
+                features.append(
+                    Feature(" ".join([*prefix, label]).strip(), encoding, terms, [number])
+                )
+        derived = derived_encodings(self.derived_features, len(self.parts))
+        all_parts = range(len(self.parts))
+        return features + [Feature(name, each, parts=all_parts) for name, each in derived.items()]
+
+    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+        """How the JavaScript and Python exports parse a cell, as data for their templates."""
+        if type(self).parse_cell is not ColumnType.parse_cell:
+            raise ConfigError(
+                f"a script cannot run the parse_cell of the column type '{self.name}': describe "
+                "its cells by a pattern, or export to C or ONNX, which take its numbers"
+            )
+        return {"parser": "parts", "parts": list(self.parts), "forms": [self.pattern]}
+
+    def text_lookup(self, gaps: Sequence[str], *, has_missing: bool) -> "TextLookup | None":
+        """The texts that C and ONNX look up, or None if they take this type as numbers."""
+        return None
+
+    def missing_codes(self, gaps: Sequence[str]) -> Array:
+        """The number that each of the user's missing-value markers parses to, or NaN."""
+        return np.full(len(gaps), MISSING)
+
+    def usual_ranges(self) -> list[tuple[float, float]]:
+        """For each part, the bounds outside which a value is unlike training's."""
+        return [scaling.usual_range for scaling in self.scalings]
+
+    def problems(self, values: Array) -> dict[str, tuple[Array, float]]:
+        """For each way of being unusual: a mask of such rows, and their share in training."""
+        low, high = np.transpose(self.usual_ranges())
+        is_far = ((values < low) | (values > high)).any(axis=1)
+        return {"lies far outside what training saw": (is_far, 0.0)}
+
+    def random_values(self, rows: int, random: "np.random.Generator") -> Array:
+        """Values that are spread roughly as training's were, [rows, parts]."""
+        return np.column_stack([scaling.random_values(rows, random) for scaling in self.scalings])
+
+    def describe(self) -> list[str]:
+        """Its name, and what it learned, in a few words each."""
+        return [self.name]
+
+    def notices(self, name: str) -> list[Notice]:
+        """What a user should know of how the column with that name is read."""
+        return []
+
+    def format_hint(self, cell: Cells, table: Table) -> str | None:
+        """For an unreadable cell of the right type, the format that it should have had."""
+        return None
+
+    @property
+    def declared_format(self) -> str | None:
+        """The format that the user gave in place of a kind."""
+        return None
+
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether it is a number with no unit."""
+        return False
+
+
+class TextLookup(NamedTuple):
+    """The level number of each text that an export knows. None is a missing value."""
+
+    exact: dict[str, int | None]
+    any_case: dict[str, int | None]  # with A to Z in lower case, and no final full stop
+    hash_seed: int | None  # if it is set, `exact` is by hash and also serves for any case
