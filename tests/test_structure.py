@@ -10,6 +10,7 @@ LEVELS = [
     {"cores", "errors", "limits", "extras", "files", "markup", "notices", "settings"},
     {"remedies", "threads"},
     {"formulas"},
+    {"graph"},
     {"network"},
     {"backend"},
     {"plugins", "drawing"},

@@ -11,6 +11,7 @@ import numpy as np
 
 from nunn.backend.plan import Plan
 from nunn.formulas import Formula
+from nunn.graph.operations import Interpolate
 from nunn.network.algebra import HOST, Array
 
 Predictor = Callable[[Array], Array]
@@ -40,8 +41,7 @@ class Ranks(NamedTuple):
 
     def add(self, numbers: Array, sums: Array) -> None:
         """As for `Terms`."""
-        for source, knots, place in zip(self.sources, self.knots, self.places, strict=True):
-            sums[place] += np.interp(numbers[source], knots, np.arange(len(knots)))
+        sums[self.places] += Interpolate(self.knots).apply(numbers[self.sources].T).T
 
 
 class Routine(NamedTuple):

@@ -9,7 +9,7 @@ from nunn.errors import ConfigError
 from nunn.extras import needs_extra
 from nunn.files import StrPath, as_path, replacing
 from nunn.formats import c_header, cpp_writer, scripts
-from nunn.formats.pipeline import Pipeline, pipeline_of
+from nunn.formats.exported_model import ExportedModel, exported_model
 from nunn.formats.precision import (
     TOLERANCE,
     TOLERANCE_BESIDE_INT8,
@@ -75,7 +75,7 @@ def export(
 
 
 def check_choices(file: Path, precision: object, *, has_data: bool) -> None:
-    """That they make sense together."""
+    """Raise an error unless the file's ending, the precision and the data go together."""
     if file.suffix.lower() not in SUFFIXES:
         raise ConfigError(
             f"cannot export to {file}: end the name with one of {', '.join(SUFFIXES)}"
@@ -91,7 +91,7 @@ def check_choices(file: Path, precision: object, *, has_data: bool) -> None:
 def _in_precision(
     model: Model | TableModel, file: Path, precision: str, data: Any
 ) -> tuple[Written, Int8Loss | None]:
-    exact = pipeline_of(model)
+    exact = exported_model(model)
     given = None if data is None else given_trial(model, data)
     trials = [trial for trial in (given, made_up_trial(model)) if trial]
     if trials:
@@ -100,7 +100,7 @@ def _in_precision(
         tolerance = TOLERANCE_BESIDE_INT8 if precision == "int8" else TOLERANCE
         check_float32(exact, trials, remedy, tolerance)
     if precision == "float32":
-        return c_header.header(exact, file.stem, is_float32=True), None
+        return c_header.header(exact.in_dtype("float32"), file.stem), None
     if not trials:
         warn(
             "int8 is neither calibrated nor scored, since the network knows nothing of its inputs: "
@@ -108,17 +108,17 @@ def _in_precision(
         )
     rounded = quantized(exact, trials[0].sample() if trials else np.zeros((1, exact.inputs)))
     loss = int8_loss(model, exact, rounded, trials[0]) if trials else None
-    return c_header.header(rounded, file.stem, is_float32=True), loss
+    return c_header.header(rounded.in_dtype("float32"), file.stem), loss
 
 
 def _as_it_is(model: Model | TableModel, file: Path) -> Written:
     match file.suffix.lower():
         case ".mjs":
-            return scripts.javascript_module(pipeline_of(model))
+            return scripts.javascript_module(exported_model(model))
         case ".py":
-            return scripts.python_file(pipeline_of(model))
+            return scripts.python_file(exported_model(model))
         case ".h":
-            return c_header.header(_with_checked_inputs(model), file.stem, is_float32=False)
+            return c_header.header(_with_checked_inputs(model), file.stem)
         case ".onnx":
             with needs_extra("onnx"):
                 from nunn.formats.onnx_graph import onnx_model
@@ -129,9 +129,9 @@ def _as_it_is(model: Model | TableModel, file: Path) -> Written:
     return Written(cpp_writer.cpp_json(snapshot), snapshot.state[0].nbytes)
 
 
-def _with_checked_inputs(model: Model | TableModel) -> Pipeline:
-    """For a format in which a plain network takes and gives its own dtype."""
-    pipeline = pipeline_of(model)
+def _with_checked_inputs(model: Model | TableModel) -> ExportedModel:
+    """The exported model, checked for a format in which a network takes its own dtype."""
+    exported = exported_model(model)
     if isinstance(model, Model) and model.dtype == "float32" and (trial := made_up_trial(model)):
-        check_float32(pipeline, [trial], USE_FLOAT64)
-    return pipeline
+        check_float32(exported, [trial], USE_FLOAT64)
+    return exported

@@ -10,15 +10,15 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from nunn.backend import Array
-from nunn.formats.pipeline import Pipeline, PlainPipeline, Readout, TablePipeline
+from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
 from nunn.formulas import Formula
-from nunn.models.scores import MIN_PROBABILITY
-from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
+from nunn.graph.graph import Cast, Node
+from nunn.graph.operations import Gather, Interpolate, LookupTables, Scatter, Sum
+from nunn.network.exported import Affine, Elementwise, Embed
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import TextLookup
-from nunn.tables.columns.encoder import Encoder, Group
-from nunn.tables.ensemble.weighted import ExportedBlend
+from nunn.tables.columns.encodings import QUANTILE
 from nunn.tables.parsing.murmur import murmur
 
 # Pinned, since runtimes refuse versions newer than themselves.
@@ -45,7 +45,7 @@ _DIRECT = {
 _COMPARISONS = {"if_less": "Less", "if_less_equal": "LessOrEqual", "if_equal": "Equal"}
 
 
-class _Graph:
+class _Builder:
     """Each method adds nodes, and returns the name of their result."""
 
     def __init__(self, inputs: dict[str, Any], dtype: str) -> None:
@@ -123,12 +123,6 @@ class _Graph:
         [result] = formula.evaluate(self._operations(element), [*inputs, *constants])
         return str(result)
 
-    def elementwise(self, operation: Elementwise, x: str) -> str:
-        if self.real == DOUBLE or not operation.needs_float64:
-            return self.formula(operation.formula, [x], operation.vectors, self.real)
-        wide = self.in_float64(operation, self.add("Cast", x, to=DOUBLE))
-        return self.add("Cast", wide, to=FLOAT)
-
     def pick(self, matrix: str, columns: Any) -> str:
         return self.add("Gather", matrix, self.indices(columns), axis=1)
 
@@ -163,22 +157,40 @@ class _Graph:
             found = rows_at(add("Where", is_level, add("Min", level, last), last))
         return add("Flatten", found, axis=1)
 
-    def network(self, operations: Sequence[Exported], x: str) -> str:
-        for operation in operations:
-            if isinstance(operation, Affine):
-                weights = self.constant(operation.weights.T)
-                bias = self.constant(operation.bias)
-                x = self.add("Gemm", x, weights, bias)
-            elif isinstance(operation, Elementwise):
-                x = self.elementwise(operation, x)
-            elif isinstance(operation, Embed):
-                x = self.embed(operation, x)
-            else:
-                x = self.add("Softmax", x, axis=1)
-        return x
+    def interpolate(self, operation: Interpolate, x: str) -> str:
+        """The sum of a step for each pair of knots, since ONNX has no search."""
+        counts = np.diff(operation.starts) - 1
+        units = np.repeat(np.arange(len(counts)), counts)
+        lows = np.concatenate([knots[:-1] for knots in operation.knots])
+        widths = np.concatenate([np.diff(knots) for knots in operation.knots])
+        steps = self.formula(QUANTILE.formula, [self.pick(x, units)], [lows, widths], DOUBLE)
+        return self.add("MatMul", steps, self.constant(units[:, None] == np.unique(units), DOUBLE))
 
-    def in_float64(self, operation: Elementwise, x: str) -> str:
-        return self.formula(operation.formula, [x], operation.vectors, DOUBLE)
+    def emit(self, node: Node, inputs: list[str]) -> str:
+        """Any node but the input."""
+        x, element = inputs[0], _ELEMENTS[node.dtype]
+        match node.operation:
+            case Cast():
+                return self.add("Cast", x, to=element)
+            case Gather(positions):
+                return self.pick(x, positions)
+            case Scatter(by_input):
+                joined = self.add("Concat", *inputs, axis=1)
+                return self.pick(joined, np.concatenate(by_input).argsort())
+            case Sum(width):
+                blocks = self.add(
+                    "Reshape", x, self.indices([0, node.inputs[0].width // width, width])
+                )
+                return self.add("ReduceSum", blocks, self.indices([1]), keepdims=0)
+            case Elementwise(formula, vectors):
+                return self.formula(formula, inputs, vectors, element)
+            case Interpolate() as operation:
+                return self.interpolate(operation, x)
+            case Affine(weights, bias):
+                return self.add("Gemm", x, self.constant(weights.T), self.constant(bias))
+            case Embed() as embed:
+                return self.embed(embed, x)
+        return self.add("Softmax", x, axis=1)
 
     def values_of(self, column: Column, gaps: Sequence[str]) -> str:
         """Declares a column's input, and gives its numbers or its level's number: [rows, parts]."""
@@ -210,7 +222,7 @@ class _Graph:
         return self.add("Slice", lower, self.indices([0]), self.indices([-1]))
 
     def encode(self, texts: str, places: dict[str, int | None], seed: int | None) -> str:
-        """Each text's place, NaN for a missing value or -1. With a seed, `places` is by hash."""
+        """Each text's place, or NaN if it is missing, or -1. With a seed, it is by hash."""
         keys: dict[str, Any]
         if seed is None:
             places = {"": None} | places
@@ -230,46 +242,6 @@ class _Graph:
             **keys,
         )
         return self.add("Cast", place, to=DOUBLE)
-
-    def features(self, encoder: Encoder, values: str, scaled: str) -> str:
-        parts = [
-            self.group(group, scaled if group.encoding.reads_scaled else values)
-            for group in encoder.groups
-        ]
-        places = np.concatenate([np.unique(group.places) for group in encoder.groups])
-        return self.pick(self.add("Concat", *parts, axis=1), places.argsort())
-
-    def group(self, group: Group, source: str) -> str:
-        """Its features, in the order of their places."""
-        picked = self.pick(source, group.sources[0])
-        found = self.formula(group.encoding.formula, [picked], list(group.settings), DOUBLE)
-        places = np.unique(group.places)
-        if len(places) < len(group.places):  # each feature is a sum of terms
-            found = self.add(
-                "MatMul", found, self.constant(group.places[:, None] == places, DOUBLE)
-            )
-        return self.add("Cast", found, to=self.real)
-
-    def ensemble(self, ensemble: ExportedBlend, x: str) -> str:
-        """Its outputs, in float64."""
-        terms = []
-        for operations, share in zip(ensemble.networks, ensemble.shares, strict=True):
-            result = self.add("Cast", self.network(operations, x), to=DOUBLE)
-            terms.append(self.add("Mul", result, self.constant(share, DOUBLE)))
-        mean = self.add("Sum", *terms)
-        return self.formula(ensemble.from_mean, [mean], [], DOUBLE) if ensemble.from_mean else mean
-
-    def readout(self, readout: Readout, mean: str, scaled: str) -> str:
-        """A target's outputs, from its ensemble's mean."""
-        if readout.decoding is None:
-            shares = self.add("Max", mean, self.constant(MIN_PROBABILITY, DOUBLE))
-            return self.add("Div", shares, self.add("ReduceSum", shares, self.indices([1])))
-        baseline = self.constant(readout.center, DOUBLE)
-        if readout.slopes is not None:
-            slopes = self.constant(readout.slopes[:, None], DOUBLE)
-            baseline = self.add("Add", baseline, self.add("MatMul", scaled, slopes))
-        own = self.pick(mean, [readout.place])
-        return self.formula(readout.decoding, [own, baseline], [], DOUBLE)
 
     def serialize(self, result: str, element: int, width: int, labels: object) -> Written:
         name = "output"
@@ -292,36 +264,18 @@ class _Graph:
         return Written(model.SerializeToString(), weight_bytes)
 
 
-def _plain_graph(pipeline: PlainPipeline) -> Written:
-    """It takes one matrix, `input`."""
-    shape: list[str | int] = ["rows", pipeline.inputs]
-    matrix = helper.make_tensor_value_info("input", _ELEMENTS[pipeline.dtype], shape)
-    graph = _Graph({"input": matrix}, pipeline.dtype)
-    result = graph.network(pipeline.operations, "input")
-    return graph.serialize(result, graph.real, pipeline.outputs, pipeline.labels)
-
-
-def _table_graph(pipeline: TablePipeline) -> Written:
-    """It takes a vector for each column."""
-    schema = pipeline.schema
-    graph = _Graph(dict.fromkeys(column.name for column in schema.columns), pipeline.dtype)
-    by_column = [graph.values_of(column, schema.gaps) for column in schema.columns]
-    values = graph.add("Concat", *by_column, axis=1)
-    for marking in pipeline.gap_marking:
-        values = graph.in_float64(marking, values)
-    scaled = graph.in_float64(pipeline.scaling, values)
-    x = graph.features(schema.encoder, values, scaled)
-    by_place = {}
-    for ensemble in pipeline.ensembles:
-        mean = graph.ensemble(ensemble, x)
-        for readout in pipeline.readouts(ensemble):
-            by_place[readout.first] = graph.readout(readout, mean, scaled)
-    outputs = graph.add("Concat", *(by_place[first] for first in sorted(by_place)), axis=1)
-    return graph.serialize(outputs, DOUBLE, pipeline.outputs, pipeline.labels)
-
-
-def onnx_model(pipeline: Pipeline) -> Written:
-    """Its metadata has the outputs' labels."""
-    if isinstance(pipeline, TablePipeline):
-        return _table_graph(pipeline)
-    return _plain_graph(pipeline)
+def onnx_model(model: ExportedModel) -> Written:
+    """A network takes one matrix, `input`, and a table model takes an input for each column."""
+    graph, schema = model.graph, model.schema
+    element = _ELEMENTS[graph.output.dtype]
+    if schema:
+        builder = _Builder(dict.fromkeys(column.name for column in schema.columns), model.dtype)
+        by_column = [builder.values_of(column, schema.gaps) for column in schema.columns]
+        names = {graph.inputs[0]: builder.add("Concat", *by_column, axis=1)}
+    else:
+        matrix = helper.make_tensor_value_info("input", element, ["rows", model.inputs])
+        builder = _Builder({"input": matrix}, model.dtype)
+        names = {graph.inputs[0]: "input"}
+    for node in graph.nodes[1:]:
+        names[node] = builder.emit(node, [names[each] for each in node.inputs])
+    return builder.serialize(names[graph.output], element, model.outputs, model.labels)

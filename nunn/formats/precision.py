@@ -8,13 +8,14 @@ import numpy as np
 from nunn.backend import Array
 from nunn.drawing.numbers import in_digits
 from nunn.errors import ConfigError
-from nunn.formats.pipeline import Pipeline, TablePipeline
+from nunn.formats.exported_model import ExportedModel
 from nunn.formats.trials import Trial, table_outcomes
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.models.scores import Scores
 from nunn.notices import warn
 from nunn.reports.score_text import TITLES, shown
+from nunn.tables.columns.schema import Schema
 from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
 
@@ -24,40 +25,43 @@ MAX_LINES = 10
 
 
 def check_float32(
-    pipeline: Pipeline, trials: list[Trial], remedy: str, tolerance: float = TOLERANCE
+    model: ExportedModel, trials: list[Trial], remedy: str, tolerance: float = TOLERANCE
 ) -> None:
-    """It holds seven digits, which is too few for a Unix time that spans an hour."""
+    """Warn or raise if the seven digits of float32 are too few, as for a Unix time."""
     values = np.vstack([trial.sample() for trial in trials])
-    exact = pipeline.apply(values)
+    exact = model.graph.in_dtype("float64").run(values)
     with np.errstate(all="ignore"):
-        rounded = pipeline.apply(values.astype(np.float32))
-    ranges = np.where(pipeline.are_shares, 1, np.ptp(exact, axis=0))
+        rounded = model.graph.in_dtype("float32").run(values.astype(np.float32))
+    ranges = np.where(model.are_probabilities, 1, np.ptp(exact, axis=0))
     moves = np.nan_to_num(np.abs(rounded - exact), nan=np.inf).max(axis=0)
     with np.errstate(over="ignore"):
         error = float((moves / np.where(ranges > 0, ranges, np.inf)).max())
     if error <= tolerance:
         return
     amount = f"up to {error:.1g} of its range" if error < 1 else "more than its range"
-    words = f"float32 moves an output by {amount}{_cause(pipeline, values)}"
+    words = f"float32 moves an output by {amount}{_cause(model.schema, values)}"
     if not error <= MAX_ERROR:
         raise ConfigError(f"{words}: subtract a round number from such values, or {remedy}")
     warn(f"{words}. For less, {remedy}")
 
 
-def _cause(pipeline: Pipeline, values: Array) -> str:
-    if not isinstance(pipeline, TablePipeline):
+def _cause(schema: Schema | None, values: Array) -> str:
+    if not schema:
         return ", since some values are large beside their spread"
     with np.errstate(all="ignore"):
-        _, rounded = pipeline.encoded(values.astype(np.float32))
-    moves = np.nan_to_num(np.abs(rounded - pipeline.encoded(values)[1]), nan=np.inf).max(axis=0)
+        exact, rounded = (
+            schema.encoder.graph.in_dtype(dtype).run(values.astype(dtype))
+            for dtype in ("float64", "float32")
+        )
+    moves = np.nan_to_num(np.abs(rounded - exact), nan=np.inf).max(axis=0)
     if moves.max() <= TOLERANCE:
         return ", since a target is large beside its spread"
-    column = pipeline.schema.columns[pipeline.schema.encoder.feature_columns[moves.argmax()]]
+    column = schema.columns[schema.encoder.feature_columns[moves.argmax()]]
     return f", since it cannot tell close values of '{column.name}' apart"
 
 
 class Int8Loss(NamedTuple):
-    """Both are by target, with the keys of `evaluate`.
+    """The scores before and after rounding, by target and with the keys of `evaluate`.
 
     On rows that were made up, the model's own answers stand for the truth.
     """
@@ -92,7 +96,7 @@ class Int8Loss(NamedTuple):
 
 
 def int8_loss(
-    model: Model | TableModel, exact: Pipeline, rounded: Pipeline, trial: Trial
+    model: Model | TableModel, exact: ExportedModel, rounded: ExportedModel, trial: Trial
 ) -> Int8Loss:
     """`exact` and `rounded` are the model's, before and after its weights are rounded."""
     outputs = trial.outputs(exact), trial.outputs(rounded)

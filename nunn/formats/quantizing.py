@@ -10,9 +10,11 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import ConfigError
-from nunn.formats.pipeline import Operations, Pipeline
+from nunn.formats.exported_model import ExportedModel
+from nunn.graph.graph import Graph, Input, Node, Operation
+from nunn.graph.operations import LookupTables, Scatter
 from nunn.network.algebra import MULTIPLY
-from nunn.network.exported import Affine, Elementwise, Embed, Exported, LookupTables
+from nunn.network.exported import Affine, Elementwise, Embed
 
 MAX_WEIGHT, MAX_INPUT, MAX_SUM = 2**7 - 1, 2**15 - 1, 2**31 - 1
 MIN_INPUT_STEPS = 127
@@ -22,7 +24,7 @@ INPUTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
-class WholeAffine(Exported):
+class WholeAffine(Operation):
     """W x + b, where row j of W is in units of `steps[j]`.
 
     Each row of inputs is rounded too, in whatever unit makes its largest `most`.
@@ -35,12 +37,13 @@ class WholeAffine(Exported):
     bias: Array
     most: int
 
-    def apply(self, x: Array) -> Array:
+    def apply(self, *inputs: Array) -> Array:
+        [x] = inputs
         unit = np.abs(x).max(axis=1, keepdims=True, initial=MIN_LARGEST_INPUT) / self.most
         sums = np.round(x / unit) @ self.weights.T.astype(float)
         return np.asarray(sums * unit * self.steps + self.bias, x.dtype)
 
-    def outputs(self, inputs: int) -> int:
+    def outputs(self, *widths: int) -> int:
         return len(self.bias)
 
 
@@ -52,36 +55,31 @@ class WholeEmbed(Embed):
 
     steps: list[Array]  # for each of `tables`
 
-    def apply(self, x: Array) -> Array:
+    def apply(self, *inputs: Array) -> Array:
         pairs = zip(self.tables, self.steps, strict=True)
         tables = [own._replace(rows=own.rows * _by_row(own, steps)) for own, steps in pairs]
-        return Embed(self.factors, tables).apply(x)
+        return Embed(self.factors, tables).apply(*inputs)
 
 
-def quantized(pipeline: Pipeline, values: Array) -> Pipeline:
-    """Calibrated on some rows of its inputs."""
-    return pipeline.changed(_quantized_network, values)
+def quantized(model: ExportedModel, values: Array) -> ExportedModel:
+    """The model with int8 weights, calibrated on some rows of its inputs."""
+    graph = model.graph.in_dtype("float64")
 
+    def rewrite(node: Node, inputs: list[Node]) -> Node:
+        operation = node.operation
+        if isinstance(operation, Embed) and operation.tables:
+            return _whole_embed(operation)(*inputs)
+        if not isinstance(operation, Affine):
+            return operation(*inputs) if inputs else node
+        [x] = inputs
+        if isinstance(x.operation, Input | Scatter):
+            # Raw inputs may be in any units, and the small weights of a large one must survive.
+            factors = _steps_for(np.abs(operation.weights).max(axis=0))
+            x = Elementwise(MULTIPLY, [factors])(x)
+            operation = Affine(operation.weights / factors, operation.bias)
+        return _whole_affine(operation, Graph(graph.inputs, x).run(values))(x)
 
-def _quantized_network(operations: Operations, x: Array) -> Operations:
-    quantized: Operations = []
-    for operation in _evened(operations):
-        if isinstance(operation, Affine):
-            operation = _whole_affine(operation, x)
-        elif isinstance(operation, Embed) and operation.tables:
-            operation = _whole_embed(operation)
-        quantized.append(operation)
-        x = operation.apply(x)
-    return quantized
-
-
-def _evened(operations: Operations) -> Operations:
-    """Raw inputs may be in any units, and the small weights of a large one must not round to 0."""
-    first, *others = operations
-    if not isinstance(first, Affine):
-        return operations
-    factors = _steps_for(np.abs(first.weights).max(axis=0))
-    return [Elementwise(MULTIPLY, (factors,)), Affine(first.weights / factors, first.bias), *others]
+    return model._replace(graph=graph.rewritten(rewrite))
 
 
 def _steps_for(largest: Array) -> Array:

@@ -9,12 +9,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from nunn.backend import Array
 from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
-from nunn.formats.pipeline import Pipeline, TablePipeline
+from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
+from nunn.graph.graph import Node
+from nunn.graph.operations import Affine, Elementwise, Embed, Gather, Interpolate, Scatter, Sum
 from nunn.markup import render_code
-from nunn.models.scores import MIN_PROBABILITY
 from nunn.tables.columns.schema import Schema
 from nunn.tables.parsing import dates, levels, missing
 from nunn.tables.parsing.murmur import murmur
@@ -57,7 +60,7 @@ def _base64_of(values: Array) -> str:
 
 
 def _javascript_literal(value: Any) -> str:
-    """With no `<`, so that it cannot end a page's script."""
+    """JSON with no `<`, so that it cannot end a page's script."""
     return json.dumps(value).replace("<", r"\u003c")
 
 
@@ -66,7 +69,7 @@ def _python_literal(value: Any) -> str:
 
 
 def _in_javascript(pattern: str) -> str:
-    """It writes named groups in another way."""
+    """A Python regular expression, with its named groups as JavaScript writes them."""
     return re.sub(r"\(\?P=(\w+)\)", r"\\k<\1>", pattern.replace("(?P<", "(?<"))
 
 
@@ -98,23 +101,72 @@ def _described_cells(schema: Schema) -> dict[str, Any]:
     }
 
 
+def _call(node: Node, inputs: list[str], define: Definitions, dialect: Dialect, dtype: str) -> str:
+    """The expression for a node. Both languages have a function for each kind of operation."""
+    array, arguments = define.array, list(inputs)
+    match node.operation:
+        case Gather(positions):
+            arguments.append(array("positions", positions))
+        case Scatter(by_input):
+            arguments = [f"[{', '.join(inputs)}]", array("positions", np.concatenate(by_input))]
+        case Sum(width):
+            arguments.append(str(width))
+        case Elementwise(formula, vectors):
+            settings = [array("settings", vector) for vector in vectors]
+            arguments = [define.formula(formula, dialect), *inputs, *settings]
+        case Interpolate(knots) as operation:
+            arguments += [array("knots", np.concatenate(knots)), array("starts", operation.starts)]
+        case Affine(weights, bias):
+            arguments += [array("weights", weights), array("biases", bias)]
+        case Embed(factors, all_tables):
+            arguments.append(array("factors", factors))
+            for tables in all_tables:
+                rows = f"{array('tables', tables.rows, dtype)}, {tables.rows.shape[1]}"
+                places = f"{array('inputs', tables.inputs)}, {array('lasts', tables.counts)}"
+                arguments.append(f"[{rows}, {places}, {int(tables.are_ranks)}]")
+    return f"_{node.operation.kind}({', '.join(arguments)})"
+
+
+def _assignments(
+    model: ExportedModel, define: Definitions, dialect: Dialect
+) -> list[tuple[str, str]]:
+    """A variable and an expression for each node. The input is x0, and the last one is the output.
+
+    The variable of a spent node is used again, so that its memory is freed.
+    """
+    graph = model.in_dtype("float64").graph
+    numbers = {graph.inputs[0]: 0}
+    assignments = []
+    for node in graph.nodes[1:]:
+        call = _call(
+            node, [f"x{numbers[each]}" for each in node.inputs], define, dialect, model.dtype
+        )
+        for each in graph.spent[node]:
+            del numbers[each]
+        numbers[node] = min(set(range(len(numbers) + 1)) - set(numbers.values()))
+        assignments.append((f"x{numbers[node]}", call))
+    return assignments
+
+
 def _script(
     template: str,
-    pipeline: Pipeline,
+    model: ExportedModel,
     dialect: Dialect,
     literal: Callable[[Any], str],
-    cells: dict[str, Any] | None,
+    pattern: Callable[[str], str],
 ) -> Written:
-    define = Definitions()
+    cells = model.schema and _described_cells(model.schema)
+    if cells:
+        cells["forms"] = [list(map(pattern, own)) for own in cells["forms"]]
+    define = Definitions("_")
     text = render_code(
         template,
-        model=pipeline,
+        model=model,
+        assignments=_assignments(model, define, dialect),
         cells=cells,
         has_hashes=cells and any(each.get("hash_seed") is not None for each in cells["columns"]),
-        kinds={operation.kind for network in pipeline.networks for operation in network},
-        least_probability=MIN_PROBABILITY,
+        kinds={node.operation.kind for node in model.graph.nodes},
         define=define,
-        dialect=dialect,
         literal=literal,
         murmur_source=inspect.getsource(murmur),
         base64_of=_base64_of,
@@ -122,16 +174,11 @@ def _script(
     return Written(text.encode(), define.array_bytes)
 
 
-def javascript_module(pipeline: Pipeline) -> Written:
-    """It imports nothing."""
-    cells = None
-    if isinstance(pipeline, TablePipeline):
-        cells = _described_cells(pipeline.schema)
-        cells["forms"] = [list(map(_in_javascript, own)) for own in cells["forms"]]
-    return _script("javascript/model.mjs", pipeline, JAVASCRIPT, _javascript_literal, cells)
+def javascript_module(model: ExportedModel) -> Written:
+    """A module that imports nothing."""
+    return _script("javascript/model.mjs", model, JAVASCRIPT, _javascript_literal, _in_javascript)
 
 
-def python_file(pipeline: Pipeline) -> Written:
-    """It needs only NumPy."""
-    cells = _described_cells(pipeline.schema) if isinstance(pipeline, TablePipeline) else None
-    return _script("python/model.py", pipeline, PYTHON, _python_literal, cells)
+def python_file(model: ExportedModel) -> Written:
+    """A file that needs only NumPy."""
+    return _script("python/model.py", model, PYTHON, _python_literal, str)

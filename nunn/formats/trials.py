@@ -10,7 +10,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.data.arrays import LazyRows, block_slices, refuse_not_finite, to_host
 from nunn.errors import ConfigError
-from nunn.formats.pipeline import Pipeline
+from nunn.formats.exported_model import ExportedModel
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.columns.column import Column
@@ -25,21 +25,21 @@ Scorer = Callable[[Array], list[Outcome]]  # of the outputs for all the rows
 
 
 class Trial(NamedTuple):
-    """Rows of a pipeline's inputs. Those that are made up have no targets, and so no `score`."""
+    """Rows of an export's inputs. Those that are made up have no targets, and so no `score`."""
 
     values: Array | LazyRows
     score: Scorer | None = None
 
     def sample(self) -> Array:
-        """Some of them, evenly spread."""
+        """Some of the rows, evenly spread."""
         step = math.ceil(len(self.values) / _sample_rows(self.values.shape[1]))
         return np.asarray(to_host(self.values[np.arange(0, len(self.values), step)]), float)
 
-    def outputs(self, pipeline: Pipeline) -> Array:
-        """For all of them."""
+    def outputs(self, model: ExportedModel) -> Array:
+        """A model's outputs for all the rows, computed in float64."""
         slices = block_slices(len(self.values), self.values.shape[1], np.dtype(float))
         blocks = (np.asarray(to_host(self.values[rows]), float) for rows in slices)
-        return np.concatenate(list(map(pipeline.apply, blocks)))
+        return np.concatenate(list(map(model.graph.in_dtype("float64").run, blocks)))
 
 
 def given_trial(model: Model | TableModel, data: Any) -> Trial:

@@ -7,8 +7,9 @@ from pydantic import SkipValidation
 
 from nunn.formulas import Activation, Formula
 from nunn.formulas.tracing import trace_activation, trace_activation_and_slope
+from nunn.graph.graph import Operation
+from nunn.graph.operations import Elementwise
 from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.exported import Elementwise, Exported
 from nunn.network.stage import Stage
 
 
@@ -48,5 +49,5 @@ class Activate(Stage):
         """δ_before = δ ⊙ f'(z)."""
         return algebra.multiply(delta, slope)
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         return [Elementwise(self.formula)]

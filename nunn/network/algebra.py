@@ -1,22 +1,20 @@
 """The few matrix operations that every stage is written in, and their plain NumPy form."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nunn.formulas import Formula, trace
-from nunn.formulas.operations import HOST_OPERATIONS
+from nunn.formulas.host import evaluate
 
 Array = NDArray[Any]
 Matrix = Any  # an algebra's own kind of matrix. All that a stage may ask of it is its `shape`.
 Shape = tuple[int, int]
 Reduction = Literal["sum", "max"]
 
-SMALL_MATRIX = 8192  # elements
 COPY = trace(lambda a: a, 1)
 MULTIPLY = trace(lambda a, b: a * b, 2)
 DIVIDE = trace(lambda a, b: a / b, 2)
@@ -63,26 +61,6 @@ class Algebra(ABC):
         raise NotImplementedError("this algebra does not train")
 
 
-def _evaluate_in_place(
-    formula: Formula, inputs: Sequence[Array], shape: tuple[int, ...]
-) -> list[Array]:
-    """Fresh memory costs more than the arithmetic does, so spent results are reused."""
-    # As rows, since NumPy's minimum and maximum take twice as long with a single number.
-    scalars = np.repeat(np.array(formula.scalars)[:, None], shape[-1], axis=1)
-    values: list[Array] = [*inputs, *scalars]
-    for (operation, operands), spent in zip(
-        formula.instructions, formula.spent_results(), strict=True
-    ):
-        function = HOST_OPERATIONS[operation]
-        arguments = [values[number] for number in operands]
-        free = [values[number] for number in spent if values[number].shape == shape]
-        if free and isinstance(function, np.ufunc):
-            values.append(function(*arguments, out=free[0]))
-        else:
-            values.append(function(*arguments))
-    return [values[number] for number in formula.outputs]
-
-
 class HostAlgebra(Algebra):
     """NumPy in float64, for looking inside a network. A matrix may also be a stack of them."""
 
@@ -105,13 +83,7 @@ class HostAlgebra(Algebra):
         return product if plus is None else product + plus
 
     def map(self, formula: Formula, *inputs: Array) -> list[Array]:
-        shape = np.broadcast_shapes(*(matrix.shape for matrix in inputs))
-        with np.errstate(all="ignore"):
-            if math.prod(shape) < SMALL_MATRIX:
-                results = formula.evaluate(HOST_OPERATIONS, [*inputs, *np.array(formula.scalars)])
-            else:
-                results = _evaluate_in_place(formula, inputs, shape)
-        return [np.broadcast_to(result, shape) for result in results]
+        return evaluate(formula, inputs)
 
     def reduce(self, reduction: Reduction, matrix: Array, axis: int) -> Array:
         combine = np.add if reduction == "sum" else np.maximum

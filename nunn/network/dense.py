@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from nunn.graph.graph import Operation
+from nunn.graph.operations import Affine
 from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.exported import Affine, Exported
 from nunn.network.stage import Parameter, Stage
 
 
@@ -42,5 +43,5 @@ class Dense(Stage):
         """∂W = δᵀ x, and ∂b is the sum of δ's rows."""
         return [algebra.matmul(delta, x, transpose_a=True), algebra.reduce("sum", delta, 0)]
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         return [Affine(*parameters)]

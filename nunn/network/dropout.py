@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from nunn.graph.graph import Operation
 from nunn.network.algebra import Algebra, Array, Matrix, Shape
-from nunn.network.exported import Exported
 from nunn.network.stage import Stage
 
 
@@ -61,5 +61,5 @@ class Dropout(Stage):
     ) -> Matrix:
         return algebra.multiply(delta, mask)
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         return []

@@ -13,8 +13,9 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from nunn.errors import ConfigError
 from nunn.formulas import trace, where
+from nunn.graph.graph import Operation
+from nunn.graph.operations import Embed
 from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.exported import Embed, Exported
 from nunn.network.lookups import Lookup, LookupGroup
 from nunn.network.stage import Parameter, Stage
 
@@ -165,7 +166,7 @@ class Embedding(Stage):
         by_output = algebra.reduce("sum", algebra.multiply(delta, kept.ungated), 0)
         return [*found, self._sum_by_gate(algebra, self._with_gain(algebra, by_output))]
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         """The gates are multiplied into the tables."""
         *tables, gate_parameters = parameters
         gates = self.gate_gain * gate_parameters.astype(np.float64)

@@ -7,12 +7,13 @@ from itertools import takewhile
 
 import numpy as np
 
+from nunn.graph.graph import Node
 from nunn.network import passes
 from nunn.network.activate import Activate
 from nunn.network.algebra import HOST, Array
 from nunn.network.chain import Chain, Link, Weights
 from nunn.network.dense import Dense
-from nunn.network.exported import Exported
+from nunn.network.exported import chained
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +47,9 @@ class Network(Chain):
         deltas = np.broadcast_to(np.eye(outputs)[:, None], (outputs, len(x), outputs))
         return np.array(passes.input_delta(HOST, visits, deltas).swapaxes(0, 1), order="C")
 
-    def exported(self) -> list[Exported]:
-        """All that an export has to write."""
-        return [operation for stage, own in self._views() for operation in stage.export(own)]
+    def exported(self, x: Node) -> Node:
+        """The network's output as nodes of a graph, from its input."""
+        return chained((each for stage, own in self._views() for each in stage.export(own)), x)
 
     def _views(self) -> list[Link]:
         return self.links(lambda place: place.view(self.parameters))

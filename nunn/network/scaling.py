@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from nunn.formulas import Formula, trace
+from nunn.graph.graph import Operation
+from nunn.graph.operations import Elementwise
 from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.exported import Elementwise, Exported
 from nunn.network.stage import Stage
 
 TO_STANDARD = trace(lambda x, center, scale: (x - center) / scale, 3)
@@ -58,7 +59,7 @@ class Scaling(Stage):
     ) -> Matrix:
         return algebra.multiply(delta, algebra.constant(self.slopes()[None]))
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         return [Elementwise(self.formula, self.vectors())]
 
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nunn.formulas import exp, log, trace
+from nunn.graph.graph import Operation
+from nunn.graph.operations import RowSoftmax
 from nunn.network.activate import Activate
 from nunn.network.algebra import DIVIDE, Algebra, Array, Matrix
-from nunn.network.exported import Exported, RowSoftmax
 
 SHIFT_AND_EXP = trace(lambda z, top: (z - top, exp(z - top)), 2)
 SUBTRACT_LOG = trace(lambda z, total: z - log(total), 2)
@@ -67,5 +68,5 @@ class SoftmaxStage(Activate):
     ) -> Matrix:
         return through_softmax(algebra, delta, probabilities)
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         return [RowSoftmax()]

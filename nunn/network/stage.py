@@ -8,8 +8,8 @@ import numpy as np
 
 from nunn.errors import ConfigError, PluginError
 from nunn.formulas.kinds import Named
+from nunn.graph.graph import Operation
 from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.exported import Exported
 
 _STAGES: dict[str, type["Stage"]] = {}  # by the name under which a model file holds each
 
@@ -72,7 +72,7 @@ class Stage(Named):
         """∂loss/∂parameter, for each parameter."""
         return []
 
-    def export(self, parameters: Sequence[Array]) -> list[Exported]:
+    def export(self, parameters: Sequence[Array]) -> list[Operation]:
         """Its export rule: `forward`, as operations that every format can write."""
         raise ConfigError(
             f"the stage '{self.name}' has no export rule: keep the model file instead"

@@ -11,6 +11,7 @@ from nunn.data.labels import as_labels
 from nunn.drawing.network_svg import network_svg
 from nunn.drawing.sketch import DrawnLayer, sketch
 from nunn.errors import ConfigError, DataError, ModelFileError
+from nunn.graph.graph import Graph
 from nunn.models import model_file
 from nunn.models.custom_classes import custom_classes, register_classes
 from nunn.models.matrix import MlpMatrixNN
@@ -25,7 +26,7 @@ from nunn.reports.findings import Finding
 from nunn.settings import Settings, checks_keywords
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.encoder import Encoder
-from nunn.tables.columns.features import Features, blocks, map_blocks
+from nunn.tables.columns.features import Features, blocks
 from nunn.tables.columns.quick_reader import QuickReader
 from nunn.tables.columns.saving import schema_document, schema_from_document
 from nunn.tables.columns.schema import Schema, SchemaReader
@@ -35,8 +36,9 @@ from nunn.tables.evaluation.importance import added_losses, ranked
 from nunn.tables.evaluation.leakage import leaks
 from nunn.tables.evaluation.record import TrainingRecord
 from nunn.tables.evaluation.timeline import timeline
+from nunn.tables.forward import compile_predictor, prediction_graph
 from nunn.tables.io.objects import as_rows
-from nunn.tables.routine import compile_predictor
+from nunn.threads import map_in_threads
 
 Unfinished = Literal["untrained", "partly trained"]
 
@@ -49,9 +51,10 @@ class Explanation(NamedTuple):
 
 
 class _Compiled(NamedTuple):
-    """Good for as long as the model stays as it is."""
+    """The forward pass, which holds for as long as the model stays as it is."""
 
     parts: list[object]  # that it was made from
+    graph: Graph
     predictor: Predictor | None
 
 
@@ -234,7 +237,7 @@ class TableModel:
         ends = np.cumsum([target.width for target in self.targets])
         return np.hsplit(self._all_outputs(features), ends[:-1])
 
-    def _predictor(self) -> Predictor | None:
+    def _forward_pass(self) -> _Compiled:
         parts: list[object] = [*self.targets]
         for ensemble in self.ensembles:
             parts += ensemble.weights
@@ -242,25 +245,20 @@ class TableModel:
         compiled = self._compiled
         if compiled is None or compiled.parts != parts:
             predictor = compile_predictor(self.schema, self.ensembles)
-            compiled = self._compiled = _Compiled(parts, predictor)
-        return compiled.predictor
+            graph = prediction_graph(self.schema, self.ensembles)
+            compiled = self._compiled = _Compiled(parts, graph, predictor)
+        return compiled
 
     def _quick_reader(self) -> QuickReader:
         self._reader = self._reader or QuickReader(self.schema)
         return self._reader
 
     def _all_outputs(self, features: Features) -> Array:
-        if predictor := self._predictor():
+        _, graph, predictor = self._forward_pass()
+        if predictor:
             return predictor(features.values)
-        by_block = map_blocks(
-            features, lambda x: [ensemble.outputs(x) for ensemble in self.ensembles]
-        )
-        by_ensemble = map(np.concatenate, zip(*by_block, strict=True))
-        outputs = {}
-        for ensemble, mean in zip(self.ensembles, by_ensemble, strict=True):
-            for number, own in by_target(ensemble.targets, mean).items():
-                outputs[number] = self.targets[number].outputs(own, features)
-        return np.hstack([outputs[number] for number in sorted(outputs)])
+        by_block = map_in_threads(lambda rows: graph.run(features.values[rows]), blocks(features))
+        return np.concatenate(list(by_block))
 
     def outcomes(self, features: Features, actual: Array | None = None) -> list[Outcome]:
         """Each target's predictions. With `actual`, [rows, targets], only where it has a value."""

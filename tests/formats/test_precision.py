@@ -11,7 +11,7 @@ from exported import WARNINGS, assert_close, c_rows, in_c, inputs_of, output_of
 from support import examples, messy_table, need_program, network, quick_model, write_table
 
 import nunn
-from nunn.formats.pipeline import pipeline_of
+from nunn.formats.exported_model import exported_model
 from nunn.formats.quantizing import quantized
 
 CORTEX_M4F = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-Os"]
@@ -88,7 +88,7 @@ def test_int8_is_what_it_reports_and_calibration_helps():
     y = net.predict(x)
     flags = ["-O2", "-fsanitize=undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
     found = in_c(net, x, flags, precision="int8", data=(x, y))
-    assert_close(found, quantized(pipeline_of(net), x.astype(float)).apply(x), 1e-4)
+    assert_close(found, quantized(exported_model(net), x.astype(float)).graph.run(x), 1e-4)
     loss = nunn.export(net, "m.h", precision="int8", data=(x, y)).int8_loss
     errors = np.sqrt(np.mean((found - y) ** 2, axis=0))
     assert [own["rmse"] for own in loss.after.values()] == pytest.approx(errors, rel=0.02)

@@ -6,7 +6,6 @@ import pytest
 from support import examples, messy_table, network, quick_model
 
 import nunn
-from nunn.tables.columns import encoder
 
 FRAME = pd.DataFrame(messy_table()).drop(columns="grade")
 
@@ -79,11 +78,7 @@ def test_the_task_is_inferred(values, task, classes):
     assert model.targets[0].classes == classes
 
 
-def test_a_pickled_model_still_writes_only_the_level_that_a_row_has(monkeypatch):
+def test_a_pickled_model_predicts_the_same_in_numpy():
     table = messy_table()
     model = quick_model(table, "price", backend="numpy")
-    expected, copy = model.predict(table), pickle.loads(pickle.dumps(model))
-    calls, write_levels = [], encoder._write_levels
-    monkeypatch.setattr(encoder, "_write_levels", lambda *a: calls.append(write_levels(*a)))
-    assert (copy.predict(table) == expected).all()
-    assert len(calls) == 1
+    assert (pickle.loads(pickle.dumps(model)).predict(table) == model.predict(table)).all()

@@ -19,8 +19,8 @@ import nunn
 from nunn.estimators import NunnRegressor
 from nunn.tables.columns.quick_reader import MAX_REMEMBERED, QuickReader
 from nunn.tables.columns.schema import SchemaReader
+from nunn.tables.forward import compile_predictor
 from nunn.tables.io.objects import as_table
-from nunn.tables.routine import compile_predictor
 
 ROWS = 700
 

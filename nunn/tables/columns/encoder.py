@@ -1,4 +1,4 @@
-"""Turns the values of all the columns into features at once, as each `Column` describes."""
+"""Turns the parsed values of all the columns into features, as each column's type describes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array, Ranks
+from nunn.backend import Array
 from nunn.formulas import Formula
-from nunn.network.algebra import HOST
+from nunn.graph.graph import Cast, Graph, Node, Operation, input_node
+from nunn.graph.operations import Elementwise, Gather, Interpolate, Scatter
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import Feature
-from nunn.tables.columns.encodings import LEVEL_NUMBER, ONE_HOT, QUANTILE, SCALED, Encoding
+from nunn.tables.columns.encodings import LEVEL_NUMBER, QUANTILE, SCALED, Encoding
 from nunn.tables.columns.scaling import NumberScaling
 
 FeatureType = Literal["float32", "float64"]
@@ -25,19 +26,14 @@ class Group(NamedTuple):
     places: Array  # of each term's feature. The terms of one feature are neighbours.
     settings: Array  # [setting, term]
 
-    def evaluate(self, formula: Formula, by_column: Array) -> Array:
-        """[term, row], from [column, row]."""
-        [result] = HOST.map(formula, *by_column[self.sources], *self.settings[:, :, None])
-        return result
-
 
 def _sort_key(feature: Feature) -> int:
-    """An embedding takes the plain features, then the ranks, and then the levels' numbers."""
+    """An embedding takes the plain features, then the quantiles, and then the level numbers."""
     return {QUANTILE: 1, LEVEL_NUMBER: 2}.get(feature.encoding, 0)
 
 
 class Encoder:
-    """The columns' features, in groups. The exports walk the same groups."""
+    """The columns' features, in groups that each have one encoding."""
 
     def __init__(self, columns: Sequence[Column], dtype: FeatureType) -> None:
         self.dtype = dtype
@@ -71,62 +67,54 @@ class Encoder:
         for encoding, alike in terms.items():
             sources, places, settings = map(np.array, zip(*alike, strict=True))
             self.groups.append(Group(encoding, sources.T, places, settings.astype(float).T))
-        quantiles = {place: sources[0] for sources, place, _ in terms.get(QUANTILE, [])}
-        knots = [scalings[source].knots for source in quantiles.values()]
-        self.ranks = Ranks(np.array([*quantiles.values()], int), knots, np.array([*quantiles], int))
-        """Only one of `QUANTILE`'s terms is on its slope, so a search replaces their sum."""
+        self._knots = [scaling.knots for scaling in scalings]
+        values = input_node(len(self.owners))
+        self.graph = Graph([values], self.encode(values, self.scaled(values)))
+        """From the parsed values to the features."""
 
-    def features(self, values: Array) -> Array:
-        """[rows, features], from [rows, columns]."""
-        by_column = np.ascontiguousarray(values.T)
-        scaled = self._of_columns(SCALED.formula, by_column)
-        features = np.zeros((len(values), self.width), self.dtype)
-        for group in self.groups:
-            source = scaled if group.encoding.reads_scaled else by_column
-            if group.encoding == ONE_HOT:  # a worker process holds a copy of it
-                _write_levels(group, source, features)
-            elif group.encoding == QUANTILE:
-                self.ranks.add(source, features.T)
-            else:
-                found = group.evaluate(group.encoding.formula, source)
-                features.T[group.places] = found.astype(self.dtype)
-        return features
+    def scaled(self, values: Node) -> Node:
+        """The node of the centred and scaled values. A missing one is zero."""
+        return Elementwise(SCALED.formula, (self.centers, self.scales))(values)
+
+    def encode(self, values: Node, scaled: Node) -> Node:
+        """The node of the features."""
+        nodes, positions = [], []
+        for encoding, sources, places, settings in self.groups:
+            operation: Operation = Elementwise(encoding.formula, list(settings))
+            if encoding == QUANTILE:  # only one of its terms is on its slope, so a search will do
+                places, firsts = np.unique(places, return_index=True)
+                sources = sources[:, firsts]
+                operation = Interpolate([self._knots[source] for source in sources[0]])
+            inputs = (Gather(own)(scaled if encoding.reads_scaled else values) for own in sources)
+            nodes.append(Cast(self.dtype)(operation(*inputs)))
+            positions.append(places)
+        return Scatter(positions)(*nodes)
 
     def by_column(self, by_feature: Array, values: Array) -> Array:
-        """A Jacobian by the columns that are amounts, from one by the features."""
+        """A Jacobian by the columns, [rows, outputs, columns], from one by the features."""
         order = np.argsort(self.feature_columns, kind="stable")
         starts = np.searchsorted(self.feature_columns[order], np.arange(len(self.columns)))
         terms = by_feature * self._slopes(values)[:, None]
         return np.asarray(np.add.reduceat(terms[:, :, order], starts, axis=2))
 
     def _slopes(self, values: Array) -> Array:
-        """Each feature's derivative by its column, if that is an amount: [rows, features]."""
-        scaled = self._of_columns(SCALED.formula, values.T)
-        per_unit = self.per_unit(values).T
-        slopes = np.zeros((self.width, len(values)))
-        for group in self.groups:
-            if group.encoding.reads_scaled:  # the others are not of amounts, or are flat
-                by_scaled = group.evaluate(group.encoding.slope(), scaled)
-                np.add.at(slopes, group.places, by_scaled * per_unit[group.sources[0]])
-        return slopes.T
+        """Each feature's derivative by its column, if that has a slope: [rows, features]."""
+        scaled = self._of_values(SCALED.formula, values)
+        per_unit = self.per_unit(values)
+        slopes = np.zeros((len(values), self.width))
+        for encoding, [sources, *_], places, settings in self.groups:
+            if encoding.reads_scaled:  # the others are flat, or of columns with no slope
+                by_scaled = Elementwise(encoding.slope(), list(settings)).apply(scaled[:, sources])
+                np.add.at(slopes.T, places, (by_scaled * per_unit[:, sources]).T)
+        return slopes
 
     def per_unit(self, values: Array) -> Array:
-        """The derivative of each amount's scaled value, and else zero: [rows, columns]."""
-        return np.asarray(self._of_columns(SCALED.slope(), values.T).T * self._has_slope)
+        """Each scaled value's derivative, [rows, values], or zero if its column has no slope."""
+        return np.asarray(self._of_values(SCALED.slope(), values) * self._has_slope)
 
     def trend_terms(self, values: Array) -> Array:
-        """The scaled values that a trend may use, and zeros for other columns: [rows, columns]."""
-        return np.asarray(self._of_columns(SCALED.formula, values.T).T * self.can_trend)
+        """The scaled values that a trend may use, and zeros for the others: [rows, values]."""
+        return np.asarray(self._of_values(SCALED.formula, values) * self.can_trend)
 
-    def _of_columns(self, formula: Formula, by_column: Array) -> Array:
-        [result] = HOST.map(formula, by_column, self.centers[:, None], self.scales[:, None])
-        return result
-
-
-def _write_levels(group: Group, by_column: Array, features: Array) -> None:
-    """`ONE_HOT` is 1 for one level at most, so only that one is written."""
-    is_first = group.settings[0] == 0
-    levels = by_column[group.sources[0, is_first]]
-    row_starts = np.arange(0, features.size, features.shape[1])
-    places = levels + group.places[is_first, None] + row_starts
-    features.ravel()[places[levels >= 0].astype(np.intp)] = 1
+    def _of_values(self, formula: Formula, values: Array) -> Array:
+        return Elementwise(formula, (self.centers, self.scales)).apply(values)

@@ -25,7 +25,7 @@ class Features(LazyRows):
         self.shape = len(values), encoder.width
 
     def __getitem__(self, rows: slice | Array) -> Array:
-        return self.encoder.features(self.values[rows])
+        return self.encoder.graph.run(self.values[rows])
 
     def by_value(self) -> Iterator[tuple[Column, Array]]:
         """Each parsed value's column, and that value in every row."""
@@ -49,7 +49,7 @@ class Features(LazyRows):
         return whole
 
     def trend_terms(self) -> Array:
-        """The scaled values that a trend may use, and zeros for other columns: [rows, columns]."""
+        """The scaled values that a trend may use, and zeros for the others: [rows, values]."""
         terms = np.empty(self.values.shape)
         for rows in blocks(self):
             terms[rows] = self.encoder.trend_terms(self.values[rows])

@@ -9,19 +9,24 @@ from pydantic import Field, model_validator
 from nunn.backend import Array
 from nunn.data.labels import Label
 from nunn.errors import DataError
-from nunn.formulas import Formula, Loss, Value, exp, maximum, minimum, trace
+from nunn.formulas import Loss, Value, exp, maximum, minimum, trace
 from nunn.formulas.derivative import derivative
 from nunn.formulas.losses import LogLink, Mse, Quantile
+from nunn.graph.graph import Graph, Node, input_node
+from nunn.graph.operations import Elementwise, Sum
 from nunn.models.outcome import Outcome
-from nunn.models.scores import as_probabilities
-from nunn.network.algebra import HOST
+from nunn.models.scores import MIN_PROBABILITY
+from nunn.network.algebra import DIVIDE, HOST
 from nunn.tables.columns.column import Variable
-from nunn.tables.columns.features import Features
+from nunn.tables.columns.encoder import Encoder
+from nunn.tables.columns.features import Features, blocks
 from nunn.tables.columns.number import NumberType
 from nunn.tables.columns.quantity import QuantityType
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.levels import UNSEEN
 
+LINE = trace(lambda x, slope, offset: slope * x + offset, 3)
+AT_LEAST_MIN_PROBABILITY = trace(lambda probability: maximum(probability, MIN_PROBABILITY), 1)
 MAX_EXPONENT = 700.0  # e to this power still fits in a float64
 
 
@@ -59,7 +64,7 @@ class Target(Variable):
         return len(self.classes) if self.classes else 1
 
     def with_loss(self, loss: Loss | None) -> Self:
-        """A value that is learned as a quantile is scored as one."""
+        """A copy that is scored as a quantile, if that is what the loss asks for."""
         if self.classes or not isinstance(loss, Quantile):
             return self
         return self.model_copy(update={"quantile": loss.quantile})
@@ -76,7 +81,7 @@ class Target(Variable):
         return np.asarray((modelled - self._baseline(features)) / self.scale)
 
     def refuse_unlearnable(self, table: Table, values: Array) -> None:
-        """For more training: no output could ever give such a value or class."""
+        """In a warm start, raise an error for a value or a class that no output could give."""
         if self.classes:
             is_beyond, limit = values == UNSEEN, "has no such class"
         elif self.log:
@@ -89,19 +94,24 @@ class Target(Variable):
                 "out those rows, or train a new model on all the rows"
             )
 
-    def decoding(self) -> Formula:
-        """(the networks' mean, the baseline) -> the value. Prediction and exports both use it."""
-        return trace(self._decode, 2)
+    def decode(self, mean: Node, scaled: Node, encoder: Encoder) -> Node:
+        """The node of its probabilities or its value, from its networks' mean."""
+        if self.classes:
+            floored = Elementwise(AT_LEAST_MIN_PROBABILITY)(mean)
+            return Elementwise(DIVIDE)(floored, Sum()(floored))
+        if self.trend:
+            return Elementwise(trace(self._decode, 2))(mean, self._trend_line(scaled, encoder))
+        return Elementwise(trace(self._decode, 2), [np.array([self.center])])(mean)
 
     def outputs(self, mean: Array, features: Features) -> Array:
         """Probabilities, or a value in its own unit, from the networks' mean: [rows, width]."""
-        if self.classes:
-            return as_probabilities(mean)
-        [value] = HOST.map(self.decoding(), mean, self._baseline(features)[:, None])
-        return value.copy()
+        encoder = features.encoder
+        inputs = input_node(self.width), input_node(len(encoder.owners))
+        output = self.decode(inputs[0], encoder.scaled(inputs[1]), encoder)
+        return Graph(inputs, output).run(mean, features.values)
 
     def bounded(self, values: Array) -> Array:
-        """With none below the least that it can predict."""
+        """The values, raised to the least that it can predict."""
         least = 0.0 if self.log else self.floor
         return values if least is None else np.maximum(values, least)
 
@@ -152,11 +162,16 @@ class Target(Variable):
             value = exp(minimum(value, math.log(self.ceiling) if self.ceiling else MAX_EXPONENT))
         return value if self.floor is None else maximum(value, self.floor)
 
+    def _trend_line(self, scaled: Node, encoder: Encoder) -> Node:
+        """The centre plus the trend. The first term carries the centre."""
+        offsets = np.zeros(len(self.trend))
+        offsets[0] = self.center
+        return Sum()(Elementwise(LINE, [encoder.can_trend * self.trend, offsets])(scaled))
+
     def _baseline(self, features: Features) -> Array:
-        """The part of a value that the networks do not supply."""
-        baseline = np.full(len(features), self.center)
-        if self.trend:
-            # Column by column, since a matrix product's rounding varies with the number of rows.
-            for slope, term in zip(self.trend, features.trend_terms().T, strict=True):
-                baseline += slope * term
-        return baseline
+        """The part of a value that the networks do not supply, [rows]."""
+        if not self.trend:
+            return np.full(len(features), self.center)
+        encoder, values = features.encoder, input_node(len(self.trend))
+        graph = Graph([values], self._trend_line(encoder.scaled(values), encoder))
+        return np.concatenate([graph.run(features.values[rows]) for rows in blocks(features)])[:, 0]

@@ -161,7 +161,7 @@ class BaggedEnsemble:
         if not jobs:
             outputs = self.bags[0].definition.sizes[-1]
             return FoldOutputs(np.full((1, len(one_part), outputs), np.nan), one_part)
-        by_job = (self._held_out_outputs(job, held) for job in jobs)
+        by_job = [self._held_out_outputs(job, held) for job in jobs]
         parts = next((job.nested.parts for job in jobs if job.nested), one_part)
         return FoldOutputs(ensemble_of(self.bags[0], jobs).mix(by_job), parts)
 

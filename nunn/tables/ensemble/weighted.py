@@ -1,17 +1,18 @@
-"""Several networks that answer as one."""
+"""A weighted ensemble: several networks that predict as one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.formulas import Formula, exp, log, maximum, trace
+from nunn.formulas import exp, log, maximum, trace
+from nunn.graph.graph import Cast, Graph, Node, input_node
+from nunn.graph.operations import Sum, concatenated
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.scores import MIN_PROBABILITY, as_probabilities
-from nunn.network.algebra import HOST
-from nunn.network.exported import Elementwise, Exported, applied, computed
+from nunn.network.algebra import DIVIDE, HOST, MULTIPLY
+from nunn.network.exported import Elementwise
 
 # A geometric mean is a mean between these two.
 TO_LOGARITHM = trace(lambda probability: log(maximum(probability, MIN_PROBABILITY)), 1)
@@ -19,7 +20,7 @@ FROM_LOGARITHM = trace(exp, 1)
 
 
 def term(outputs: Array, *, geometric: bool) -> Array:
-    """What is averaged of a network's outputs."""
+    """What an ensemble averages: a network's outputs, or their logarithms."""
     outputs = outputs.astype(np.float64)
     return HOST.map(TO_LOGARITHM, outputs)[0] if geometric else outputs
 
@@ -34,26 +35,11 @@ def by_target(targets: list[int], outputs: Array) -> dict[int, Array]:
     return dict(zip(targets, np.hsplit(outputs, len(targets)), strict=True))
 
 
-class ExportedBlend(NamedTuple):
-    """The sum of each network's result times its share, and then `from_mean` if there is one."""
-
-    targets: list[int]
-    networks: list[list[Exported]]
-    shares: list[float]
-    from_mean: Formula | None
-
-    def apply(self, x: Array) -> Array:
-        """[rows, outputs], from the features, and in their dtype."""
-        pairs = zip(self.networks, self.shares, strict=True)
-        mean = np.asarray(sum(share * applied(network, x) for network, share in pairs))
-        return computed(self.from_mean, mean) if self.from_mean else mean
-
-
 @dataclass(eq=False)
 class WeightedEnsemble:
-    """The weighted mean of networks. They give one target's classes, or a value for each target.
+    """The weighted mean of networks, for one classification target or some regression targets.
 
-    A classifier's mean is geometric, since a plain mean of probabilities is too timid.
+    A classifier's mean is geometric, since a plain mean of probabilities is underconfident.
     """
 
     targets: list[int]  # their numbers in the schema
@@ -61,34 +47,40 @@ class WeightedEnsemble:
     weights: list[float]
     geometric: bool
 
-    def outputs(self, x: Array) -> Array:
-        """[rows, outputs], from the features."""
-        return self.mix(net.predict(x) for net in self.networks)
+    def mean(self, predictions: Sequence[Node]) -> Node:
+        """The node of the weighted mean, in float64, from a node for each network."""
+        terms = Cast("float64")(concatenated(predictions))
+        if len(predictions) == 1:
+            return terms
+        if self.geometric:
+            terms = Elementwise(TO_LOGARITHM)(terms)
+        width = predictions[0].width
+        total = Sum(width)(Elementwise(MULTIPLY, [np.repeat(self.weights, width)])(terms))
+        mean = Elementwise(DIVIDE, [np.full(width, float(sum(self.weights)))])(total)
+        return Elementwise(FROM_LOGARITHM)(mean) if self.geometric else mean
 
-    def mix(self, outputs: Iterable[Array]) -> Array:
-        """Its outputs, from those of each network."""
-        terms = (term(each, geometric=self.geometric) for each in outputs)
-        return from_mean_term(self._mean(terms), geometric=self.geometric)
+    def outputs(self, x: Array) -> Array:
+        """The mean prediction, [rows, outputs], for features of [rows, features]."""
+        return self.mix([net.predict(x) for net in self.networks])
+
+    def mix(self, predictions: Sequence[Array]) -> Array:
+        """The mean of each network's predictions, which are [..., outputs] and broadcast."""
+        arrays = np.broadcast_arrays(*predictions)
+        shape = arrays[0].shape
+        inputs = [input_node(shape[-1]) for _ in arrays]
+        matrices = (each.reshape(-1, shape[-1]).astype(np.float64) for each in arrays)
+        return Graph(inputs, self.mean(inputs)).run(*matrices).reshape(shape)
 
     def jacobian(self, x: Array) -> Array:
         """∂output/∂feature, [rows, outputs, features]. A geometric mean is scaled to sum to 1."""
         if not self.geometric:
-            return self._mean(net.jacobian(x) for net in self.networks)
-        of_logarithms = self._mean(_jacobian_of_logarithms(net, x) for net in self.networks)
+            return self._mean_of(net.jacobian(x) for net in self.networks)
+        of_logarithms = self._mean_of(_jacobian_of_logarithms(net, x) for net in self.networks)
         probabilities = as_probabilities(self.outputs(x))[:, :, None]
         of_total = (probabilities * of_logarithms).sum(axis=1, keepdims=True)
         return np.asarray(probabilities * (of_logarithms - of_total))
 
-    def exported(self) -> ExportedBlend:
-        """All that an export has to write."""
-        geometric = self.geometric and len(self.networks) > 1
-        to_term = [Elementwise(TO_LOGARITHM)] if geometric else []
-        networks = [[*net.network().exported(), *to_term] for net in self.networks]
-        shares = [weight / sum(self.weights) for weight in self.weights]
-        from_mean = FROM_LOGARITHM if geometric else None
-        return ExportedBlend(self.targets, networks, shares, from_mean)
-
-    def _mean(self, arrays: Iterable[Array]) -> Array:
+    def _mean_of(self, arrays: Iterable[Array]) -> Array:
         total = sum(weight * array for weight, array in zip(self.weights, arrays, strict=True))
         return np.asarray(total / sum(self.weights))
 

@@ -1,0 +1,1 @@
+"""A whole model as a graph of a few operations, which prediction and every export follow."""
