@@ -37,7 +37,7 @@ def column_setting(name: str, kind: str) -> str:
     return setting("columns", {name: kind})
 
 
-def gap_setting(text: str) -> str:
+def missing_setting(text: str) -> str:
     """What to write to make a cell's text mean a missing value."""
     return setting("gaps", [text[:60]])
 
@@ -51,7 +51,7 @@ def _as_flag(key: str, value: Any) -> str:
         case "columns":
             [(name, kind)] = value.items()
             return f"--column {shlex.quote(f'{name}={kind}')}"
-    return f"--{key} {shlex.quote(str(value))}"
+    return f"--{key.replace('_', '-')} {shlex.quote(str(value))}"
 
 
 def _as_toml(value: Any) -> str:

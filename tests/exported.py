@@ -13,6 +13,7 @@ import onnxruntime
 from support import need_program
 
 import nunn
+from nunn.tables.columns.column import split_by_column
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.io.objects import as_table
 
@@ -118,8 +119,9 @@ def inputs_of(model, rows):
     """As C and ONNX take them: a category's text, and any other cell as a number."""
     features, _ = SchemaReader(model.schema, labelled=False).read(as_table(rows))
     by_column = {}
-    for column, values in zip(model.columns, features.values.T, strict=True):
-        by_column[column.name] = values.copy()
+    by_parts = split_by_column(features.values, model.columns)
+    for column, values in zip(model.columns, by_parts, strict=True):
+        by_column[column.name] = (values if values.shape[1] > 1 else values[:, 0]).copy()
         if column.kind == "category":
             cells = (row[column.name] for row in rows)
             texts = ["" if cell is None or cell != cell else str(cell) for cell in cells]
@@ -139,4 +141,5 @@ def assert_table_agrees(model, rows, expected=None):
     assert_close(in_python(model, rows), expected)
     inputs = inputs_of(model, rows)
     assert_close(in_onnx(model, inputs), expected)
-    assert_close(in_c(model, list(zip(*inputs.values(), strict=True))), expected)
+    by_input = [part for values in inputs.values() for part in np.atleast_2d(values.T)]
+    assert_close(in_c(model, list(zip(*by_input, strict=True))), expected)

@@ -93,7 +93,7 @@ def _read_toml(source: str) -> dict[str, Any]:
 
 
 def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
-    """`source` is a TOML file or the data itself. Flags that were given override the file."""
+    """The config in a TOML file, or for a data file. Flags that were given override the file."""
     is_file = is_config(source)
     values: dict[str, Any] = _read_toml(source) if is_file else {"data": source}
     given = {key: value for key, value in flags.items() if value not in (None, ())}

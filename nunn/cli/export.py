@@ -23,7 +23,7 @@ from nunn.tables.plain import PlainReader
 
 
 def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> Trial:
-    """From the data that `nunn evaluate` takes."""
+    """The rows to calibrate and score an export on, from the data that `nunn evaluate` takes."""
     if isinstance(model, TableModel):
         features, actual = labelled_rows(model, path, options)
         return table_trial(model, features.values, actual)

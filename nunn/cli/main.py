@@ -58,7 +58,7 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
 
 
 def _write_utf8() -> None:
-    """To files and pipes, as nunn reads them. Windows would use a code page with few letters."""
+    """Write UTF-8 to files and pipes. Windows would use a code page with few letters."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = None if stream.isatty() else "utf-8"

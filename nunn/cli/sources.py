@@ -18,7 +18,7 @@ from nunn.teaching.neuron_model import NeuronModel
 
 
 def open_model(model_file: str, backend: str | None) -> Model | TableModel:
-    """To predict with."""
+    """The model in a file, in the form that predicts fastest."""
     model: Model | TableModel = load(model_file, backend)
     if isinstance(model, TableModel):
         model.warn_if_unfinished()
@@ -27,7 +27,7 @@ def open_model(model_file: str, backend: str | None) -> Model | TableModel:
 
 
 def is_table(model: Model | TableModel, path: Path) -> bool:
-    """Otherwise it holds IDX files."""
+    """Whether a path holds a table, and not IDX files."""
     if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
         raise DataError(f"{path} is a picture: read it with `nunn ocr`")
     if isinstance(model, TableModel):

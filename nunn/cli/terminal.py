@@ -58,7 +58,11 @@ _FILE_OPTIONS = [
     ),
     click.option("--encoding", metavar="NAME", help="A table's encoding, if it is not UTF-8."),
     click.option(
-        "--gap", "gaps", metavar="TEXT", multiple=True, help="A cell that means 'missing'."
+        "--gap",
+        "gaps",
+        metavar="TEXT",
+        multiple=True,
+        help="A text that marks a missing value, such as -999.",
     ),
     click.option(
         "--decimal", type=click.Choice(".,"), help="A table's decimal mark, if it does not show."

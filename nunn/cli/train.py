@@ -42,7 +42,7 @@ from nunn.training.progress_bar import has_terminal
 
 
 def _saved_model(config: TrainConfig, kind: type[ModelType], data: str) -> ModelType | None:
-    """The one to go on from, if there is one."""
+    """The model to warm start from, if the config names one."""
     if config.from_model is None:
         return None
     model = load(config.from_model, config.backend)
@@ -105,7 +105,7 @@ def _note_network(job: FitJob, history: History) -> None:
 def _supervised(
     run: Run[Any], checkpoints: Checkpoints, data: str, port: int | None
 ) -> Iterator[Supervision]:
-    """With a `port`, a page shows the networks as they train, and then how the block ended."""
+    """The run's supervision. With a `port`, a page shows the networks as they train."""
     if isinstance(run, TableRun):
         supervision = Supervision(checkpoints, on_finish=_note_network, progress=None)
     else:
@@ -128,7 +128,7 @@ def _save_interrupted(run: Run[Any], out: Path) -> None:
     if isinstance(run, TableRun) and run.model.unfinished:
         note(run.model.describe_unfinished())
         if run.config.max_parameters:
-            note("Those are still teachers, and not within max_parameters: finish with --resume")
+            note("Those are not distilled yet, so they exceed max_parameters: finish with --resume")
 
 
 def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
@@ -150,10 +150,10 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     "--column",
     metavar="NAME=KIND",
     multiple=True,
-    help="number, category, boolean, date, time, duration or ignore.",
+    help="number, category, boolean, date, time, duration, ignore, or a plugin's column type.",
 )
 @file_options
-@click.option("--data", metavar="DATA", help="Other data than the config file names.")
+@click.option("--data", metavar="DATA", help="Use this data in place of the config file's.")
 @backend_option
 @click.option(
     "--effort",
@@ -175,14 +175,17 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     "--group",
     metavar="COLUMN",
     multiple=True,
-    help="Rows that share it stay together in every split.",
+    help="Keep rows with the same value in this column on one side of every split.",
 )
 @click.option(
-    "--time", metavar="COLUMN", multiple=True, help="Split by it, and score on the latest rows."
+    "--time",
+    metavar="COLUMN",
+    multiple=True,
+    help="Split the rows by time, and score on the latest ones.",
 )
 @click.option("--validation", metavar="SHARE|FILE", help="Rows to hold out, and to score on.")
 @click.option(
-    "--folds", type=click.IntRange(1), help="How many parts a table is cut into.  [default: 5]"
+    "--folds", type=click.IntRange(1), help="The folds of a table's cross-validation.  [default: 5]"
 )
 @click.option(
     "--refine",
@@ -194,15 +197,17 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
 @click.option(
     "--max-parameters",
     type=click.IntRange(1),
-    help="For a table: one small network, which the usual model teaches.",
+    help="For a table: distil the ensemble into one network of at most this size.",
 )
 @click.option(
     "--class-weight",
     metavar="balanced|LABEL=WEIGHT",
     multiple=True,
-    help="Make classes count more.",
+    help="Give rare classes more weight in training.",
 )
-@click.option("--from", "from_model", metavar="MODEL", help="Go on training this saved model.")
+@click.option(
+    "--from", "from_model", metavar="MODEL", help="Train this saved model further (a warm start)."
+)
 @click.option(
     "--patience", type=click.IntRange(1), help="Stop this many epochs after the best one."
 )
@@ -215,7 +220,7 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
 @click.option("--history", "csv", type=Path, metavar="FILE.csv", help="Write each epoch's losses.")
 @click.option("--watch", is_flag=True, help="Serve a page that redraws during training.")
 @port_option
-@click.option("--resume", is_flag=True, help="Go on from the checkpoint of a run that was stopped.")
+@click.option("--resume", is_flag=True, help="Continue a stopped run from its checkpoints.")
 @click.option(
     "--checkpoint-seconds",
     type=click.FloatRange(0),
@@ -268,7 +273,7 @@ def train(
     checkpoints.remove()
 
     seconds = time.monotonic() - started
-    say(f"Saved {out} after {seconds:.1f} s. Reloaded, it predicts the same.")
+    say(f"Saved {out} after {seconds:.1f} s. The file was read back, and predicts the same.")
     if isinstance(run, TableRun):
         for line in run.describe_ensembles():
             say(f"{'Student' if config.max_parameters else 'Ensemble weights'} {line}.")

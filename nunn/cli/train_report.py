@@ -13,7 +13,7 @@ from nunn.runs.run import Run
 
 
 def say_reviews(reviews: Sequence[Review]) -> None:
-    """Each target's scores, and then its diagnosis."""
+    """Print each target's scores, and then its diagnosis."""
     for review in reviews:
         for scored in review.scored:
             first, *others = score_lines(scored.outcome)
@@ -27,7 +27,7 @@ def say_reviews(reviews: Sequence[Review]) -> None:
 def write_report(
     file: Path, run: Run[Any], reviews: Sequence[Review], model: str, data: str, seconds: float
 ) -> None:
-    """`model` and `data` are the names of their files."""
+    """Write the HTML report. `model` and `data` are the names of their files."""
     trained = f"{len(run.histories[0].loss):,} epochs"
     if len(run.jobs) > 1:
         trained = f"{len(run.jobs):,} networks"

@@ -47,7 +47,7 @@ _TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal", "max_parameters", "ca
 
 
 class Estimator(Parameters):
-    """The curves are those of its first network."""
+    """The base of both estimators. Its loss curves are those of its first network."""
 
     model_: TableModel | MlpMatrixNN
     histories_: list[History]
@@ -105,7 +105,7 @@ class Estimator(Parameters):
         return self
 
     def _partial_fit(self, x: Any, targets: Targets, sample_weight: Any) -> Self:
-        """One epoch of every network."""
+        """Train every network for one epoch."""
         if self.refine:
             raise ConfigError("refine needs all the rows at once, and an epoch undoes it: use fit")
         is_first = not hasattr(self, "model_")
@@ -245,7 +245,7 @@ class Estimator(Parameters):
         return net, histories
 
     def _one_epoch(self, batch: Batch) -> list[float]:
-        """The first network's loss, if it had any rows."""
+        """Train for one epoch. It returns the first network's loss, if that had any rows."""
         inputs, targets, weights = batch
         model = self.model_
         if weights is not None and not weights.any():
@@ -281,7 +281,7 @@ class Estimator(Parameters):
         return net.fit(x, y, sample_weight=scaled, batch_size=size, progress=False).loss
 
     def _outputs(self, x: Any) -> Array:
-        """Those of `model_`, in float64."""
+        """The outputs of `model_`, [rows, outputs], in float64."""
         check_is_fitted(self)
         model = self.model_
         if isinstance(model, MlpMatrixNN):
@@ -303,7 +303,7 @@ class Estimator(Parameters):
 
 
 def _has_text_or_dates(x: Any) -> bool:
-    """Or anything else that a frame's cell may hold, and that is not a number."""
+    """Whether any cell is text, a date or another single value that is not a number."""
     cells = np.asarray(x)
     if cells.dtype != object:
         return cells.dtype.kind in "UTMm"
@@ -317,7 +317,7 @@ def _is_plain_numbers(cells: Cells) -> bool:
 
 
 def _name(key: Any, table: Table) -> str:
-    """A number that is no column's name is a column's place."""
+    """The name of a column, which a user may also give by its position."""
     names = dict(enumerate(table.columns))
     return str(key) if str(key) in table.columns else names.get(key, str(key))
 

@@ -34,13 +34,13 @@ class Targets(NamedTuple):
         return Layer(len(self.classes), "softmax")
 
     def numbered(self) -> Array:
-        """With each class's number in its place."""
+        """`y`, with class numbers in place of the labels."""
         if self.classes is None or self.are_labels:
             return self.y
         return np.searchsorted(self.classes, self.y[:, 0])
 
     def beside(self, inputs: Table) -> tuple[Table, list[str]]:
-        """One table, and their names in it: y0, y1 and so on, unless an input has such a name."""
+        """One table of the inputs and the targets, and the targets' names: y0, y1 and so on."""
         names = [f"y{k}" for k in range(self.y.shape[1])]
         while inputs.columns.keys() & names:
             names = [f"{name}_" for name in names]
@@ -58,7 +58,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
 
 
 class Batch(NamedTuple):
-    """`x` is a table for an ensemble, and a matrix for a single network."""
+    """The rows of one call. `x` is a table for a table model, and a matrix for a single network."""
 
     x: Table | Array | SparseRows
     targets: Targets
@@ -66,7 +66,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
-        """One below the other, with no weights."""
+        """One batch of all the rows, with no weights."""
         parts = [batch.x for batch in batches]
         y = np.concatenate([batch.targets.y for batch in batches])
         targets = batches[0].targets._replace(y=y)

@@ -23,7 +23,10 @@ from nunn.settings import checks_keywords
 @explains_keywords
 @dataclass(eq=False, repr=False)
 class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """`y` has a class a row, or a 0 or 1 for each label. `model_` can be saved or exported."""
+    """A classifier for tables and sparse matrices.
+
+    `y` has a class for each row, or a 0 or 1 for each label. `model_` can be saved or exported.
+    """
 
     class_weight: Any = field(default=None, kw_only=True)
 
@@ -47,7 +50,7 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One more epoch. The first call needs all the `classes`."""
+        """Train for one more epoch. The first call needs all the `classes`."""
         known = getattr(self, "classes_", None)
         if known is None:
             if classes is None:
@@ -74,7 +77,7 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return _labels(y, classes) if has_labels else _classes(y, classes)
 
     def _row_weights(self, targets: Targets, counts: Array, weights: Array | None) -> Any:
-        """`counts` has the weight of each class so far, these included."""
+        """Each row's weight times its class's. `counts` has each class's total weight so far."""
         if self.class_weight is None:
             return weights
         if targets.are_labels:
@@ -88,7 +91,7 @@ class NunnClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return by_row * by_class[targets.numbered()]
 
     def predict_proba(self, X: Any) -> Array:
-        """[rows, classes], which sum to 1. For labels, each one's own probability."""
+        """The probabilities, [rows, classes]. With several labels, each has its own."""
         outputs = self._outputs(X)
         if not self.multilabel_:
             return as_probabilities(outputs) if self._is_single_network else outputs

@@ -59,7 +59,7 @@ def _network(mlp: Any, backend: BackendChoice) -> MlpMatrixNN:
 
 
 def _scaling(scalers: list[Any], columns: int) -> InputScaling:
-    """One that does what they all do in turn."""
+    """One scaling that does what all the scalers do in turn."""
     center, scale = np.zeros(columns), np.ones(columns)
     for scaler in scalers:
         own_center, own_scale = _center_and_scale(scaler)

@@ -24,7 +24,7 @@ _CONFIG_KEYS = ("schedule", "epochs", "patience", "refine", "effort", "folds", "
 
 @dataclass(eq=False, repr=False)
 class Parameters(BaseEstimator):  # type: ignore[misc]
-    """As scikit-learn requires, they are kept as given, and checked only by `fit`."""
+    """The estimators' parameters. As scikit-learn requires, only `fit` checks them."""
 
     hidden_layer_sizes: tuple[int, ...] | None = None
     activation: Any = None
@@ -58,7 +58,11 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _config(self, usual: Candidate, output: str, **more: Any) -> TableConfig:
-        """`usual` fills in a network that is only partly described. `output` is its activation."""
+        """The config for these parameters.
+
+        `usual` fills in a network that is only partly described, and `output` is its last
+        activation.
+        """
         return TableConfig(
             **{key: getattr(self, key) for key in _CONFIG_KEYS},
             layers=self._layers(usual, output),

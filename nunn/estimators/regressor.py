@@ -17,7 +17,10 @@ from nunn.settings import checks_keywords
 @explains_keywords
 @dataclass(eq=False, repr=False)
 class NunnRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    """`y` is one value for each row, or several. `model_` can be saved or exported."""
+    """A regressor for tables and sparse matrices.
+
+    `y` has one value for each row, or several. `model_` can be saved or exported.
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -32,7 +35,7 @@ class NunnRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @checks_keywords
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One more epoch. The first hundred rows fix the preprocessing."""
+        """Train for one more epoch. The first hundred rows fix the preprocessing."""
         with self._unchanged_on_failure():
             return self._partial_fit(X, self._values(y), sample_weight)
 
@@ -42,6 +45,6 @@ class NunnRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return Targets(y.reshape(len(y), -1))
 
     def predict(self, X: Any) -> Array:
-        """[rows], or [rows, targets] for several."""
+        """The predictions: [rows], or [rows, targets] for several targets."""
         outputs = self._outputs(X)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs

@@ -24,7 +24,7 @@ from nunn.training.history import History
 
 
 class ForText(Candidate):
-    """Its epsilon is large, or Adam would learn each rare word as quickly as a common one."""
+    """For text. The large epsilon keeps Adam from learning a rare word as fast as a common one."""
 
     name = "text"
     hidden: Sizes = (96,)
@@ -60,7 +60,7 @@ def candidate_for(shape: tuple[int, ...], *, is_refined: bool) -> Candidate:
 
 
 class SingleNetworkRun:
-    """Its rows' `y` is class numbers, or else [rows, outputs] of values or of labels."""
+    """Trains one network. `y` is class numbers, or [rows, outputs] of values or of labels."""
 
     def __init__(self, rows: Split, output: Layer, usual: Candidate, config: TableConfig) -> None:
         self._rows = rows
@@ -115,7 +115,7 @@ class SingleNetworkRun:
         )
 
     def _network(self, rows: Split) -> MlpMatrixNN:
-        """It takes raw rows, and gives values in their own units."""
+        """An untrained network that takes raw rows, and gives values in their own units."""
         config, usual, output = self._config, self._usual, self._output
         has_values = output.activation.name not in ("sigmoid", "softmax")
         classes = None if has_values else list(range(output.size))

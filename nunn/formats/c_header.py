@@ -76,7 +76,7 @@ def _table_inputs(schema: Schema) -> dict[str, Any]:
 
 
 def header(model: ExportedModel, stem: str) -> Written:
-    """Its names start with `stem`, so that several models can share a program."""
+    """The header. Its names start with `stem`, so that several models can share a program."""
     name, graph = _prefix(stem), model.graph
     define = Definitions(f"{name}_")
     statements = Statements(graph, name, define)

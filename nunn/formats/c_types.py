@@ -22,7 +22,7 @@ _CHOICES = {
 
 
 def _digits(value: Any) -> str:
-    """As few as give the number back. Unlike `str`, this ignores NumPy's print options."""
+    """The fewest digits that give the number back, whatever NumPy's print options are."""
     if value == 0 or 1e-4 <= abs(value) < 1e16:
         return np.format_float_positional(value, trim="0")
     return np.format_float_scientific(value, trim="-")

@@ -41,7 +41,7 @@ class Function(NamedTuple):
 
 
 class Definitions:
-    """Each is named for its role and numbered. One that is used twice is defined once."""
+    """Names each array and formula by its role. One that is used twice is defined once."""
 
     def __init__(self, prefix: str = "") -> None:
         self.arrays: dict[str, Array] = {}

@@ -22,7 +22,7 @@ CODE_AS_MISSING = trace(lambda value, code: where(value == code, np.nan, value),
 
 
 class ExportedModel(NamedTuple):
-    """It shares no array with the model."""
+    """A copy of a model, which shares no array with it."""
 
     graph: Graph
     dtype: str  # of the networks

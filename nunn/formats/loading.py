@@ -5,7 +5,7 @@ from typing import Any
 from nunn.errors import ConfigError, DataError, ModelFileError
 from nunn.formats import cpp_reader
 from nunn.formats.foreign import foreign_format
-from nunn.images.model import ImageModel, from_noted_shape
+from nunn.images.model import ImageModel
 from nunn.models import model_file
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.migration import migrated
@@ -31,13 +31,12 @@ def _read(source: model_file.Source, backend: BackendChoice) -> Model | TableMod
     del content  # it can be large
     if cpp_reader.is_cpp_json(document):
         return cpp_reader.read_cpp_model(document, backend)
-    kind, version, body = model_file.split_header(document)
+    kind, body = migrated(*model_file.split_header(document))
     if kind == "TableModel":
-        return TableModel.from_document(migrated(body, version), backend)
+        return TableModel.from_document(body, backend)
     if str(kind) not in _NETWORKS:
         raise ModelFileError(f"it holds an unknown kind of model, {kind!r:.40}")
-    snapshot = from_noted_shape(from_document(body, str(kind)))
-    return _NETWORKS[snapshot.kind].from_snapshot(snapshot, backend)
+    return _NETWORKS[str(kind)].from_snapshot(from_document(body, str(kind)), backend)
 
 
 @checks_keywords

@@ -46,7 +46,7 @@ _COMPARISONS = {"if_less": "Less", "if_less_equal": "LessOrEqual", "if_equal": "
 
 
 class _Builder:
-    """Each method adds nodes, and returns the name of their result."""
+    """Builds an ONNX graph. Each method adds nodes, and returns the name of their result."""
 
     def __init__(self, inputs: dict[str, Any], dtype: str) -> None:
         """`inputs` has the description of each, by name. `dtype` is that of the networks."""
@@ -93,7 +93,7 @@ class _Builder:
             return add("Add", add("Log", total), select("Equal", lost, lost, lost, constant(0)))
 
         def in_float32(kind: str, a: str) -> str:
-            """Which is all that some runtimes have."""
+            """The function computed in float32, which is all that some runtimes have."""
             return add("Cast", add(kind, add("Cast", a, to=FLOAT)), to=element)
 
         def wave(kind: str, angle: str) -> str:
@@ -167,7 +167,7 @@ class _Builder:
         return self.add("MatMul", steps, self.constant(units[:, None] == np.unique(units), DOUBLE))
 
     def emit(self, node: Node, inputs: list[str]) -> str:
-        """Any node but the input."""
+        """Add the ONNX nodes for any node but the input."""
         x, element = inputs[0], _ELEMENTS[node.dtype]
         match node.operation:
             case Cast():
@@ -215,8 +215,10 @@ class _Builder:
         return self.add("Where", is_unknown, otherwise, place)
 
     def lower_case(self, texts: str) -> str:
-        """In the C locale, which every system has. One more text is added, since the operator
-        refuses an empty vector."""
+        """The texts in lower case, by the C locale, which every system has.
+
+        One more text is added on the way, since the operator refuses an empty vector.
+        """
         padded = self.add("Concat", texts, self.constant([""], STRING), axis=0)
         lower = self.add("StringNormalizer", padded, case_change_action="LOWER", locale="C")
         return self.add("Slice", lower, self.indices([0]), self.indices([-1]))

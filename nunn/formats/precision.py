@@ -98,7 +98,7 @@ class Int8Loss(NamedTuple):
 def int8_loss(
     model: Model | TableModel, exact: ExportedModel, rounded: ExportedModel, trial: Trial
 ) -> Int8Loss:
-    """`exact` and `rounded` are the model's, before and after its weights are rounded."""
+    """The scores of a model's export before and after its weights are rounded to int8."""
     outputs = trial.outputs(exact), trial.outputs(rounded)
     if trial.score:
         before, after = map(trial.score, outputs)
@@ -112,7 +112,7 @@ def _by_name(outcomes: list[Outcome]) -> dict[str, Scores]:
 
 
 def _beside(model: Model | TableModel, outputs: Array, exact: Array) -> list[Outcome]:
-    """With the answers that `exact` stands for as the truth."""
+    """The outcomes of `outputs`, with the predictions in `exact` as the truth."""
 
     def outcomes(own: Array) -> list[Outcome]:
         if isinstance(model, TableModel):

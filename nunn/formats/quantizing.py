@@ -49,7 +49,7 @@ class WholeAffine(Operation):
 
 @dataclass(frozen=True, eq=False)
 class WholeEmbed(Embed):
-    """Each table is in units of its own step."""
+    """An embedding whose tables are int8, each in units of its own step."""
 
     kind = "whole_embed"
 
@@ -102,7 +102,7 @@ def _whole_affine(affine: Affine, x: Array) -> WholeAffine:
 
 
 def _rounded(weights: Array, x: Array) -> Array:
-    """[outputs, inputs], input by input."""
+    """The weights, [outputs, inputs], rounded one input at a time."""
     centred = x - x.mean(axis=0)
     covariance = centred.T @ centred
     damping = DAMPING * covariance.diagonal().mean() or 1.0

@@ -43,7 +43,7 @@ class Trial(NamedTuple):
 
 
 def given_trial(model: Model | TableModel, data: Any) -> Trial:
-    """From a table that has the targets or, for a plain network, from `(x, y)`."""
+    """The rows of a table that has the targets or, for a plain network, of `(x, y)`."""
     if isinstance(data, Trial):
         return data
     if isinstance(model, TableModel):
@@ -57,13 +57,13 @@ def given_trial(model: Model | TableModel, data: Any) -> Trial:
 
 
 def table_trial(model: TableModel, values: Array, actual: Array) -> Trial:
-    """`actual` is [rows, targets]."""
+    """A trial on parsed values, [rows, values], and their targets, [rows, targets]."""
     model.refuse_empty(actual)
     return Trial(values, partial(table_outcomes, model, actual=actual))
 
 
 def table_outcomes(model: TableModel, outputs: Array, actual: Array | None) -> list[Outcome]:
-    """Each target's, from its part of the outputs."""
+    """Each target's outcome, from its part of [rows, outputs]."""
     ends = np.cumsum([target.width for target in model.targets])
     parts = np.hsplit(outputs, ends[:-1])
     truths = [None] * len(parts) if actual is None else actual.T
@@ -71,7 +71,7 @@ def table_outcomes(model: TableModel, outputs: Array, actual: Array | None) -> l
 
 
 def made_up_trial(model: Model | TableModel) -> Trial | None:
-    """Each input is drawn on its own, if the model knows how training's were spread."""
+    """Random rows that are spread like training's, or None if the model does not know how."""
     random = np.random.default_rng(0)
     if isinstance(model, TableModel):
         rows = _sample_rows(len(model.columns))

@@ -17,7 +17,7 @@ from nunn.models.fixed import Fixed
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
-from nunn.models.snapshot import Document, Snapshot
+from nunn.models.snapshot import Document
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import Settings, keywords_of, passes_keywords
 
@@ -59,17 +59,6 @@ class ImageModel(MlpMatrixNN):
     def _build(cls, definition: Definition, options: Document, backend: BackendChoice) -> Self:
         own: Document = {key: options.get(key) for key in ("gradient", "image_shape")}
         return cls(**definition.arguments(), backend=backend, **own)
-
-
-def from_noted_shape(snapshot: Snapshot) -> Snapshot:
-    """In file format 1, a model of images was a plain network with its shape in a note."""
-    shape = snapshot.notes.get("image_shape")
-    is_shape = isinstance(shape, list) and all(type(size) is int and size > 0 for size in shape)
-    if snapshot.kind != "MlpMatrixNN" or not shape or not is_shape:
-        return snapshot
-    if math.prod(shape) != snapshot.definition.inputs:
-        return snapshot
-    return replace(snapshot, kind="ImageModel", options=snapshot.options | {"image_shape": shape})
 
 
 def check_shape(model: Model, pixels: Array) -> None:

@@ -23,7 +23,7 @@ from nunn.runs.run import Run, refuse_oversized
 from nunn.runs.runner import Runner
 from nunn.runs.splits import RowStructure, numbered
 from nunn.runs.warm_start import KeptSettings
-from nunn.training.loop import Stopping
+from nunn.training.driver import Stopping
 
 OPTIMIZER = {"name": "adamw", "learning_rate": 3e-3, "weight_decay": 0.05}
 MIN_STEPS, MAX_EPOCHS_FOR_THEM = 1000, 100
@@ -100,7 +100,7 @@ class ImageRun(Run[ImageModel]):
         validation: float | Path | None = None,
         start: ImageModel | None = None,
     ) -> None:
-        """`validation` is a share of the images, or another folder. `start` is to go on from."""
+        """`validation` is a share of the images, or another folder. `start` is for a warm start."""
         super().__init__()
         self.folder = folder
         self.config = config = config.for_warm_start(_past_of(start))

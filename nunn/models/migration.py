@@ -1,14 +1,25 @@
-"""Brings a table model of an earlier file format up to date, with the same predictions."""
+"""Brings a model file of an earlier format up to date, with the same predictions.
 
+No other module knows what those formats looked like.
+"""
+
+import math
 from typing import Any
 
 from pydantic import Field
 
+from nunn.models.model_file import VERSION
 from nunn.models.snapshot import Document
 from nunn.settings import Settings
 
+# Format 1 did not record how cells were written. These stand for the fixed rules that it had.
+_FORMAT_1_RULES: dict[str, Document] = {
+    "number": {"unit": None},
+    "date": {"first_year": 1969, "zone": "UTC"},
+}
 
-class _Format1(Settings):
+
+class _Table1(Settings):
     names: list[str]
     columns: list[Document]
     left_out: Any
@@ -17,25 +28,55 @@ class _Format1(Settings):
     notes: Any
 
 
-def migrated(document: Document, version: int) -> Document:
-    """The body of a table model's file, in the current format."""
-    if version == 1:
-        return _from_format_1(document)
-    return _from_format_2(document) if version == 2 else document
+def migrated(kind: object, version: int, body: Document) -> tuple[object, Document]:
+    """The kind of model and the body of its file, as the current format has them."""
+    if version >= VERSION:
+        return kind, body
+    if kind == "TableModel":
+        return kind, _table_from_format_2(_table_from_format_1(body) if version == 1 else body)
+    if version == 1 and kind == "MlpMatrixNN" and (options := _image_options(body)):
+        kind, body = "ImageModel", body | {"options": options}
+    return kind, _network(body)
 
 
-def _from_format_2(document: Document) -> Document:
-    """Format 2 kept checksums of the training rows, which nothing reads."""
-    match document:
+def _network(body: Any) -> Any:
+    """The loss `quantile` came from the example plugin, and is now built in."""
+    match body:
+        case {"plugins": {"loss": {"quantile": "nunn-formulas"}} as plugins}:
+            return body | {"plugins": {**plugins, "loss": {}}}
+    return body
+
+
+def _image_options(body: Document) -> Document | None:
+    """In format 1, a model of images was a plain network with its shape in a note."""
+    match body:
+        case {"notes": {"image_shape": [_, *_] as shape}, "options": dict(options)}:
+            is_shape = all(type(size) is int and size > 0 for size in shape)
+            if is_shape and math.prod(shape) == body.get("inputs"):
+                return options | {"image_shape": shape}
+    return None
+
+
+def _table_from_format_2(body: Document) -> Document:
+    match body:  # It kept checksums of the training rows, which nothing reads.
         case {"record": {"past": dict(past)} as record}:
             past = {key: value for key, value in past.items() if key != "traces"}
-            return document | {"record": {**record, "past": past}}
-    return document
+            body = body | {"record": {**record, "past": past}}
+    match body:  # A file that names no ensembles has a plain mean for each target.
+        case {"networks": list(networks)} if all(isinstance(each, list) for each in networks):
+            ensembles = body.get("blends") or [
+                {"targets": [number], "weights": [1.0] * len(own), "geometric": False}
+                for number, own in enumerate(networks)
+            ]
+            body = body | {
+                "blends": ensembles,
+                "networks": [[*map(_network, own)] for own in networks],
+            }
+    return body
 
 
-def _from_format_1(document: Document) -> Document:
-    """Format 1 did not record how cells were written. Its fixed rules stand in for that."""
-    old = _Format1(**document)
+def _table_from_format_1(body: Document) -> Document:
+    old = _Table1(**body)
     schema = {
         "names": old.names,
         "order": old.names,
@@ -50,13 +91,9 @@ def _from_format_1(document: Document) -> Document:
 
 def _column(old: Document) -> Document:
     column = dict(old)
-    date_format = column.pop("date_format", None)
-    writing: Document = {}
-    if column.get("kind") == "number":
-        writing = {"unit": None}
-    if column.get("kind") == "date":
-        given = None if date_format == "iso" else date_format
-        writing = {"date_format": given, "first_year": 1969, "zone": "UTC"}
+    writing = _FORMAT_1_RULES.get(str(column.get("kind")), {})
+    if (date_format := column.pop("date_format", None)) not in (None, "iso"):
+        writing = writing | {"date_format": date_format}
     return column | {"writing": writing}
 
 
@@ -68,4 +105,4 @@ def _target(old: Document, columns: list[Document]) -> Document:
     if isinstance(trend, list) and len(trend) == len(columns):  # it was over numbers only
         pairs = zip(trend, columns, strict=True)
         target["trend"] = [slope if c.get("kind") == "number" else 0.0 for slope, c in pairs]
-    return target | {"kind": "number", "writing": {"unit": None}}
+    return target | {"kind": "number", "writing": _FORMAT_1_RULES["number"]}

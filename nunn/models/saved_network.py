@@ -20,7 +20,6 @@ from nunn.network.stage import Stage, own_stage
 from nunn.plugins.registry import CORE, SCRIPT, registry
 from nunn.settings import Settings, name_and_options
 
-MOVED_INTO_NUNN = {("nunn-formulas", "quantile")}  # by its owner then, and its name
 BYTES_A_LAYER, BYTES_A_NUMBER = 1000, 32  # of JSON, beside the arrays
 
 Owners = dict[str, dict[str, str]]  # of each formula that is not nunn's, by kind and by name
@@ -221,7 +220,7 @@ def _formula(kind: str, described: Document, plugins: Owners) -> object:
     share a name, and one must never stand in for the other."""
     name, settings = name_and_options(described)
     owner = plugins.get(kind, {}).get(name)
-    if owner is None or (owner, name) in MOVED_INTO_NUNN:
+    if owner is None:
         own = registry().own(kind, name)
         return own(**settings) if own else described
     require_plugin(kind, name, owner)

@@ -25,7 +25,7 @@ _STEEPEST = {"sigmoid": 0.25, "tanh": 1.0}
 
 
 def _cost_of_knowing_nothing(model: Model, y: Array, weights: Array | None) -> float:
-    """The loss of always answering the mean target: the yardstick for all other losses."""
+    """The loss of always predicting the mean target: the baseline for all other losses."""
     loss = model.loss
     mean = np.average(y, axis=0, weights=weights)
     value = loss.value
@@ -131,10 +131,10 @@ class Examination:
         scalings = model.definition.scalings
         standard_x = _in_standard_units(scalings.inputs if scalings else None, x)
         standard_y = _in_standard_units(scalings.outputs if scalings else None, y)
-        self._yardstick = _cost_of_knowing_nothing(model, standard_y, weights)
+        self._baseline = _cost_of_knowing_nothing(model, standard_y, weights)
         self._obstacles = list(_out_of_reach(model, x, y))
 
-        struggling = not model.cost(x, y, weights) < 0.5 * self._yardstick
+        struggling = not model.cost(x, y, weights) < 0.5 * self._baseline
         # Ranks and levels' numbers are meant to be large.
         is_embedded = model.definition.chain.embedding is not None
         self.problems = [] if is_embedded else list(_input_problems(standard_x))
@@ -147,9 +147,9 @@ class Examination:
     def verdicts(
         self, history: History, *, is_annealed: bool = False, held_out_loss: float = np.nan
     ) -> list[Finding]:
-        """Each that holds for a run on such examples, the weightiest first."""
+        """The verdicts that hold for a run on these examples, the most important first."""
         readings = read_curves(
-            history, self._yardstick, is_annealed=is_annealed, held_out_loss=held_out_loss
+            history, self._baseline, is_annealed=is_annealed, held_out_loss=held_out_loss
         )
         return [*self._obstacles, *readings]
 

@@ -24,13 +24,13 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`verdict` says how training ended. `problems` are whatever else was found."""
+    """A verdict on how training ended, and any other problems that were found."""
 
     verdict: Finding
     problems: list[Finding]
 
     def findings(self) -> list[Finding]:
-        """All of them."""
+        """The verdict, and then the problems."""
         return [self.verdict, *self.problems]
 
     def __str__(self) -> str:

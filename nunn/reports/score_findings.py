@@ -27,7 +27,7 @@ def against_the_baseline(outcome: Outcome, *, is_weighted: bool) -> Finding | No
             evidence += ", and any gain could be chance"
         elif outcome.classes:
             evidence += f", with a better {TITLES['log_loss']}"
-        advice = "Check that the inputs bear on the target, and that these rows are like the others"
+        advice = "Check that the inputs predict the target, and that these rows are like the others"
         return Finding(NO_BETTER, evidence, advice)
     if not outcome.classes or is_weighted:
         return None

@@ -38,7 +38,7 @@ class Checkpoints:
     seconds: float  # at least, between two checkpoints of a job
 
     def files(self) -> list[Path]:
-        """Those that exist."""
+        """The checkpoint files that exist."""
         return list(self.out.parent.glob(f"{glob.escape(self.out.name)}.[0-9]*.checkpoint"))
 
     def remove(self) -> None:
@@ -70,8 +70,7 @@ class Checkpoints:
         return save_if_due
 
     def read(self) -> dict[str, Saved]:
-        """This run's, by job. Another run may have left some of jobs that this one has not
-        reached yet."""
+        """This run's checkpoints, by job name. Any that another run left behind are ignored."""
         if not self.files():
             raise MissingFileError(f"there is no checkpoint of {self.out}: run without --resume")
         found = {}

@@ -155,8 +155,11 @@ class RunConfig(Safeguards):
         )
 
     def for_raw_values(self, definition: Definition, size: float) -> Definition:
-        """If its loss needs targets of that `size` as they are, its weights need not grow to it,
-        and its gradients may be of any size too."""
+        """The definition, adapted if its loss needs unscaled targets of about `size`.
+
+        A fixed gain saves the weights from growing to that size, and Adam's epsilon is lowered,
+        since the gradients may be of any size too.
+        """
         if target_units(definition.loss) != "raw":
             return definition
         *earlier, last = definition.topology

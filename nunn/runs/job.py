@@ -23,7 +23,7 @@ class Split(NamedTuple):
     weights: Array | None = None
 
     def ready(self) -> "Split":
-        """With the inputs computed once for all epochs, where that is affordable."""
+        """The rows, with their features computed once for all epochs if they fit in memory."""
         return self._replace(x=self.x.ready()) if isinstance(self.x, LazyRows) else self
 
 
@@ -75,7 +75,7 @@ class FitJob:
         resume: History | None = None,
         progress: bool | None = False,
     ) -> History:
-        """`savers` are called only after epochs, since a refinement cannot be resumed."""
+        """Train the network, and refine it if asked. `savers` are called only after epochs."""
         x, y, weights = self.training().ready()
         validation = self.validation().ready() if self.validation else None
         if (nested := self.nested) and validation:

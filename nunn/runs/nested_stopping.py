@@ -17,9 +17,9 @@ class NestedStopping:
     def __init__(
         self, parts: Array, width: int, row_losses: Callable[[Array], Array], good_loss: float
     ) -> None:
-        """`parts` has each row's. `row_losses` gives each row's loss, from [rows, width].
+        """`parts` has each row's part. `row_losses` maps [rows, width] to each row's loss.
 
-        Once their sum is under `good_loss`, luck no longer shows, and it saves the work.
+        Once the total loss is under `good_loss`, luck no longer shows, and the work is skipped.
         """
         self.parts = parts
         self._shape = len(parts), width
@@ -43,12 +43,11 @@ class NestedStopping:
         self.is_needed = not by_part.sum() < self._good_loss
 
     def outputs(self) -> Array:
-        """[parts, rows, width]: those of each part's epoch, for all the rows."""
+        """The outputs for all the rows at each part's epoch, [parts, rows, width]."""
         return np.array(self._best, float)
 
     def state(self) -> Array:
-        """For a checkpoint, while it is needed: the least losses, then which outputs each part has,
-        and then those. Most parts have the same."""
+        """A vector for a checkpoint: the least losses, each part's choice of outputs, and those."""
         if not self.is_needed:
             return np.zeros(0)
         identities = list(map(id, self._best))

@@ -29,7 +29,7 @@ class Scored(NamedTuple):
 
 
 class Review(NamedTuple):
-    """`job` is the network whose curves are typical of the target's."""
+    """One target's scores and diagnosis. `job` is a network whose curves are typical."""
 
     scored: list[Scored]  # the fairest comes first
     diagnosis: Diagnosis
@@ -40,7 +40,7 @@ class Review(NamedTuple):
 
     @property
     def target(self) -> str:
-        """Its name."""
+        """The target's name."""
         return self.scored[0].outcome.name
 
 
@@ -56,7 +56,7 @@ def review(
     training = first.training()
     examination = Examination(first.net, *training)
     shortfall = against_the_baseline(scored[0].outcome, is_weighted=training.weights is not None)
-    # A curve near its yardstick is no fault where the scores show a gain, as over a trend.
+    # A curve near the baseline is no fault where the scores show a gain, as over a trend.
     settled = {NO_BETTER} if shortfall and shortfall.kind == NO_BETTER else {NO_BETTER, FLAT}
     is_annealed = isinstance(resolve(Schedule, first.arguments.schedule), Cosine)
     readings = {}
@@ -83,5 +83,6 @@ def _commonest(readings: Mapping[FitJob, Finding]) -> tuple[FitJob, Finding]:
     job, reading = next(pair for pair in readings.items() if pair[1].kind == kind)
     if len(readings) == 1:
         return job, reading
-    evidence = f"{count} of {len(readings)} networks. In {job.name}, {reading.evidence}"
+    agreement = f"this holds for {count} of {len(readings)} networks"
+    evidence = f"{agreement}. In network {job.name}, {reading.evidence}"
     return job, reading._replace(evidence=evidence)

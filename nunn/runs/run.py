@@ -85,7 +85,7 @@ class Run(ABC, Generic[ModelType]):
 
 
 def refuse_oversized(definitions: Iterable[Definition], remedy: str) -> None:
-    """Before any of them is allocated or trained."""
+    """Raise an error if the networks would not fit in a model file."""
     size = sum(map(file_bytes, definitions))
     if size > MAX_MODEL_FILE_BYTES:
         raise ConfigError(

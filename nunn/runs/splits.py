@@ -14,14 +14,14 @@ LATEST_SHARE = 0.2  # of the rows, that a backtest is scored on
 
 
 class Cut(NamedTuple):
-    """Masks of the rows to learn from and of those to hold out. A row may be in neither."""
+    """A split, as masks of the training rows and of the held-out rows. A row may be in neither."""
 
     learned: Array
     held: Array
 
     @classmethod
     def holding(cls, held: Array) -> "Cut":
-        """With all the other rows to learn from."""
+        """The split that holds out these rows, and trains on all the others."""
         return cls(~held, held)
 
 
@@ -31,7 +31,7 @@ def numbered(keys: Array) -> Array:
 
 
 def joined(*partitions: Array) -> Array:
-    """The smallest groups that cut through none of the given ones."""
+    """A group number for each row, [rows], that keeps the groups of every partition whole."""
     roots = np.arange(len(partitions[0]))  # for each row, the first one known to be in its group
     partners = [np.unique(each, return_index=True)[1][each] for each in partitions]
     while any((roots != roots[each]).any() for each in partners):
@@ -45,7 +45,7 @@ def joined(*partitions: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RowStructure:
-    """How rows are related. `classes`, wherever it is taken, has a class number for each row."""
+    """The rows' groups and times, which every split respects. `classes` stratifies a split."""
 
     groups: Array  # as `numbered` gives them. No cut has a group on both sides.
     times: Array | None = None
@@ -56,12 +56,12 @@ class RowStructure:
         return int(self.groups.max(initial=-1)) + 1
 
     def take(self, rows: Array) -> "RowStructure":
-        """Those of some of the rows."""
+        """The structure of some of the rows."""
         times = None if self.times is None else self.times[rows]
         return replace(self, groups=numbered(self.groups[rows]), times=times)
 
     def folds(self, count: int, classes: Array | None, seed: int) -> list[Cut] | None:
-        """Stretches of time, the latest first, or else a random deal. None for too few groups."""
+        """Folds that are blocks of time, the latest first, or else random. None for too few groups."""
         if self.times is not None:
             return self._stretches(self.times, count)
         if self.group_count < count:
@@ -70,14 +70,14 @@ class RowStructure:
         return [Cut.holding(fold_of == fold) for fold in range(count)]
 
     def deal(self, count: int, classes: Array | None, seed: int) -> Array:
-        """Each row's part, of up to so many that are alike in their sizes and their classes."""
+        """A random part number for each row, [rows]. The parts are alike in size and in classes."""
         order, _ = self._dealing_order(classes, seed)
         part_of = np.empty(self.group_count, int)
         part_of[order] = np.arange(self.group_count) % count
         return part_of[self.groups]
 
     def hold_out(self, share: float, classes: Array | None, seed: int) -> Cut:
-        """The latest rows, or else random ones. A class always keeps a group to learn from."""
+        """A split that holds out the latest rows, or random ones while each class keeps some."""
         if self.times is not None:
             return self.latest(share)
         order, class_of = self._dealing_order(classes, seed)
@@ -87,8 +87,10 @@ class RowStructure:
         return Cut.holding(np.isin(self.groups, _evenly_spaced(spare, max(1, count))))
 
     def latest(self, share: float) -> Cut:
-        """About that share of the rows, all later than those to learn from, which keep two times
-        at least. A row whose time is NaN is in neither part."""
+        """A split that holds out about that share of the rows, all later than the training rows.
+
+        The training rows keep two times at least. A row whose time is NaN is in neither part.
+        """
         assert self.times is not None
         moments, counts = np.unique(self.times[~np.isnan(self.times)], return_counts=True)
         if len(moments) < 3:
@@ -109,8 +111,11 @@ class RowStructure:
         return order[np.lexsort([-sizes[order], class_of[order]])], class_of
 
     def _stretches(self, times: Array, count: int) -> list[Cut] | None:
-        """No stretch ends within a group, nor among equal times unless the groups tie too many of
-        those together. With too few times, some folds hold out the same stretch."""
+        """Folds that are blocks of time, or None if there are too few times.
+
+        No block ends within a group. Nor does one end among equal times, unless the groups tie too
+        many of those together. With few times, some folds hold out the same block.
+        """
         moments = numbered(times)
         units = joined(self.groups, moments)
         largest = min(len(times) - 1, 2 * max(len(times) / count, np.bincount(moments).max()))
@@ -127,8 +132,11 @@ class RowStructure:
         return [Cut.holding(stretch_of[units] == fold % stretches) for fold in range(count)]
 
     def _apart(self, cut: Cut) -> Cut:
-        """With no group on both sides. The groups that cost the fewest rows to learn from are
-        held out, and the others' held rows are dropped."""
+        """The split, changed so that no group is on both sides.
+
+        The groups that cost the fewest training rows are held out, and the held-out rows of the
+        other groups are dropped.
+        """
         costs, gains = (np.bincount(self.groups, side, self.group_count) for side in cut)
         candidates = np.flatnonzero(gains)
         order = candidates[np.argsort(costs[candidates] / gains[candidates], kind="stable")]

@@ -1,4 +1,4 @@
-"""What a model keeps of its training, so that a warm start can go on from it."""
+"""What a model keeps of its training, for a warm start."""
 
 from typing import Any, Self
 

@@ -46,7 +46,7 @@ TEACHERS_SHARE, STUDENT_TRIALS_SHARE = 0.5, 0.4
 
 
 class TableRun(Run[TableModel]):
-    """`fit_table`, the estimators and `nunn train` all build one of these."""
+    """The training of a table model. `fit_table`, the estimators and `nunn train` build one."""
 
     has_many_jobs = True
     evaluation: Evaluation  # once training has started
@@ -75,7 +75,7 @@ class TableRun(Run[TableModel]):
         self._keep(TrainingRecord())
 
     def fit(self, runner: Runner) -> None:
-        """Each batch of jobs follows from the results before it, and never from timing."""
+        """Train, select and score the ensembles. No decision depends on timing."""
         data, prepared = self.data, self.prepared
         self.groups = share_networks(self.groups, data, self.config, runner)
         _refuse_oversized(self.groups)

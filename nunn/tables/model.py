@@ -44,7 +44,7 @@ Unfinished = Literal["untrained", "partly trained"]
 
 
 class Explanation(NamedTuple):
-    """Of one target."""
+    """One target's permutation importances, and any leakage that was found."""
 
     importances: dict[str, float]  # by column, the most important first
     findings: list[Finding]
@@ -67,22 +67,18 @@ class _SavedEnsemble(Settings):
 class _Saved(Settings):
     table_schema: Document = Field(alias="schema")
     networks: list[list[Document]]
-    ensembles: list[_SavedEnsemble] | None = Field(default=None, alias="blends")
+    ensembles: list[_SavedEnsemble] = Field(alias="blends")
     notes: Document
     record: TrainingRecord = Field(default_factory=TrainingRecord)
     unfinished: dict[str, Unfinished] = Field(default_factory=dict)
 
-    def all_blends(self) -> list[_SavedEnsemble]:
-        """A file that names none has a plain mean for each target."""
-        return self.ensembles or [
-            _SavedEnsemble(targets=[number], weights=[1.0] * len(networks), geometric=False)
-            for number, networks in enumerate(self.networks)
-        ]
-
 
 class TableModel:
-    """Made by `nunn.fit_table`. Its methods take a data frame, a mapping of columns, a list of
-    mappings, or rows in the order of `names`. A Series or a mapping of single values is one row."""
+    """A schema and its ensembles, as `nunn.fit_table` returns them.
+
+    Its methods take a data frame, a mapping of columns, a list of mappings, or rows in the order of
+    `names`. A Series or a mapping of single values is one row.
+    """
 
     def __init__(self, schema: Schema, ensembles: list[WeightedEnsemble]) -> None:
         self.schema = schema
@@ -108,8 +104,8 @@ class TableModel:
         if "document" not in state:
             raise ModelFileError("release 0.2.0 pickled it: use that to save it as a model file")
         register_classes(state["classes"])
-        _, version, body = model_file.split_header(state["document"])
-        self.__dict__ = vars(self.from_document(migrated(body, version), state["backend"]))
+        _, body = migrated(*model_file.split_header(state["document"]))
+        self.__dict__ = vars(self.from_document(body, state["backend"]))
 
     @property
     def names(self) -> list[str]:
@@ -133,17 +129,17 @@ class TableModel:
 
     @property
     def networks(self) -> list[list[MlpMatrixNN]]:
-        """Those of each ensemble."""
+        """The networks of each ensemble."""
         return [ensemble.networks for ensemble in self.ensembles]
 
     @property
     def scores(self) -> dict[str, Scores]:
-        """Each target's, as `evaluate` gives them, on rows that training held out."""
+        """By target, the scores on rows that training held out, with the keys of `evaluate`."""
         return {name: each.scores for name, each in self.record.held_out.items()}
 
     @property
     def known_scores(self) -> dict[str, Scores]:
-        """Where `scores` is for rows with new levels of a column, those for its known levels."""
+        """By target, the scores for known levels, if `scores` is for new levels of a column."""
         return {name: each.scores for name, each in self.record.known.items()}
 
     @property
@@ -153,19 +149,19 @@ class TableModel:
 
     @property
     def latest_scores(self) -> dict[str, Scores]:
-        """With a date column and no `time`, those of the latest rows, learned from earlier ones."""
+        """By target, the scores of a backtest, if a date is an input and `time` is not set."""
         return {name: each.scores for name, each in self.record.latest.items()}
 
     @checks_keywords
     def predict(self, data: Any) -> Array:
-        """[rows, outputs]: for each target, its value or the probability of each class."""
+        """Each target's value or the probabilities of its classes, [rows, outputs]."""
         features, _, is_row = self.read(data, labelled=False)
         outputs = self._all_outputs(features)
         return outputs.reshape(-1) if is_row else outputs
 
     @checks_keywords
     def predict_interval(self, data: Any, level: float = 0.9) -> tuple[Array, Array]:
-        """Low and high, each [rows, targets that are values]. That share of new rows is within."""
+        """The low and high ends, each [rows, regression targets], for `level` of new rows."""
         features, _, is_row = self.read(data, labelled=False)
         by_name = self.intervals(features, self.outcomes(features), level)
         low, high = np.stack(list(by_name.values()), axis=-1)
@@ -174,7 +170,7 @@ class TableModel:
     def intervals(
         self, features: Features, outcomes: list[Outcome], level: float
     ) -> dict[str, Array]:
-        """[low and high, rows], by the name of each target that is a value."""
+        """By the name of each regression target, its interval's ends: [2, rows]."""
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ConfigError(f"level must be between 0 and 1, as 0.9 is, not {level!r:.60}")
         if all(target.classes for target in self.targets):
@@ -214,7 +210,7 @@ class TableModel:
         return {name: own.importances for name, own in explanations.items()}
 
     def explain(self, features: Features, actual: Array) -> dict[str, Explanation]:
-        """Of each target, on rows that have the targets: `actual` is [rows, targets]."""
+        """The explanation of each target, by name. `actual` is [rows, targets]."""
         self.refuse_empty(actual)
         if len(actual) < 2:
             raise DataError("one row cannot be shuffled: give more, and best a few hundred")
@@ -233,7 +229,7 @@ class TableModel:
         }
 
     def outputs(self, features: Features) -> list[Array]:
-        """Of each target, [rows, its width]."""
+        """Each target's outputs, [rows, its width]."""
         ends = np.cumsum([target.width for target in self.targets])
         return np.hsplit(self._all_outputs(features), ends[:-1])
 
@@ -300,7 +296,7 @@ class TableModel:
         return " ".join(sentences)
 
     def warn_if_unfinished(self) -> None:
-        """An untrained target's predictions would pass for real ones."""
+        """Warn after an interrupted fit, since an untrained target's predictions look real."""
         if self.unfinished:
             warn(f"its training was interrupted. {self.describe_unfinished()}")
 
@@ -330,14 +326,13 @@ class TableModel:
 
     @classmethod
     def from_document(cls, document: Document, backend: BackendChoice) -> Self:
-        """From the body of a model file."""
+        """The model in the body of a model file."""
         saved = _Saved(**document)
         schema = schema_from_document(saved.table_schema)
-        saved_blends = saved.all_blends()
-        if [len(each.weights) for each in saved_blends] != list(map(len, saved.networks)):
-            raise ModelFileError("its blends do not match its networks")
+        if [len(each.weights) for each in saved.ensembles] != list(map(len, saved.networks)):
+            raise ModelFileError("its ensembles do not match its networks")
         ensembles = []
-        for each, documents in zip(saved_blends, saved.networks, strict=True):
+        for each, documents in zip(saved.ensembles, saved.networks, strict=True):
             networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
             ensembles.append(WeightedEnsemble(networks=networks, **dict(each)))
         _refuse_mismatch(schema, ensembles)
@@ -380,7 +375,7 @@ class TableModel:
         return features, actual, is_row
 
     def refuse_empty(self, actual: Array) -> None:
-        """`actual` is [rows, targets]."""
+        """Raise an error if a target has no value in [rows, targets]."""
         for target, values in zip(self.targets, actual.T, strict=True):
             if np.isnan(values).all():
                 raise DataError(f"column '{target.name}' is empty, so nothing can be scored")
@@ -397,15 +392,15 @@ class TableModel:
 
 
 def _refuse_mismatch(schema: Schema, ensembles: list[WeightedEnsemble]) -> None:
-    """Each target needs one ensemble, whose networks have the right inputs and outputs."""
+    """Raise an error unless each target has one ensemble, whose networks fit the schema."""
     numbers = sorted(number for ensemble in ensembles for number in ensemble.targets)
     if numbers != list(range(len(schema.targets))):
-        raise ModelFileError("its blends do not match its targets")
+        raise ModelFileError("its ensembles do not match its targets")
     for ensemble in ensembles:
         targets = [schema.targets[number] for number in ensemble.targets]
         has_classes = any(target.classes for target in targets)
         if (has_classes and len(targets) > 1) or (ensemble.geometric and not has_classes):
-            raise ModelFileError("its blends do not match its targets")
+            raise ModelFileError("its ensembles do not match its targets")
         outputs = sum(target.width for target in targets)
         for net in ensemble.networks:
             if net.sizes[-1] != outputs or not _reads(net, schema.encoder):

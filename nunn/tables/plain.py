@@ -73,7 +73,7 @@ def _number(name: str) -> Variable:
 
 
 def network_outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outcome]:
-    """`actual` has a column for each output."""
+    """The outcome of each output, or of the classes. `actual` is [rows, outputs]."""
     if model.multilabel and actual is not None and np.isin(actual, (0, 1)).all():
         return [
             Outcome.of_classifier(None, predicted[:, [k]], actual[:, k].astype(int), str(label))
@@ -117,7 +117,7 @@ def _split_names(
 
 
 def _is_last_an_input(table: Table, names: list[str]) -> bool:
-    """It is, if all but the first are named alike, or if it is constant, as a corner pixel is."""
+    """Whether all but the first column are named alike, or the last is constant like a pixel."""
     first, *others = map(shape_of, names)
     if table.has_names and len(others) > 1 and len(set(others)) == 1 and first != others[0]:
         return True

@@ -1,6 +1,6 @@
-"""The loop over epochs: schedule, validation, stopping, callbacks and the progress bar."""
+"""The epochs of a `fit`: shuffling, the schedule, and resuming."""
 
-import time
+import math
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -14,32 +14,12 @@ from nunn.data.arrays import LazyRows
 from nunn.data.dataset import Dataset
 from nunn.errors import ConfigError
 from nunn.formulas import Schedule
-from nunn.settings import Settings
+from nunn.training.driver import Restore, Stopping, run_until_stopped
 from nunn.training.history import Ending, History
 from nunn.training.progress_bar import progress_bar
 from nunn.training.stepper import Epoch, Stepper
 
 ROUNDING = 1e-9  # by which a schedule that falls to zero may miss it
-
-
-class Stopping(Settings):
-    """The reasons to stop before the last epoch or iteration."""
-
-    patience: int | None = Field(default=None, ge=1)
-    target_loss: float | None = None
-
-    def require_validation(self, validates: bool) -> None:
-        """If the settings need it."""
-        if self.patience and not validates:
-            raise ConfigError("early stopping (patience) needs a validation set")
-
-    def early_ending(self, history: History) -> Ending | None:
-        """The one that holds now, if any does."""
-        if self.target_loss is not None and history.loss[-1] < self.target_loss:
-            return "target_loss"
-        if self.patience and len(history.loss) - (history.best_epoch or 0) >= self.patience:
-            return "patience"
-        return None
 
 
 class FitSettings(Stopping):
@@ -96,11 +76,6 @@ def _factors(schedule: Schedule, run: range, position: Array, step: float) -> Ar
     return np.asarray(np.maximum(factors, np.zeros(position.shape)))
 
 
-def _is_best_so_far(history: History) -> bool:
-    costs = history.validation_loss
-    return not history.best_epoch or costs[-1] < costs[history.best_epoch - 1]
-
-
 def run_epochs(
     stepper: Stepper,
     settings: FitSettings,
@@ -123,33 +98,26 @@ def run_epochs(
     loaded = stepper.load(dataset)
     kept = None if validation is None else stepper.kept_blocks(validation)
 
-    def run_one(bar: Any) -> None:
-        started = time.perf_counter()
+    def run_one(bar: Any) -> float:
         rows, number = dataset.size, stepper.epochs + 1
         order = shuffled(rows, seed, number) if settings.shuffle else np.arange(rows)
         if isinstance(dataset.x, LazyRows):
             dataset.x.begin_epoch(seed, number)
         advance = (lambda rows: None) if bar is None else bar.update
-        loss = stepper.run_epoch(Epoch(dataset, loaded, order, batch_size, factors, advance))
-        if validation is not None:
-            history.validation_loss.append(stepper.validation_cost(validation, kept))
-        history.loss.append(loss)
-        history.seconds.append(time.perf_counter() - started)
-        if bar is not None:
-            bar.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
+        return stepper.run_epoch(Epoch(dataset, loaded, order, batch_size, factors, advance))
 
-    best = stepper.restore_point() if done and settings.patience else None
+    def remember() -> Restore:
+        return partial(stepper.restore, stepper.restore_point())
+
     rows_to_go = dataset.size * (settings.epochs - done)
-    try:
-        with progress_bar(rows_to_go, progress, unit=" rows", unit_scale=True) as bar:
-            while history.stopped_by is None:
-                run_one(bar)
-                if settings.patience and _is_best_so_far(history):
-                    best = stepper.restore_point()
-                    history.best_epoch = len(history.loss)
-                should_stop = after_epoch(history)
-                history.stopped_by = "callback" if should_stop else settings.ending(history)
-    finally:  # also after Ctrl-C or an error
-        if best is not None:
-            stepper.restore(best)
+    run_until_stopped(
+        history,
+        run_one,
+        validate=None if validation is None else partial(stepper.validation_cost, validation, kept),
+        remember=remember if settings.patience else None,
+        ending=settings.ending,
+        after_step=after_epoch,
+        bar=progress_bar(rows_to_go, progress, unit=" rows", unit_scale=True),
+        least_cost=min(history.validation_loss, default=math.inf),
+    )
     return history

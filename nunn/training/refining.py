@@ -1,8 +1,8 @@
 """`refine`: the choice of a solver, and the loop over its iterations."""
 
 import math
-import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
@@ -14,10 +14,10 @@ from nunn.errors import ConfigError, DivergenceError
 from nunn.formulas import Loss
 from nunn.formulas.losses import Mse
 from nunn.settings import name_and_options
-from nunn.training.history import History
+from nunn.training.driver import Stopping, run_until_stopped
+from nunn.training.history import Ending, History
 from nunn.training.lbfgs import lbfgs
 from nunn.training.levenberg_marquardt import levenberg_marquardt
-from nunn.training.loop import Stopping
 from nunn.training.objective import Descent, Objective
 from nunn.training.progress_bar import progress_bar
 from nunn.training.stepper import Stepper
@@ -54,7 +54,7 @@ class RefineSettings(Stopping):
         return cls(**{"method": name, **settings})
 
     def solver(self, loss: Loss, parameter_count: int) -> Solver:
-        """The one for such a network."""
+        """The solver for a network with this loss and size."""
         is_squared = type(loss) is Mse
         if self.method == "auto":
             suits_lm = is_squared and parameter_count <= MAX_AUTO_LM_PARAMETERS
@@ -87,45 +87,37 @@ def run_iterations(
     if not math.isfinite(objective.start.cost):
         raise DivergenceError("the loss is not finite at these weights: scale the data")
     descent = solver(objective)
-    point = best = objective.start
-    least_cost = math.inf if validation is None else stepper.validation_cost(validation)
-    history = History(best_epoch=None if validation is None else 0)
+    point, has_converged = objective.start, False
+    validate = None if validation is None else partial(stepper.validation_cost, validation)
+    history = History(best_epoch=0 if validate else None)
 
-    def run_one(bar: Any) -> bool:
-        """Whether the solver can go on."""
-        nonlocal point, best, least_cost
-        started = time.perf_counter()
+    def run_one(bar: Any) -> float:
+        nonlocal point, has_converged
         with np.errstate(all="ignore"):  # a step that overflows is refused by its cost
             found = next(descent, None)
-        point = found or point
+        point, has_converged = found or point, found is None
         objective.move_to(point.parameters)
-        history.loss.append(point.cost)
-        if validation is None:
-            best = point
-        else:
-            cost = stepper.validation_cost(validation)
-            history.validation_loss.append(cost)
-            if cost < least_cost:
-                best, least_cost = point, cost
-                history.best_epoch = len(history.loss)
-        history.seconds.append(time.perf_counter() - started)
         if bar is not None:
-            bar.set_postfix(loss=point.cost, refresh=False)
             bar.update()
-        return found is not None
+        return point.cost
+
+    def ending(history: History) -> Ending | None:
+        is_last = len(history.loss) == settings.iterations
+        own: Ending | None = "converged" if has_converged else "iterations" if is_last else None
+        return settings.early_ending(history) or own
 
     try:
-        with progress_bar(settings.iterations, progress) as bar:
-            while history.stopped_by is None:
-                can_go_on = run_one(bar)
-                if after_iteration(history):
-                    history.stopped_by = "callback"
-                elif ending := settings.early_ending(history):
-                    history.stopped_by = ending
-                elif not can_go_on:
-                    history.stopped_by = "converged"
-                elif len(history.loss) == settings.iterations:
-                    history.stopped_by = "iterations"
-    finally:  # also after Ctrl-C, which may come while the program holds a trial
-        objective.move_to(best.parameters)
+        run_until_stopped(
+            history,
+            run_one,
+            validate=validate,
+            remember=(lambda: partial(objective.move_to, point.parameters)) if validate else None,
+            ending=ending,
+            after_step=after_iteration,
+            bar=progress_bar(settings.iterations, progress),
+            least_cost=validate() if validate else math.inf,
+        )
+    finally:
+        if not validate:  # Ctrl-C may come while the program holds a trial point
+            objective.move_to(point.parameters)
     return history

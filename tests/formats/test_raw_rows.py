@@ -264,3 +264,18 @@ def test_a_second_unit_and_a_word_that_is_no_boolean_are_gaps_in_the_scripts_too
     for script in (in_javascript, in_python):
         [unit, number] = script(model, [rows[0] | {"weight": "5 g"}, rows[0] | {"flag": 2}], True)
         assert "weight" in unit and "flag" in number
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "+01", " -05:30", "+0530", "+00:19:32"])
+def test_the_scripts_read_every_iso_date_that_nunn_does(zone):
+    days = pd.date_range("2020-12-01", periods=90, freq="11h", tz="UTC" if zone else None)
+    model = quick_model({"when": days.astype(str), "y": np.sin(np.arange(90))})
+    dates = ["2021-01-03", "20210103", "2020-W53-7", "2020W537", "2021-W01"]
+    clocks = ["T14", " 14", "t1435", "T14:35", "T143507", "T14:35:07,25", "T14:35:07.123456789"]
+    cells = [*dates[:4], *(f"{day}{clock}{zone}" for day in dates for clock in clocks)]
+    assert_table_agrees(model, [{"when": cell} for cell in cells])
+    for cell in ["2021-W53-1", "2021-W01-8", "2021-01-03T25"]:
+        with pytest.raises(nunn.DataError):
+            model.predict({"when": cell})
+        for run in (in_javascript, in_python):
+            assert "give a date" in run(model, [{"when": cell}], errors=True)[0]

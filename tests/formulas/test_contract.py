@@ -237,6 +237,7 @@ def test_a_file_gets_the_formula_that_it_was_saved_with():
             return z * f.sigmoid(1.702 * z)
 
     of_plugin = to_edit(saved(built_in)) | {"plugins": {"activation": {"gelu": "script"}}}
+    of_plugin["version"] = 1
     of_plugin["plugins"]["loss"] = {"quantile": "nunn-formulas"}
     with pytest.raises(nunn.ModelFileError, match="needs the activation 'gelu'"):
         nunn.load(io.StringIO(json.dumps(of_plugin)))

@@ -65,7 +65,7 @@ def test_columns_are_ranked_and_scores_have_a_baseline(report):
         expect(card.locator(".bar span")).to_have_count(3)
         expect(card.locator(".bar span").first).to_have_text(column)
     expect(cards(report, "Scores").first.locator("tr", has_text="AUC")).to_contain_text("0.500")
-    expect(cards(report, "Scores").last).to_contain_text("always answering the mean")
+    expect(cards(report, "Scores").last).to_contain_text("always predicting the mean")
 
 
 def test_the_worst_mistakes_name_their_rows(report):

@@ -11,6 +11,7 @@ from nunn.drawing.numbers import in_digits, linear_axis, logarithmic_axis
 from nunn.models.outcome import Outcome
 from nunn.reports.findings import NO_BETTER
 from nunn.reports.score_findings import against_the_baseline
+from nunn.reports.score_text import score_lines
 
 
 def outcome(labels, shares, rows=500):
@@ -70,8 +71,8 @@ def test_shuffled_targets_are_no_better_than_a_constant(seed, cli):
     random = np.random.default_rng(seed)
     x, z, values = random.normal(size=(3, 500))
     out = train(cli, x=x, z=z, y=random.permutation(["good"] * 360 + ["bad"] * 140))
-    assert "Baseline, always answering 'good': accuracy 72.00%" in out
-    assert re.search(r"Recall: bad \d+\.\d%, good", out)
+    assert "Baseline, always predicting 'good': accuracy 72.00%" in out
+    assert re.search(r"finds \d+\.\d% of the \d+ rows of class 'bad', ", out)
     assert "No better than a constant" in out and "Converged" not in out
     assert "No better than a constant" in train(cli, x=x, z=z, y=values)
 
@@ -131,3 +132,16 @@ def test_probabilities_are_recommended_only_if_they_beat_a_constants(boldness, i
     scored = Outcome.of_classifier(["ok", "rare"], np.column_stack([1 - rare, rare]), actual)
     finding = against_the_baseline(scored, is_weighted=is_weighted)
     assert scored.scores["auc"] > 0.58 and (finding and finding.kind) == kind
+
+
+def test_a_rare_class_that_is_mostly_missed_gets_advice():
+    def lines(found):
+        truth = np.arange(100) < 10
+        predicted = np.arange(100) < found
+        outputs = np.column_stack([~predicted, predicted]) + 0.1
+        return score_lines(Outcome.of_classifier([0, 1], outputs, truth.astype(int)))[2:]
+
+    recall, advice = lines(found=2)
+    assert recall.endswith("100.0% of the 90 rows of class 0, 20.0% of the 10 rows of class 1")
+    assert advice.startswith("To find more of class 1") and "class_weight='balanced'" in advice
+    assert len(lines(found=8)) == 1

@@ -146,7 +146,7 @@ def test_estimators_take_groups_and_time():
 def test_a_date_column_adds_the_score_on_the_latest_rows(cli):
     walk().to_csv("walk.csv", index=False)
     out = cli("train", "walk.csv", "--target", "y", "--effort", 0).out
-    shuffled = float(re.search(r"held-out rows: RMSE ([\d.]+)", out)[1])
+    shuffled = float(re.search(r"cross-validation: RMSE ([\d.]+)", out)[1])
     latest = float(re.search(r"latest rows by day: RMSE ([\d.]+)", out)[1])
     assert latest > 2 * shuffled
     assert "Worse on the latest rows" in out and "--time day" in out

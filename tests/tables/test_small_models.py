@@ -75,7 +75,7 @@ def test_the_command_resumes_among_the_students(cli, monkeypatch):
             patch.setattr("nunn.cli.train._note_network", interrupt)
             return cli(*command, status=130).err
 
-    assert "not within max_parameters" in interrupted("1-quick-1")
+    assert "they exceed max_parameters" in interrupted("1-quick-1")
     assert "partly trained" not in interrupted("1-student-fold1")
     assert sum(sizes(nunn.load("model.json"))) <= 400
     assert "student-deep" not in cli(*command, "--resume").err

@@ -24,7 +24,7 @@ from nunn.tables.parsing.readings import Readings
 
 
 class BooleanType(ColumnType):
-    """At prediction, any other word counts as missing."""
+    """A cell is 1 or 0. At prediction, any other word counts as missing."""
 
     name = "boolean"
     expected = "true or false"
@@ -33,7 +33,7 @@ class BooleanType(ColumnType):
 
     @classmethod
     def recognises(cls, sample: CellSample) -> bool:
-        return are_booleans(count_levels(sample.cells, sample.gaps).counts)
+        return are_booleans(count_levels(sample.cells, sample.markers).counts)
 
     def learn_format(self, table: Table, name: str, *, is_declared: bool, is_sample: bool) -> Self:
         texts = count_levels(table[name], table.gaps).counts if is_declared else ()
@@ -44,10 +44,10 @@ class BooleanType(ColumnType):
             )
         return self
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
-        return Readings.certain(read_booleans(cells, gaps))
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
+        return Readings.certain(read_booleans(cells, markers))
 
-    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+    def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
         return {"parser": self.name}
 
     def usual_ranges(self) -> list[tuple[float, float]]:

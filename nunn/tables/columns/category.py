@@ -66,8 +66,8 @@ class CategoryType(ColumnType):
         commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
         return self.changed(levels=sorted(commonest), spellings=spellings)
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
-        numbers = read_levels(cells, self.levels, self.spellings, gaps, self.hash_seed)
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
+        numbers = read_levels(cells, self.levels, self.spellings, markers, self.hash_seed)
         return Readings.certain(numbers)
 
     def counts(self, values: Array) -> Array:
@@ -101,9 +101,9 @@ class CategoryType(ColumnType):
         numbers = self.changed(levels=kept).numbers_of(dropped, ())
         return {text: None if k is None else str(kept[k]) for text, k in numbers.items()}
 
-    def numbers_of(self, texts: list[str], gaps: Sequence[str]) -> dict[str, int | None]:
+    def numbers_of(self, texts: list[str], markers: Sequence[str]) -> dict[str, int | None]:
         """The level number of each text that is not unseen, or None if it is missing."""
-        numbers = self.parse(Cells.of_array(as_objects(texts)), gaps).first.tolist()
+        numbers = self.parse(Cells.of_array(as_objects(texts)), markers).first.tolist()
         pairs = zip(texts, numbers, strict=True)
         return {text: None if np.isnan(k) else int(k) for text, k in pairs if k != UNSEEN}
 
@@ -112,18 +112,18 @@ class CategoryType(ColumnType):
             return [Feature("", LEVEL_NUMBER)]
         return [Feature(str(level), ONE_HOT, [(k,)]) for k, level in enumerate(self.levels)]
 
-    def text_lookup(self, gaps: Sequence[str], *, has_missing: bool) -> TextLookup:
+    def text_lookup(self, markers: Sequence[str], *, has_missing: bool) -> TextLookup:
         if self.hash_seed is not None:
             by_hash = {str(level): number for number, level in enumerate(self.levels)}
             spelt = {text: by_hash.get(str(level)) for text, level in self.spellings.items()}
             return TextLookup(spelt | by_hash, {}, self.hash_seed)
         # Without an indicator, the networks cannot tell a missing value from an unseen level.
-        markers = sorted(MISSING_MARKERS) if has_missing else []
-        texts = [*map(str, self.levels), *self.spellings, *markers, *(gaps if has_missing else ())]
+        usual = sorted(MISSING_MARKERS) if has_missing else []
+        texts = [*map(str, self.levels), *self.spellings, *usual, *(markers if has_missing else ())]
         # A missing value makes some programs write 1 as 1.0.
         wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
         texts += [*wholes, *(f"{whole}.0" for whole in wholes)]
-        return TextLookup(self.numbers_of(texts, gaps), self._in_any_case(markers), None)
+        return TextLookup(self.numbers_of(texts, markers), self._in_any_case(usual), None)
 
     def _in_any_case(self, markers: list[str]) -> dict[str, int | None]:
         """C and ONNX can fold only the letters A to Z, so other letters are listed in each case."""
@@ -137,8 +137,8 @@ class CategoryType(ColumnType):
         }
         return {text: number for text, number in numbers.items() if text and number != UNSEEN}
 
-    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
-        texts = list(self.text_lookup(gaps, has_missing=has_missing).exact.items())
+    def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+        texts = list(self.text_lookup(markers, has_missing=has_missing).exact.items())
         levels = list(map(str, self.levels))
         return {"parser": "level", "levels": levels, "texts": texts, "hash_seed": self.hash_seed}
 

@@ -28,16 +28,16 @@ def sampled(cells: Cells) -> Cells:
 
 
 class CellSample:
-    """`cells` lists each value once. `gaps` are the user's missing-value markers."""
+    """`cells` lists each value once. `markers` are the user's missing-value markers."""
 
-    def __init__(self, cells: Cells, gaps: Sequence[str]) -> None:
+    def __init__(self, cells: Cells, markers: Sequence[str]) -> None:
         self.cells = sampled(cells).distinct()
-        self.gaps = gaps
+        self.markers = markers
 
     @cached_property
     def numbers(self) -> Numbers:
         """The values, read as numbers."""
-        return read_numbers(self.cells, self.gaps)
+        return read_numbers(self.cells, self.markers)
 
     @cached_property
     def is_present(self) -> Array:

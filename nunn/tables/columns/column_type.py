@@ -61,7 +61,7 @@ class ColumnType(Named):
     @classmethod
     def recognises(cls, sample: CellSample) -> bool:
         """Whether a column of text that the user has not declared is of this type."""
-        values = cls.model_construct().parse(sample.cells, sample.gaps).first
+        values = cls.model_construct().parse(sample.cells, sample.markers).first
         return sample.fits(values.max(axis=1))
 
     def learn_format(
@@ -79,11 +79,11 @@ class ColumnType(Named):
             raise ValueError
         return [float(match[part] or "") for part in self.parts]
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
         """The numbers of each value in `cells`, [values] or [values, parts]."""
         numbers = np.full((len(cells.values), len(self.parts)), UNREADABLE)
         for row, value in zip(numbers, cells.objects(), strict=True):
-            if is_missing_quantity(value, gaps):
+            if is_missing_quantity(value, markers):
                 row[:] = MISSING
                 continue
             try:
@@ -128,7 +128,7 @@ class ColumnType(Named):
         all_parts = range(len(self.parts))
         return features + [Feature(name, each, parts=all_parts) for name, each in derived.items()]
 
-    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+    def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
         """How the JavaScript and Python exports parse a cell, as data for their templates."""
         if type(self).parse_cell is not ColumnType.parse_cell:
             raise ConfigError(
@@ -137,13 +137,13 @@ class ColumnType(Named):
             )
         return {"parser": "parts", "parts": list(self.parts), "forms": [self.pattern]}
 
-    def text_lookup(self, gaps: Sequence[str], *, has_missing: bool) -> "TextLookup | None":
+    def text_lookup(self, markers: Sequence[str], *, has_missing: bool) -> "TextLookup | None":
         """The texts that C and ONNX look up, or None if they take this type as numbers."""
         return None
 
-    def missing_codes(self, gaps: Sequence[str]) -> Array:
+    def missing_codes(self, markers: Sequence[str]) -> Array:
         """The number that each of the user's missing-value markers parses to, or NaN."""
-        return np.full(len(gaps), MISSING)
+        return np.full(len(markers), MISSING)
 
     def usual_ranges(self) -> list[tuple[float, float]]:
         """For each part, the bounds outside which a value is unlike training's."""

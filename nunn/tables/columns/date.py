@@ -60,7 +60,7 @@ _DIRECTIVES = {
 
 
 class DateType(LocalizedType):
-    """Its convention is the order of the day and the month."""
+    """A date, whose convention is the order of the day and the month."""
 
     name = "date"
     expected = "a date, such as 2024-12-31"
@@ -77,18 +77,18 @@ class DateType(LocalizedType):
     def recognises(cls, sample: CellSample) -> bool:
         if are_compact_dates(sample):
             return True
-        return not sample.are_digit_codes and sample.fits(any_dates(sample.cells, sample.gaps))
+        return not sample.are_digit_codes and sample.fits(any_dates(sample.cells, sample.markers))
 
-    def with_format(self, cells: Cells, gaps: Sequence[str]) -> Self:
-        return self.changed(**detect_date_format(cells, self.date_format, gaps)._asdict())
+    def with_format(self, cells: Cells, markers: Sequence[str]) -> Self:
+        return self.changed(**detect_date_format(cells, self.date_format, markers)._asdict())
 
     def learn_format(self, table: Table, name: str, *, is_declared: bool, is_sample: bool) -> Self:
         if not self.date_format and table[name].values.dtype.kind != "M":
             _refuse_year_first(table, name)
         return self.with_format(table[name], table.gaps)
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
-        return read_dates(cells, DateFormat(self.date_format, self.first_year, self.zone), gaps)
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
+        return read_dates(cells, DateFormat(self.date_format, self.first_year, self.zone), markers)
 
     def fit(self, values: Array, limits: EncodingLimits) -> Self:
         days = values[~np.isnan(values)]
@@ -116,7 +116,7 @@ class DateType(LocalizedType):
             return "as dates, such as 2024-12-31, and not as seconds or milliseconds since 1970"
         return None
 
-    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+    def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
         usual = "a date, as text such as 2024-12-31, with a zone if training's had one"
         return {
             "parser": self.name,
@@ -173,12 +173,12 @@ def are_compact_dates(sample: CellSample) -> bool:
     compact = sum(bool(_COMPACT_DATE.fullmatch(text)) for text in sample.texts)
     if not compact > COMPACT_SHARE * len(sample.texts):
         return False
-    days = any_dates(sample.cells, sample.gaps)[sample.is_present]
+    days = any_dates(sample.cells, sample.markers)[sample.is_present]
     return bool(np.isfinite(days).mean() > COMPACT_SHARE)
 
 
 def _refuse_year_first(table: Table, name: str) -> None:
-    """In 24-01-31, a first part that hardly varies beside a last one that does is the year."""
+    """Raise an error if dates such as 24-01-31 vary more in their last part than the first."""
     cells = table[name]
     found = [_SHORT_DATE.fullmatch(str(value)) for value in cells.objects()]
     firsts = {int(parts[1]) for parts in found if parts}

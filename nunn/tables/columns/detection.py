@@ -68,7 +68,7 @@ def declared_type(name: str, declared: Any) -> ColumnType:
     return resolve(ColumnType, declared)
 
 
-def guess_type(cells: Cells, gaps: Sequence[str]) -> type[ColumnType]:
+def guess_type(cells: Cells, markers: Sequence[str]) -> type[ColumnType]:
     """The type that the source declares, or else the first that recognises the text.
 
     Plugins are asked last, so that installing one changes no column but text and categories.
@@ -77,7 +77,7 @@ def guess_type(cells: Cells, gaps: Sequence[str]) -> type[ColumnType]:
         return CategoryType
     if not cells.may_hold_text:
         return _TYPE_OF_DTYPE.get(cells.values.dtype.kind, NumberType)
-    sample = CellSample(cells, gaps)
+    sample = CellSample(cells, markers)
     values = [value for value in sample.cells.objects() if value not in (None, "")]
     for typed in (BooleanType, NumberType, DateType, TimeType, DurationType):
         if values and all(isinstance(value, typed.python_types) for value in values):

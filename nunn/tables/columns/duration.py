@@ -12,7 +12,7 @@ from nunn.tables.parsing.readings import Readings
 
 
 class DurationType(QuantityType):
-    """Such as 1:02:03, 62:03 or 2 days 01:02:03."""
+    """A duration such as 1:02:03, 62:03 or 2 days 01:02:03."""
 
     name = "duration"
     pattern = DURATION
@@ -22,10 +22,10 @@ class DurationType(QuantityType):
 
     @classmethod
     def recognises(cls, sample: CellSample) -> bool:
-        return sample.fits(read_durations(sample.cells, sample.gaps))
+        return sample.fits(read_durations(sample.cells, sample.markers))
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
-        return Readings.certain(read_durations(cells, gaps))
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
+        return Readings.certain(read_durations(cells, markers))
 
     @property
     def target_unit(self) -> str:

@@ -17,7 +17,7 @@ MIN_BLOCK_ROWS = 256
 
 
 class Features(LazyRows):
-    """Rows are made as they are needed, since they may take several times a table's memory."""
+    """Features that are encoded on demand, since they may take several times a table's memory."""
 
     def __init__(self, encoder: Encoder, values: Array) -> None:
         self.encoder = encoder
@@ -40,7 +40,7 @@ class Features(LazyRows):
         return Features(self.encoder, self.values[rows])
 
     def ready(self) -> "Array | Features":
-        """All the rows at once, if they are not too many."""
+        """All the features, [rows, features], or this object itself if they are too many."""
         if np.dtype(self.encoder.dtype).itemsize * self.shape[0] * self.shape[1] > WHOLE_BYTES:
             return self
         whole = np.empty(self.shape, self.encoder.dtype)

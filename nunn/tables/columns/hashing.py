@@ -36,13 +36,13 @@ def may_identify_people(category: Variable, values: Array) -> bool:
     return bool(np.count_nonzero(category.type.counts(values) <= FEW_ROWS) > MANY_LEVELS)
 
 
-def hashed(column: Column, gaps: Sequence[str], seed: int | None = None) -> Column:
+def hashed(column: Column, markers: Sequence[str], seed: int | None = None) -> Column:
     """A copy of a category, with a hash for each level and spelling.
 
     Unless it is given, the seed is the first with which no two of those texts collide.
     """
     texts = list(map(level_text, column.levels))
-    lookup = column.type.text_lookup(gaps, has_missing=column.has_missing)
+    lookup = column.type.text_lookup(markers, has_missing=column.has_missing)
     assert lookup
     numbers = places_by_loose_key(column.levels) | lookup.exact
     if seed is None:

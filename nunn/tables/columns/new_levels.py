@@ -15,7 +15,7 @@ from nunn.tables.parsing.levels import UNSEEN, count_levels
 
 
 def grown_column(
-    column: Column, values: Array, table: Table, gaps: Sequence[str], min_rows: int
+    column: Column, values: Array, table: Table, markers: Sequence[str], min_rows: int
 ) -> Column:
     """A copy with the table's new levels of `min_rows` rows or more, or else the column itself.
 
@@ -26,13 +26,13 @@ def grown_column(
     category, room = column.type, MAX_CATEGORIES - len(column.levels)
     if not (isinstance(category, CategoryType) and room and (values == UNSEEN).any()):
         return column
-    counts, _ = count_levels(table[column.name].take(values == UNSEEN), gaps, join=False)
+    counts, _ = count_levels(table[column.name].take(values == UNSEEN), markers, join=False)
     new = {level: rows for level, rows in counts.most_common(room) if rows >= min_rows}
     if not new:
         return column
     added = column.changed(type=CategoryType(levels=list(new)))
     if category.hash_seed is not None:
-        hashes = dict(hashed(added, gaps, category.hash_seed).type)
+        hashes = dict(hashed(added, markers, category.hash_seed).type)
         levels = category.levels + hashes["levels"]
         spellings = hashes["spellings"] | category.spellings
         return column.changed(type=category.changed(levels=levels, spellings=spellings))
@@ -40,4 +40,6 @@ def grown_column(
     # Levels that come a few at a time are never counted together.
     becomes_large = len(column.levels) <= MANY_LEVELS < len(larger.levels)
     numbers = np.repeat(np.arange(len(new)), list(new.values()))
-    return hashed(larger, gaps) if becomes_large or may_identify_people(added, numbers) else larger
+    return (
+        hashed(larger, markers) if becomes_large or may_identify_people(added, numbers) else larger
+    )

@@ -39,7 +39,7 @@ _COMMA_OR_THOUSANDS = r"\D*[1-9]\d{0,2},\d{3}(?![\d.,])"
 
 
 class NumberType(LocalizedType):
-    """Its convention is the decimal mark."""
+    """A number, whose convention is the decimal mark."""
 
     name = "number"
     expected = "a finite number"
@@ -72,9 +72,9 @@ class NumberType(LocalizedType):
         sorts = {"marked" if _MARKED_NUMBER.fullmatch(text) else text for text in texts}
         return sample.fits(np.where(is_stray, np.inf, values), len(sorts) + len(other_units))
 
-    def with_format(self, cells: Cells, gaps: Sequence[str]) -> Self:
+    def with_format(self, cells: Cells, markers: Sequence[str]) -> Self:
         sample = sampled(cells)
-        return self.changed(unit=_usual_unit(read_numbers(sample, gaps), sample))
+        return self.changed(unit=_usual_unit(read_numbers(sample, markers), sample))
 
     def learn_format(self, table: Table, name: str, *, is_declared: bool, is_sample: bool) -> Self:
         learned = self.with_format(table[name], table.gaps)
@@ -83,13 +83,13 @@ class NumberType(LocalizedType):
         units = set(read_numbers(table[name], table.gaps).units.values())
         return learned.changed(other_units=sorted(units - {learned.unit}))
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
         if self.unit is None and cells.values.dtype.kind == "m":
             # Such a column takes a duration as a count of whatever unit it is held in.
             ticks = np.where(np.isnat(cells.values), MISSING, cells.values.astype(np.int64))
             cells = replace(cells, values=ticks)
         # A unit alone stands where a program had no number to put before it.
-        numbers = read_numbers(cells, [*gaps, self.unit] if self.unit else gaps)
+        numbers = read_numbers(cells, [*markers, self.unit] if self.unit else markers)
         readings = numbers.readings
         if numbers.units or self.unit == "%":
             is_wrong = numbers.in_other_units(self.unit)
@@ -137,11 +137,11 @@ class NumberType(LocalizedType):
         is_number = np.isfinite(numbers.readings.preferring()).all()
         return f"with the decimal mark '{table.decimal}'" if is_number else None
 
-    def missing_codes(self, gaps: Sequence[str]) -> Array:
-        return np.array(marker_numbers(gaps))
+    def missing_codes(self, markers: Sequence[str]) -> Array:
+        return np.array(marker_numbers(markers))
 
-    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
-        parser = super().script_parser(gaps, has_missing=has_missing)
+    def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+        parser = super().script_parser(markers, has_missing=has_missing)
         parser |= {"forms": self._patterns(self.unit), "wanted": "a number, written as in training"}
         if self.unit:
             in_others = [pattern for unit in self.other_units for pattern in self._patterns(unit)]

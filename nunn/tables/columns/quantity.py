@@ -29,7 +29,7 @@ class QuantityType(ColumnType):
     ) -> Self | str:
         return self.with_format(table[name], table.gaps)
 
-    def with_format(self, cells: Cells, gaps: Sequence[str]) -> Self:
+    def with_format(self, cells: Cells, markers: Sequence[str]) -> Self:
         """A copy that knows the format of some cells. A target learns no more than this."""
         return self
 
@@ -41,17 +41,17 @@ class QuantityType(ColumnType):
             features.append(Feature(f"cos {days:.0f} d", COSINE, [(period,)]))
         return features
 
-    def missing_codes(self, gaps: Sequence[str]) -> Array:
-        if not gaps:
+    def missing_codes(self, markers: Sequence[str]) -> Array:
+        if not markers:
             return np.empty(0)
-        values = self.values_alone(Cells.of_texts(gaps, np.arange(len(gaps))))
+        values = self.values_alone(Cells.of_texts(markers, np.arange(len(markers))))
         return np.where(np.isinf(values), MISSING, values)
 
     def values_alone(self, cells: Cells) -> Array:
         """The values of some cells, with no missing-value markers, by training's convention."""
         return self.parse(cells, ()).first
 
-    def script_parser(self, gaps: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
+    def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
         # A cell that is a number of a lesser size is taken as it is. Any other is parsed as text.
         return {"parser": self.name, "forms": [self.pattern], "numbers_below": sys.float_info.max}
 

@@ -32,10 +32,10 @@ _REMEMBERED = _NUMBERS | {str, bool, date, type(None)}
 class _ColumnReader:
     """Parses one part of a column's cells, a cell at a time, and caches the results."""
 
-    def __init__(self, column: Column, part: int, gaps: Sequence[str]) -> None:
+    def __init__(self, column: Column, part: int, markers: Sequence[str]) -> None:
         self._column = column
         self._part = part
-        self._gaps = gaps
+        self._gaps = markers
         self.takes_numbers = isinstance(column.type, NumberType) and column.type.unit != "%"
         keys = [(type(level), level) for level in column.levels]
         self._levels = dict(zip(keys, self.read_all(column.levels).tolist(), strict=True))
@@ -66,7 +66,7 @@ class _ColumnReader:
 
 
 class QuickReader:
-    """Its methods give [rows, values], or None to leave the rows to `SchemaReader`."""
+    """Parses rows to [rows, values], or returns None to leave them to `SchemaReader`."""
 
     def __init__(self, schema: Schema) -> None:
         self._encoder = schema.encoder

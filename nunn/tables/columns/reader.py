@@ -8,7 +8,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.remedies import column_setting, gap_setting
+from nunn.remedies import column_setting, missing_setting
 from nunn.tables.columns.column import Variable, split_by_column
 from nunn.tables.columns.quantity import LocalizedType
 from nunn.tables.io.table import Table
@@ -32,9 +32,9 @@ class CellReader:
     is read by the source's own convention, if the source proves that it differs from training's.
     """
 
-    def __init__(self, variables: Sequence[Variable], gaps: Sequence[str] = ()) -> None:
+    def __init__(self, variables: Sequence[Variable], markers: Sequence[str] = ()) -> None:
         self.variables = variables
-        self.gaps = gaps
+        self.markers = markers
         self._evidence: dict[str, Counter[str]] = {each.name: Counter() for each in variables}
         self._conventions: dict[str, str | None] = {}
         self._relied_on: dict[
@@ -44,8 +44,8 @@ class CellReader:
     def read(self, table: Table) -> Array:
         """The numbers in the cells, [rows, all the variables' parts]. NaN is a missing value."""
         _refuse_shared_columns(table, self.variables)
-        gaps = [*self.gaps, *table.gaps]
-        columns = [_parse(each, table[each.name], gaps) for each in self.variables]
+        markers = [*self.markers, *table.gaps]
+        columns = [_parse(each, table[each.name], markers) for each in self.variables]
         # Columns that were written alike in training are evidence for each other.
         shared: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
         for variable, _, readings in columns:
@@ -121,12 +121,12 @@ class CellReader:
         return None if is_weak else convention
 
 
-def values_alone(variable: Variable, cells: Cells, gaps: Sequence[str]) -> Array:
+def values_alone(variable: Variable, cells: Cells, markers: Sequence[str]) -> Array:
     """Each row's numbers, [rows] or [rows, parts], without a look at any other cell.
 
     An ambiguous cell that training does not settle is UNREADABLE, and needs a `CellReader`.
     """
-    _, cells, readings = _parse(variable, cells, gaps)
+    _, cells, readings = _parse(variable, cells, markers)
     values = readings.first
     if isinstance(localized := variable.type, LocalizedType):
         if convention := localized.given_convention(None) or localized.convention:
@@ -149,10 +149,10 @@ def _trained_convention(variable: Variable) -> str | None:
     return variable.type.convention if isinstance(variable.type, LocalizedType) else None
 
 
-def _parse(variable: Variable, cells: Cells, gaps: Sequence[str]) -> _Parsed:
+def _parse(variable: Variable, cells: Cells, markers: Sequence[str]) -> _Parsed:
     if not (variable.type.is_quantity or cells.may_hold_text):  # these are parsed one at a time
         cells = cells.distinct()
-    return _Parsed(variable, cells, variable.type.parse(cells, gaps))
+    return _Parsed(variable, cells, variable.type.parse(cells, markers))
 
 
 def _refuse_shared_columns(table: Table, variables: Sequence[Variable]) -> None:
@@ -179,6 +179,6 @@ def _readable(column: _Parsed, values: Array, table: Table) -> Array:
         raise DataError(f"{cell}, but the column is written {hint}: write the cell so. {category}")
     raise DataError(
         f"{cell}, which is not {column_type.expected}: correct or empty the cell. If it marks a "
-        f"missing value, set {gap_setting(str(table[name][row]))} when the table is read, or in "
-        f"training. {category}"
+        f"missing value, set {missing_setting(str(table[name][row]))} when the table is read, "
+        f"or in training. {category}"
     )

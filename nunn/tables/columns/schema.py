@@ -12,7 +12,7 @@ from nunn.backend import Array
 from nunn.data.labels import Label
 from nunn.errors import DataError
 from nunn.notices import Notice
-from nunn.remedies import gap_setting
+from nunn.remedies import missing_setting
 from nunn.settings import Settings
 from nunn.tables.columns.column import Column, Variable
 from nunn.tables.columns.encoder import Encoder, FeatureType
@@ -29,7 +29,7 @@ LARGEST_NUMBER = 1e150  # to learn from or to score, which takes its square
 
 
 class Schema(Settings):
-    """`names` has every column but the targets, and `order` has those too, as the table did."""
+    """A table's inputs and targets. `order` names every column, and `names` all but the targets."""
 
     names: list[str]
     order: list[str]
@@ -132,5 +132,5 @@ def refuse_huge(table: Table, variable: Variable, values: Array) -> None:
         row = int(np.argwhere(is_huge)[0, 0])
         raise DataError(
             f"{table.cell(variable.name, row)}, which is too large: correct or empty the cell. "
-            f"If it marks a missing value, set {gap_setting(str(table[variable.name][row]))}"
+            f"If it marks a missing value, set {missing_setting(str(table[variable.name][row]))}"
         )

@@ -7,7 +7,7 @@ from nunn.errors import DataError
 from nunn.formulas import Loss
 from nunn.formulas.kinds import TargetUnits
 from nunn.formulas.loss_needs import target_units, value_and_slope
-from nunn.remedies import column_setting, gap_setting
+from nunn.remedies import column_setting, missing_setting
 from nunn.tables.columns.column import Variable
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.options import SchemaOptions
@@ -44,7 +44,7 @@ def refuse_missing_code(table: Table, name: str, values: Array, *, are_labels: b
             raise DataError(
                 f"{table.cell(name, row)} and in {counts[end] - 1:,} more rows, while its other "
                 f"values run from {others[0]:g} to {others[-1]:g}. If that means missing, set "
-                f"{gap_setting(text)}. If it is a real value, set "
+                f"{missing_setting(text)}. If it is a real value, set "
                 f"{column_setting(name, 'category' if are_labels else 'number')}"
             )
 

@@ -13,7 +13,7 @@ from nunn.errors import ConfigError, DataError
 from nunn.formulas import Loss
 from nunn.formulas.loss_needs import suited_outputs
 from nunn.limits import MAX_CATEGORIES
-from nunn.remedies import column_setting, gap_setting, setting
+from nunn.remedies import column_setting, missing_setting, setting
 from nunn.settings import suggest
 from nunn.tables.columns.category import CategoryType
 from nunn.tables.columns.column import Variable
@@ -125,22 +125,22 @@ def as_classes(table: Table, name: str, *, is_declared: bool = False) -> Variabl
     cells = table[name].distinct()
     texts = {level_text(value) for value in cells.objects() if value not in (None, "")}
     is_left = sum(not is_user_marker(text, table.gaps) for text in texts) > 1
-    gaps = (
+    markers = (
         table.gaps if is_left else ()
     )  # a 0 that marks missing values among the inputs may be a class here
     spellings: dict[str, str | None] = {}
     if cells.origin == "file" and not is_declared:
-        counts, spellings = count_levels(cells, gaps)
+        counts, spellings = count_levels(cells, markers)
         _refuse_doubtful_na(table, name, counts, spellings)
-        if guess_type(cells, gaps) is NumberType:
+        if guess_type(cells, markers) is NumberType:
             spellings |= dict.fromkeys(filter(is_missing_among_numbers, counts))
         labels = _labels_of_texts([text for text in counts if text not in spellings], cells)
         spellings = {text: _respelt(level, labels) for text, level in spellings.items()}
     elif cells.origin == "file":
-        labels = _labels_of_texts([t for t in texts if not is_user_marker(t, gaps)], cells)
+        labels = _labels_of_texts([t for t in texts if not is_user_marker(t, markers)], cells)
     else:
         values = [value for value in cells.objects() if value is not None]
-        values = [value for value in values if not is_user_marker(level_text(value), gaps)]
+        values = [value for value in values if not is_user_marker(level_text(value), markers)]
         labels = list(dict.fromkeys(map(_as_label, values)))
     if not 2 <= len(labels) <= MAX_CATEGORIES:
         raise DataError(
@@ -187,5 +187,5 @@ def _refuse_doubtful_na(
     if not is_missing and cells.counts()[is_na].sum() > AMBIGUOUS_NA_SHARE * len(cells):
         raise DataError(
             f"{table.cell(name, cells.first_row(is_na))}, which could be a label or missing: set "
-            f"{column_setting(name, 'category')} to keep it as a label, or {gap_setting('NA')}"
+            f"{column_setting(name, 'category')} to keep it as a label, or {missing_setting('NA')}"
         )

@@ -16,7 +16,7 @@ from nunn.tables.parsing.readings import Readings
 
 
 class TimeType(QuantityType):
-    """Such as 14:35 or 2:35 PM."""
+    """A time such as 14:35 or 2:35 PM."""
 
     name = "time"
     pattern = TIME
@@ -25,12 +25,12 @@ class TimeType(QuantityType):
 
     @classmethod
     def recognises(cls, sample: CellSample) -> bool:
-        times = read_times(sample.cells, sample.gaps)
-        durations = read_durations(sample.cells, sample.gaps)
+        times = read_times(sample.cells, sample.markers)
+        durations = read_durations(sample.cells, sample.markers)
         return sample.fits(times) and bool(np.isinf(times).sum() <= np.isinf(durations).sum())
 
-    def parse(self, cells: Cells, gaps: Sequence[str]) -> Readings:
-        return Readings.certain(read_times(cells, gaps))
+    def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
+        return Readings.certain(read_times(cells, markers))
 
     def fit(self, values: Array, limits: EncodingLimits) -> Self:
         return super().fit(values, limits).changed(periods=[DAY])

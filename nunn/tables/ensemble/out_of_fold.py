@@ -19,18 +19,18 @@ class FoldOutputs(NamedTuple):
     parts: Array  # each row's
 
     def own(self, by_part: Array) -> Array:
-        """[rows, outputs]: each row's entry under its own part, in an array like `by_part`."""
+        """Each row's entry under its own part, [rows, outputs], from an array like `by_part`."""
         return np.asarray(
             by_part[self.parts if len(by_part) > 1 else 0, np.arange(len(self.parts))]
         )
 
     def ranks(self) -> Array:
-        """Each row's rank among the fold's rows, as its own epochs see them all."""
+        """Each row's rank among the fold's rows, [rows, outputs], at the epoch of its own part."""
         return self.own(np.array([fractional_ranks(as_probabilities(p)) for p in self.by_part]))
 
 
 class OutOfFold(NamedTuple):
-    """Each is [scored rows, outputs], with NaN where a fold has no network left.
+    """Predictions and their ranks, [scored rows, outputs]. A fold with no network has NaN.
 
     Different epochs give probabilities on different scales. Pooled, those would make a weak
     classifier's AUC far too low, so its rows are ordered by `ranks` instead. Those can only be

@@ -1,4 +1,4 @@
-"""Finds rows that are copies of each other."""
+"""Finds duplicate rows."""
 
 from collections.abc import Iterable
 
@@ -32,10 +32,10 @@ def _hashes(columns: Iterable[Array]) -> Array:
 
 
 def duplicate_groups(inputs: Array, targets: Array) -> Array | None:
-    """A group for each set of rows with equal inputs, unless such rows are separate observations.
+    """A group number for each row, [rows], or None if equal rows are separate observations.
 
-    They are where their targets often differ, and where the columns have so few values that
-    shuffling each gives nearly as many. New rows will then repeat old ones too.
+    They are separate if their targets often differ, or if the columns have so few values that
+    shuffling each gives nearly as many repeats. New rows will then repeat old ones too.
     """
     groups = numbered(row_hashes(inputs))
     sizes = np.bincount(groups)

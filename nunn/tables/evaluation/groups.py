@@ -43,11 +43,11 @@ def read_time_column(table: Table, name: str, declared: Any) -> Array:
     return times
 
 
-def level_numbers(cells: Cells, gaps: Collection[str]) -> Array:
+def level_numbers(cells: Cells, markers: Collection[str]) -> Array:
     """A number for each row, the same where the cells are, and NaN for a missing value."""
     cells = cells.distinct()
-    counts, spellings = count_levels(cells, gaps, join=cells.origin != "category")
-    return np.asarray(read_levels(cells, list(counts), spellings, gaps)[cells.places])
+    counts, spellings = count_levels(cells, markers, join=cells.origin != "category")
+    return np.asarray(read_levels(cells, list(counts), spellings, markers)[cells.places])
 
 
 def _refuse_missing(table: Table, name: str, values: Array, role: str) -> None:
@@ -96,7 +96,7 @@ def _grouping_keys(table: Table, data: TableData) -> Iterator[tuple[str, Array]]
             numbers = level_numbers(cells, table.gaps)[data.rows]
             yield f"rows with the same {name}", numbers
     inputs = data.features.values
-    if counters := counter_columns(data.features):  # copies may each have their own number
+    if counters := counter_columns(data.features):  # duplicates may each have their own number
         inputs = np.delete(inputs, counters, axis=1)
     if inputs.size and (groups := duplicate_groups(inputs, data.targets)) is not None:
         yield "duplicate rows", groups

@@ -18,7 +18,10 @@ MAX_SHUFFLES = 20
 def added_losses(
     schema: Schema, ensemble: WeightedEnsemble, features: Features, actual: Array
 ) -> Array:
-    """[the ensemble's targets, columns], from `actual`: [rows, all the schema's targets]."""
+    """The loss that shuffling each column adds, [the ensemble's targets, columns].
+
+    `actual` is [rows, all the schema's targets].
+    """
     random = np.random.default_rng(0)
     order = random.permutation(len(actual))
     known = [order[~np.isnan(actual[order, number])][:MAX_ROWS] for number in ensemble.targets]
@@ -31,7 +34,7 @@ def added_losses(
     x = features[:]
 
     def losses(shuffled: int | None) -> list[float]:
-        """Of each target, with one column shuffled or with none."""
+        """Each target's loss, with one column shuffled or with none."""
         own_x, values = x.copy(), features.values.copy()
         if shuffled is not None:
             places = np.flatnonzero(schema.encoder.feature_columns == shuffled)
@@ -50,5 +53,5 @@ def added_losses(
 
 
 def ranked(schema: Schema, losses: Array) -> dict[str, float]:
-    """One target's, by the columns' names. The most important comes first."""
+    """One target's importances by column name, the most important first."""
     return {schema.columns[k].name: float(losses[k]) for k in np.argsort(-losses, kind="stable")}

@@ -34,7 +34,7 @@ class Errors(Settings):
 
     @classmethod
     def measured(cls, target: Target, predicted: Array, actual: Array) -> Self:
-        """On rows that the predicting networks did not learn from."""
+        """The residuals of predictions for rows that the networks did not learn from."""
         errors = (actual - predicted) / _unit(target, predicted)
         count = np.clip(len(errors) // MIN_BAND_ROWS, 1, MAX_BANDS)
         bands = np.array_split(np.argsort(predicted, kind="stable"), count)
@@ -50,7 +50,7 @@ class Errors(Settings):
         return cls(knots=knots, sizes=sizes, quantiles=quantiles.tolist())
 
     def interval(self, target: Target, predicted: Array, level: float) -> Array:
-        """[low and high, rows], with as many errors expected below as above."""
+        """The interval's ends, [2, rows], with as many errors expected below as above."""
         shares = _shares(len(self.quantiles))
         tail = (1 - level) / 2
         if tail < shares[0] - 1e-12:

@@ -1,4 +1,4 @@
-"""Finds leakage: a column that alone gives a target away, as one filled in afterwards does."""
+"""Finds leakage: a column that alone reveals a target, as one filled in afterwards does."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -32,7 +32,7 @@ def leaks(
     """A finding for each such column. `actual` has NaN where a row has no target."""
     columns = features.encoder.columns
     is_known = ~np.isnan(actual)
-    if len(columns) < 2 or is_known.sum() <= MIN_PAIRS:  # a lone column has to explain it all
+    if len(columns) < 2 or is_known.sum() <= MIN_PAIRS:  # a single column has to explain it all
         return
     inputs, differences = features.take(is_known).values, Differences(target, actual[is_known])
     sample = np.random.default_rng(0).permutation(len(inputs))[:MAX_ROWS]
@@ -43,7 +43,7 @@ def leaks(
         return np.inf if times is None else _step_in_time(differences, inputs, times[is_known])
 
     def share_explained(column: Column, values: Array) -> float | None:
-        """None if that is too little for a leak."""
+        """The share of the target that a column explains, or None if that is no leak."""
         for rows in _all_and_filled(sample, values):
             first, second = (rows[each] for each in _neighbours(column, values[rows]))
             if len(first) < MIN_PAIRS or not (by_chance := differences.by_chance(rows)):
@@ -72,7 +72,7 @@ def _finding(column: Column, target: Target, share: float) -> Finding:
 
 
 def _all_and_filled(rows: Array, values: Array) -> Iterator[Array]:
-    """A column may leak by whether it is filled, or only where it is."""
+    """All the rows, and then those where the column is filled. A leak may show in either."""
     yield rows
     filled = rows[~np.isnan(values[rows])]
     if MIN_PAIRS < len(filled) < len(rows):

@@ -9,7 +9,7 @@ MIN_PAIRS = 30
 
 
 class Differences:
-    """A value is compared by its rank, so that a long tail does not decide."""
+    """Differences of a target between rows. Values go by rank, so that no long tail decides."""
 
     def __init__(self, target: Target, actual: Array) -> None:
         """`actual` has a value or class number for each row, and no NaN."""
@@ -17,7 +17,7 @@ class Differences:
         self._y = actual if target.classes else np.searchsorted(np.sort(actual), actual)
 
     def between(self, first: Array, second: Array) -> Array:
-        """For each pair of row numbers: 1 for different classes, or the squared gap in rank."""
+        """For each pair of rows: 1 for different classes, or the squared difference in rank."""
         own, other = self._y[first], self._y[second]
         return np.asarray(own != other if self._has_classes else (own - other) ** 2, float)
 

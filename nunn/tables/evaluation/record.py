@@ -1,4 +1,4 @@
-"""What a table model remembers of its training: its held-out scores and errors, and its past."""
+"""What a table model remembers of its training: its held-out scores, residuals and settings."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,7 @@ class HeldOutScores(Settings):
 
 
 class TrainingRecord(Settings):
-    """The mappings are by target."""
+    """The results of a fit. Each mapping is by target name."""
 
     held_out: dict[str, HeldOutScores] = Field(default_factory=dict)
     known: dict[str, HeldOutScores] = Field(default_factory=dict)  # if `held_out` is of new levels
@@ -53,7 +53,7 @@ class TrainingRecord(Settings):
     past: KeptSettings = Field(default_factory=KeptSettings)
 
     def interval(self, target: Target, features: Features, predicted: Array, level: float) -> Array:
-        """[low and high, rows], each from the errors of the held-out rows most like it."""
+        """The interval's ends, [2, rows], from the residuals of the most similar held-out rows."""
         usual = self.held_out.get(target.name)
         if usual is None or usual.errors is None:
             raise ConfigError(
@@ -69,7 +69,7 @@ class TrainingRecord(Settings):
     def _other_errors(
         self, target: Target, features: Features
     ) -> Iterator[tuple[HeldOutScores | None, Array]]:
-        """With a mask of their rows: those of a known level, and those after the last date."""
+        """The scores for known levels and for later dates, each with a mask of its rows."""
         for column, values in features.by_value():
             if column.name == self.keys.get(target.name) and column.type.is_categorical:
                 yield self.known.get(target.name), values >= 0

@@ -17,6 +17,7 @@ from nunn.reports.score_findings import against_the_latest, is_clearly_worse
 from nunn.reports.score_text import in_a_line
 from nunn.runs.review import Review, Scored, review
 from nunn.tables.columns.features import Features
+from nunn.tables.columns.outliers import outliers
 from nunn.tables.columns.target_scaling import TREND_FIT
 from nunn.tables.data import TableData
 from nunn.tables.ensemble.bagging import Bags
@@ -29,7 +30,6 @@ from nunn.tables.evaluation.importance import MIN_ROWS, added_losses, ranked
 from nunn.tables.evaluation.leakage import leaks
 from nunn.tables.evaluation.record import HeldOutScores, TrainingRecord
 from nunn.tables.evaluation.timeline import Timeline, timeline
-from nunn.tables.preparation.long_tails import outliers
 from nunn.training.history import History
 
 SelectedEnsemble = BaggedEnsemble | Distillation
@@ -48,10 +48,10 @@ class _Results(NamedTuple):
 
 
 class Evaluation:
-    """Each target is scored on the validation rows; or else, with `time`, by a backtest on the
-    latest rows; or else by cross-validation. A high-cardinality column adds a score on new levels.
+    """Plans the holdouts once the bags are pruned, and scores each target once all is trained.
 
-    It plans its holdouts once the bags are pruned, and `score` runs once everything is trained.
+    A target is scored on the validation rows; or else, with `time`, by a backtest on the latest
+    rows; or else by cross-validation. A high-cardinality column adds a score on new levels.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Evaluation:
     def score(
         self, selected: Sequence[SelectedEnsemble], predict: Callable[[Features], list[Array]]
     ) -> None:
-        """`predict` is the whole model's. It gives each target's outputs, [rows, its width]."""
+        """Score every target. `predict` gives the whole model's outputs for each target."""
         self._selected = selected
         self._selected_for = {k: each for each in selected for k in each.folds.targets}
         self._validation_outputs = predict(self._validation.features) if self._validation else []
@@ -225,7 +225,9 @@ class Evaluation:
         outputs = data.schema.targets[number].outputs(mean, data.features.take(rows))
         if not is_held_out:
             return self._scored("the training rows", number, data, rows, outputs)
-        words = "each fold's held-out rows" if len(folds.cuts) > 1 else "the held-out rows"
+        words = "the held-out rows"
+        if len(folds.cuts) > 1:
+            words += f" of a {len(folds.cuts)}-fold cross-validation"
         return self._scored(words, number, data, rows, outputs, ranks)
 
     def _where_new_is_harder(self, column: str) -> dict[int, Scored]:

@@ -63,7 +63,7 @@ def read_table(
 
 
 def read_whole(path: Path, options: FileOptions, expected: Expected | None = None) -> Table:
-    """All the rows."""
+    """One table of all the rows."""
     return Table.joined(list(_named_blocks(path, options, expected or Expected(), WHOLE_BLOCK)))
 
 
@@ -94,7 +94,7 @@ def has_table_name(path: Path) -> bool:
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it."""
+    """The Parquet files in a folder and below it."""
     with needs_extra("parquet"):
         from nunn.tables.io import parquet
     return parquet.parquet_files(folder)

@@ -24,7 +24,7 @@ def is_frame(data: Any) -> bool:
 
 
 def names_of(frame: Any) -> list[str]:
-    """Of a data frame's columns."""
+    """The names of a data frame's columns."""
     import narwhals as nw
 
     labels = (
@@ -128,7 +128,7 @@ def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
 
 
 def _is_pandas(data: Any, kind: str) -> bool:
-    """Without importing it."""
+    """Whether it is one of pandas' objects, which this tells without importing pandas."""
     return type(data) is getattr(sys.modules.get("pandas"), kind, None)
 
 

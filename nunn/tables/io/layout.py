@@ -45,7 +45,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(records: list[Record], header: bool | None, expected: Expected) -> Layout:
-    """From the first rows that are not empty. `header` is what the user said."""
+    """Where the header and the data start, from the first rows that are not empty."""
     if header is False:
         return _without_header(records)
     named = next((record for record in records if expected.is_header(record.cells)), None)
@@ -124,10 +124,7 @@ def _down_to_the_data(records: list[Record], sample: Sample) -> list[Record]:
 
 
 def _header_row(records: list[Record]) -> Record:
-    """Of the rows down to the first row of data, the one that is most like names.
-
-    That may be the row of data itself, since names can be figures, such as years.
-    """
+    """The row that is most like a header, among those down to the first row of data."""
     sample = _sample_of(records)
     top = _down_to_the_data(records, sample)
     below = [record.cells for record in records[len(top) - 1 :]]
@@ -135,7 +132,7 @@ def _header_row(records: list[Record]) -> Record:
     last_paragraph = max(below_empty_rows, default=0)
 
     def likeness(record: Record) -> tuple[int, ...]:
-        """Each item only breaks a tie in those before it."""
+        """How much a row is like a header. Each item only breaks a tie in those before it."""
         cells = _aligned(record.cells, below)
         could_be_names = not any(cells[sample.width :]) and record.filled > sample.usual_filled / 2
         is_like_data = sample.accepted(cells) and not sample.has_word_among_figures(cells)
@@ -165,7 +162,7 @@ def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
 
 
 def _start_with_row_names(rows: list[list[str]]) -> bool:
-    """They all differ, and are not the first half of 12,5 or of a date with its time."""
+    """Whether the first cells all differ, and are not halves of 12,5 or of a timestamp."""
     names = [row[0] for row in rows]
     if len(set(names)) < len(names) or any(_DATE_AND_TIME.match(" ".join(r[:2])) for r in rows):
         return False
@@ -181,7 +178,7 @@ def _recurs_below(header: list[str], sample: Sample) -> bool:
 
 
 def _is_like_the_rows(header: list[str], sample: Sample) -> bool:
-    """It has figures, or most of its words come again below them, perhaps with other digits."""
+    """Whether a row has figures, or most of its words recur below it, but for their digits."""
     figures = list(filter(is_figure, header))
     if figures and not _is_series(figures):
         return True

@@ -14,7 +14,7 @@ from nunn.tables.parsing.cells import Cells
 
 
 def as_table(data: Any) -> Table:
-    """From a data frame, a mapping of columns, a list of mappings, or rows with no names."""
+    """A table from a data frame, a mapping of columns, a list of mappings, or unnamed rows."""
     if isinstance(data, Table):
         return data
     if isinstance(data, str | bytes | PathLike):

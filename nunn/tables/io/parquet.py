@@ -38,7 +38,7 @@ def parquet_files(folder: Path) -> list[Path]:
 
 
 def is_parquet(file: Path) -> bool:
-    """By its ending or, since Athena and Impala give theirs none, by its first bytes."""
+    """Whether a file is Parquet, by its ending or its first bytes. Athena's have no ending."""
     if file.suffix.lower() in (".parquet", ".pq"):
         return True
     with reading(file) as stream:

@@ -68,7 +68,7 @@ def _with_last_marked(blocks: Iterable[Block]) -> Iterator[tuple[Block, bool]]:
 
 
 def _empty_rows(table: Table) -> Array:
-    """In a table of one column there are none, since there an empty row is a missing value."""
+    """A mask of the empty rows. In a table of one column, those are missing values instead."""
     width = len(table.columns)
     return _rows_equal_to(table, [""] * width) & (width > 1)
 
@@ -125,7 +125,7 @@ def _wrong_width(line: int, cells: int, layout: Layout) -> DataError:
 
 
 def _notices(skipped: Mapping[str, list[int]], place: str) -> Iterator[Notice]:
-    """One for each reason. An empty row cannot have been data, so it is no warning."""
+    """A notice for each reason to skip rows. An empty row is no cause for a warning."""
     for reason, lines in skipped.items():
         if lines:
             first = place.format(lines[0])

@@ -27,7 +27,7 @@ def is_figure(text: str) -> bool:
 
 
 def _starts_as_figure(text: str) -> bool:
-    """As `72 kg` and `<5` do."""
+    """Whether a cell starts with a number, as `72 kg` and `<5` do."""
     return text.lstrip("<>≤≥~")[:1].isdigit() or is_figure(text)
 
 

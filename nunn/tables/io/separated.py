@@ -167,7 +167,7 @@ def _is_one_number(parts: list[str]) -> bool:
 def _blocks(
     start: str, text: IO[str], separator: str, layout: Layout, size: int
 ) -> Iterator[Block]:
-    """`start` is what has been read of the rows already."""
+    """The file's rows in blocks. `start` is what has been read of them already."""
 
     def split(chunk: str) -> tuple[str, list[Cells] | None]:
         even = _single_spaced(chunk) if separator == SPACES else chunk

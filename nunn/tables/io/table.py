@@ -32,12 +32,12 @@ class CellOptions(Settings):
 
 
 def name_key(name: str) -> str:
-    """Names match whatever their case and spacing."""
+    """A column's name without its case and spacing, by which names are matched."""
     return re.sub(r"[\s_]+", "", normalize("NFKC", name).casefold())
 
 
 def numbered_names(count: int) -> list[str]:
-    """For columns that have no names."""
+    """The names x0, x1 and so on, for columns that have none."""
     return [f"x{k}" for k in range(count)]
 
 
@@ -107,7 +107,7 @@ class Table:
         return replace(self, columns=columns, lines=self.lines[rows])
 
     def renamed(self, names: Sequence[str]) -> "Table":
-        """With other names for its columns, in order."""
+        """A copy with other names for its columns, in order."""
         columns = dict(zip(names, self.columns.values(), strict=True))
         return replace(self, columns=columns, has_names=True)
 

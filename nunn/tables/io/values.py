@@ -18,7 +18,7 @@ def is_single(value: Any) -> bool:
 
 
 def cells_of_values(name: str, values: Any, origin: Origin = "typed") -> Cells:
-    """Each value keeps its type."""
+    """The cells of a list or a vector. Each value keeps its type."""
     if not isinstance(values, np.ndarray):
         return _of_objects(list(values), origin)
     if values.ndim != 1 or values.dtype.kind == "c":

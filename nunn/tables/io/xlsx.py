@@ -34,7 +34,7 @@ class SheetXml:
 
     @classmethod
     def find(cls, stream: IO[bytes], name: str) -> "SheetXml | None":
-        """None for a workbook in another format."""
+        """The XML of a sheet, or None for a workbook in another format."""
         try:
             return cls(zipfile.ZipFile(stream), name)
         except (zipfile.BadZipFile, KeyError, ValueError, ElementTree.ParseError):
@@ -49,7 +49,7 @@ class SheetXml:
                 yield whole + mark
 
     def refuse_stray_cell(self) -> None:
-        """One cell in a far corner would make a small table take gigabytes."""
+        """Raise an error for a cell in a far corner, which would take gigabytes to read."""
         stated = _DIMENSION.search(next(self._parts(), b""))
         if stated and _column_number(stated[1]) * int(stated[2]) < self._job.file_size:
             return

@@ -32,7 +32,7 @@ class Cells:
 
     @classmethod
     def of_array(cls, values: Array, origin: Origin = "typed", zone: str | None = None) -> "Cells":
-        """One value for each row."""
+        """The cells of an array that has one value for each row."""
         return cls(values, np.arange(len(values), dtype=np.int32), origin, zone)
 
     @classmethod
@@ -45,7 +45,7 @@ class Cells:
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
-        """One below the other."""
+        """The cells of all the parts, one below the other."""
         values = [part.values for part in parts]
         if len({each.dtype for each in values}) > 1:
             values = [as_objects(part.objects()) for part in parts]
@@ -64,7 +64,7 @@ class Cells:
 
     @property
     def may_hold_text(self) -> bool:
-        """Otherwise NumPy's type says what every value is."""
+        """Whether a value may be text. Otherwise NumPy's dtype says what every value is."""
         return self.values.dtype.kind in "TO"
 
     def objects(self) -> list[Any]:
@@ -91,7 +91,7 @@ class Cells:
         return int(chosen[self.places].argmax())
 
     def take(self, rows: slice | Array) -> "Cells":
-        """Some of the rows. Nothing is left of the others."""
+        """Some of the rows, with only the values that those hold."""
         places = self.places[rows]
         used = np.bincount(places, minlength=len(self.values)) > 0
         renumbered = np.cumsum(used, dtype=np.int32) - 1

@@ -57,25 +57,25 @@ def _duration(value: Any) -> float:
     return DAY * int(days or 0) + (-clock if minus else clock)
 
 
-def _read(cells: Cells, gaps: Collection[str], read_one: Callable[[Any], float]) -> Array:
+def _read(cells: Cells, markers: Collection[str], read_one: Callable[[Any], float]) -> Array:
     return np.array(
         [
-            MISSING if is_missing_quantity(value, gaps) else read_one(value)
+            MISSING if is_missing_quantity(value, markers) else read_one(value)
             for value in cells.objects()
         ]
     )
 
 
-def read_times(cells: Cells, gaps: Collection[str]) -> Array:
+def read_times(cells: Cells, markers: Collection[str]) -> Array:
     """Each value's seconds since midnight."""
-    return _read(cells, gaps, _time_of_day)
+    return _read(cells, markers, _time_of_day)
 
 
-def read_durations(cells: Cells, gaps: Collection[str]) -> Array:
+def read_durations(cells: Cells, markers: Collection[str]) -> Array:
     """Each value's seconds, whatever unit it was held in."""
     if cells.values.dtype.kind == "m":
         return np.asarray(cells.values / np.timedelta64(1, "s"))
-    return _read(cells, gaps, _duration)
+    return _read(cells, markers, _duration)
 
 
 def format_duration(seconds: float) -> str:

@@ -76,20 +76,22 @@ def order_of(date_format: str | None) -> str | None:
     return orders.get((date_format or "")[:2])
 
 
-def read_dates(cells: Cells, known: DateFormat, gaps: Collection[str]) -> Readings:
+def read_dates(cells: Cells, known: DateFormat, markers: Collection[str]) -> Readings:
     """Each value in days, read with the day first and with the month first."""
-    return _Dates(known).read(cells, gaps)
+    return _Dates(known).read(cells, markers)
 
 
-def any_dates(cells: Cells, gaps: Collection[str]) -> Array:
+def any_dates(cells: Cells, markers: Collection[str]) -> Array:
     """The values, however they are written: good only for telling dates from other cells."""
-    return read_dates(cells, DateFormat(), gaps).preferring()
+    return read_dates(cells, DateFormat(), markers).preferring()
 
 
-def detect_date_format(cells: Cells, date_format: str | None, gaps: Collection[str]) -> DateFormat:
+def detect_date_format(
+    cells: Cells, date_format: str | None, markers: Collection[str]
+) -> DateFormat:
     """The zone and the century that some training cells show."""
     dates = _Dates(DateFormat(date_format))
-    days = dates.read(cells, gaps).preferring()
+    days = dates.read(cells, markers).preferring()
     years = 1970 + days[np.isfinite(days)] // 365.2425
     first_year = None
     if dates.short_years:
@@ -144,10 +146,10 @@ class _Dates:
         self.short_years: set[int] = set()
         self.has_other_formats = bool(known.date_format)
 
-    def read(self, cells: Cells, gaps: Collection[str]) -> Readings:
+    def read(self, cells: Cells, markers: Collection[str]) -> Readings:
         if (
             cells.values.dtype.kind == "M"
-            and not gaps
+            and not markers
             and (days := self._at_once(cells)) is not None
         ):
             return Readings(ORDERS, days, days)
@@ -155,7 +157,7 @@ class _Dates:
         if cells.zone:
             own = _zone_named(cells.zone) or UTC
             values = [value and value.replace(tzinfo=UTC).astimezone(own) for value in values]
-        pairs = [self._in_both_orders(value, gaps) for value in values]
+        pairs = [self._in_both_orders(value, markers) for value in values]
         return Readings(ORDERS, *np.array(pairs).T)
 
     def _at_once(self, cells: Cells) -> Array | None:
@@ -167,10 +169,10 @@ class _Dates:
         seconds = (cells.values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return np.asarray(seconds / DAY)
 
-    def _in_both_orders(self, value: Any, gaps: Collection[str]) -> tuple[float, float]:
-        if isinstance(value, datetime) and gaps and is_missing_quantity(value.date(), gaps):
+    def _in_both_orders(self, value: Any, markers: Collection[str]) -> tuple[float, float]:
+        if isinstance(value, datetime) and markers and is_missing_quantity(value.date(), markers):
             return MISSING, MISSING
-        if gaps and is_missing_quantity(value, gaps):
+        if markers and is_missing_quantity(value, markers):
             return MISSING, MISSING
         day_first, month_first = self._moments(value)
         if day_first is None and is_missing_quantity(value, ()):  # asked last, since most are dates
@@ -249,6 +251,10 @@ class _Dates:
 def _in_iso_format(text: str) -> datetime | None:
     is_usual = text[4:17:3] in ("--", "--T:", "-- :", "--T::", "-- ::")  # spares most the pattern
     try:
-        return datetime.fromisoformat(text) if is_usual or _ISO.fullmatch(text) else None
+        if is_usual:
+            return datetime.fromisoformat(text)
+        return (
+            datetime.fromisoformat(re.sub(" (?=[-+Z])", "", text)) if _ISO.fullmatch(text) else None
+        )
     except ValueError:
         return None

@@ -42,7 +42,7 @@ def loose_key(text: str) -> str:
 
 
 def ascii_lower(text: str) -> str:
-    """With only the letters A to Z in lower case."""
+    """A text with only its letters A to Z in lower case."""
     return re.sub("[A-Z]+", lambda letters: letters[0].lower(), text)
 
 
@@ -53,7 +53,7 @@ class Levels(NamedTuple):
     spellings: dict[str, str | None]
 
 
-def count_levels(cells: Cells, gaps: Collection[str], *, join: bool = True) -> Levels:
+def count_levels(cells: Cells, markers: Collection[str], *, join: bool = True) -> Levels:
     """The levels of some training cells. With `join`, a rare spelling joins the common one."""
     cells = cells.distinct()
     counts: Counter[str] = Counter()
@@ -64,7 +64,7 @@ def count_levels(cells: Cells, gaps: Collection[str], *, join: bool = True) -> L
     if is_na_a_code(counts):
         usual = usual - {"NA"}
     spellings: dict[str, str | None] = {
-        text: None for text in sorted(counts) if text in usual or is_user_marker(text, gaps)
+        text: None for text in sorted(counts) if text in usual or is_user_marker(text, markers)
     }
     for text in spellings:
         del counts[text]
@@ -122,7 +122,7 @@ def read_levels(
     cells: Cells,
     levels: Sequence[Label],
     spellings: Mapping[str, str | None],
-    gaps: Collection[str],
+    markers: Collection[str],
     hash_seed: int | None = None,
 ) -> Array:
     """Each value's level number, or else MISSING or UNSEEN."""
@@ -144,7 +144,7 @@ def read_levels(
             return by_value[type(value), value]
         if (place := by_text.get(stored(text))) is not None:
             return place
-        if is_missing_marker(text) or is_user_marker(text, gaps):
+        if is_missing_marker(text) or is_user_marker(text, markers):
             return MISSING
         # The hashes of a level's loose key are among its spellings.
         loose = by_key() if hash_seed is None else by_text
@@ -153,12 +153,12 @@ def read_levels(
     return np.array(list(map(place_of, cells.objects())), float)
 
 
-def read_booleans(cells: Cells, gaps: Collection[str]) -> Array:
+def read_booleans(cells: Cells, markers: Collection[str]) -> Array:
     """Each value as 0 or 1. Any other word counts as missing."""
 
     def read_one(value: Any) -> float:
         text = level_text(value)
-        if value is None or is_missing_marker(text) or is_user_marker(text, gaps):
+        if value is None or is_missing_marker(text) or is_user_marker(text, markers):
             return MISSING
         otherwise = MISSING if re.match(WORD_START, text.strip()) else UNREADABLE
         return BOOLEAN_TEXTS.get(loose_key(text), otherwise)

@@ -1,4 +1,4 @@
-"""The texts that mark a missing value. `gaps` are those that the user has named."""
+"""The texts that mark a missing value. `markers` are those that the user has named."""
 
 import re
 from collections.abc import Collection
@@ -20,7 +20,7 @@ MISSING_MARKERS = {
 }
 """In a category, only these spellings: Na is sodium, and Nat is a name."""
 
-ANY_CASE = {gap.casefold() for gap in MISSING_MARKERS}
+ANY_CASE = {marker.casefold() for marker in MISSING_MARKERS}
 AMONG_NUMBERS = ANY_CASE | {"none", "-", "--", "---", "----", "\u2013", "\u2014", "."}
 PLAIN_NUMBER = r"(-?)\+?0*(\d+)(?:(?:\.|,(?!\d{3}$))(\d*?)0*)?"
 _PLAIN_NUMBER = re.compile(PLAIN_NUMBER, re.ASCII)
@@ -44,11 +44,13 @@ def shortest_number(text: str) -> str:
     return f"{sign}{whole}.{fraction}" if fraction else f"{sign}{whole}"
 
 
-def is_user_marker(text: str, gaps: Collection[str]) -> bool:
+def is_user_marker(text: str, markers: Collection[str]) -> bool:
     """Whether a text is one of the user's missing-value markers. -200 also matches -200.0."""
-    return bool(gaps) and shortest_number(text.strip()) in map(shortest_number, gaps)
+    return bool(markers) and shortest_number(text.strip()) in map(shortest_number, markers)
 
 
-def is_missing_quantity(value: object, gaps: Collection[str]) -> bool:
+def is_missing_quantity(value: object, markers: Collection[str]) -> bool:
     """Whether a value among numbers, dates or times is missing, by any of the rules."""
-    return value is None or is_missing_among_numbers(str(value)) or is_user_marker(str(value), gaps)
+    return (
+        value is None or is_missing_among_numbers(str(value)) or is_user_marker(str(value), markers)
+    )

@@ -50,7 +50,7 @@ class Numbers(NamedTuple):
     units: dict[int, str]
 
     def in_other_units(self, unit: str | None) -> Array:
-        """Which values cannot be taken for numbers in the unit that training saw."""
+        """A mask of the values that cannot be taken for numbers in training's unit."""
         values = self.readings.preferring()
         # Beside 2.5%, a bare 0.5 could be half of one percent, or fifty.
         wrong = np.isfinite(values) & (values != 0) & (unit == "%")
@@ -65,7 +65,7 @@ def is_currency(unit: str) -> bool:
     return bool(re.fullmatch(CURRENCY, unit))
 
 
-def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
+def read_numbers(cells: Cells, markers: Collection[str]) -> Numbers:
     """The values under a decimal point, and under a decimal comma."""
     units: dict[int, str] = {}
     if cells.values.dtype.kind in "fiub":
@@ -76,31 +76,31 @@ def read_numbers(cells: Cells, gaps: Collection[str]) -> Numbers:
         values = cells.values if cells.values.dtype == TEXT else cells.objects()
         is_read = _read_plain(values, found)
         for place in np.flatnonzero(~is_read).tolist():
-            found[0, place], found[1, place], unit = _read_one(values[place], gaps)
+            found[0, place], found[1, place], unit = _read_one(values[place], markers)
             if unit:
                 units[place] = unit
         readings = Readings(MARKS, *found)
-    if gaps:
-        is_missing = _find_user_markers(cells, readings, gaps)
+    if markers:
+        is_missing = _find_user_markers(cells, readings, markers)
         readings.first[is_missing] = readings.second[is_missing] = MISSING
         units = {place: unit for place, unit in units.items() if not is_missing[place]}
     return Numbers(readings, units)
 
 
-def marker_numbers(gaps: Collection[str]) -> list[float]:
+def marker_numbers(markers: Collection[str]) -> list[float]:
     """The number that each of the user's missing-value markers stands for, or NaN."""
-    return [next(filter(np.isfinite, _read_text(gap)[:2]), MISSING) for gap in gaps]
+    return [next(filter(np.isfinite, _read_text(marker)[:2]), MISSING) for marker in markers]
 
 
-def _find_user_markers(cells: Cells, readings: Readings, gaps: Collection[str]) -> Array:
-    """By their number, but for a cell such as 9.999, which may not be 9999."""
+def _find_user_markers(cells: Cells, readings: Readings, markers: Collection[str]) -> Array:
+    """A mask of the user's missing-value markers. They match by value, unless ambiguous."""
     precision = cells.values.dtype if cells.values.dtype.kind == "f" else np.dtype(float)
     values = readings.preferring()
     with np.errstate(over="ignore"):
-        codes = np.array(marker_numbers(gaps)).astype(precision)
+        codes = np.array(marker_numbers(markers)).astype(precision)
     is_missing = np.isin(values, codes) & np.isfinite(values)
     for place in np.flatnonzero(readings.ambiguous() | np.isinf(values)).tolist():
-        is_missing[place] = is_user_marker(str(cells.values[place]), gaps)
+        is_missing[place] = is_user_marker(str(cells.values[place]), markers)
     return is_missing
 
 
@@ -138,9 +138,9 @@ def _with_mark_for_thousands(texts: Array, numbers: Array, mark: str) -> Array:
     return others
 
 
-def _read_one(value: Any, gaps: Collection[str]) -> tuple[float, float, str]:
+def _read_one(value: Any, markers: Collection[str]) -> tuple[float, float, str]:
     if isinstance(value, str):
-        return (MISSING, MISSING, "") if is_missing_quantity(value, gaps) else _read_text(value)
+        return (MISSING, MISSING, "") if is_missing_quantity(value, markers) else _read_text(value)
     number = MISSING if value is None else UNREADABLE
     if isinstance(value, Real | Decimal):
         with suppress(OverflowError):

@@ -19,7 +19,7 @@ class Readings(NamedTuple):
 
     @classmethod
     def certain(cls, values: Array) -> "Readings":
-        """For a column type that has only one reading."""
+        """The readings of cells that can only be read in one way."""
         return cls(("", ""), values, values)
 
     def evidence(self) -> Counter[str]:

@@ -13,15 +13,13 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formulas.losses import Mae, Mse, Quantile
 from nunn.reports.score_findings import is_above_zero
+from nunn.tables.columns.outliers import MAX_TYPOS, outliers
 from nunn.tables.columns.target_scaling import fit_target, suits_logarithm
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
-from nunn.tables.preparation.pilot import MIN_ROWS, Pilot
+from nunn.tables.preparation.pilot import Pilot
 
 STANDARD_ERRORS = 2.0  # within which two losses are a tie
-OUTLIER_JUMP = 10.0  # how many times as far from the median as any other row an outlier lies
-MAX_OUTLIER_SHARE = 0.01  # more are part of the distribution
-MAX_SLIPS = 3  # so few outliers, in a table of any size, may well be typing errors
 
 
 class _Trial(NamedTuple):
@@ -56,9 +54,9 @@ def with_best_treatment(plain: TableData, config: TableConfig, number: int) -> T
     without = _best([each for each in tried if each.option.is_outlier[:, number].any()])
     if not kept or not without:
         return kept.option if kept else plain
-    # To leave out more than a few slips would bias the mean, so that takes a clear win.
-    are_slips = masks[-1].sum() <= MAX_SLIPS
-    wins = _wins(without, kept) if are_slips else _is_clearly_worse(kept, without)
+    # To leave out more than a few typos would bias the mean, so that takes a clear win.
+    are_typos = masks[-1].sum() <= MAX_TYPOS
+    wins = _wins(without, kept) if are_typos else _is_clearly_worse(kept, without)
     return without.option if wins else kept.option
 
 
@@ -70,7 +68,7 @@ def _best(trials: list[_Trial]) -> _Trial | None:
 
 
 def _wins(trial: _Trial, other: _Trial) -> bool:
-    """In a long tail a few rows can decide the loss by luck, so the absolute error breaks a tie."""
+    """Whether a trial beats another. Luck can decide a long tail's loss, so MAE breaks a tie."""
     if trial.losses.mean() < other.losses.mean():
         return True
     return not _is_clearly_worse(trial, other) and trial.absolute_error < other.absolute_error
@@ -78,16 +76,6 @@ def _wins(trial: _Trial, other: _Trial) -> bool:
 
 def _is_clearly_worse(trial: _Trial, other: _Trial) -> bool:
     return is_above_zero(trial.losses - other.losses, STANDARD_ERRORS)
-
-
-def outliers(values: Array) -> Array:
-    """A mask of the few values that lie far beyond all the others."""
-    distances = np.abs(values - np.nanmedian(values))
-    furthest = -np.sort(-distances[distances > 0])
-    most = max(MAX_SLIPS, int(MAX_OUTLIER_SHARE * len(furthest)))
-    top = furthest[: most + 1] if len(furthest) >= MIN_ROWS else furthest[:0]
-    jumps = np.flatnonzero(top[:-1] > OUTLIER_JUMP * top[1:])
-    return np.asarray(distances >= (top[jumps[-1]] if len(jumps) else np.inf))
 
 
 def _treated(plain: TableData, number: int, is_outlier: Array, *, log: bool) -> TableData | None:

@@ -9,10 +9,10 @@ from nunn.tables.columns import identifiers
 from nunn.tables.columns.category import IDENTIFIER
 from nunn.tables.columns.column_type import CONSTANT, EMPTY
 from nunn.tables.columns.detection import AS_ASKED, INDEX
+from nunn.tables.columns.outliers import outliers
 from nunn.tables.columns.schema import Schema
 from nunn.tables.data import TableData
 from nunn.tables.io.table import Table
-from nunn.tables.preparation.long_tails import outliers
 
 ASKED_FOR = {AS_ASKED, identifiers.GROUP}
 # Leaving these out loses nothing that could help on new rows.

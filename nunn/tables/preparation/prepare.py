@@ -66,8 +66,11 @@ def prepare(
     start: TableModel | None = None,
     **more_options: Any,
 ) -> Prepared:
-    """`validation` is a share of the rows or a second table. `start` is a model to warm start from,
-    and `more_options` are fields of `SchemaOptions`."""
+    """The training rows with their schema, and any validation rows.
+
+    `validation` is a share of the rows or a second table. `start` is a model to warm start from,
+    and `more_options` are fields of `SchemaOptions`.
+    """
     notices = list(table.notices)
     earlier = start.record.past if start else KeptSettings()
     if start:

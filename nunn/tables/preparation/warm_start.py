@@ -1,4 +1,4 @@
-"""Checks a table against the saved model that is to go on training with it."""
+"""Checks a table against the saved model of a warm start."""
 
 from collections.abc import Sequence
 

@@ -1,0 +1,72 @@
+"""The loop that `fit` and `refine` share: validation, early stopping, callbacks and the history."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from pydantic import Field
+
+from nunn.errors import ConfigError
+from nunn.settings import Settings
+from nunn.training.history import Ending, History
+
+Restore = Callable[[], None]  # puts some remembered weights back
+
+
+class Stopping(Settings):
+    """The reasons to stop before the last epoch or iteration."""
+
+    patience: int | None = Field(default=None, ge=1)
+    target_loss: float | None = None
+
+    def require_validation(self, validates: bool) -> None:
+        """Raise an error if the settings need validation rows, and there are none."""
+        if self.patience and not validates:
+            raise ConfigError("early stopping (patience) needs a validation set")
+
+    def early_ending(self, history: History) -> Ending | None:
+        """The reason to stop now, if there is one."""
+        if self.target_loss is not None and history.loss[-1] < self.target_loss:
+            return "target_loss"
+        if self.patience and len(history.loss) - (history.best_epoch or 0) >= self.patience:
+            return "patience"
+        return None
+
+
+def run_until_stopped(
+    history: History,
+    step: Callable[[Any], float],
+    *,
+    validate: Callable[[], float] | None,
+    remember: Callable[[], Restore] | None,
+    ending: Callable[[History], Ending | None],
+    after_step: Callable[[History], bool],
+    bar: AbstractContextManager[Any],
+    least_cost: float = math.inf,
+) -> None:
+    """Add epochs or iterations to `history`. `step` runs one with the bar, and returns its loss.
+
+    With `remember`, the weights that had the least validation loss are restored at the end.
+    `least_cost` is the validation loss to beat, if the history has a best epoch already.
+    """
+    restore = remember() if remember and history.best_epoch is not None else None
+    try:
+        with bar as shown:
+            while history.stopped_by is None:
+                started = time.perf_counter()
+                loss = step(shown)
+                if validate:
+                    history.validation_loss.append(validate())
+                history.loss.append(loss)
+                history.seconds.append(time.perf_counter() - started)
+                if shown is not None:
+                    shown.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
+                if remember and (not restore or history.validation_loss[-1] < least_cost):
+                    restore, least_cost = remember(), history.validation_loss[-1]
+                    history.best_epoch = len(history.loss)
+                history.stopped_by = "callback" if after_step(history) else ending(history)
+    finally:  # also after Ctrl-C or an error
+        if restore:
+            restore()
