@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
+from nunn.backend import BackendEntry
 from nunn.cli.terminal import columns, json_option, note, say, say_json
 from nunn.errors import NunnError
+from nunn.formulas.kinds import Named
 from nunn.plugins.registry import registry
 from nunn.plugins.selection import get_backend
 
@@ -18,6 +20,12 @@ def _status(name: str, owner: str) -> dict[str, Any]:
         return {**status, "detail": str(error).removeprefix(f"backend '{name}' is not available: ")}
     found = {"device": backend.device, "dtypes": list(backend.dtypes), "detail": backend.device}
     return {**status, "available": True, **found}
+
+
+def _settings(item: type[Named] | BackendEntry) -> list[str]:
+    if isinstance(item, BackendEntry):
+        return []
+    return [name for name in item.model_fields if name not in item.learned_fields]
 
 
 def _report_faults() -> None:
@@ -51,13 +59,13 @@ def backends(as_json: bool) -> None:
 @click.command()
 @json_option
 def plugins(as_json: bool) -> None:
-    """List every registered backend, activation, loss, optimizer, schedule and initializer."""
+    """List the installed backends, formulas, column types and candidates, with their settings."""
     found = [
         {
             "kind": kind,
             "name": name,
             "owner": owner,
-            "settings": list(getattr(item, "model_fields", [])),
+            "settings": _settings(item),
         }
         for kind, names in registry().claims.items()
         for name, claims in sorted(names.items())

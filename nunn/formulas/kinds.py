@@ -21,6 +21,7 @@ class Named(Settings):
 
     kind: ClassVar[str]
     name: ClassVar[str]
+    learned_fields: ClassVar[tuple[str, ...]] = ()  # these come from the data, not from the user
 
 
 class Activation(Named):

@@ -88,7 +88,7 @@ def _advice_to_continue(history: History) -> str:
     advice = remedies.get(str(history.stopped_by), "Train for more epochs")
     if history.validation_loss:
         return advice
-    return f"{advice} with validation rows, which alone can show whether new rows gain too"
+    return f"{advice}, and add validation rows to check that it is not overfitting"
 
 
 def _digits(loss: float) -> str:

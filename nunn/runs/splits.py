@@ -61,7 +61,7 @@ class RowStructure:
         return replace(self, groups=numbered(self.groups[rows]), times=times)
 
     def folds(self, count: int, classes: Array | None, seed: int) -> list[Cut] | None:
-        """Folds that are blocks of time, the latest first, or else random. None for too few groups."""
+        """Blocks of time, the latest first, or else random folds. None for too few groups."""
         if self.times is not None:
             return self._stretches(self.times, count)
         if self.group_count < count:

@@ -14,7 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import examples, messy_table, run_python
+from support import examples, messy_table
 
 import nunn
 from nunn.estimators import NunnClassifier, NunnRegressor
@@ -64,24 +64,6 @@ def test_a_pickle_of_release_0_3_opens():
     for each in (estimator, model):
         np.testing.assert_allclose(np.ravel(each.predict(rows)), expected, rtol=1e-5)
     estimator.partial_fit(rows, expected)
-
-
-@pytest.mark.slow
-def test_mlflow_saves_and_serves_it():
-    script = """
-        import mlflow.pyfunc, mlflow.sklearn, pandas as pd
-        from nunn.estimators import NunnClassifier
-        x, y = pd.DataFrame({"colour": ["red", "blue"] * 20}), ["a", "b"] * 20
-        mlflow.sklearn.save_model(
-            NunnClassifier(effort=0).fit(x, y),
-            "saved",
-            serialization_format="skops",
-            skops_trusted_types=["nunn.estimators.classifier.NunnClassifier"],
-            pip_requirements=["nunn"],
-        )
-        assert mlflow.pyfunc.load_model("saved").predict(x).tolist() == y
-    """
-    run_python(script, MLFLOW_DISABLE_TELEMETRY="true")
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")

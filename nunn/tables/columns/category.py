@@ -45,6 +45,7 @@ class CategoryType(ColumnType):
     """A cell's number is the position of its level in `levels`, or UNSEEN."""
 
     name = "category"
+    learned_fields = (*ColumnType.learned_fields, "spellings", "hash_seed", "is_embedded")
     expected = "one level, as text"
     is_categorical = True
     has_quantiles = False

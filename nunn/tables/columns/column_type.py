@@ -42,6 +42,7 @@ class ColumnType(Named):
     """
 
     kind = "column type"
+    learned_fields: ClassVar[tuple[str, ...]] = ("levels", "unseen_share", "scalings")
     parts: ClassVar[tuple[str, ...]] = ("value",)
     pattern: ClassVar[str] = ""  # matches a whole cell, with a named group for each part
     expected: ClassVar[str] = "written as in training"  # what a cell must be, for error messages

@@ -63,6 +63,7 @@ class DateType(LocalizedType):
     """A date, whose convention is the order of the day and the month."""
 
     name = "date"
+    learned_fields = (*LocalizedType.learned_fields, "convention", "first_year", "zone")
     expected = "a date, such as 2024-12-31"
     python_types = (date,)
     is_timestamp = True

@@ -42,6 +42,7 @@ class NumberType(LocalizedType):
     """A number, whose convention is the decimal mark."""
 
     name = "number"
+    learned_fields = (*LocalizedType.learned_fields, "convention", "unit", "other_units")
     expected = "a finite number"
     python_types = (int, float, Decimal)
     has_slope = True

@@ -20,6 +20,7 @@ class QuantityType(ColumnType):
     """A type with one number on an ordered scale. Each period adds a sine and a cosine feature."""
 
     is_quantity = True
+    learned_fields = (*ColumnType.learned_fields, "periods")
     python_types: ClassVar[tuple[type, ...]]  # cells of these types are of this one
 
     periods: list[PositiveFloat] = Field(default_factory=list)  # in the value's unit
