@@ -1,6 +1,7 @@
 """The base of all configuration: frozen, strict about keys, with errors that say what to fix."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import wraps
@@ -138,16 +139,24 @@ class Settings(BaseModel):
 
 
 def name_and_options(choice: object) -> tuple[str, dict[str, Any]]:
-    """Split `"adam"`, `"c:threads=2,isa=avx2"` or `{"name": "c", "threads": 2}`."""
+    """Split `"adam"`, `"c:threads=2,isa=avx2"` or `{"name": "c", "threads": 2}`.
+
+    In text, a value with commas is a list, as in `"quick:hidden=32,32"`.
+    """
     if isinstance(choice, Mapping) and isinstance(choice.get("name"), str):
         return choice["name"], {str(key): choice[key] for key in choice if key != "name"}
     if not isinstance(choice, str):
         raise ConfigError(f"expected a name, or a mapping with a 'name' key, not {choice!r:.60}")
     name, _, listed = choice.partition(":")
-    pairs = [pair.partition("=") for pair in listed.split(",") if pair.strip()]
+    pairs = [pair.partition("=") for pair in re.split(",(?=[^,]*=)", listed) if pair.strip()]
     if not all(equals for _, equals, _ in pairs):
         raise ConfigError(f"cannot read '{choice}': write options as name:key=value,key=value")
-    return name.strip(), {key.strip(): value.strip() for key, _, value in pairs}
+    return name.strip(), {key.strip(): _text_or_list(value) for key, _, value in pairs}
+
+
+def _text_or_list(text: str) -> str | list[str]:
+    items = [item.strip() for item in text.split(",") if item.strip()]
+    return items if len(items) > 1 else "".join(items)
 
 
 def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:

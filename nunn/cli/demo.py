@@ -5,7 +5,7 @@ import click
 from nunn.cli.terminal import backend_option, note, say
 from nunn.images.folders import SAMPLE
 from nunn.images.run import ImageConfig, ImageRun
-from nunn.runs.trainer import Supervision
+from nunn.runs.trainer import Monitoring
 
 
 @click.command()
@@ -16,7 +16,7 @@ def demo(backend: str | None) -> None:
     model = run.model
     count = len(run.images.labels)
     note(f"Training on {count:,} digits from MNIST (LeCun, Cortes and Burges)")
-    run.train(Supervision(progress=None))
+    run.train(Monitoring(progress=None))
     [history] = run.histories
     [review] = run.reviews()
     scores = review.scored[0].outcome.scores

@@ -11,8 +11,8 @@ from nunn.cli.outputs import check_output
 from nunn.cli.sources import is_table, labelled_rows
 from nunn.cli.terminal import file_options, note, say, tell
 from nunn.formats import exporting
+from nunn.formats.calibration import CalibrationSet, table_calibration_set
 from nunn.formats.loading import load
-from nunn.formats.trials import Trial, table_trial
 from nunn.images.folders import read_images
 from nunn.images.model import check_shape, labelled_outcome
 from nunn.images.pixels import Pixels
@@ -22,20 +22,22 @@ from nunn.tables.model import TableModel
 from nunn.tables.plain import PlainReader
 
 
-def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> Trial:
+def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> CalibrationSet:
     """The rows to calibrate and score an export on, from the data that `nunn evaluate` takes."""
     if isinstance(model, TableModel):
         features, actual = labelled_rows(model, path, options)
-        return table_trial(model, features.values, actual)
+        return table_calibration_set(model, features.values, actual)
     if is_table(model, path):
         table = read_whole(path, options)
         tell(table.notices)
         reader = PlainReader(model, table, labelled=True)
         inputs, actual = reader.read(table)
-        return Trial(inputs, partial(reader.outcomes, table, actual))
+        return CalibrationSet(inputs, partial(reader.outcomes, table, actual))
     pixels, labels = read_images(path, "test")
     check_shape(model, pixels)
-    return Trial(Pixels(pixels, model.dtype), lambda y: [labelled_outcome(model, labels, y)])
+    return CalibrationSet(
+        Pixels(pixels, model.dtype), lambda y: [labelled_outcome(model, labels, y)]
+    )
 
 
 @click.command()
@@ -57,8 +59,8 @@ def export(
     source = None if data is None else locate(data)
     check_output(out, Path(model_file), *(data_files(source) if source else []))
     model = load(model_file)
-    trial = source and _trial(model, source, FileOptions(**options))
-    result = exporting.export(model, out, precision=precision, data=trial)
+    calibration = source and _trial(model, source, FileOptions(**options))
+    result = exporting.export(model, out, precision=precision, data=calibration)
     say(f"Wrote {out}. {result}")
-    if result.int8_loss and result.int8_loss.is_made_up:
+    if result.int8_loss and result.int8_loss.is_synthetic:
         note("Give --data to calibrate it on real rows, and to see the score that it loses.")

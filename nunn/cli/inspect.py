@@ -24,8 +24,7 @@ def _in_words(value: Any) -> str:
     return f"{value['name']} ({settings})" if settings else str(value["name"])
 
 
-def _layer_facts(nets: list[Model]) -> Facts:
-    net = nets[0]
+def _layer_facts(net: Model) -> Facts:
     facts: Facts = [("inputs", net.inputs)]
     if embedding := net.definition.chain.embedding:
         facts.append(("embedding", f"{embedding.width} values, {embedding.gate_count} gates"))
@@ -34,10 +33,7 @@ def _layer_facts(nets: list[Model]) -> Facts:
         if layer.dropout:
             words += f", dropout {layer.dropout:g}"
         facts.append((f"layer {number}", words))
-    count = f"{sum(each.parameter_count for each in nets):,}"
-    if len(nets) > 1:
-        count += f" in {len(nets)} networks, of which this is the first"
-    return [*facts, ("parameters", count)]
+    return facts
 
 
 def _data_facts(model: Model | TableModel) -> Facts:
@@ -57,15 +53,12 @@ def _data_facts(model: Model | TableModel) -> Facts:
     return [*facts, ("preprocessing", "; ".join(steps) or "none")]
 
 
-def _training_facts(net: Model, noted: object) -> Facts:
+def _training_facts(net: Model) -> Facts:
     facts: Facts = [("loss", _in_words(describe(net.loss)))]
     facts.append(("optimizer", _in_words(describe(net.optimizer))))
     if net.clip_norm:
         facts.append(("clip norm", _in_words(net.clip_norm)))
-    facts += [("epochs kept", net.epochs_trained), ("seed", net.seed)]
-    if isinstance(noted, dict):
-        facts += [(key.replace("_", " "), _in_words(value)) for key, value in noted.items()]
-    return facts
+    return [*facts, ("epochs kept", net.epochs_trained), ("seed", net.seed)]
 
 
 @click.command()
@@ -76,9 +69,13 @@ def inspect(model_file: str) -> None:
     is_table = isinstance(model, TableModel)
     nets = [net for each in model.networks for net in each] if is_table else [model]
     facts: Facts = [("model", f"{type(model).__name__}, {nets[0].dtype}")]
-    facts += _layer_facts(nets)
+    facts.append(("parameters", f"{sum(net.parameter_count for net in nets):,}"))
     facts += _data_facts(model)
-    facts += _training_facts(nets[0], model.notes.get("training"))
+    if len(nets) > 1:
+        facts += [("", ""), ("networks", f"{len(nets)} in an ensemble. The first one has:")]
+    facts += [*_layer_facts(nets[0]), *_training_facts(nets[0])]
+    if isinstance(noted := model.notes.get("training"), dict):
+        facts += [(key.replace("_", " "), _in_words(value)) for key, value in noted.items()]
     say(columns(facts))
     if is_table:
         record = model.record

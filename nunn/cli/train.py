@@ -30,7 +30,7 @@ from nunn.remedies import speaking
 from nunn.runs.checkpoints import Checkpoints
 from nunn.runs.job import FitJob
 from nunn.runs.run import ModelType, Run
-from nunn.runs.trainer import Supervision
+from nunn.runs.trainer import Monitoring
 from nunn.tables.config import MAX_EFFORT
 from nunn.tables.fit import TableRun
 from nunn.tables.io.files import read_whole
@@ -104,18 +104,18 @@ def _note_network(job: FitJob, history: History) -> None:
 @contextmanager
 def _supervised(
     run: Run[Any], checkpoints: Checkpoints, data: str, port: int | None
-) -> Iterator[Supervision]:
-    """The run's supervision. With a `port`, a page shows the networks as they train."""
+) -> Iterator[Monitoring]:
+    """The run's monitoring. With a `port`, a page shows the networks as they train."""
     if isinstance(run, TableRun):
-        supervision = Supervision(checkpoints, on_finish=_note_network, progress=None)
+        monitoring = Monitoring(checkpoints, on_finish=_note_network, progress=None)
     else:
-        supervision = Supervision(checkpoints, watchers=[_note_epoch], progress=None)
+        monitoring = Monitoring(checkpoints, watchers=[_note_epoch], progress=None)
     with ExitStack() as stack:
         if port is not None:
             view = RunView(run, data, port=port, open_browser=has_terminal())
-            supervision.watchers = [*supervision.watchers, stack.enter_context(view).after_epoch]
+            monitoring.watchers = [*monitoring.watchers, stack.enter_context(view).after_epoch]
             note(f"Watch at {view.url}")
-        yield supervision
+        yield monitoring
 
 
 def _save_interrupted(run: Run[Any], out: Path) -> None:
@@ -264,8 +264,8 @@ def train(
     backend = run.jobs[0].net.backend
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
     try:
-        with _supervised(run, checkpoints, name, port if watch else None) as supervision:
-            run.train(supervision)
+        with _supervised(run, checkpoints, name, port if watch else None) as monitoring:
+            run.train(monitoring)
             _save(run, config, optimizer_state=not no_optimizer_state)
     except KeyboardInterrupt:
         _save_interrupted(run, out)

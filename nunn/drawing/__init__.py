@@ -1,1 +1,1 @@
-"""Pictures of networks and of cost curves, drawn from plain numbers."""
+"""Pictures of networks and of loss curves, drawn from plain numbers."""

@@ -1,4 +1,4 @@
-"""Cost curves, as SVG for pages and as a matplotlib figure."""
+"""Loss curves, as SVG for pages and as a matplotlib figure."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,7 +44,7 @@ def curves_chart(curves: Curves, kept_epoch: int) -> Markup:
     make_axis = logarithmic_axis if _is_logarithmic(curves) else linear_axis
     x_axis = linear_axis(0, epochs, whole=True)
     y_axis = make_axis(values.min(), values.max())
-    return chart(("epoch", x_axis), ("cost", y_axis), lines, [*legend, ("", when)])
+    return chart(("epoch", x_axis), ("loss", y_axis), lines, [*legend, ("", when)])
 
 
 def curves_figure(curves: Curves) -> Any:
@@ -61,7 +61,7 @@ def curves_figure(curves: Curves) -> Any:
                 label=name,
                 color=COLOURS[name],
             )
-    axes.set(xlabel="epoch", ylabel="cost", yscale="log" if _is_logarithmic(curves) else "linear")
+    axes.set(xlabel="epoch", ylabel="loss", yscale="log" if _is_logarithmic(curves) else "linear")
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)

@@ -22,8 +22,8 @@ from nunn.estimators.stream_weights import StreamWeights
 from nunn.models.matrix import MlpMatrixNN
 from nunn.notices import warn_of
 from nunn.runs.job import Split
-from nunn.runs.splits import numbered
-from nunn.runs.trainer import Supervision
+from nunn.runs.splits import label_encode
+from nunn.runs.trainer import Monitoring
 from nunn.tables.columns.features import map_blocks
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.ensemble.multi_target import MANY_TARGETS
@@ -37,7 +37,7 @@ from nunn.tables.io.table import Table
 from nunn.tables.io.values import is_single
 from nunn.tables.model import TableModel
 from nunn.tables.parsing.cells import Cells
-from nunn.tables.preparation.growth import grown
+from nunn.tables.preparation.growth import with_new_inputs
 from nunn.tables.preparation.prepare import prepare
 from nunn.training.history import History
 
@@ -98,7 +98,7 @@ class Estimator(Parameters):
         if batch.weights is not None:
             batch = batch._replace(weights=row_weights(batch.weights, len(batch.x)))
         numbers = None if groups is None else _group_numbers(groups, len(batch.x))
-        self._start(batch, numbers, is_sample=False)
+        self._start(batch, numbers, is_partial_fit=False)
         self.loss_curve_, self.validation_loss_curve_ = self.histories_[0].curves().values()
         self._early_batches: list[Batch] = []
         self._stream_weights = stream_weights
@@ -113,7 +113,7 @@ class Estimator(Parameters):
             raise ConfigError("max_parameters needs a trained teacher: start with fit")
         batch = self._batch(x, targets, sample_weight, reset=is_first)
         if is_first:
-            self._start(batch._replace(weights=None), None, is_sample=True)
+            self._start(batch._replace(weights=None), None, is_partial_fit=True)
             self.loss_curve_, self.validation_loss_curve_ = [], []
             self._early_batches, self._stream_weights = [], StreamWeights()
         elif targets.y.shape[1] != self._target_count:
@@ -135,7 +135,7 @@ class Estimator(Parameters):
         rows = sum(len(each.x) for each in batches)
         has_doubled = rows.bit_length() > (rows - len(batch.x)).bit_length()
         if len(batches) > 1 and (has_doubled or rows >= SCHEMA_ROWS):
-            self._start(Batch.joined(batches), None, is_sample=True)
+            self._start(Batch.joined(batches), None, is_partial_fit=True)
             for each in batches:
                 self._one_epoch(each)
         if rows >= SCHEMA_ROWS:
@@ -150,10 +150,10 @@ class Estimator(Parameters):
         check_consistent_length(np.empty(size), targets.y)
         return Batch(rows, targets, read_weights(sample_weight, size))
 
-    def _start(self, batch: Batch, groups: Array | None, *, is_sample: bool) -> None:
+    def _start(self, batch: Batch, groups: Array | None, *, is_partial_fit: bool) -> None:
         """A new model. From a sample of the rows, it is left untrained."""
         new_model = self._new_table_model if isinstance(batch.x, Table) else self._new_network
-        self.model_, self.histories_ = new_model(batch, groups, is_sample=is_sample)
+        self.model_, self.histories_ = new_model(batch, groups, is_partial_fit=is_partial_fit)
         self._target_count = batch.targets.y.shape[1]
 
     @property
@@ -195,7 +195,7 @@ class Estimator(Parameters):
         return np.asarray(validate_data(self, x, reset=reset, **checks))
 
     def _new_table_model(
-        self, batch: Batch, groups: Array | None, *, is_sample: bool
+        self, batch: Batch, groups: Array | None, *, is_partial_fit: bool
     ) -> tuple[TableModel | MlpMatrixNN, list[History]]:
         inputs, targets, weights = batch
         assert isinstance(inputs, Table)
@@ -214,20 +214,20 @@ class Estimator(Parameters):
         table, names = targets.beside(inputs)
         options: dict[str, Any] = {
             "classes": classes,
-            "is_sample": is_sample,
+            "is_partial_fit": is_partial_fit,
             "keep_constants": True,
         }
         run = TableRun(prepare(table, names, config, weights=weights, groups=groups, **options))
-        if is_sample:
+        if is_partial_fit:
             run.start_untrained()
         else:
-            run.train(Supervision(progress=self.progress))
-        if not is_sample or len(inputs) >= SCHEMA_ROWS:  # else the schema will change yet
+            run.train(Monitoring(progress=self.progress))
+        if not is_partial_fit or len(inputs) >= SCHEMA_ROWS:  # else the schema will change yet
             warn_of(run.notices)
-        return run.model, [] if is_sample else run.histories
+        return run.model, [] if is_partial_fit else run.histories
 
     def _new_network(
-        self, batch: Batch, groups: Array | None, *, is_sample: bool
+        self, batch: Batch, groups: Array | None, *, is_partial_fit: bool
     ) -> tuple[TableModel | MlpMatrixNN, list[History]]:
         x, targets, weights = batch
         assert not isinstance(x, Table)
@@ -238,8 +238,10 @@ class Estimator(Parameters):
         usual = candidate_for(x.shape, is_refined=bool(self.refine))
         config = self._config(usual, output.activation.name)
         run = SingleNetworkRun(Split(x, targets.numbered(), weights), output, usual, config)
-        groups = np.arange(len(x)) if groups is None else numbered(groups)
-        net, histories = (run.untrained(), []) if is_sample else run.train(groups, self.progress)
+        groups = np.arange(len(x)) if groups is None else label_encode(groups)
+        net, histories = (
+            (run.untrained(), []) if is_partial_fit else run.train(groups, self.progress)
+        )
         if targets.classes is not None and not targets.are_labels:
             net.classes = targets.classes.tolist()
         return net, histories
@@ -255,7 +257,7 @@ class Estimator(Parameters):
         assert isinstance(inputs, Table)
         table, _ = targets.beside(inputs.renamed(model.names))
         features, actual = SchemaReader(model.schema, labelled=True).read(table)
-        if (larger := grown(model, table, features.values, min_rows=1)) is not model:
+        if (larger := with_new_inputs(model, table, features.values, min_rows=1)) is not model:
             self.model_ = model = larger
             features, actual = SchemaReader(model.schema, labelled=True).read(table)
         for target, values in zip(model.targets, actual.T, strict=True):
@@ -268,7 +270,7 @@ class Estimator(Parameters):
             if is_known.any():
                 known = features.take(is_known)
                 x = known.ready()
-                y = model.schema.for_networks(ensemble.targets, actual[is_known], known)
+                y = model.schema.transform(ensemble.targets, actual[is_known], known)
                 for net in ensemble.networks:
                     losses += self._go_on(net, x, y, None if weights is None else weights[is_known])
         return losses[:1]

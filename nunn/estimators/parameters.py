@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from nunn.errors import ConfigError
 from nunn.estimators.moving import ARGUMENTS, in_our_words, refuse_their_names
 from nunn.formulas import Loss, Optimizer
-from nunn.formulas.loss_needs import output_for_values
+from nunn.formulas.loss_needs import regression_output
 from nunn.models.saved_network import describe
 from nunn.plugins.registry import resolve
 from nunn.runs.config import LayerChoice
@@ -75,7 +75,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         )
 
     def _output_for_values(self) -> str:
-        return output_for_values(resolve(Loss, in_our_words(self.loss) or "mse"))
+        return regression_output(resolve(Loss, in_our_words(self.loss) or "mse"))
 
     @property
     def _batch_size(self) -> Any:

@@ -99,8 +99,8 @@ class SingleNetworkRun:
         has_length = config.epochs and not (config.patience or config.refine)
         if count > 1 and len(y) >= MIN_FOLD_ROWS * count and not has_length:
             structure = RowStructure(groups).take(self._has_weight)
-            if cuts := structure.folds(count, y if y.ndim == 1 else None, config.seed):
-                is_held[self._has_weight] = cuts[0].held
+            if splits := structure.folds(count, y if y.ndim == 1 else None, config.seed):
+                is_held[self._has_weight] = splits[0].test
         return is_held
 
     def _job(self, is_held: Array) -> FitJob:
@@ -119,12 +119,13 @@ class SingleNetworkRun:
         config, usual, output = self._config, self._usual, self._output
         has_values = output.activation.name not in ("sigmoid", "softmax")
         classes = None if has_values else list(range(output.size))
-        layers = [*usual.layers(rows.x.shape[1]), output]
+        layers = [*usual.widened_layers(rows.x.shape[1]), output]
         definition = config.definition(rows.x.shape[1], layers, usual.optimizer(), classes)
         is_multilabel = definition.has_independent_outputs
         definition = definition.changed(multilabel=is_multilabel or None)
         if has_values:
-            definition = config.for_raw_values(definition, float(np.abs(rows.y).mean()) or 1.0)
+            size = float(np.abs(rows.y).mean()) or 1.0
+            definition = config.for_unscaled_targets(definition, size)
         config.check_refinement(definition)
         net = MlpMatrixNN(**config.arguments(definition))
         outputs = None

@@ -13,7 +13,7 @@ from nunn.formats.c_statements import BLOCKS, Statements
 from nunn.formats.c_types import LACKING_ON_AVR, lines_of, read_constant, type_of
 from nunn.formats.definitions import Definitions
 from nunn.formats.exported_model import ExportedModel
-from nunn.formats.quantizing import WholeAffine
+from nunn.formats.quantizing import QuantizedAffine
 from nunn.formats.written import Written
 from nunn.graph.operations import Affine
 from nunn.markup import render_code
@@ -81,7 +81,7 @@ def header(model: ExportedModel, stem: str) -> Written:
     define = Definitions(f"{name}_")
     statements = Statements(graph, name, define)
     scratch = {type_of(np.empty(0, dtype)): size for dtype, size in statements.scratch.items()}
-    layers = [node for node in graph.nodes if isinstance(node.operation, Affine | WholeAffine)]
+    layers = [node for node in graph.nodes if isinstance(node.operation, Affine | QuantizedAffine)]
     real = statements.reals[layers[0].dtype]  # of the networks
     body = render_code(
         "c/body.h",

@@ -7,7 +7,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formats.c_types import REALS, Real, read_constant, type_of
 from nunn.formats.definitions import Definitions, as_type
-from nunn.formats.quantizing import WholeAffine, WholeEmbed
+from nunn.formats.quantizing import QuantizedAffine, QuantizedEmbed
 from nunn.graph.graph import Graph, Node
 from nunn.graph.operations import (
     Affine,
@@ -142,11 +142,11 @@ class Statements:
                     array("biases", bias, real.dtype),
                 )
                 yield f"{name}_affine({w}, {b}, {x.width}, {node.width}, {self._array(x)}, {y});"
-            case WholeAffine(weights, steps, bias, most):
+            case QuantizedAffine(weights, scales, bias, max_input):
                 self.scratch["int16"] = max(self.scratch.get("int16", 0), x.width)
-                w = f"{array('weights', weights, 'int8')}, {array('steps', steps, 'float32')}"
-                sizes = f"{array('biases', bias, 'float32')}, {x.width}, {node.width}, {most}"
-                yield f"{name}_whole_affine({w}, {sizes}, {self._array(x)}, int16_ts, {y});"
+                w = f"{array('weights', weights, 'int8')}, {array('scales', scales, 'float32')}"
+                sizes = f"{array('biases', bias, 'float32')}, {x.width}, {node.width}, {max_input}"
+                yield f"{name}_quantized_affine({w}, {sizes}, {self._array(x)}, int16_ts, {y});"
             case RowSoftmax():
                 yield f"{name}_softmax({self._array(x)}, {y}, {node.width});"
             case Embed() as embed:
@@ -160,9 +160,9 @@ class Statements:
             product = f"{self._setting(embed.factors, real, 'k')} * {self._unit(x, 'k')}"
             yield _loop(start, f"({self._array(node)})[k] = {product}")
         for number, tables in enumerate(embed.tables):
-            if isinstance(embed, WholeEmbed):
-                steps = array("steps", embed.steps[number], "float32")
-                rows = f"{array('tables', tables.rows, 'int8')}, {steps}"
+            if isinstance(embed, QuantizedEmbed):
+                scales = array("scales", embed.scales[number], "float32")
+                rows = f"{array('tables', tables.rows, 'int8')}, {scales}"
             else:
                 rows = array("tables", tables.rows, real.dtype)
             inputs, lasts = (

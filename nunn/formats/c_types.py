@@ -7,7 +7,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Dialect
 
-NUMBERS_A_LINE = 8
+NUMBERS_PER_LINE = 8
 
 _FUNCTIONS = {**{name: name for name in FUNCTIONS}, "erf": "erf", "absolute": "fabs"}
 LACKING_ON_AVR = ("log1p", "expm1", "erf")
@@ -67,8 +67,8 @@ def lines_of(values: Array) -> str:
     """The initializer of an array."""
     real = REALS.get(values.dtype.name)
     texts = [f"{_digits(v)}{real.suffix}," if real else f"{v}," for v in values.flat]
-    starts = range(0, len(texts), NUMBERS_A_LINE)
-    return "\n".join("".join(texts[start : start + NUMBERS_A_LINE]) for start in starts)
+    starts = range(0, len(texts), NUMBERS_PER_LINE)
+    return "\n".join("".join(texts[start : start + NUMBERS_PER_LINE]) for start in starts)
 
 
 def read_constant(name: str, kind: object, element: str) -> str:

@@ -9,6 +9,7 @@ from nunn.errors import ConfigError
 from nunn.extras import needs_extra
 from nunn.files import StrPath, as_path, replacing
 from nunn.formats import c_header, cpp_writer, scripts
+from nunn.formats.calibration import calibration_set, synthetic_calibration_set
 from nunn.formats.exported_model import ExportedModel, exported_model
 from nunn.formats.precision import (
     TOLERANCE,
@@ -18,7 +19,6 @@ from nunn.formats.precision import (
     int8_loss,
 )
 from nunn.formats.quantizing import quantized
-from nunn.formats.trials import given_trial, made_up_trial
 from nunn.formats.written import Written
 from nunn.models.model import Model
 from nunn.notices import warn
@@ -92,22 +92,26 @@ def _in_precision(
     model: Model | TableModel, file: Path, precision: str, data: Any
 ) -> tuple[Written, Int8Loss | None]:
     exact = exported_model(model)
-    given = None if data is None else given_trial(model, data)
-    trials = [trial for trial in (given, made_up_trial(model)) if trial]
-    if trials:
+    given = None if data is None else calibration_set(model, data)
+    calibrations = [
+        calibration for calibration in (given, synthetic_calibration_set(model)) if calibration
+    ]
+    if calibrations:
         has_doubles = isinstance(model, TableModel) or model.dtype == "float64"
         remedy = "leave the precision out" if has_doubles else USE_FLOAT64
         tolerance = TOLERANCE_BESIDE_INT8 if precision == "int8" else TOLERANCE
-        check_float32(exact, trials, remedy, tolerance)
+        check_float32(exact, calibrations, remedy, tolerance)
     if precision == "float32":
         return c_header.header(exact.in_dtype("float32"), file.stem), None
-    if not trials:
+    if not calibrations:
         warn(
             "int8 is neither calibrated nor scored, since the network knows nothing of its inputs: "
             "give some data"
         )
-    rounded = quantized(exact, trials[0].sample() if trials else np.zeros((1, exact.inputs)))
-    loss = int8_loss(model, exact, rounded, trials[0]) if trials else None
+    rounded = quantized(
+        exact, calibrations[0].sample() if calibrations else np.zeros((1, exact.inputs))
+    )
+    loss = int8_loss(model, exact, rounded, calibrations[0]) if calibrations else None
     return c_header.header(rounded.in_dtype("float32"), file.stem), loss
 
 
@@ -132,6 +136,10 @@ def _as_it_is(model: Model | TableModel, file: Path) -> Written:
 def _with_checked_inputs(model: Model | TableModel) -> ExportedModel:
     """The exported model, checked for a format in which a network takes its own dtype."""
     exported = exported_model(model)
-    if isinstance(model, Model) and model.dtype == "float32" and (trial := made_up_trial(model)):
-        check_float32(exported, [trial], USE_FLOAT64)
+    if (
+        isinstance(model, Model)
+        and model.dtype == "float32"
+        and (calibration := synthetic_calibration_set(model))
+    ):
+        check_float32(exported, [calibration], USE_FLOAT64)
     return exported

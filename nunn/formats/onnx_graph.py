@@ -14,8 +14,16 @@ from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
 from nunn.formulas import Formula
 from nunn.graph.graph import Cast, Node
-from nunn.graph.operations import Gather, Interpolate, LookupTables, Scatter, Sum
-from nunn.network.exported import Affine, Elementwise, Embed
+from nunn.graph.operations import (
+    Affine,
+    Elementwise,
+    Embed,
+    Gather,
+    Interpolate,
+    LookupTables,
+    Scatter,
+    Sum,
+)
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import TextLookup
 from nunn.tables.columns.encodings import QUANTILE

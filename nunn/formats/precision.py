@@ -1,4 +1,4 @@
-"""What a lower precision does to a model's answers. None is lost in silence."""
+"""What a lower precision does to a model's predictions, so that none is lost in silence."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,8 +8,8 @@ import numpy as np
 from nunn.backend import Array
 from nunn.drawing.numbers import in_digits
 from nunn.errors import ConfigError
+from nunn.formats.calibration import CalibrationSet
 from nunn.formats.exported_model import ExportedModel
-from nunn.formats.trials import Trial, table_outcomes
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.models.scores import Scores
@@ -25,10 +25,13 @@ MAX_LINES = 10
 
 
 def check_float32(
-    model: ExportedModel, trials: list[Trial], remedy: str, tolerance: float = TOLERANCE
+    model: ExportedModel,
+    calibrations: list[CalibrationSet],
+    remedy: str,
+    tolerance: float = TOLERANCE,
 ) -> None:
     """Warn or raise if the seven digits of float32 are too few, as for a Unix time."""
-    values = np.vstack([trial.sample() for trial in trials])
+    values = np.vstack([calibration.sample() for calibration in calibrations])
     exact = model.graph.in_dtype("float64").run(values)
     with np.errstate(all="ignore"):
         rounded = model.graph.in_dtype("float32").run(values.astype(np.float32))
@@ -39,7 +42,7 @@ def check_float32(
     if error <= tolerance:
         return
     amount = f"up to {error:.1g} of its range" if error < 1 else "more than its range"
-    words = f"float32 moves an output by {amount}{_cause(model.schema, values)}"
+    words = f"float32 rounding changes a prediction by {amount}{_cause(model.schema, values)}"
     if not error <= MAX_ERROR:
         raise ConfigError(f"{words}: subtract a round number from such values, or {remedy}")
     warn(f"{words}. For less, {remedy}")
@@ -63,16 +66,18 @@ def _cause(schema: Schema | None, values: Array) -> str:
 class Int8Loss(NamedTuple):
     """The scores before and after rounding, by target and with the keys of `evaluate`.
 
-    On rows that were made up, the model's own answers stand for the truth.
+    On synthetic rows, the model's own predictions stand for the truth.
     """
 
     before: dict[str, Scores]
     after: dict[str, Scores]
-    is_made_up: bool
+    is_synthetic: bool
 
     def __str__(self) -> str:
         rows = max(scores["rows"] for scores in self.after.values())
-        heading = f"On {rows:,} {'made-up ' * self.is_made_up}row{'s' * (rows > 1)}, int8 changes"
+        heading = (
+            f"On {rows:,} {'synthetic ' * self.is_synthetic}row{'s' * (rows > 1)}, int8 changes"
+        )
         lines = [f"{heading} {self._change(name)}, for '{name}'." for name in self.after]
         if len(lines) > MAX_LINES:
             lines[MAX_LINES:] = [f"There are {len(lines) - MAX_LINES:,} more targets."]
@@ -81,13 +86,11 @@ class Int8Loss(NamedTuple):
     def _change(self, name: str) -> str:
         before, after = self.before[name], self.after[name]
         has_classes = "accuracy" in after
-        if self.is_made_up and has_classes:
-            return f"{1 - after['accuracy']:.2%} of the answers"
-        if self.is_made_up:
-            spread = in_digits(after["baseline"]["rmse"])
-            return (
-                f"the answers by an RMS of {in_digits(after['rmse'])}, beside a spread of {spread}"
-            )
+        if self.is_synthetic and has_classes:
+            return f"{1 - after['accuracy']:.2%} of the predicted classes"
+        if self.is_synthetic:
+            change, deviation = in_digits(after["rmse"]), in_digits(after["baseline"]["rmse"])
+            return f"the predictions by an RMS of {change} (their standard deviation: {deviation})"
         keys = ("accuracy", "log_loss") if has_classes else ("rmse", "mae")
         return ", ".join(
             f"{TITLES[key]} from {shown(key, before[key])} to {shown(key, after[key])}"
@@ -96,15 +99,18 @@ class Int8Loss(NamedTuple):
 
 
 def int8_loss(
-    model: Model | TableModel, exact: ExportedModel, rounded: ExportedModel, trial: Trial
+    model: Model | TableModel,
+    exact: ExportedModel,
+    rounded: ExportedModel,
+    calibration: CalibrationSet,
 ) -> Int8Loss:
     """The scores of a model's export before and after its weights are rounded to int8."""
-    outputs = trial.outputs(exact), trial.outputs(rounded)
-    if trial.score:
-        before, after = map(trial.score, outputs)
+    outputs = calibration.outputs(exact), calibration.outputs(rounded)
+    if calibration.score:
+        before, after = map(calibration.score, outputs)
     else:
         before, after = (_beside(model, own, outputs[0]) for own in outputs)
-    return Int8Loss(_by_name(before), _by_name(after), is_made_up=trial.score is None)
+    return Int8Loss(_by_name(before), _by_name(after), is_synthetic=calibration.score is None)
 
 
 def _by_name(outcomes: list[Outcome]) -> dict[str, Scores]:
@@ -116,7 +122,7 @@ def _beside(model: Model | TableModel, outputs: Array, exact: Array) -> list[Out
 
     def outcomes(own: Array) -> list[Outcome]:
         if isinstance(model, TableModel):
-            return table_outcomes(model, own, None)
+            return model.schema.outcomes(own)
         return network_outcomes(model, own, None)
 
     pairs = zip(outcomes(outputs), outcomes(exact), strict=True)

@@ -12,9 +12,8 @@ from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.formats.exported_model import ExportedModel
 from nunn.graph.graph import Graph, Input, Node, Operation
-from nunn.graph.operations import LookupTables, Scatter
+from nunn.graph.operations import Affine, Elementwise, Embed, LookupTables, Scatter
 from nunn.network.algebra import MULTIPLY
-from nunn.network.exported import Affine, Elementwise, Embed
 
 MAX_WEIGHT, MAX_INPUT, MAX_SUM = 2**7 - 1, 2**15 - 1, 2**31 - 1
 MIN_INPUT_STEPS = 127
@@ -24,40 +23,40 @@ INPUTS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
-class WholeAffine(Operation):
+class QuantizedAffine(Operation):
     """W x + b, where row j of W is in units of `steps[j]`.
 
-    Each row of inputs is rounded too, in whatever unit makes its largest `most`.
+    Each row of inputs is rounded too, in whatever unit makes its largest `max_input`.
     """
 
-    kind = "whole_affine"
+    kind = "quantized_affine"
 
     weights: Array
-    steps: Array
+    scales: Array
     bias: Array
-    most: int
+    max_input: int
 
     def apply(self, *inputs: Array) -> Array:
         [x] = inputs
-        unit = np.abs(x).max(axis=1, keepdims=True, initial=MIN_LARGEST_INPUT) / self.most
+        unit = np.abs(x).max(axis=1, keepdims=True, initial=MIN_LARGEST_INPUT) / self.max_input
         sums = np.round(x / unit) @ self.weights.T.astype(float)
-        return np.asarray(sums * unit * self.steps + self.bias, x.dtype)
+        return np.asarray(sums * unit * self.scales + self.bias, x.dtype)
 
     def outputs(self, *widths: int) -> int:
         return len(self.bias)
 
 
 @dataclass(frozen=True, eq=False)
-class WholeEmbed(Embed):
-    """An embedding whose tables are int8, each in units of its own step."""
+class QuantizedEmbed(Embed):
+    """An embedding whose tables are int8, each in units of its own scale."""
 
-    kind = "whole_embed"
+    kind = "quantized_embed"
 
-    steps: list[Array]  # for each of `tables`
+    scales: list[Array]  # for each of `tables`
 
     def apply(self, *inputs: Array) -> Array:
-        pairs = zip(self.tables, self.steps, strict=True)
-        tables = [own._replace(rows=own.rows * _by_row(own, steps)) for own, steps in pairs]
+        pairs = zip(self.tables, self.scales, strict=True)
+        tables = [own._replace(rows=own.rows * _by_row(own, scales)) for own, scales in pairs]
         return Embed(self.factors, tables).apply(*inputs)
 
 
@@ -68,37 +67,37 @@ def quantized(model: ExportedModel, values: Array) -> ExportedModel:
     def rewrite(node: Node, inputs: list[Node]) -> Node:
         operation = node.operation
         if isinstance(operation, Embed) and operation.tables:
-            return _whole_embed(operation)(*inputs)
+            return _quantized_embed(operation)(*inputs)
         if not isinstance(operation, Affine):
             return operation(*inputs) if inputs else node
         [x] = inputs
         if isinstance(x.operation, Input | Scatter):
             # Raw inputs may be in any units, and the small weights of a large one must survive.
-            factors = _steps_for(np.abs(operation.weights).max(axis=0))
+            factors = _scales_for(np.abs(operation.weights).max(axis=0))
             x = Elementwise(MULTIPLY, [factors])(x)
             operation = Affine(operation.weights / factors, operation.bias)
-        return _whole_affine(operation, Graph(graph.inputs, x).run(values))(x)
+        return _quantized_affine(operation, Graph(graph.inputs, x).run(values))(x)
 
     return model._replace(graph=graph.rewritten(rewrite))
 
 
-def _steps_for(largest: Array) -> Array:
+def _scales_for(largest: Array) -> Array:
     return np.asarray(np.maximum(largest / MAX_WEIGHT, np.finfo(np.float32).tiny), np.float32)
 
 
-def _whole_affine(affine: Affine, x: Array) -> WholeAffine:
-    steps = _steps_for(np.abs(affine.weights).max(axis=1))
-    exact = affine.weights / steps[:, None].astype(float)
+def _quantized_affine(affine: Affine, x: Array) -> QuantizedAffine:
+    scales = _scales_for(np.abs(affine.weights).max(axis=1))
+    exact = affine.weights / scales[:, None].astype(float)
     starts = range(0, x.shape[1], INPUTS_AT_ONCE)
     blocks = [slice(start, start + INPUTS_AT_ONCE) for start in starts]
     whole = np.hstack([_rounded(exact[:, block], x[:, block]) for block in blocks])
-    most = min(MAX_INPUT, MAX_SUM // int(np.abs(whole).sum(axis=1).max(initial=1)))
-    if most < MIN_INPUT_STEPS:
+    max_input = min(MAX_INPUT, MAX_SUM // int(np.abs(whole).sum(axis=1).max(initial=1)))
+    if max_input < MIN_INPUT_STEPS:
         raise ConfigError(
             f"a layer of {x.shape[1]:,} inputs could overflow a 32-bit sum: export it as float32"
         )
-    mean_change = steps * ((whole - exact) @ x.mean(axis=0))
-    return WholeAffine(whole.astype(np.int8), steps, affine.bias - mean_change, most)
+    mean_change = scales * ((whole - exact) @ x.mean(axis=0))
+    return QuantizedAffine(whole.astype(np.int8), scales, affine.bias - mean_change, max_input)
 
 
 def _rounded(weights: Array, x: Array) -> Array:
@@ -116,16 +115,16 @@ def _rounded(weights: Array, x: Array) -> Array:
     return weights
 
 
-def _by_row(tables: LookupTables, steps: Array) -> Array:
-    return np.repeat(steps, tables.counts + 1)[:, None]
+def _by_row(tables: LookupTables, scales: Array) -> Array:
+    return np.repeat(scales, tables.counts + 1)[:, None]
 
 
-def _whole_embed(embed: Embed) -> WholeEmbed:
-    all_tables, all_steps = [], []
+def _quantized_embed(embed: Embed) -> QuantizedEmbed:
+    all_tables, all_scales = [], []
     for tables in embed.tables:
         largest = np.maximum.reduceat(np.abs(tables.rows).max(axis=1), tables.first_rows())
-        steps = _steps_for(largest)
-        rows = np.round(tables.rows / _by_row(tables, steps)).astype(np.int8)
+        scales = _scales_for(largest)
+        rows = np.round(tables.rows / _by_row(tables, scales)).astype(np.int8)
         all_tables.append(tables._replace(rows=rows))
-        all_steps.append(steps)
-    return WholeEmbed(embed.factors, all_tables, all_steps)
+        all_scales.append(scales)
+    return QuantizedEmbed(embed.factors, all_tables, all_scales)

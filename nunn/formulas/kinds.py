@@ -23,6 +23,10 @@ class Named(Settings):
     name: ClassVar[str]
     learned_fields: ClassVar[tuple[str, ...]] = ()  # these come from the data, not from the user
 
+    @classmethod
+    def check_definition(cls) -> None:
+        """Raise `PluginError` if the class cannot work. It is called when it is registered."""
+
 
 class Activation(Named):
     """The f of a layer a = f(W x + b)."""

@@ -54,7 +54,7 @@ def suited_outputs(loss: Loss) -> list[str]:
     ]
 
 
-def output_for_values(loss: Loss) -> str:
+def regression_output(loss: Loss) -> str:
     """The activation for a config to end with, when the targets are values."""
     if target_units(loss) != "standardized" and not loss.outputs:
         _, (below, above) = value_and_slope(loss, np.outer([0.5, 2], _TARGETS), _TARGETS)

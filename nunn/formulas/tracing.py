@@ -20,7 +20,8 @@ _IS_WEIGHT = np.array([[1.0], [0.0]])
 
 
 @contextmanager
-def _tracing(owner: Named) -> Iterator[None]:
+def tracing(owner: Named) -> Iterator[None]:
+    """Name the owner of a formula, and the remedy, in any error from tracing it."""
     try:
         yield
     except FormulaError as error:
@@ -34,7 +35,7 @@ def _tracing(owner: Named) -> Iterator[None]:
 
 def trace_activation(activation: Activation) -> Formula:
     """z -> a."""
-    with _tracing(activation):
+    with tracing(activation):
         return trace(activation.forward, 1)
 
 
@@ -45,7 +46,7 @@ def trace_activation_and_slope(activation: Activation) -> Formula:
         a = activation.forward(z)
         return a, activation.slope(z, a)
 
-    with _tracing(activation):
+    with tracing(activation):
         return trace(both, 1)
 
 
@@ -66,7 +67,7 @@ def trace_loss(loss: Loss, output: Activation, width: int) -> tuple[LossInput, F
         y = output.forward(u)
         return loss.value(y, t), times(loss.slope(y, t), output.slope(u, y))
 
-    with _tracing(loss):
+    with tracing(loss):
         reads_logits = from_logits(Expression("u"), Expression("t")) is not None
         if reads_logits and not loss.outputs:
             raise FormulaError("to read logits, it must name the `outputs` that they are of")
@@ -78,7 +79,7 @@ def trace_loss(loss: Loss, output: Activation, width: int) -> tuple[LossInput, F
 
 def trace_loss_of_outputs(loss: Loss) -> Formula:
     """(y, target) -> (loss, its slope by y), whatever gave y."""
-    with _tracing(loss):
+    with tracing(loss):
         return trace(lambda y, t: (loss.value(y, t), loss.slope(y, t)), 2)
 
 
@@ -100,7 +101,7 @@ class Update:
     def __init__(self, optimizer: Optimizer) -> None:
         names = ("gradient", "parameter", *optimizer.state)
         gradient, parameter, *state = inputs = [Expression(name) for name in names]
-        with _tracing(optimizer):
+        with tracing(optimizer):
             step = Step(*map(Expression, Step._fields))
             result = optimizer.update(parameter, gradient, tuple(state), step)
             if not isinstance(result, tuple) or len(result) != 2 or len(result[1]) != len(state):

@@ -21,7 +21,7 @@ from nunn.runs.job import FitArguments, Labels, Split
 from nunn.runs.review import Review, Scored, review
 from nunn.runs.run import Run, refuse_oversized
 from nunn.runs.runner import Runner
-from nunn.runs.splits import RowStructure, numbered
+from nunn.runs.splits import RowStructure, label_encode
 from nunn.runs.warm_start import KeptSettings
 from nunn.training.driver import Stopping
 
@@ -154,13 +154,13 @@ class ImageRun(Run[ImageModel]):
 
     def _set_aside(self, share: float) -> _Unlearned | None:
         """A share of the images. Copies of an image stay on one side."""
-        structure = RowStructure(numbered(_checksums(self.images)))
-        cut = structure.hold_out(share, numbered(self.images.labels), self.config.seed)
-        numbers = np.flatnonzero(cut.held)
+        structure = RowStructure(label_encode(_checksums(self.images)))
+        masks = structure.hold_out(share, label_encode(self.images.labels), self.config.seed)
+        numbers = np.flatnonzero(masks.test)
         if len(numbers) == 0:
             return None
         held = self.images.take(numbers)
-        self.images = self.images.take(np.flatnonzero(cut.learned))
+        self.images = self.images.take(np.flatnonzero(masks.train))
         return _Unlearned("the validation images", held, numbers)
 
     def _new_model(self) -> ImageModel:

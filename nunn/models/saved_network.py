@@ -20,7 +20,7 @@ from nunn.network.stage import Stage, own_stage
 from nunn.plugins.registry import CORE, SCRIPT, registry
 from nunn.settings import Settings, name_and_options
 
-BYTES_A_LAYER, BYTES_A_NUMBER = 1000, 32  # of JSON, beside the arrays
+BYTES_PER_LAYER, BYTES_PER_NUMBER = 1000, 32  # of JSON, beside the arrays
 
 Owners = dict[str, dict[str, str]]  # of each formula that is not nunn's, by kind and by name
 Texts = list[str]  # of one array: the parameter, then each of the optimizer's moments, if any
@@ -95,9 +95,9 @@ def _text_length(count: int, dtype: str) -> int:
 def file_bytes(definition: Definition) -> int:
     """About how much of a file a network takes, and rather more than less."""
     slots, count = definition.state_shape
-    json_bytes = BYTES_A_LAYER * (1 + len(definition.topology))
+    json_bytes = BYTES_PER_LAYER * (1 + len(definition.topology))
     if definition.standardize:
-        json_bytes += 2 * BYTES_A_NUMBER * (definition.inputs + definition.sizes[-1])
+        json_bytes += 2 * BYTES_PER_NUMBER * (definition.inputs + definition.sizes[-1])
     return slots * _text_length(count, definition.dtype) + json_bytes
 
 

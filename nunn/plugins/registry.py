@@ -63,6 +63,8 @@ def _check(item: Any) -> None:
     name = getattr(item, "name", None)
     if not isinstance(name, str) or not re.fullmatch(r"(?!auto$)[\w.-]+", name):
         raise PluginError(f"{item!r} needs a name of letters, digits, '_', '.' or '-', not 'auto'")
+    if not isinstance(item, BackendEntry):
+        item.check_definition()
 
 
 class Registry:

@@ -83,7 +83,7 @@ def _automatic(dtype: str, parameter_count: int) -> Selected:
     for entry, auto in sorted(candidates, key=lambda pair: -pair[1].priority):
         try:
             if parameter_count < auto.min_parameters:
-                raise BackendError(f"it gains only from {auto.min_parameters:,} parameters up")
+                raise BackendError(f"it is slower under {auto.min_parameters:,} parameters")
             if reason := entry.probe() or auto.probe():
                 raise BackendError(reason)
             backend = entry.create(auto.options)

@@ -63,11 +63,9 @@ def _out_of_reach(model: Model, x: Array, y: Array) -> Iterator[Finding]:
 def _input_problems(x: Array) -> Iterator[Finding]:
     sizes = np.sqrt(np.mean(np.square(x, dtype=np.float64), axis=0))
     if not 0.01 <= sizes.max() <= 20:
-        evidence = (
-            f"the largest, column {sizes.argmax()}, "
-            f"is typically {sizes.max():.3g} where about 1 is best"
-        )
-        advice = "Subtract each column's mean and divide by its spread, as standardize=True does"
+        size = in_digits(sizes.max(), 3)
+        evidence = f"column {sizes.argmax()} has values of about ±{size}, where about ±1 is best"
+        advice = "Set standardize=True, or scale each column to a mean of 0 and a variance of 1"
         yield Finding("badly scaled inputs", evidence, advice)
 
 

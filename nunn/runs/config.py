@@ -12,7 +12,7 @@ from nunn.data.labels import Label
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.activations import Gain
-from nunn.formulas.loss_needs import output_for_values, target_units
+from nunn.formulas.loss_needs import regression_output, target_units
 from nunn.models.definition import Definition, Safeguards
 from nunn.models.layers import DropoutRate, Layer
 from nunn.models.matrix import MlpMatrixNN
@@ -125,13 +125,13 @@ class RunConfig(Safeguards):
         return self.dtype
 
     @property
-    def loss_for_values(self) -> Loss:
+    def regression_loss(self) -> Loss:
         """The loss for regression: the user's, or else squared error."""
         return resolve(Loss, self.loss or "mse")
 
-    def value_layer(self, size: int) -> Layer:
-        """The last layer for targets that are values."""
-        return Layer(size, output_for_values(self.loss_for_values))
+    def regression_layer(self, size: int) -> Layer:
+        """The last layer for regression targets."""
+        return Layer(size, regression_output(self.regression_loss))
 
     def definition(
         self,
@@ -154,7 +154,7 @@ class RunConfig(Safeguards):
             clip_norm=self.clip_norm,
         )
 
-    def for_raw_values(self, definition: Definition, size: float) -> Definition:
+    def for_unscaled_targets(self, definition: Definition, size: float) -> Definition:
         """The definition, adapted if its loss needs unscaled targets of about `size`.
 
         A fixed gain saves the weights from growing to that size, and Adam's epsilon is lowered,
@@ -213,7 +213,7 @@ class RunConfig(Safeguards):
     def check_class_weight(self, labels: Collection[Label]) -> None:
         """Raise an error if `class_weight` names a class that is not among `labels`."""
         if self.class_weight and not labels:
-            raise ConfigError("class_weight is for a target of classes: leave it out")
+            raise ConfigError("class_weight needs a classification target: leave it out")
         known = set(map(_label_key, labels))
         for label in self.class_weight if isinstance(self.class_weight, dict) else ():
             if label not in known:

@@ -19,7 +19,7 @@ class NestedStopping:
     ) -> None:
         """`parts` has each row's part. `row_losses` maps [rows, width] to each row's loss.
 
-        Once the total loss is under `good_loss`, luck no longer shows, and the work is skipped.
+        Once the total loss is under `good_loss`, the bias is negligible, and the work is skipped.
         """
         self.parts = parts
         self._shape = len(parts), width

@@ -14,7 +14,7 @@ from nunn.runs.job import FitJob
 from nunn.runs.progress import RunProgress
 from nunn.runs.review import Review
 from nunn.runs.runner import Runner
-from nunn.runs.trainer import Supervision, Trainer
+from nunn.runs.trainer import Monitoring, Trainer
 from nunn.training.history import History
 
 ModelType = TypeVar("ModelType")
@@ -38,9 +38,9 @@ class Run(ABC, Generic[ModelType]):
         """Before `train`, read what an earlier run with the same settings and data had done."""
         self._saved = checkpoints.read()
 
-    def train(self, supervision: Supervision | None = None) -> None:
+    def train(self, monitoring: Monitoring | None = None) -> None:
         """Train the model. After Ctrl-C, `model` holds what was learned so far."""
-        trainer = Trainer(supervision or Supervision(), self.has_many_jobs)
+        trainer = Trainer(monitoring or Monitoring(), self.has_many_jobs)
         try:
             self._train(Runner(trainer, self.n_jobs, self.progress, self._saved))
         finally:

@@ -19,6 +19,8 @@ from nunn.runs.progress import RunProgress
 from nunn.runs.trainer import Trainer
 from nunn.training.history import History
 
+MAX_DIVERGED_SHARE = 0.2  # of the networks. More than a fold's worth of them calls for a warning.
+
 
 def worker_count(jobs: int, cores: int) -> int:
     """Enough that no core is idle while the last jobs train.
@@ -72,7 +74,9 @@ def divergences(histories: Mapping[str, History]) -> list[Notice]:
         f"{len(names)} of {len(histories)} networks diverged ({', '.join(names):.100}). Each keeps "
         "its best epoch, or is dropped if it had learned nothing"
     )
-    return [Notice(text, is_warning=len(names) > len(histories) / 2)] if names else []
+    return (
+        [Notice(text, is_warning=len(names) > MAX_DIVERGED_SHARE * len(histories))] if names else []
+    )
 
 
 @contextmanager
@@ -105,7 +109,7 @@ class Runner:
     def fit_one(self, job: FitJob) -> None:
         """Fit a run's only job, in this thread and with a progress bar of its own."""
         self._restore(job)
-        self.trainer(job, progress=self.trainer.supervision.progress)
+        self.trainer(job, progress=self.trainer.monitoring.progress)
 
     def fit(self, jobs: Sequence[FitJob], share: float = 1.0) -> None:
         """Fit jobs in parallel. They get `share` of what is left of the progress bar.
@@ -153,5 +157,5 @@ class Runner:
             self.trainer.earlier[job.name] = saved.history
             return
         self.finished[job.name] = saved.history
-        for watcher in self.trainer.supervision.watchers:
+        for watcher in self.trainer.monitoring.watchers:
             watcher(job, saved.history)

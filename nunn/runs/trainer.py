@@ -13,7 +13,7 @@ Watcher = Callable[[FitJob, History], object]
 
 
 @dataclass
-class Supervision:
+class Monitoring:
     """How a run is watched and saved as it goes. By default it is not."""
 
     checkpoints: Checkpoints | None = None
@@ -26,7 +26,7 @@ class Supervision:
 class Trainer:
     """Trains a job in whichever thread or process calls it. It holds none of the data."""
 
-    supervision: Supervision
+    monitoring: Monitoring
     is_one_of_many: bool
     earlier: dict[str, History] = field(default_factory=dict)  # of jobs that were restored
     finished: dict[str, History] = field(default_factory=dict)
@@ -35,12 +35,12 @@ class Trainer:
     def __call__(
         self, job: FitJob, watchers: Sequence[Callback] = (), progress: bool | None = False
     ) -> History:
-        checkpoints = self.supervision.checkpoints
+        checkpoints = self.monitoring.checkpoints
         if job.name in self.finished:
             return self.finished[job.name]
         callbacks: list[Callback] = [lambda net, history: self.is_stopping, *watchers]
         savers = [checkpoints.saver(job)] if checkpoints else []
-        callbacks += [partial(_tell, each, job) for each in self.supervision.watchers]
+        callbacks += [partial(_tell, each, job) for each in self.monitoring.watchers]
         history = job.fit(callbacks, savers, self.earlier.get(job.name), progress)
         if history.stopped_by != "callback":
             self.finish(job, history)
@@ -48,7 +48,7 @@ class Trainer:
 
     def finish(self, job: FitJob, history: History) -> None:
         """Note that a job's training has ended."""
-        checkpoints, on_finish = self.supervision.checkpoints, self.supervision.on_finish
+        checkpoints, on_finish = self.monitoring.checkpoints, self.monitoring.on_finish
         self.finished[job.name] = history
         # However quick it was, since many quick jobs add up to a long run.
         if checkpoints and self.is_one_of_many and history.loss:

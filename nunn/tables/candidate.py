@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from nunn.formulas.kinds import Named
 from nunn.models.layers import DropoutRate, Layer
@@ -17,6 +17,7 @@ class Candidate(Named):
     """A network's architecture and hyperparameters. Each fold trains one network of it."""
 
     kind = "candidate"
+    learned_fields = ("widenings",)
 
     hidden: tuple[PositiveInt, ...] = (64, 64, 64)
     activation: str = "silu"
@@ -29,6 +30,12 @@ class Candidate(Named):
     epsilon: float = Field(default=1e-4, gt=0)
     epoch_share: float = Field(default=0.5, gt=0)  # of the epochs that the table's size calls for
     is_gated: bool = True  # whether each column is multiplied by a learned gate
+    widenings: tuple[float, ...] = ()  # the factors by which nunn widens `layers`
+
+    @field_validator("hidden", mode="before")
+    @classmethod
+    def _take_one_size(cls, sizes: object) -> object:
+        return [sizes] if isinstance(sizes, int | str) else sizes
 
     def layers(self, features: int) -> Sequence[Layer | Stage]:
         """The hidden layers, for a table that has so many features."""
@@ -53,7 +60,18 @@ class Candidate(Named):
 
     def widened(self, factor: float) -> Self:
         """A copy whose hidden layers are about `factor` times as wide."""
-        if factor == 1:
-            return self
-        vectors = (max(1, round(factor * size / VECTOR_UNITS)) for size in self.hidden)
-        return self.changed(hidden=[VECTOR_UNITS * count for count in vectors])
+        return self if factor == 1 else self.changed(widenings=(*self.widenings, factor))
+
+    def widened_layers(self, features: int) -> list[Layer | Stage]:
+        """`layers`, as they are trained."""
+        layers = list(self.layers(features))
+        for factor in self.widenings:
+            layers = [
+                _widened(each, factor) if isinstance(each, Layer) else each for each in layers
+            ]
+        return layers
+
+
+def _widened(layer: Layer, factor: float) -> Layer:
+    multiple = VECTOR_UNITS if layer.size >= VECTOR_UNITS else 1
+    return layer.changed(size=multiple * round(factor * layer.size / multiple))

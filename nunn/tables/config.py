@@ -30,7 +30,7 @@ FOLDS = 5
 MAX_EFFORT = 10
 
 # An epoch has about so many batches, each of a power of two rows.
-BATCHES_AN_EPOCH = 32
+BATCHES_PER_EPOCH = 32
 MIN_BATCH_SIZE, MAX_BATCH_SIZE = 8, 128
 LARGE_TABLE_ROWS, LARGE_TABLE_BATCH_SIZE = 20_000, 256
 # A small table gets more than the usual epochs, to reach the steps that it needs. A large one gets
@@ -126,21 +126,21 @@ class TableConfig(RunConfig, CellOptions):
         """A candidate's network for one classification target, or for some regression targets."""
         classes = targets[0].classes
         outputs = sum(target.width for target in targets)
-        hidden = candidate.layers(encoder.width)
-        layers = [*hidden, Layer(outputs, "softmax") if classes else self.value_layer(outputs)]
+        hidden = candidate.widened_layers(encoder.width)
+        layers = [*hidden, Layer(outputs, "softmax") if classes else self.regression_layer(outputs)]
         numbers = list(range(outputs)) if classes else None
         definition = self.definition(encoder.width, layers, candidate.optimizer(), numbers)
         if not self.layers:
             _refuse_unsuited(definition, targets[0])
         if not classes:
-            definition = self.for_raw_values(definition, targets[0].size)
+            definition = self.for_unscaled_targets(definition, targets[0].size)
             definition = definition.changed(loss=targets[0].network_loss(definition.loss))
         last = definition.layers[-1].activation
         is_centred = not classes and target_units(definition.loss) == "standardized"
         if is_centred and isinstance(last, Exp | Relu | Sigmoid | Softmax):
             raise ConfigError(
-                f"layers: {last.name} is never negative, but a value is learned as its distance "
-                "from the mean: end with a linear layer"
+                f"layers: {last.name} is never negative, but a regression target is "
+                "standardized, so it can be: end with a linear layer"
             )
         topology = definition.topology
         if candidate.is_gated or encoder.ramps or encoder.levels:
@@ -186,7 +186,7 @@ class TableConfig(RunConfig, CellOptions):
 
 
 def _batch_size_for(rows: int) -> int:
-    power_of_two: float = 2 ** round(math.log2(rows / BATCHES_AN_EPOCH))
+    power_of_two: float = 2 ** round(math.log2(rows / BATCHES_PER_EPOCH))
     largest = MAX_BATCH_SIZE if rows < LARGE_TABLE_ROWS else LARGE_TABLE_BATCH_SIZE
     return int(min(max(power_of_two, MIN_BATCH_SIZE), largest))
 

@@ -11,7 +11,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.data.arrays import LazyRows
 from nunn.notices import Notice
-from nunn.runs.splits import RowStructure, numbered
+from nunn.runs.splits import RowStructure, label_encode
 from nunn.tables.columns.column import Column, encoding_limits, split_by_column
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.features import Features
@@ -85,7 +85,7 @@ class TableData:
     def strata(self) -> Array | None:
         """The class numbers to stratify a split by, [rows], from the first target that has any."""
         pairs = zip(self.schema.targets, self.targets.T, strict=True)
-        return next((numbered(values) for target, values in pairs if target.classes), None)
+        return next((label_encode(values) for target, values in pairs if target.classes), None)
 
     def row_name(self, row: int) -> str:
         """A row's place in its source. Any identifier in the row could be a person's."""

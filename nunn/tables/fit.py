@@ -16,7 +16,7 @@ from nunn.runs.job import FitJob
 from nunn.runs.review import Review
 from nunn.runs.run import Run, refuse_oversized
 from nunn.runs.runner import Runner, divergences
-from nunn.runs.trainer import Supervision
+from nunn.runs.trainer import Monitoring
 from nunn.settings import passes_keywords, require_type
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.config import TableConfig
@@ -57,43 +57,45 @@ class TableRun(Run[TableModel]):
         self.config, self.data, start = prepared.config, prepared.data, prepared.start
         self.n_jobs = self.config.n_jobs
         self.model = TableModel(self.data.schema, [])
-        self.groups: list[Bags]
+        self.target_groups: list[Bags]
         """The bags of each target, or of each group of targets that share their networks."""
         if start:
             self.model.notes = dict(start.notes)
-            self.groups = [saved_bags(each, self.data, self.config) for each in start.ensembles]
+            self.target_groups = [
+                saved_bags(each, self.data, self.config) for each in start.ensembles
+            ]
         else:
-            self.groups = first_bags(self.data, self.config)
+            self.target_groups = first_bags(self.data, self.config)
         self.selected: Sequence[SelectedEnsemble] = []
         self._distillations: list[Distillation] = []
         self._finished: Mapping[str, History] = {}
-        for bags in self.groups if self.config.max_parameters else ():
+        for bags in self.target_groups if self.config.max_parameters else ():
             students_within(self._student_budget, bags[0])  # so that too few are refused now
-        _refuse_oversized([bags[:1] for bags in self.groups])
-        self.jobs = [bags[0].job(0) for bags in self.groups]
+        _refuse_oversized([bags[:1] for bags in self.target_groups])
+        self.jobs = [bags[0].job(0) for bags in self.target_groups]
         self.notices += [*prepared.notices, *self._ignored_settings()]
         self._keep(TrainingRecord())
 
     def fit(self, runner: Runner) -> None:
         """Train, select and score the ensembles. No decision depends on timing."""
         data, prepared = self.data, self.prepared
-        self.groups = share_networks(self.groups, data, self.config, runner)
-        _refuse_oversized(self.groups)
+        self.target_groups = share_networks(self.target_groups, data, self.config, runner)
+        _refuse_oversized(self.target_groups)
 
         # Try every candidate on the first folds, and drop those that add nothing.
-        screening = [job for bags in self.groups for job in screening_jobs(bags)]
-        runner.fit(screening, len(screening) / len(_definitions(self.groups)))
-        self.groups = [prune(bags) for bags in self.groups]
+        screening = [job for bags in self.target_groups for job in screening_jobs(bags)]
+        runner.fit(screening, len(screening) / len(_definitions(self.target_groups)))
+        self.target_groups = [prune(bags) for bags in self.target_groups]
 
         # Train the others on all the folds. The holdouts train beside them, so no core is idle.
         self.evaluation = Evaluation(
-            data, prepared.validation, prepared.high_cardinality, self.groups
+            data, prepared.validation, prepared.high_cardinality, self.target_groups
         )
-        jobs = [job for bags in self.groups for bag in bags for job in bag.jobs()]
+        jobs = [job for bags in self.target_groups for bag in bags for job in bag.jobs()]
         jobs += [job for holdout in self.evaluation.holdouts for job in holdout.jobs]
         runner.fit(jobs, TEACHERS_SHARE if self.config.max_parameters else 1)
 
-        ensembles = [select_ensemble(bags) for bags in self.groups]
+        ensembles = [select_ensemble(bags) for bags in self.target_groups]
         self.selected = self._distil(ensembles, runner) if self.config.max_parameters else ensembles
         self.jobs = [job for each in self.selected for job in each.jobs]
         self.model.ensembles = [each.ensemble for each in self.selected]
@@ -109,8 +111,8 @@ class TableRun(Run[TableModel]):
         students = {}
         for distillation, holdout in product(distillations, self.evaluation.holdouts):
             if holdout.bags is distillation.teacher.bags:
-                name, data, cut = holdout.split
-                rows = cut.learned[distillation.folds.is_known]
+                name, data, masks = holdout.split
+                rows = masks.train[distillation.folds.is_known]
                 student = distillation.another_student(name, holdout.ensemble, data, rows)
                 students[student] = distillation, holdout
         runner.fit([*(job for each in distillations for job in each.fold_students), *students])
@@ -121,7 +123,7 @@ class TableRun(Run[TableModel]):
     def _train(self, runner: Runner) -> None:
         self._finished = runner.finished
         try:
-            with self.progress.shown(runner.trainer.supervision.progress):
+            with self.progress.shown(runner.trainer.monitoring.progress):
                 self.fit(runner)
         except KeyboardInterrupt:
             runner.trainer.is_stopping = True
@@ -137,7 +139,7 @@ class TableRun(Run[TableModel]):
         """After Ctrl-C, make the model from what was learned so far."""
         ensembles = []
         unfinished: dict[str, Unfinished] = {}
-        for bags, distillation in zip_longest(self.groups, self._distillations):
+        for bags, distillation in zip_longest(self.target_groups, self._distillations):
             all_jobs = [job for bag in bags for job in bag.jobs()]
             if distillation and self._have_finished(distillation.trials.values()):
                 ensembles.append(distillation.ensemble)
@@ -156,20 +158,20 @@ class TableRun(Run[TableModel]):
 
     def start_untrained(self) -> None:
         """In place of `train`: give the model untrained networks of the first candidate."""
-        for first, *_ in self.groups:
+        for first, *_ in self.target_groups:
             self.model.ensembles.append(ensemble_of(first, dict.fromkeys(first.jobs(), 1)))
 
     @property
     def _student_budget(self) -> int:
-        return (self.config.max_parameters or 0) // len(self.groups)
+        return (self.config.max_parameters or 0) // len(self.target_groups)
 
     def _ignored_settings(self) -> Iterator[Notice]:
         config = self.config
-        if has_choice(self.groups[0]):
+        if has_choice(self.target_groups[0]):
             return
         if config.effort and config.describes_network:
             yield Notice("effort is ignored, since the settings describe one network", False)
-        elif not self.groups[0][0].folds.holds_rows_out:
+        elif not self.target_groups[0][0].folds.holds_rows_out:
             if config.effort:
                 yield Notice("effort is ignored, since no rows are held out", False)
             if len(config.candidates or ()) > 1:
@@ -189,7 +191,7 @@ class TableRun(Run[TableModel]):
         """What was kept for each group of targets that had several candidates, or a student."""
         return [
             f"for {bags[0].labels.target:.60}: {words}"
-            for bags, selected in zip(self.groups, self.selected, strict=True)
+            for bags, selected in zip(self.target_groups, self.selected, strict=True)
             if (words := selected.describe())
         ]
 
@@ -259,7 +261,7 @@ def fit_table(
     run = TableRun(
         prepare(table, names, config, weights=weights, validation=held_out, start=from_model)
     )
-    run.train(Supervision(progress=progress))
+    run.train(Monitoring(progress=progress))
     warn_of(run.notices)
     return run.model
 

@@ -32,7 +32,7 @@ from nunn.tables.columns.saving import schema_document, schema_from_document
 from nunn.tables.columns.schema import Schema, SchemaReader
 from nunn.tables.columns.targets import Target
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
-from nunn.tables.evaluation.importance import added_losses, ranked
+from nunn.tables.evaluation.importance import permutation_importances, ranked
 from nunn.tables.evaluation.leakage import leaks
 from nunn.tables.evaluation.record import TrainingRecord
 from nunn.tables.evaluation.timeline import timeline
@@ -174,7 +174,7 @@ class TableModel:
         if not (isinstance(level, Real) and 0 < level < 1):
             raise ConfigError(f"level must be between 0 and 1, as 0.9 is, not {level!r:.60}")
         if all(target.classes for target in self.targets):
-            raise ConfigError("an interval is for a value: for classes, use their probabilities")
+            raise ConfigError("intervals need a regression target: use the class probabilities")
         return {
             target.name: self.record.interval(target, features, each.predicted, level)
             for target, each in zip(self.targets, outcomes, strict=True)
@@ -186,7 +186,7 @@ class TableModel:
         """The likeliest label of each row."""
         if len(self.targets) > 1 or not self.targets[0].classes:
             raise ConfigError(
-                "classify is for a model with one target of classes: use predict, or train "
+                "classify is for a model with one classification target: use predict, or train "
                 "with task='classification'"
             )
         return as_labels(self.targets[0].classes)[self.predict(data).argmax(axis=-1)]
@@ -201,7 +201,7 @@ class TableModel:
     def importances(self, data: Any) -> dict[str, dict[str, float]]:
         """For each target, the RMSE or other loss that each column adds when it is shuffled.
 
-        It warns of a column that alone gives a target away.
+        It warns of a column that leaks a target.
         """
         features, actual, _ = self.read(data, labelled=True)
         explanations = self.explain(features, actual)
@@ -216,7 +216,7 @@ class TableModel:
             raise DataError("one row cannot be shuffled: give more, and best a few hundred")
         losses: dict[int, Array] = {}
         for ensemble in self.ensembles:
-            own = added_losses(self.schema, ensemble, features, actual)
+            own = permutation_importances(self.schema, ensemble, features, actual)
             losses |= dict(zip(ensemble.targets, own, strict=True))
         line = timeline(features, self.record.past.settings.get("time"))
         times = line.times if line else None
@@ -230,8 +230,7 @@ class TableModel:
 
     def outputs(self, features: Features) -> list[Array]:
         """Each target's outputs, [rows, its width]."""
-        ends = np.cumsum([target.width for target in self.targets])
-        return np.hsplit(self._all_outputs(features), ends[:-1])
+        return self.schema.by_target(self._all_outputs(features))
 
     def _forward_pass(self) -> _Compiled:
         parts: list[object] = [*self.targets]
@@ -258,14 +257,9 @@ class TableModel:
 
     def outcomes(self, features: Features, actual: Array | None = None) -> list[Outcome]:
         """Each target's predictions. With `actual`, [rows, targets], only where it has a value."""
-        pairs = zip(self.targets, self.outputs(features), strict=True)
-        if actual is None:
-            return [target.outcome(outputs, None) for target, outputs in pairs]
-        self.refuse_empty(actual)
-        return [
-            target.outcome(outputs, values)
-            for (target, outputs), values in zip(pairs, actual.T, strict=True)
-        ]
+        if actual is not None:
+            self.refuse_empty(actual)
+        return self.schema.outcomes(self._all_outputs(features), actual)
 
     @checks_keywords
     def jacobian(self, data: Any) -> Array:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from nunn.errors import ConfigError
 from nunn.settings import Settings
-from nunn.training.history import Ending, History
+from nunn.training.history import History, StopReason
 
 Restore = Callable[[], None]  # puts some remembered weights back
 
@@ -26,7 +26,7 @@ class Stopping(Settings):
         if self.patience and not validates:
             raise ConfigError("early stopping (patience) needs a validation set")
 
-    def early_ending(self, history: History) -> Ending | None:
+    def stop_reason(self, history: History) -> StopReason | None:
         """The reason to stop now, if there is one."""
         if self.target_loss is not None and history.loss[-1] < self.target_loss:
             return "target_loss"
@@ -40,18 +40,18 @@ def run_until_stopped(
     step: Callable[[Any], float],
     *,
     validate: Callable[[], float] | None,
-    remember: Callable[[], Restore] | None,
-    ending: Callable[[History], Ending | None],
+    snapshot_best: Callable[[], Restore] | None,
+    stop_reason: Callable[[History], StopReason | None],
     after_step: Callable[[History], bool],
     bar: AbstractContextManager[Any],
-    least_cost: float = math.inf,
+    best_validation_loss: float = math.inf,
 ) -> None:
     """Add epochs or iterations to `history`. `step` runs one with the bar, and returns its loss.
 
-    With `remember`, the weights that had the least validation loss are restored at the end.
-    `least_cost` is the validation loss to beat, if the history has a best epoch already.
+    With `snapshot_best`, the weights that had the least validation loss are restored at the end.
+    `best_validation_loss` is the validation loss to beat, if the history has a best epoch already.
     """
-    restore = remember() if remember and history.best_epoch is not None else None
+    restore = snapshot_best() if snapshot_best and history.best_epoch is not None else None
     try:
         with bar as shown:
             while history.stopped_by is None:
@@ -63,10 +63,12 @@ def run_until_stopped(
                 history.seconds.append(time.perf_counter() - started)
                 if shown is not None:
                     shown.set_postfix(epoch=len(history.loss), loss=loss, refresh=False)
-                if remember and (not restore or history.validation_loss[-1] < least_cost):
-                    restore, least_cost = remember(), history.validation_loss[-1]
+                if snapshot_best and (
+                    not restore or history.validation_loss[-1] < best_validation_loss
+                ):
+                    restore, best_validation_loss = snapshot_best(), history.validation_loss[-1]
                     history.best_epoch = len(history.loss)
-                history.stopped_by = "callback" if after_step(history) else ending(history)
+                history.stopped_by = "callback" if after_step(history) else stop_reason(history)
     finally:  # also after Ctrl-C or an error
         if restore:
             restore()

@@ -9,7 +9,7 @@ from nunn.errors import ConfigError
 from nunn.files import StrPath, as_path, replacing
 from nunn.settings import checks_keywords
 
-Ending = Literal[
+StopReason = Literal[
     "epochs", "patience", "target_loss", "callback", "iterations", "converged", "divergence"
 ]
 
@@ -24,7 +24,7 @@ class History:
     loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    stopped_by: Ending | None = None  # None while it runs
+    stopped_by: StopReason | None = None  # None while it runs
     best_epoch: int | None = None  # whose weights early stopping restores, counted from 1
 
     @property

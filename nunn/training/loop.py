@@ -15,7 +15,7 @@ from nunn.data.dataset import Dataset
 from nunn.errors import ConfigError
 from nunn.formulas import Schedule
 from nunn.training.driver import Restore, Stopping, run_until_stopped
-from nunn.training.history import Ending, History
+from nunn.training.history import History, StopReason
 from nunn.training.progress_bar import progress_bar
 from nunn.training.stepper import Epoch, Stepper
 
@@ -30,10 +30,10 @@ class FitSettings(Stopping):
     shuffle: bool = True
     schedule: Schedule
 
-    def ending(self, history: History) -> Ending | None:
+    def ending(self, history: History) -> StopReason | None:
         """Why training should stop after the latest epoch, if it should."""
         is_last = len(history.loss) >= self.epochs
-        return self.early_ending(history) or ("epochs" if is_last else None)
+        return self.stop_reason(history) or ("epochs" if is_last else None)
 
 
 def shuffled(rows: int, seed: int, epoch: int) -> Array:
@@ -114,10 +114,10 @@ def run_epochs(
         history,
         run_one,
         validate=None if validation is None else partial(stepper.validation_cost, validation, kept),
-        remember=remember if settings.patience else None,
-        ending=settings.ending,
+        snapshot_best=remember if settings.patience else None,
+        stop_reason=settings.ending,
         after_step=after_epoch,
         bar=progress_bar(rows_to_go, progress, unit=" rows", unit_scale=True),
-        least_cost=min(history.validation_loss, default=math.inf),
+        best_validation_loss=min(history.validation_loss, default=math.inf),
     )
     return history

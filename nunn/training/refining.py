@@ -15,7 +15,7 @@ from nunn.formulas import Loss
 from nunn.formulas.losses import Mse
 from nunn.settings import name_and_options
 from nunn.training.driver import Stopping, run_until_stopped
-from nunn.training.history import Ending, History
+from nunn.training.history import History, StopReason
 from nunn.training.lbfgs import lbfgs
 from nunn.training.levenberg_marquardt import levenberg_marquardt
 from nunn.training.objective import Descent, Objective
@@ -101,21 +101,23 @@ def run_iterations(
             bar.update()
         return point.cost
 
-    def ending(history: History) -> Ending | None:
+    def ending(history: History) -> StopReason | None:
         is_last = len(history.loss) == settings.iterations
-        own: Ending | None = "converged" if has_converged else "iterations" if is_last else None
-        return settings.early_ending(history) or own
+        own: StopReason | None = "converged" if has_converged else "iterations" if is_last else None
+        return settings.stop_reason(history) or own
 
     try:
         run_until_stopped(
             history,
             run_one,
             validate=validate,
-            remember=(lambda: partial(objective.move_to, point.parameters)) if validate else None,
-            ending=ending,
+            snapshot_best=(lambda: partial(objective.move_to, point.parameters))
+            if validate
+            else None,
+            stop_reason=ending,
             after_step=after_iteration,
             bar=progress_bar(settings.iterations, progress),
-            least_cost=validate() if validate else math.inf,
+            best_validation_loss=validate() if validate else math.inf,
         )
     finally:
         if not validate:  # Ctrl-C may come while the program holds a trial point

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nunn.backend import MAX_STEPS_A_CALL, Array, Program, Steps
+from nunn.backend import MAX_STEPS_PER_CALL, Array, Program, Steps
 from nunn.data.arrays import block_rows, stored_width
 from nunn.data.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.errors import ConfigError, DivergenceError, NotFiniteError
@@ -16,7 +16,7 @@ from nunn.formulas.tracing import Update
 from nunn.training.call_length import CallLength
 
 STEPS_AHEAD = 256  # single updates share one table of scalars
-KEPT_A_UNIT = 4  # numbers, for the way back
+KEPT_PER_UNIT = 4  # numbers, for the way back
 BLOW_UP = 1000  # a cost this many times its earlier value (and over this) has diverged
 
 
@@ -96,7 +96,7 @@ class Stepper:
         """That of `cost`, laid out as a row of the state."""
         program, plan = self.program, self.program.plan
         total = np.zeros(plan.parameter_count, plan.dtype)
-        for block in blocks(plan, dataset.x, kept_width=KEPT_A_UNIT * sum(plan.sizes[1:])):
+        for block in blocks(plan, dataset.x, kept_width=KEPT_PER_UNIT * sum(plan.sizes[1:])):
             rows = dataset.rows(block)
             total += program.gradients(program.load(rows)) * (len(rows.x) / dataset.size)
         return total
@@ -190,7 +190,7 @@ class Stepper:
         plan, batch_size = self.program.plan, epoch.batch_size
         first_guess = CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8))
         length = self._lengths.setdefault(batch_size, CallLength(first_guess))
-        most = MAX_STEPS_A_CALL
+        most = MAX_STEPS_PER_CALL
         if epoch.loaded is None:
             width = stored_width(epoch.dataset.x) + plan.sizes[-1]
             most = min(most, block_rows(width, plan.dtype) // batch_size)

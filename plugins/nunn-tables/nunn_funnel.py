@@ -5,7 +5,7 @@ from pydantic import Field
 import nunn
 
 MIN_UNITS, MAX_UNITS = 64, 256
-UNITS_A_FEATURE = 8
+UNITS_PER_FEATURE = 8
 
 
 class Funnel(nunn.Candidate):
@@ -17,7 +17,7 @@ class Funnel(nunn.Candidate):
     epoch_share: float = 1.0
 
     def layers(self, features: int) -> list[nunn.Layer]:
-        first = min(max(UNITS_A_FEATURE * features, MIN_UNITS), MAX_UNITS)
+        first = min(max(UNITS_PER_FEATURE * features, MIN_UNITS), MAX_UNITS)
         sizes = [first // 2**number for number in range(self.depth)]
         return [nunn.Layer(size, self.activation, dropout=self.dropout) for size in sizes]
 

@@ -95,11 +95,11 @@ def test_a_small_network_stays_on_one_thread():
 @pytest.mark.parametrize(
     "cut",
     [
-        threads.Cut(row_parts=2),
-        threads.Cut(row_parts=7),
-        threads.Cut(row_parts=6, turns=3),
-        threads.Cut(3, share_output=True),
-        threads.Cut(5, slice_inputs=True, share_output=True),
+        threads.SplitMasks(row_parts=2),
+        threads.SplitMasks(row_parts=7),
+        threads.SplitMasks(row_parts=6, turns=3),
+        threads.SplitMasks(3, share_output=True),
+        threads.SplitMasks(5, slice_inputs=True, share_output=True),
     ],
 )
 def test_every_cut_learns_what_numpy_does_in_a_team_or_in_turn(cut, monkeypatch):
@@ -165,7 +165,7 @@ def test_by_the_cost_model_a_chosen_team_gains_and_risks_little(count):
     for _ in range(40):
         *sizes, batch = (2 ** random.uniform(0, 12, random.integers(3, 7))).astype(int).tolist()
         work = threads.Work(tuple(sizes), batch, 16)
-        cut, alone = threads.best_cut(work, count), work.cost(threads.Cut(), threads.NEAR)
+        cut, alone = threads.best_cut(work, count), work.cost(threads.SplitMasks(), threads.NEAR)
         assert cut.threads <= count and work.cost(cut, threads.NEAR) <= alone
         assert work.pooled_cost(cut, threads.FAR) <= 1.2 * alone
 

@@ -18,7 +18,7 @@ from nunn_backends.c import threads
 from nunn_backends.c.program import NativeProgram
 
 EPOCHS = 5
-SECONDS_A_COST = 1 / 8e9
+SECONDS_PER_COST = 1 / 8e9
 MORE_WORKLOADS = {
     "tabular, batches of 4,096": Work((32, 64, 64, 1), 4096, 65_536, "adam", 0.001),
     "wide, batches of 4,096": Work((512, 1024, 1024, 10), 4096, 12_288, "adam", 0.001),
@@ -58,12 +58,12 @@ class Stopwatch:
 def estimates(work, program, seconds_in_turn):
     """The seconds in an epoch's steps, on far cores and on near ones."""
     step, cut = threads.Work(work.sizes, work.batch, program._lanes), program.cut
-    seconds_a_cost = SECONDS_A_COST * work.rows / work.batch
+    seconds_a_cost = SECONDS_PER_COST * work.rows / work.batch
     in_turn = seconds_in_turn / seconds_a_cost
     if cut.row_parts > 1:
         scale = (in_turn / cut.threads - step.overhead(cut)) / step.arithmetic(cut)
     else:  # one thread gathers only once, and not every part is as wide as the widest
-        whole = threads.Cut(slice_inputs=cut.slice_inputs)
+        whole = threads.SplitMasks(slice_inputs=cut.slice_inputs)
         scale = (in_turn - step.overhead(whole)) / step.arithmetic(whole)
 
     class Scaled(threads.Work):

@@ -29,7 +29,7 @@ def topics(rows, labels, seed=0):
 
 def test_every_argument_of_theirs_is_taken_or_explained():
     theirs = inspect.signature(MLPRegressor).parameters.keys() - NunnRegressor().get_params().keys()
-    manual = (ROOT / "docs/scikit-learn.md").read_text()
+    manual = (ROOT / "docs/reference/estimators.md").read_text()
     assert "max_iter" in theirs
     for name in theirs:
         assert f"`{name}" in manual

@@ -7,7 +7,7 @@ from support import quick_model
 
 from nunn.estimators import NunnClassifier, NunnRegressor
 from nunn.tables.io.objects import as_table
-from nunn.tables.preparation.growth import grown
+from nunn.tables.preparation.growth import with_new_inputs
 
 
 def shops(rows, count, seed=0):
@@ -32,7 +32,7 @@ def test_a_grown_model_predicts_as_the_old_one_did(count, settings):
     x, y = shops(300, count)
     model = quick_model(x.assign(z=x.x**2, y=y), **settings)
     new = as_table({"shop": ["new", None, "newer"], "x": [None, 1, 2], "z": [1, 2, 3]})
-    larger = grown(model, new, model.read(new, labelled=False)[0].values, min_rows=1)
+    larger = with_new_inputs(model, new, model.read(new, labelled=False)[0].values, min_rows=1)
     assert len(larger.columns[0].levels) == len(model.columns[0].levels) + 2
     assert larger.columns[1].has_missing and not model.columns[1].has_missing
     old = x.assign(z=1)

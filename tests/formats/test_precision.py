@@ -162,7 +162,7 @@ def test_the_command_prints_sizes_and_the_score_that_is_lost(cli, small, digit_m
     assert re.search(r"take [\d,]+ bytes. m_predict needs about [\d,]+ bytes of stack", out)
     assert re.search(r"On 300 rows.* accuracy from \d\d\.\d\d% to.*'state'", out)
     done = cli("export", "small.json", "m.h", "--precision=int8")
-    assert "made-up rows" in done.out and "--data" in done.err
+    assert "synthetic rows" in done.out and "--data" in done.err
     assert "bytes" in cli("export", "small.json", "m.mjs").out
 
     digits = nunn.images.folders.SAMPLE

@@ -10,7 +10,7 @@ from support import HOSTILE, bits, examples, network, table_of_shops, table_run
 
 import nunn
 from nunn.pages.run_view import RunView
-from nunn.runs.trainer import Supervision
+from nunn.runs.trainer import Monitoring
 
 XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
@@ -122,7 +122,7 @@ def test_a_tables_view_follows_all_its_networks(page):
     looks = []
     with RunView(run, "shops.csv", port=0, open_browser=False) as view:
         page.goto(view.url)
-        run.train(Supervision(watchers=[view.after_epoch, look]))
+        run.train(Monitoring(watchers=[view.after_epoch, look]))
     assert looks == [17, 50, 83]
     expect(page.locator("h1")).to_have_text(f"shops.csv: {HOSTILE}")
     expect(page.locator("#status")).to_contain_text("finished · 100% · 3 of 3 networks")

@@ -47,7 +47,7 @@ def test_it_has_its_cards_and_users_text_stays_text(report):
     expect(report.locator("h1")).to_have_text("m.json, from sales.csv")
     expect(report.locator("#status")).to_contain_text("6 networks in")
     first = ["Scores", "Columns by importance"]
-    last = ["Worst mistakes", "Cost"]
+    last = ["Worst mistakes", "Loss"]
     expect(report.locator("h2")).to_have_text(
         [
             "Notices",

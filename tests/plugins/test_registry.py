@@ -132,7 +132,7 @@ def test_auto_prefers_c_and_says_why_it_passed_over_the_rest():
     need_backend("c")
     net = network()
     assert net.backend.name == "c"
-    assert "parameters up" in net.passed_over["cupy"]
+    assert "slower under" in net.passed_over["cupy"]
 
 
 @pytest.mark.parametrize("error", [1, 1.01])

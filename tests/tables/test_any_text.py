@@ -14,7 +14,7 @@ from support import quick_model, write_table
 
 import nunn
 from nunn.cli import main
-from nunn.tables.io.even_lines import split_even_lines
+from nunn.tables.io.fast_csv import split_even_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

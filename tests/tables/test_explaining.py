@@ -74,7 +74,7 @@ SLIPS = np.arange(600) % 100 == 0
 def test_a_column_that_gives_the_target_away_is_named(target, leak, cli):
     table = SHOPS[["x", "shop"]].assign(after=leak, y=target)
     table.to_csv("t.csv", index=False)
-    finding = "A column gives the target away: after alone"
+    finding = "Possible target leakage: after alone"
     assert finding in cli("train", "t.csv", "--target", "y", "--epochs", 2).out
     out = cli("explain", "model.json", "t.csv").out
     assert finding in out and "--column after=ignore" in out
@@ -87,7 +87,7 @@ def test_a_smooth_series_and_a_customers_many_rows_are_no_leak():
     repeated = SHOPS[["x", "z", "grade"]][:60].rename(columns={"grade": "y"})
     for table in (days, pd.concat([repeated] * 40)):
         model = nunn.fit_table(table, "y", epochs=1)
-        assert "gives the target away" not in str(model.notices)
+        assert "target leakage" not in str(model.notices)
         with warnings.catch_warnings(action="error"):
             assert len(model.importances(table)["y"]) == 2
 
@@ -126,10 +126,10 @@ def test_the_shapes_of_intervals_and_what_has_none():
     low, high = model.predict_interval(SHOPS[:7], level=0.8)
     assert low.shape == high.shape == (7, 2) and (low < high).all()
     assert model.predict_interval(SHOPS.iloc[0], 0.8)[0].tolist() == low[0].tolist()
-    for level, message in [(90, "between 0 and 1"), (0.99, "only reach a level of 0.96")]:
+    for level, message in [(90, "between 0 and 1"), (0.99, "support a level of at most 0.96")]:
         with pytest.raises(nunn.ConfigError, match=message):
             model.predict_interval(SHOPS, level)
-    with pytest.raises(nunn.ConfigError, match="use their probabilities"):
+    with pytest.raises(nunn.ConfigError, match="use the class probabilities"):
         nunn.fit_table(SHOPS, "grade", epochs=1).predict_interval(SHOPS)
     with pytest.raises(nunn.ConfigError, match="no held-out errors"):
         nunn.fit_table(SHOPS, "low", epochs=1, folds=1).predict_interval(SHOPS)

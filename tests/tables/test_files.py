@@ -284,7 +284,7 @@ def test_train_says_what_it_decided_and_the_config_overrides_it(cli):
     cli("train", "c.toml", "--column", "size=ignore")
     said = " ".join(cli("inspect", "model.json").out.split())
     assert all(
-        text in said for text in ("id number centre", "size left out: as asked", "in 2 networks")
+        text in said for text in ("id number centre", "size left out: as asked", "2 in an ensemble")
     )
 
 

@@ -12,7 +12,7 @@ from support import table_of_shops, table_run
 
 import nunn
 from nunn.estimators import NunnClassifier, NunnRegressor
-from nunn.runs.splits import joined
+from nunn.runs.splits import connected_groups
 from nunn.tables.columns.identifiers import PERSON
 
 SHOPS = pd.DataFrame(table_of_shops(400))[["x", "z", "shop", "low"]]
@@ -40,7 +40,7 @@ def walk(days=800):
 
 def splits(run):
     """The table's rows that each network of a trained run learned from, and stopped by."""
-    jobs = [job for bags in run.groups for bag in bags for job in bag.jobs()]
+    jobs = [job for bags in run.target_groups for bag in bags for job in bag.jobs()]
     jobs += [job for holdout in run.evaluation.holdouts for job in holdout.jobs]
     return [[job.training().x._rows, job.validation().x._rows] for job in jobs]
 
@@ -113,7 +113,7 @@ def test_ties_of_two_kinds_join_into_whole_groups():
     pairs, shifted = np.arange(1000) // 2, (np.arange(1000) + 1) // 2
     shifted[500:] += 1  # which breaks the chain in the middle
     _, shifted = np.unique(shifted, return_inverse=True)
-    groups = joined(pairs[order], shifted[order])
+    groups = connected_groups(pairs[order], shifted[order])
     assert (groups == groups[0]).tolist() == ((order < 500) == (order[0] < 500)).tolist()
     assert groups.max() == 1
 
@@ -254,9 +254,9 @@ def test_time_governs_every_split():
     [
         ({"g": ["a", "b", None, "c"] * 100}, {"group": "g"}, "row 2 .* needs a group, and 100 of"),
         ({"g": [1.0, 2, 3, np.nan] * 100}, {"time": "g"}, "row 3 .* needs a time"),
-        ({"g": list("abcd") * 100}, {"group": "g"}, "4 of the 5 groups.*folds=4"),
+        ({"g": list("abcd") * 100}, {"group": "g"}, "at least 5 groups.* have 4.*folds=4"),
         ({"g": 1}, {"group": "g", "validation": 0.2}, "1 groups are too few"),
-        ({"g": [2020, 2021] * 200}, {"time": "g"}, "2 of the 3 different values"),
+        ({"g": [2020, 2021] * 200}, {"time": "g"}, "at least 3 different.* has 2"),
         ({}, {"time": "shop"}, "needs dates or numbers"),
         ({}, {"group": "shops"}, "Did you mean 'shop'"),
         ({}, {"group": "low"}, "is a target"),
@@ -264,7 +264,7 @@ def test_time_governs_every_split():
         ({}, {"validation": SHOPS.drop(columns="z")}, "no column 'z'"),
         ({}, {"validation": SHOPS.assign(low=np.nan)}, "no validation row has a low"),
         ({}, {"validation": (SHOPS, SHOPS.low)}, "one table that has the target"),
-        ({}, {"class_weight": "balanced"}, "for a target of classes"),
+        ({}, {"class_weight": "balanced"}, "needs a classification target"),
     ],
 )
 def test_bad_input_is_refused_before_training(change, settings, message, monkeypatch):

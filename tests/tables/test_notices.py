@@ -42,7 +42,12 @@ def test_python_the_command_the_report_and_the_file_have_the_same(cli):
         low=SHOPS.low.mask(SHOPS.index < 9),
     )
     model, texts = warned(nunn.fit_table, table, "low", epochs=2)
-    starts = ["Left out 'remark'", "Left out 'planet'", "Dropped 9 of 600", "A column gives"]
+    starts = [
+        "Left out 'remark'",
+        "Left out 'planet'",
+        "Dropped 9 of 600",
+        "Possible target leakage",
+    ]
     assert all(map(str.startswith, model.notices, starts)) and len(model.notices) == 4
     assert texts == [text for text in model.notices if "planet" not in text]
     estimator, texts = warned(
@@ -71,7 +76,7 @@ def model():
         ({"x": np.nan}, "'x' is missing in 600 of 600 rows"),
         ({"z": np.nan}, "'z' is missing in 600 of 600 rows, against 2% in training"),
         ({"shop": None}, "'shop' is missing"),
-        ({"shop": "new"}, "'shop' matches no level that the model learned in 600 of 600 rows"),
+        ({"shop": "new"}, "'shop' has a category not seen in training in 600 of 600 rows"),
     ],
 )
 def test_an_input_that_goes_empty_or_new_is_named(change, message, model, cli):
@@ -162,6 +167,15 @@ def test_counts_with_a_small_mean_always_give_a_model(diverge):
     model.save(io.StringIO())
     assert "diverged (1-long-1" in model.notices[0]
     assert model.predict(table).mean() == pytest.approx(table["y"].mean(), rel=0.1)
+
+
+def test_a_fold_whose_selected_network_diverged_is_scored_by_its_others(diverge):
+    diverge([f"1-quick-{fold}" for fold in (1, 2, 3)], 0)
+    table = SHOPS[["x", "z", "low"]]
+    useless = {"name": "additive", "learning_rate": 1e-6}
+    with pytest.warns(nunn.NunnWarning, match="networks diverged"):
+        model = nunn.fit_table(table, "low", candidates=["quick", useless], epochs=12)
+    assert model.scores["low"]["rows"] == len(table)
 
 
 def test_it_is_an_error_only_if_no_network_learns_anything():

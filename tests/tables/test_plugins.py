@@ -14,7 +14,7 @@ from support import ROOT, quick_model, table_run
 
 import nunn
 from nunn.estimators import NunnRegressor
-from nunn.formulas import sqrt
+from nunn.formulas import sqrt, where
 from nunn.plugins.registry import registry
 
 Location = runpy.run_path(str(ROOT / "plugins/nunn-tables/nunn_location.py"))["Location"]
@@ -154,9 +154,9 @@ def test_a_warm_start_and_an_estimator_in_other_processes_take_it():
 def test_named_candidates_replace_the_portfolio():
     named = ["sharp", "funnel:depth=1", {"name": "funnel", "depth": 2}]
     run = table_run(TABLE, ["y"], candidates=named, epochs=2, folds=2)
-    layers = {bag.name: bag.definition.sizes[1:-1] for bag in run.groups[0]}
+    layers = {bag.name: bag.definition.sizes[1:-1] for bag in run.target_groups[0]}
     assert layers == {"sharp": (96, 96, 96), "funnel": (120,), "funnel_": (120, 60)}
-    assert "funnel" not in [bag.name for bag in table_run(TABLE, ["y"]).groups[0]]
+    assert "funnel" not in [bag.name for bag in table_run(TABLE, ["y"]).target_groups[0]]
 
     run.train()
     run.model.save(stream := io.StringIO())
@@ -182,9 +182,89 @@ def test_the_command_names_a_candidate_and_lists_both_kinds(cli):
         ({"candidates": ["funnel:depth=9"]}, "depth"),
         ({"candidates": ["funnel"], "optimizer": "sgd"}, "leave out candidates"),
         ({"columns": {"place": "locaton"}}, "Did you mean 'location'"),
+        ({"columns": {"shop": "category:hash_seed=1"}}, "learns its hash_seed"),
         ({"columns": {"y": "location"}}, "'y' is a target"),
     ],
 )
 def test_a_wrong_name_or_setting_is_refused(settings, message):
     with pytest.raises(nunn.ConfigError, match=message):
         nunn.fit_table(TABLE, "y", **settings)
+
+
+class Screen(nunn.ColumnType):
+    name = "screen"
+    parts = ("row", "column")
+    pattern = r"(?P<row>\d+)[x-](?P<column>\d+)"
+
+    def derived_features(self, row, column):
+        tall = where(row > 1000, 1, 0)
+        return {"pixels": row * column, "tall": tall, "high": tall}
+
+
+def screens():
+    row, column = np.random.default_rng(0).integers(200, 2000, (2, 300))
+    cells = [f"{a}x{b}" for a, b in zip(row, column, strict=True)]
+    return pd.DataFrame({"screen": cells, "shop": ["a", "b"] * 150, "y": row * column / 1000})
+
+
+def test_a_derived_feature_of_any_size_is_scaled():
+    model = nunn.fit_table(screens(), "y", columns={"screen": Screen}, effort=0)
+    assert model.scores["y"]["r2"] > 0.99
+    assert np.abs(model.read(screens(), labelled=False)[0].ready()[:, :5]).max() < 4
+    assert_table_agrees(model, screens().to_dict("records")[:30])
+
+
+def test_a_warm_start_keeps_two_derived_features_with_one_formula_apart():
+    first = quick_model(screens(), columns={"screen": Screen})
+    more = screens().assign(shop=["a", "b", "new"] * 100)
+    more.loc[::20, "screen"] = None
+    still = {"name": "cosine", "peak": 1e-12}
+    second = nunn.fit_table(more, from_model=first, epochs=1, schedule=still)
+    assert second.columns[1].levels == ["a", "b", "new"]
+    np.testing.assert_allclose(second.predict(screens()), first.predict(screens()), atol=0.01)
+
+
+def test_whole_numbers_match_a_pattern_though_pandas_holds_them_as_floats():
+    class Whole(nunn.ColumnType):
+        name = "whole"
+        pattern = r"(?P<value>\d+)"
+
+    table = pd.DataFrame({"n": [None, *range(100, 199)], "y": np.arange(100) / 3})
+    model = quick_model(table, columns={"n": Whole})
+    assert_table_agrees(model, table.to_dict("records")[:20])
+
+
+def test_a_plugin_takes_no_column_about_people():
+    nunn.register(Screen)
+    phones = [f"555-{1000 + 7 * k}" for k in range(300)]
+    model = quick_model(screens().assign(phone=phones))
+    assert [column.kind for column in model.columns] == ["screen", "category"]
+    assert "phone" in model.schema.left_out
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"), [(r"(\d+)", r"named group \(\?P<value>"), ("(", "not valid")]
+)
+def test_a_wrong_pattern_is_refused_when_it_is_registered(pattern, message):
+    fields = {"name": "wrong", "pattern": pattern, "__module__": __name__}
+    with pytest.raises(nunn.PluginError, match=message):
+        nunn.register(type("Wrong", (nunn.ColumnType,), fields))
+    assert "wrong" not in registry().claims["column type"]
+
+
+@pytest.mark.parametrize("derive", [np.log, lambda row: row > 0])
+def test_a_derived_feature_that_is_no_formula_gets_the_remedy(derive):
+    class Wrong(Screen):
+        def derived_features(self, row, column):
+            return {"wrong": derive(row)}
+
+    with pytest.raises(nunn.FormulaError, match=r"column type 'screen'.*where\("):
+        quick_model(screens(), columns={"screen": Wrong})
+
+
+def test_effort_widens_a_candidate_with_layers_of_its_own():
+    named = ["funnel:depth=2", "quick:hidden=32,4", "long:hidden=48"]
+    run = table_run(TABLE, ["y"], candidates=named, effort=4)
+    layers = {bag.name: bag.definition.sizes[1:-1] for bag in run.target_groups[0]}
+    assert (layers["funnel"], layers["funnel4"]) == ((120, 60), (240, 128))
+    assert (layers["quick"], layers["quick4"], layers["long"]) == ((32, 4), (64, 8), (48,))

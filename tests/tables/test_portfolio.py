@@ -16,7 +16,7 @@ from nunn.estimators import NunnRegressor
 from nunn.formulas import trace
 from nunn.formulas.losses import Mae, Mse
 from nunn.runs.runner import worker_count
-from nunn.runs.trainer import Supervision
+from nunn.runs.trainer import Monitoring
 from nunn.tables.ensemble.greedy import HeldOutLoss, greedy_weights
 from nunn.tables.ensemble.portfolio import CANDIDATES
 from nunn.tables.ensemble.selection import select_ensemble
@@ -28,7 +28,7 @@ INPUTS = ["x", "z", "shop"]
 def trained(data, targets, **settings):
     """The run, and the history of every network that it trained, by name."""
     run, histories = table_run(data, targets, **settings), {}
-    run.train(Supervision(on_finish=lambda job, own: histories.update({job.name: own})))
+    run.train(Monitoring(on_finish=lambda job, own: histories.update({job.name: own})))
     return run, histories
 
 
@@ -252,7 +252,7 @@ def test_ctrl_c_keeps_a_finished_network_rather_than_one_that_has_just_started()
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run.train(Supervision(on_finish=interrupt))
+        run.train(Monitoring(on_finish=interrupt))
     with pytest.warns(UserWarning, match="partly trained"):
         assert run.model.evaluate(table)["y"]["r2"] > 0.95
 

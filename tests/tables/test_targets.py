@@ -120,7 +120,7 @@ def test_a_wild_target_in_a_small_table_does_no_harm_and_many_are_learned_with_a
     model = nunn.fit_table({"x": x[:45], "y": [5e4, *y[1:45]]}, "y", effort=0)
     assert model.evaluate({"x": x, "y": y})["y"]["r2"] > 0.8
     y[:28] *= 60
-    with pytest.warns(nunn.NunnWarning, match="like 27 more, is far .* It is learned"):
+    with pytest.warns(nunn.NunnWarning, match="like 27 more, is an outlier. It was kept"):
         model = nunn.fit_table({"x": x, "y": y}, "y", effort=0)
     assert model.predict({"x": x}).mean() == pytest.approx(y.mean(), rel=0.15)
 

@@ -11,7 +11,7 @@ from nunn.errors import DataError, NotFiniteError
 from nunn_backends.c.description import Description
 from nunn_backends.c.native import aligned, ffi, lib
 from nunn_backends.c.sparse_inputs import SparseInputs
-from nunn_backends.c.threads import Cut, Work, best_cut, threads_for
+from nunn_backends.c.threads import SplitMasks, Work, best_cut, threads_for
 
 _EXAMPLES, _ROW_NUMBERS, _LOSSES = map(ffi.typeof, ["Examples *", "int64_t[]", "double[]"])
 STEP_NUMBERS = 1 << 32  # dropout counts steps in a uint32
@@ -57,7 +57,7 @@ class NativeProgram(Program):
             self._tables = ffi.from_buffer(aligned(lib.nunn_tables_bytes(self._net), np.uint8))
             self._net.tables = self._tables
         self._net.training, self._net.inference = self._paces, self._paces + 1
-        self._lay_out(Cut())
+        self._lay_out(SplitMasks())
         self._batch = 0  # that the parts and the scratch memory were chosen for
         self._is_sparse = False  # likewise
         self._scratch, self._scratch_size = ffi.NULL, 0
@@ -83,10 +83,10 @@ class NativeProgram(Program):
                 own[...] = values
             lib.nunn_exchange(self._net, ffi.from_buffer(slot), self._net.plain, False)
 
-    def checkpoint(self) -> tuple[Cut, Array]:
+    def checkpoint(self) -> tuple[SplitMasks, Array]:
         return self.cut, self._state.copy()
 
-    def rollback(self, checkpoint: tuple[Cut, Array]) -> None:
+    def rollback(self, checkpoint: tuple[SplitMasks, Array]) -> None:
         cut, state = checkpoint
         if cut != self.cut:
             self._lay_out(cut)
@@ -177,7 +177,7 @@ class NativeProgram(Program):
             raise DataError(f"expected {self.plan.dtype} {shape}, not {array.dtype} {array.shape}")
         return ffi.from_buffer(array)
 
-    def _lay_out(self, cut: Cut) -> None:
+    def _lay_out(self, cut: SplitMasks) -> None:
         trial = ffi.new("Network *", self._net[0])
         for field, value in cut._asdict().items():
             setattr(trial, field, value)
@@ -203,7 +203,7 @@ class NativeProgram(Program):
         self._is_sparse = is_sparse
         self._batch = batch
 
-    def _cut_into(self, cut: Cut) -> None:
+    def _cut_into(self, cut: SplitMasks) -> None:
         old_net, old_state, old_cut = self._net, self._state, self.cut
         self._plain_is_current = False
         try:

@@ -37,7 +37,7 @@ NEAR = Link(320, 16)  # they share a cache
 FAR = Link(1800, 80)  # they are on different dies
 
 
-class Cut(NamedTuple):
+class SplitMasks(NamedTuple):
     """The fields of C's `Network` that say who does what."""
 
     parts: int = 1
@@ -68,13 +68,13 @@ class Work(NamedTuple):
         later = zip(self.sizes[2:], vectors[1:], strict=False)
         return self.sizes[0] * vectors[1] + sum(map(math.prod, later))
 
-    def cut_by_rows(self, threads: int) -> list[Cut]:
+    def cut_by_rows(self, threads: int) -> list[SplitMasks]:
         """The one such cut, unless the rows are too few or the gradients too large."""
         most_parts = min(self.batch, MAX_STORED // self.weight_vectors())
         turns = min(math.ceil(self.batch / threads / CACHED_ROWS), most_parts // threads)
-        return [Cut(row_parts=threads * turns, turns=turns)] if turns else []
+        return [SplitMasks(row_parts=threads * turns, turns=turns)] if turns else []
 
-    def cost(self, cut: Cut, link: Link) -> float:
+    def cost(self, cut: SplitMasks, link: Link) -> float:
         """For the slowest thread of a team."""
         own = self.arithmetic(cut) + self.overhead(cut)
         if cut.threads == 1:
@@ -83,16 +83,16 @@ class Work(NamedTuple):
         signals = TRIPS * barriers * math.ceil(math.log2(cut.threads))
         return UNEVEN * own + crossings * link.crossing + signals * link.signal
 
-    def pooled_cost(self, cut: Cut, link: Link) -> float:
+    def pooled_cost(self, cut: SplitMasks, link: Link) -> float:
         """The pool times the team, and one thread that runs its parts in turn."""
-        in_turn = cut.threads * (self.arithmetic(cut) + self._calls()) + self._per_row(Cut())
+        in_turn = cut.threads * (self.arithmetic(cut) + self._calls()) + self._per_row(SplitMasks())
         return min(self.cost(cut, link), in_turn)
 
-    def expected_cost(self, cut: Cut) -> float:
+    def expected_cost(self, cut: SplitMasks) -> float:
         """Whether cores are near or far is not known, and can change while they run."""
         return fmean(self.pooled_cost(cut, link) for link in (NEAR, FAR))
 
-    def arithmetic(self, cut: Cut) -> float:
+    def arithmetic(self, cut: SplitMasks) -> float:
         """A thread's products, activations and updates."""
         rows = math.ceil(self.batch / cut.row_parts)
         sizes, vectors = self.sizes, self.vectors()
@@ -110,26 +110,26 @@ class Work(NamedTuple):
         spilling = 1 + SPILL_COST * math.log2(max(1, rows / CACHED_ROWS))
         return cut.turns * spilling * cost
 
-    def overhead(self, cut: Cut) -> float:
+    def overhead(self, cut: SplitMasks) -> float:
         """A thread's gathering, calls and loss, which parts may each have to do in full."""
         return self._calls() + self._per_row(cut)
 
     def _calls(self) -> float:
         return LAYER_COST * (len(self.sizes) - 1)
 
-    def _per_row(self, cut: Cut) -> float:
+    def _per_row(self, cut: SplitMasks) -> float:
         inputs = math.ceil(self.vectors()[0] / (cut.parts if cut.slice_inputs else 1))
         gathering = self.batch * inputs * GATHER_COST
         loss = self._output_rows(cut) * (ROW_COST + OUTPUT_COST * self.sizes[-1])
         return (gathering + loss) * cut.turns / cut.row_parts
 
-    def _output_rows(self, cut: Cut) -> int:
+    def _output_rows(self, cut: SplitMasks) -> int:
         """Those whose output delta a part computes."""
         if not cut.share_output:
             return self.batch
         return min(self.batch, math.ceil(self.batch / cut.parts / self.lanes) * self.lanes)
 
-    def _exchanges(self, cut: Cut) -> tuple[float, int]:
+    def _exchanges(self, cut: SplitMasks) -> tuple[float, int]:
         """The vectors that a thread reads from the others, and the barriers."""
         vectors = self.vectors()
         others = 1 - 1 / cut.threads
@@ -155,21 +155,23 @@ def has_narrow_start(sizes: tuple[int, ...], lanes: int) -> bool:
 
 
 @lru_cache
-def best_cut(work: Work, threads: int, *, by_inputs: bool = True, by_rows: bool = True) -> Cut:
+def best_cut(
+    work: Work, threads: int, *, by_inputs: bool = True, by_rows: bool = True
+) -> SplitMasks:
     """The cheapest by the cost model. Timing has no say, since a cut fixes a result's bits."""
     slicings = [False] if len(work.sizes) > 2 else []
     if by_inputs and has_narrow_start(work.sizes, work.lanes):
         slicings.append(True)
 
-    def cuts_for(count: int) -> list[Cut]:
+    def cuts_for(count: int) -> list[SplitMasks]:
         cuts = [
-            Cut(parts=count, slice_inputs=slices, share_output=shares)
+            SplitMasks(parts=count, slice_inputs=slices, share_output=shares)
             for slices in slicings
             for shares in (False, True)
         ]
         return [*cuts, *work.cut_by_rows(count)] if by_rows else cuts
 
-    best = min([Cut(), *cuts_for(1)], key=work.expected_cost)
+    best = min([SplitMasks(), *cuts_for(1)], key=work.expected_cost)
     worst_allowed = MAX_LOSS * work.expected_cost(best)
     for count in range(2, threads + 1):
         if count > 2 * best.threads + 2:  # twice the threads gained nothing, so no more will

@@ -35,7 +35,9 @@ class BooleanType(ColumnType):
     def recognises(cls, sample: CellSample) -> bool:
         return are_booleans(count_levels(sample.cells, sample.markers).counts)
 
-    def learn_format(self, table: Table, name: str, *, is_declared: bool, is_sample: bool) -> Self:
+    def learn_format(
+        self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
+    ) -> Self:
         texts = count_levels(table[name], table.gaps).counts if is_declared else ()
         if others := [text for text in texts if loose_key(text) not in BOOLEAN_TEXTS]:
             raise DataError(

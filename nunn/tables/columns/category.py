@@ -28,6 +28,7 @@ from nunn.tables.parsing.levels import (
     read_levels,
 )
 from nunn.tables.parsing.missing import MISSING_MARKERS, is_missing_marker
+from nunn.tables.parsing.murmur import murmur
 from nunn.tables.parsing.readings import Readings
 
 # Free text has this many words a cell on average, and its rare cells fill this share of the rows.
@@ -38,7 +39,7 @@ MIN_IDENTIFIER_LEVELS = 21  # fewer texts are a category, however rarely they re
 # Reasons to leave a column out.
 IDENTIFIER = "an identifier"
 RARELY_REPEATS = "text that rarely repeats"
-UNSEEN_LEVEL = "matches no level that the model learned"
+UNSEEN_LEVEL = "has a category not seen in training"
 
 
 class CategoryType(ColumnType):
@@ -49,20 +50,20 @@ class CategoryType(ColumnType):
     expected = "one level, as text"
     is_categorical = True
     has_quantiles = False
-    may_be_code = True
+    may_be_identifier = True
 
     spellings: dict[str, str | None] = Field(default_factory=dict)  # of a level, or None: missing
     hash_seed: int | None = Field(default=None, ge=0, lt=2**31)  # if the texts are stored as hashes
     is_embedded: bool = False
 
     def learn_format(
-        self, table: Table, name: str, *, is_declared: bool, is_sample: bool
+        self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
     ) -> Self | str:
         is_declared = is_declared or table[name].origin == "category"
         counts, spellings = count_levels(table[name], table.gaps, join=not is_declared)
         reason = None if is_declared else _why_no_category(counts)
         # Levels that rarely repeat in the first rows of a stream may well do so later.
-        if reason and not (is_sample and reason == RARELY_REPEATS):
+        if reason and not (is_partial_fit and reason == RARELY_REPEATS):
             return reason
         commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
         return self.changed(levels=sorted(commonest), spellings=spellings)
@@ -75,11 +76,11 @@ class CategoryType(ColumnType):
         """The number of rows of each level, [levels], among some parsed values."""
         return np.bincount(values[values >= 0].astype(int), minlength=len(self.levels))
 
-    def why_useless(self, values: Array, limits: EncodingLimits) -> str | None:
+    def drop_reason(self, values: Array, limits: EncodingLimits) -> str | None:
         counts = self.counts(values)
         if not counts.any():
             return EMPTY
-        if np.count_nonzero(counts) + np.isnan(values).any() < 2 and not limits.is_sample:
+        if np.count_nonzero(counts) + np.isnan(values).any() < 2 and not limits.is_partial_fit:
             return CONSTANT
         return "no value repeats" if counts.max() < limits.min_level_rows else None
 
@@ -114,17 +115,17 @@ class CategoryType(ColumnType):
         return [Feature(str(level), ONE_HOT, [(k,)]) for k, level in enumerate(self.levels)]
 
     def text_lookup(self, markers: Sequence[str], *, has_missing: bool) -> TextLookup:
-        if self.hash_seed is not None:
-            by_hash = {str(level): number for number, level in enumerate(self.levels)}
-            spelt = {text: by_hash.get(str(level)) for text, level in self.spellings.items()}
-            return TextLookup(spelt | by_hash, {}, self.hash_seed)
         # Without an indicator, the networks cannot tell a missing value from an unseen level.
         usual = sorted(MISSING_MARKERS) if has_missing else []
-        texts = [*map(str, self.levels), *self.spellings, *usual, *(markers if has_missing else ())]
-        # A missing value makes some programs write 1 as 1.0.
-        wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
-        texts += [*wholes, *(f"{whole}.0" for whole in wholes)]
-        return TextLookup(self.numbers_of(texts, markers), self._in_any_case(usual), None)
+        missing = [*usual, *markers] if has_missing else []
+        if (seed := self.hash_seed) is None:
+            texts = _with_float_spellings([*map(str, self.levels), *self.spellings, *missing])
+            return TextLookup(self.numbers_of(texts, markers), self._in_any_case(usual), None)
+        by_hash = {str(level): number for number, level in enumerate(self.levels)}
+        spelt = {text: by_hash.get(str(level)) for text, level in self.spellings.items()}
+        # A warm start may have brought missing values since the hashes were made.
+        later = self.numbers_of(_with_float_spellings(missing), markers)
+        return TextLookup(spelt | by_hash | {murmur(k, seed): later[k] for k in later}, {}, seed)
 
     def _in_any_case(self, markers: list[str]) -> dict[str, int | None]:
         """C and ONNX can fold only the letters A to Z, so other letters are listed in each case."""
@@ -146,7 +147,7 @@ class CategoryType(ColumnType):
     def usual_ranges(self) -> list[tuple[float, float]]:
         return [(0, sys.float_info.max)]
 
-    def problems(self, values: Array) -> dict[str, tuple[Array, float]]:
+    def anomalies(self, values: Array) -> dict[str, tuple[Array, float]]:
         return {UNSEEN_LEVEL: (values[:, 0] == UNSEEN, self.unseen_share)}
 
     def random_values(self, rows: int, random: "np.random.Generator") -> Array:
@@ -155,6 +156,12 @@ class CategoryType(ColumnType):
     def describe(self) -> list[str]:
         words = [self.name, f"{len(self.levels)} levels"]
         return words if self.hash_seed is None else [*words, "stored as hashes"]
+
+
+def _with_float_spellings(texts: list[str]) -> list[str]:
+    """The texts, with both 1 and 1.0 for either. A missing value makes some programs write 1.0."""
+    wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
+    return [*texts, *wholes, *(f"{whole}.0" for whole in wholes)]
 
 
 def _why_no_category(counts: Counter[str]) -> str | None:

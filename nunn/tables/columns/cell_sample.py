@@ -14,7 +14,7 @@ SAMPLE_ROWS = 10_000
 FEW_LEVELS = 30  # so few repeating values, of which some are words, are a category
 MAX_TYPO_ROWS = 2  # a word in more rows than this was meant
 MAX_PLACEHOLDERS = 3  # so few different words, in any number of rows, may stand for missing values
-FITS_A_STRAY = 9  # otherwise, the rows that must fit a type for each row that does not
+MIN_VALID_PER_INVALID = 9  # otherwise, the rows that must fit a type for each row that does not
 PADDED_SHARE = 0.1  # of the texts of digits, that must start with a zero for them to be codes
 
 _BIN = re.compile(r"[<>]=? ?[\d.,]+|[\d.,]+ ?\+")
@@ -87,4 +87,4 @@ class CellSample:
             return False
         sorts = int(is_stray.sum()) if stray_sorts is None else stray_sorts
         is_placeholder = sorts <= MAX_PLACEHOLDERS and is_fit.sum() > sorts
-        return bool(is_placeholder or FITS_A_STRAY * stray_rows <= fit_rows)
+        return bool(is_placeholder or MIN_VALID_PER_INVALID * stray_rows <= fit_rows)

@@ -57,10 +57,10 @@ class Column(Variable):
     @classmethod
     def fit(cls, variable: Variable, values: Array, limits: EncodingLimits) -> Self | str:
         """The column for these training values, [rows, parts], or the reason to leave it out."""
-        if reason := variable.type.why_useless(values, limits):
+        if reason := variable.type.drop_reason(values, limits):
             return reason
         share = float(np.isnan(values[:, 0]).mean())
-        fitted = variable.type.fit(values, limits)
+        fitted = variable.type.fit(values, limits).with_derived_scalings(values)
         return cls(name=variable.name, type=fitted, has_missing=share > 0, missing_share=share)
 
     def refitted(self, values: Array, rows: Array, limits: EncodingLimits) -> Self:

@@ -1,7 +1,8 @@
 """The contract for column types: recognise a column, parse its cells, and encode them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,15 +11,19 @@ from pydantic import Field
 from nunn.backend import Array
 from nunn.data.labels import Label
 from nunn.errors import ConfigError, PluginError
-from nunn.formulas import Value
+from nunn.formulas import Value, trace
+from nunn.formulas.expression import Expression
 from nunn.formulas.kinds import Named
+from nunn.formulas.tracing import tracing
+from nunn.network.algebra import HOST
 from nunn.notices import Notice
 from nunn.tables.columns.cell_sample import CellSample
-from nunn.tables.columns.encodings import Encoding, derived_encodings
+from nunn.tables.columns.encodings import Encoding, derived_encoding
 from nunn.tables.columns.limits import EncodingLimits
 from nunn.tables.columns.scaling import NumberScaling
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells
+from nunn.tables.parsing.levels import level_text
 from nunn.tables.parsing.missing import is_missing_quantity
 from nunn.tables.parsing.readings import MISSING, UNREADABLE, Readings
 
@@ -42,10 +47,15 @@ class ColumnType(Named):
     """
 
     kind = "column type"
-    learned_fields: ClassVar[tuple[str, ...]] = ("levels", "unseen_share", "scalings")
+    learned_fields: ClassVar[tuple[str, ...]] = (
+        "levels",
+        "unseen_share",
+        "scalings",
+        "derived_scalings",
+    )
     parts: ClassVar[tuple[str, ...]] = ("value",)
     pattern: ClassVar[str] = ""  # matches a whole cell, with a named group for each part
-    expected: ClassVar[str] = "written as in training"  # what a cell must be, for error messages
+    expected: ClassVar[str] = "in this column's format"  # what a cell must be, for error messages
 
     # What other code may ask of a column, so that none has to know the types.
     is_categorical: ClassVar[bool] = False  # its number is that of a level
@@ -53,11 +63,23 @@ class ColumnType(Named):
     is_timestamp: ClassVar[bool] = False
     has_slope: ClassVar[bool] = False  # a prediction has a derivative by it
     has_quantiles: ClassVar[bool] = True  # its numbers are embedded by their quantiles
-    may_be_code: ClassVar[bool] = False  # its values may name things, such as customers
+    may_be_identifier: ClassVar[bool] = False  # its values may name things, such as customers
 
     levels: list[Label] = Field(default_factory=list)
     unseen_share: float = Field(default=0.0, ge=0, le=1)  # of new rows, that will have no level
     scalings: list[NumberScaling] = Field(default_factory=list)  # of each part, once it is fitted
+    derived_scalings: dict[str, NumberScaling] = Field(default_factory=dict)  # by feature
+
+    @classmethod
+    def check_definition(cls) -> None:
+        uses_pattern = cls.parse is ColumnType.parse and cls.parse_cell is ColumnType.parse_cell
+        try:
+            groups = re.compile(cls.pattern).groupindex
+        except re.error as error:
+            raise PluginError(f"{cls.name}: its pattern is not valid: {error}") from None
+        for part in cls.parts if uses_pattern else ():
+            if part not in groups:
+                raise PluginError(f"{cls.name}: its pattern needs a named group (?P<{part}>...)")
 
     @classmethod
     def recognises(cls, sample: CellSample) -> bool:
@@ -66,17 +88,14 @@ class ColumnType(Named):
         return sample.fits(values.max(axis=1))
 
     def learn_format(
-        self, table: Table, name: str, *, is_declared: bool, is_sample: bool
+        self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
     ) -> Self | str:
         """A copy that knows how a training column is written, or the reason to leave it out."""
         return self
 
     def parse_cell(self, text: str) -> Sequence[float]:
         """The numbers in a cell that is not missing. It raises ValueError if there are none."""
-        pattern = re.compile(self.pattern, re.IGNORECASE)
-        if not pattern.groupindex.keys() >= set(self.parts):
-            raise PluginError(f"{self.name}: its pattern needs a group for each of {self.parts}")
-        if not (match := pattern.fullmatch(text)):
+        if not (match := re.fullmatch(self.pattern, text, re.IGNORECASE)):
             raise ValueError
         return [float(match[part] or "") for part in self.parts]
 
@@ -87,10 +106,10 @@ class ColumnType(Named):
             if is_missing_quantity(value, markers):
                 row[:] = MISSING
                 continue
+            # pandas holds whole numbers as floats if one of them is missing.
+            text = level_text(value) if isinstance(value, float) else str(value).strip()
             try:
-                parsed = np.array(self.parse_cell(str(value).strip()), float)
-            except PluginError:
-                raise
+                parsed = np.array(self.parse_cell(text), float)
             except ValueError:
                 continue
             if parsed.shape != row.shape:
@@ -100,7 +119,7 @@ class ColumnType(Named):
             row[:] = parsed if np.isfinite(parsed).all() else UNREADABLE
         return Readings.certain(numbers)
 
-    def why_useless(self, values: Array, limits: EncodingLimits) -> str | None:
+    def drop_reason(self, values: Array, limits: EncodingLimits) -> str | None:
         """The reason to leave out a column with these training values, [rows, parts], if any."""
         if np.isnan(values).all():
             return EMPTY
@@ -112,9 +131,30 @@ class ColumnType(Named):
             limits = limits._replace(max_ramps=0)
         return self.changed(scalings=[NumberScaling.fit(part, limits) for part in values.T])
 
+    def with_derived_scalings(self, values: Array) -> Self:
+        """A copy that scales its derived features. They may use what `fit` has learned."""
+        scalings = {}
+        for name, derive in self._derivations().items():
+            [derived] = HOST.map(trace(derive, len(self.parts)), *values.T)
+            is_defined = np.isfinite(derived) & ~np.isnan(values[:, 0])
+            if is_defined.any():
+                scalings[name] = NumberScaling.fit(derived[is_defined], EncodingLimits(max_ramps=0))
+        return self.changed(derived_scalings=scalings) if scalings else self
+
     def derived_features(self, *parts: Value) -> dict[str, Value]:
         """More features by name, each a formula of the cell's numbers."""
         return {}
+
+    def _derivations(self) -> dict[str, Callable[..., Value]]:
+        """Each of `derived_features` as a function of its own."""
+
+        def derive(name: str, *parts: Value) -> Value:
+            with tracing(self):
+                return 1 * self.derived_features(*parts)[name]  # a bare condition is refused here
+
+        with tracing(self):
+            names = self.derived_features(*map(Expression, self.parts))
+        return {name: partial(derive, name) for name in names}
 
     def features(self) -> list[Feature]:
         """The one description of its encoding, which training and every export follow."""
@@ -125,9 +165,12 @@ class ColumnType(Named):
                 features.append(
                     Feature(" ".join([*prefix, label]).strip(), encoding, terms, [number])
                 )
-        derived = derived_encodings(self.derived_features, len(self.parts))
-        all_parts = range(len(self.parts))
-        return features + [Feature(name, each, parts=all_parts) for name, each in derived.items()]
+        for name, derive in self._derivations().items():
+            scaling = self.derived_scalings.get(name, NumberScaling())
+            encoding = derived_encoding(derive, len(self.parts))
+            settings = scaling.center, scaling.scale, scaling.limit
+            features.append(Feature(name, encoding, [settings], range(len(self.parts))))
+        return features
 
     def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
         """How the JavaScript and Python exports parse a cell, as data for their templates."""
@@ -150,7 +193,7 @@ class ColumnType(Named):
         """For each part, the bounds outside which a value is unlike training's."""
         return [scaling.usual_range for scaling in self.scalings]
 
-    def problems(self, values: Array) -> dict[str, tuple[Array, float]]:
+    def anomalies(self, values: Array) -> dict[str, tuple[Array, float]]:
         """For each way of being unusual: a mask of such rows, and their share in training."""
         low, high = np.transpose(self.usual_ranges())
         is_far = ((values < low) | (values > high)).any(axis=1)
@@ -170,11 +213,6 @@ class ColumnType(Named):
 
     def format_hint(self, cell: Cells, table: Table) -> str | None:
         """For an unreadable cell of the right type, the format that it should have had."""
-        return None
-
-    @property
-    def declared_format(self) -> str | None:
-        """The format that the user gave in place of a kind."""
         return None
 
     @property

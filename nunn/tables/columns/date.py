@@ -31,7 +31,7 @@ from nunn.tables.parsing.readings import Readings
 YEAR, WEEK = 365.2425, 7.0
 MIN_PHASE_RANGE = 0.01  # as a share of a period. Values that vary less within it have no season.
 COMPACT_SHARE = 0.9  # of a column of digits, that must read as dates such as 20240131
-MONTHS_A_YEAR, MAX_DAYS_A_MONTH = 12, 31
+MONTHS_PER_YEAR, MAX_DAYS_PER_MONTH = 12, 31
 MIN_TICKS = 1e8  # a larger number counts seconds since 1970, since no date has so many digits
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # of the years 1 to 9999
 
@@ -83,7 +83,9 @@ class DateType(LocalizedType):
     def with_format(self, cells: Cells, markers: Sequence[str]) -> Self:
         return self.changed(**detect_date_format(cells, self.date_format, markers)._asdict())
 
-    def learn_format(self, table: Table, name: str, *, is_declared: bool, is_sample: bool) -> Self:
+    def learn_format(
+        self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
+    ) -> Self:
         if not self.date_format and table[name].values.dtype.kind != "M":
             _refuse_year_first(table, name)
         return self.with_format(table[name], table.gaps)
@@ -151,10 +153,6 @@ class DateType(LocalizedType):
         return [self.name, self.convention] if self.convention else [self.name]
 
     @property
-    def declared_format(self) -> str | None:
-        return self.date_format
-
-    @property
     def target_unit(self) -> str:
         return "days since 1970"
 
@@ -184,7 +182,7 @@ def _refuse_year_first(table: Table, name: str) -> None:
     found = [_SHORT_DATE.fullmatch(str(value)) for value in cells.objects()]
     firsts = {int(parts[1]) for parts in found if parts}
     lasts = {int(parts[2]) for parts in found if parts}
-    if len(lasts) > max(MONTHS_A_YEAR, 2 * len(firsts)) and max(lasts) <= MAX_DAYS_A_MONTH:
+    if len(lasts) > max(MONTHS_PER_YEAR, 2 * len(firsts)) and max(lasts) <= MAX_DAYS_PER_MONTH:
         row = cells.first_row(np.array(list(map(bool, found))))
         mark = cells[row][2]
         year_first, day_first = f"%y{mark}%m{mark}%d", f"%d{mark}%m{mark}%y"

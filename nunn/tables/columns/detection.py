@@ -14,6 +14,7 @@ from nunn.tables.columns.column import Variable
 from nunn.tables.columns.column_type import ColumnType
 from nunn.tables.columns.date import DateType
 from nunn.tables.columns.duration import DurationType
+from nunn.tables.columns.identifiers import is_about_people
 from nunn.tables.columns.number import NumberType
 from nunn.tables.columns.time_of_day import TimeType
 from nunn.tables.io.table import Table
@@ -27,7 +28,7 @@ _TYPE_OF_DTYPE: dict[str, type[ColumnType]] = {"b": BooleanType, "M": DateType, 
 
 
 def decide_input(
-    table: Table, name: str, declared: Any, *, is_sample: bool = False
+    table: Table, name: str, declared: Any, *, is_partial_fit: bool = False
 ) -> Variable | str:
     """A column as an input, or the reason to leave it out. `declared` is its entry in `columns`."""
     cells = table[name]
@@ -38,8 +39,10 @@ def decide_input(
         return INDEX
     if cells.values.dtype == object and not all(map(is_single, cells.values)):
         return "it holds lists or mappings"
-    chosen = given or guess_type(cells, table.gaps)()
-    learned = chosen.learn_format(table, name, is_declared=bool(given), is_sample=is_sample)
+    chosen = given or guess_type(cells, table.gaps, _plugin_types(name))()
+    learned = chosen.learn_format(
+        table, name, is_declared=bool(given), is_partial_fit=is_partial_fit
+    )
     return learned if isinstance(learned, str) else Variable(name=name, type=learned)
 
 
@@ -65,10 +68,24 @@ def declared_type(name: str, declared: Any) -> ColumnType:
     if isinstance(declared, str) and declared.partition(":")[0] not in known:
         choices = suggest(declared, known) + registry().fault_notes()
         raise ConfigError(f"columns: '{name}' cannot be '{declared}'. {choices}")
-    return resolve(ColumnType, declared)
+    chosen = resolve(ColumnType, declared)
+    learned = sorted(chosen.model_fields_set.intersection(chosen.learned_fields))
+    if learned and chosen is not declared:
+        raise ConfigError(f"columns: '{name}' learns its {learned[0]} from the data: leave it out")
+    return chosen
 
 
-def guess_type(cells: Cells, markers: Sequence[str]) -> type[ColumnType]:
+def _plugin_types(name: str) -> list[type[ColumnType]]:
+    """The plugins' types that may claim a column. None may take one from the rules for people."""
+    if is_about_people(name):
+        return []
+    claims = sorted(registry().claims[ColumnType.kind].items())
+    return [own[0].item for _, own in claims if len(own) == 1 and own[0].owner != CORE]
+
+
+def guess_type(
+    cells: Cells, markers: Sequence[str], plugins: Sequence[type[ColumnType]] = ()
+) -> type[ColumnType]:
     """The type that the source declares, or else the first that recognises the text.
 
     Plugins are asked last, so that installing one changes no column but text and categories.
@@ -84,7 +101,5 @@ def guess_type(cells: Cells, markers: Sequence[str]) -> type[ColumnType]:
             return typed
     if not sample.is_present.any():
         return CategoryType
-    claims = sorted(registry().claims[ColumnType.kind].items())
-    plugins = [own[0].item for _, own in claims if len(own) == 1 and own[0].owner != CORE]
     tried: list[type[ColumnType]] = [*COLUMN_TYPES[:-1], *plugins]
     return next((each for each in tried if each.recognises(sample)), CategoryType)

@@ -12,7 +12,13 @@ from nunn.graph.graph import Cast, Graph, Node, Operation, input_node
 from nunn.graph.operations import Elementwise, Gather, Interpolate, Scatter
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import Feature
-from nunn.tables.columns.encodings import LEVEL_NUMBER, QUANTILE, SCALED, Encoding
+from nunn.tables.columns.encodings import (
+    LEVEL_NUMBER,
+    MISSING_INDICATOR,
+    QUANTILE,
+    SCALED,
+    Encoding,
+)
 from nunn.tables.columns.scaling import NumberScaling
 
 FeatureType = Literal["float32", "float64"]
@@ -54,6 +60,7 @@ class Encoder:
         self.width = len(found)
         self.names = [": ".join(filter(None, [columns[k].name, each.label])) for k, each in found]
         self.feature_columns = np.array([number for number, _ in found])
+        self.is_indicator = np.array([each.encoding == MISSING_INDICATOR for _, each in found])
         self.ramps = tuple(len(each.terms) for _, each in found if each.encoding == QUANTILE)
         self.levels = tuple(
             len(columns[k].levels) for k, each in found if each.encoding == LEVEL_NUMBER

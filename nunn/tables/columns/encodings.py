@@ -2,14 +2,13 @@
 prediction, slopes and every export evaluate or render them."""
 
 from collections.abc import Callable
-from functools import partial
 from inspect import signature
 from math import pi
 from typing import NamedTuple
 
 from nunn.formulas import Formula, Value, cos, maximum, minimum, sin, sqrt, trace, where
 from nunn.formulas.derivative import derivative
-from nunn.formulas.expression import Expression, apply
+from nunn.formulas.expression import apply
 from nunn.network.lookups import ramp
 from nunn.tables.parsing.levels import UNSEEN
 
@@ -33,16 +32,20 @@ def _traced(function: Callable[..., Value], *, reads_scaled: bool) -> Encoding:
     return Encoding(function, trace(function, inputs), reads_scaled)
 
 
-def derived_encodings(derive: Callable[..., dict[str, Value]], parts: int) -> dict[str, Encoding]:
-    """An encoding for each feature that `derive` gives. It is 0 where it is not defined."""
+def derived_encoding(derive: Callable[..., Value], parts: int) -> Encoding:
+    """A feature that is derived from a cell's numbers, and then scaled and clipped as they are.
 
-    def feature(name: str, *numbers: Value) -> Value:
-        value = derive(*numbers)[name]
-        return _zero_if_missing(numbers[0], where(value - value == 0, value, 0))
+    Its settings are the centre, the scale and the limit. It is 0 where it is not defined.
+    """
 
-    names = derive(*(Expression(f"x{number}") for number in range(parts)))
-    functions = {name: partial(feature, name) for name in names}
-    return {name: Encoding(each, trace(each, parts), False) for name, each in functions.items()}
+    def feature(*inputs: Value) -> Value:
+        center, scale, limit = inputs[parts:]
+        value = derive(*inputs[:parts])
+        is_finite = value - value == 0
+        scaled = _scaled(where(is_finite, value, center), center, scale)
+        return _zero_if_missing(inputs[0], _smooth_clip(scaled, limit))
+
+    return Encoding(feature, trace(feature, parts + 3), reads_scaled=False)
 
 
 def _zero_if_missing(value: Value, feature: Value) -> Value:

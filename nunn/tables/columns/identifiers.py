@@ -77,6 +77,11 @@ def has_personal_name(name: str) -> bool:
     return has_person_id_name(name) or _bare(name) in PERSONAL_DETAILS
 
 
+def is_about_people(name: str) -> bool:
+    """Whether the name is in any of the lists of people and their details."""
+    return has_personal_name(name) or _bare(name) in PEOPLE
+
+
 def never_repeats(variable: Variable, values: Array) -> bool:
     """Whether a column has whole numbers with no unit, and another in nearly every row."""
     if not variable.type.is_plain_number:
@@ -109,7 +114,7 @@ def identifies_people(variable: Variable, values: Array) -> bool:
     """Whether a column has a name from the list of people, and many codes or whole numbers."""
     is_id = has_person_id_name(variable.name)
     is_bare_word = _bare(variable.name) in PEOPLE
-    if not variable.type.may_be_code or not (is_id or is_bare_word):
+    if not variable.type.may_be_identifier or not (is_id or is_bare_word):
         return False
     known = values[values >= 0] if variable.type.is_categorical else values[~np.isnan(values)]
     distinct = np.unique(known)

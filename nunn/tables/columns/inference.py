@@ -21,9 +21,9 @@ from nunn.tables.columns.reader import CellReader
 from nunn.tables.columns.schema import Schema, SchemaReader, refuse_huge
 from nunn.tables.columns.target_scaling import (
     fit_target,
-    refuse_missing_code,
+    refuse_sentinel,
     refuse_values_outside,
-    with_room_for,
+    with_widened_bounds,
 )
 from nunn.tables.columns.tasks import are_classes, as_classes, decide_target
 from nunn.tables.io.table import Table
@@ -89,7 +89,10 @@ def read_by_schema(
         target.refuse_unlearnable(table, values)
         notices += _unlabelled_rows(target, values, options)
         values[:] = _values_to_learn(table, target, values, weights, options)
-    schema = schema.changed(targets=list(map(with_room_for, schema.targets, actual.T)))
+    schema = schema.changed(
+        targets=list(map(with_widened_bounds, schema.targets, actual.T)),
+        gaps=list(dict.fromkeys([*schema.gaps, *table.gaps])),
+    )
     features = features.take(np.flatnonzero(~np.isnan(actual).all(axis=1)))
     return Parsed(schema, features, actual, notices)
 
@@ -114,7 +117,7 @@ def _parse(table: Table, variables: list[Variable]) -> list[tuple[Variable, Arra
 def _input_variable(table: Table, name: str, options: SchemaOptions) -> Variable | str:
     if name == options.group and name not in options.kinds:
         return identifiers.GROUP
-    return decide_input(table, name, options.kinds.get(name), is_sample=options.is_sample)
+    return decide_input(table, name, options.kinds.get(name), is_partial_fit=options.is_partial_fit)
 
 
 def _target_variable(table: Table, name: str, options: SchemaOptions) -> Variable:
@@ -131,7 +134,7 @@ def _as_decided(
     if not isinstance(target.type, NumberType) or name in options.kinds:
         return target, values
     are_labels = options.tasks[name] is None and are_classes(values, options.loss)
-    refuse_missing_code(table, name, values, are_labels=are_labels)
+    refuse_sentinel(table, name, values, are_labels=are_labels)
     if not are_labels:
         return target, values
     [(target, numbers)] = _parse(table, [as_classes(table, name)])
@@ -162,11 +165,13 @@ def _fit_inputs(
     kept: list[tuple[Column, Array]] = []
     variables = [variable for variable, _ in candidates]
     limits = encoding_limits(len(table.columns), variables, options.max_parameters)
-    limits = limits._replace(keep_constants=options.keep_constants, is_sample=options.is_sample)
-    if options.is_smooth or is_wide(variables):
+    limits = limits._replace(
+        keep_constants=options.keep_constants, is_partial_fit=options.is_partial_fit
+    )
+    if options.is_refined or is_wide(variables):
         limits = limits._replace(max_ramps=0)
     for variable, values in candidates:
-        keeps_rare_levels = variable.name in options.kinds or options.is_sample
+        keeps_rare_levels = variable.name in options.kinds or options.is_partial_fit
         own_limits = limits._replace(min_level_rows=1) if keeps_rare_levels else limits
         column = Column.fit(variable, values[is_used], own_limits)
         if isinstance(column, str):

@@ -8,7 +8,7 @@ MAX_RAMPS_IN_ALL = 2048
 MIN_LEVEL_ROWS = 2  # a level seen once teaches nothing, and is treated as an unseen one will be
 MAX_ONE_HOT_LEVELS = 8  # a category with more is embedded
 # Under `max_parameters`, a ramp or a level is allowed for each so many of the parameters.
-MIN_RAMPS, PARAMETERS_A_RAMP, PARAMETERS_A_LEVEL = 4, 60, 6
+MIN_RAMPS, PARAMETERS_PER_RAMP, PARAMETERS_PER_LEVEL = 4, 60, 6
 
 
 class EncodingLimits(NamedTuple):
@@ -18,13 +18,13 @@ class EncodingLimits(NamedTuple):
     max_levels: int = MAX_CATEGORIES
     min_level_rows: int = MIN_LEVEL_ROWS
     keep_constants: bool = False
-    is_sample: bool = False  # whether later rows may well lie outside the range of these
+    is_partial_fit: bool = False  # whether later rows may well lie outside the range of these
 
     def within(self, parameters: int, numbers: int, categories: int) -> "EncodingLimits":
         """Lower limits, which leave most of a small network's parameters for its layers."""
-        ramps = max(MIN_RAMPS, parameters // (PARAMETERS_A_RAMP * max(1, numbers)))
+        ramps = max(MIN_RAMPS, parameters // (PARAMETERS_PER_RAMP * max(1, numbers)))
         levels = max(
-            MAX_ONE_HOT_LEVELS + 1, parameters // (PARAMETERS_A_LEVEL * max(1, categories))
+            MAX_ONE_HOT_LEVELS + 1, parameters // (PARAMETERS_PER_LEVEL * max(1, categories))
         )
         return self._replace(
             max_ramps=min(self.max_ramps, ramps), max_levels=min(self.max_levels, levels)

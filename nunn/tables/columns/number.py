@@ -30,7 +30,7 @@ from nunn.tables.parsing.numbers import (
 )
 from nunn.tables.parsing.readings import MISSING, UNREADABLE, Readings
 
-AMBIGUOUS_CELLS_A_PROOF = 10  # a cell that shows a decimal mark settles no more cells than this
+AMBIGUOUS_CELLS_PER_PROOF = 10  # a cell that shows a decimal mark settles no more cells than this
 
 _MARKED_NUMBER = re.compile(r"[<>≤≥~≈=*#± ]*-?[\d.,]+[*#!?†+ ]*")
 _CODE = re.compile(r"[A-Z]+\d[\d.]*")  # as V56 is
@@ -46,7 +46,7 @@ class NumberType(LocalizedType):
     expected = "a finite number"
     python_types = (int, float, Decimal)
     has_slope = True
-    may_be_code = True
+    may_be_identifier = True
 
     convention: Literal[".", ","] | None = None
     unit: str | None = ""  # that stands beside each number. None admits % and any currency.
@@ -77,7 +77,9 @@ class NumberType(LocalizedType):
         sample = sampled(cells)
         return self.changed(unit=_usual_unit(read_numbers(sample, markers), sample))
 
-    def learn_format(self, table: Table, name: str, *, is_declared: bool, is_sample: bool) -> Self:
+    def learn_format(
+        self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
+    ) -> Self:
         learned = self.with_format(table[name], table.gaps)
         if not learned.unit:
             return learned
@@ -122,7 +124,7 @@ class NumberType(LocalizedType):
     def may_be_typos(self, convention: str, count: int, readings: Readings, table: Table) -> bool:
         if self.convention and convention == table.separator:
             return True
-        return bool(readings.ambiguous().sum() > AMBIGUOUS_CELLS_A_PROOF * count)
+        return bool(readings.ambiguous().sum() > AMBIGUOUS_CELLS_PER_PROOF * count)
 
     def ambiguity(self, name: str) -> str:
         return (

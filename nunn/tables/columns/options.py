@@ -16,10 +16,10 @@ class SchemaOptions(NamedTuple):
     group: str | None = None  # the column that groups the rows
     time: str | None = None  # the column that orders them
     classes: list[Label] | None = None  # of the one target
-    is_sample: bool = False  # whether more rows will follow, as in `partial_fit`
+    is_partial_fit: bool = False  # whether more rows will follow, as in `partial_fit`
     is_warm_start: bool = False
     keep_constants: bool = False
-    is_smooth: bool = False  # so that no column gets quantiles, at which predictions could bend
+    is_refined: bool = False  # so that no column gets quantiles, at which predictions could bend
     dtype: FeatureType = "float32"
     max_parameters: int | None = None
     loss: Loss | None = None  # if the user named one

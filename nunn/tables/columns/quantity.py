@@ -26,7 +26,7 @@ class QuantityType(ColumnType):
     periods: list[PositiveFloat] = Field(default_factory=list)  # in the value's unit
 
     def learn_format(
-        self, table: Table, name: str, *, is_declared: bool, is_sample: bool
+        self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
     ) -> Self | str:
         return self.with_format(table[name], table.gaps)
 

@@ -35,7 +35,7 @@ class _ColumnReader:
     def __init__(self, column: Column, part: int, markers: Sequence[str]) -> None:
         self._column = column
         self._part = part
-        self._gaps = markers
+        self._markers = markers
         self.takes_numbers = isinstance(column.type, NumberType) and column.type.unit != "%"
         keys = [(type(level), level) for level in column.levels]
         self._levels = dict(zip(keys, self.read_all(column.levels).tolist(), strict=True))
@@ -45,11 +45,13 @@ class _ColumnReader:
         """The values of a list or a vector of cells."""
         if not len(cells):
             return np.empty(0)
-        values = values_alone(self._column, cells_of_values(self._column.name, cells), self._gaps)
+        values = values_alone(
+            self._column, cells_of_values(self._column.name, cells), self._markers
+        )
         return values if values.ndim == 1 else values[:, self._part]
 
     def read(self, cell: Any) -> Any:
-        """A number, GAP or UNREADABLE."""
+        """A number, MISSING or UNREADABLE."""
         kind = type(cell)
         if self.takes_numbers and kind in _NUMBERS:
             return cell

@@ -15,7 +15,7 @@ from nunn.tables.columns.limits import EncodingLimits
 
 # A number gets the usual count of ramps, or more in a large table, while each has enough rows.
 USUAL_RAMPS, MAX_RAMPS = 32, 128
-MIN_ROWS_A_RAMP, MAX_ROWS_A_RAMP = 16, 400
+MIN_ROWS_PER_RAMP, MAX_ROWS_PER_RAMP = 16, 400
 MIN_RAMP = 1e-12  # its width, in the scaled value
 COMMON_VALUE_SHARE = 0.25  # a value that fills more of the rows gets ramps of its own
 LIMIT = 10.0  # of the clipped value: high, so that a long tail keeps its slope
@@ -49,12 +49,14 @@ class NumberScaling(Settings):
         center, scale = _center_and_scale(present)
         knots = []
         if limits.max_ramps:
-            wanted = max(USUAL_RAMPS, len(present) // MAX_ROWS_A_RAMP)
-            ramps = min(wanted, len(present) // MIN_ROWS_A_RAMP, MAX_RAMPS, limits.max_ramps)
+            wanted = max(USUAL_RAMPS, len(present) // MAX_ROWS_PER_RAMP)
+            ramps = min(wanted, len(present) // MIN_ROWS_PER_RAMP, MAX_RAMPS, limits.max_ramps)
             knots = _knots(_scaled(present, center, scale), ramps)
         scaling = cls(center=center, scale=scale, limit=LIMIT, knots=knots, is_embedded=True)
         return (
-            scaling if limits.is_sample else scaling.changed(low=present.min(), high=present.max())
+            scaling
+            if limits.is_partial_fit
+            else scaling.changed(low=present.min(), high=present.max())
         )
 
     def encodings(self) -> list[tuple[str, Encoding, list[tuple[float, ...]]]]:
@@ -121,7 +123,7 @@ def _knots(scaled: Array, ramps: int) -> list[float]:
     if counts[mode] > COMMON_VALUE_SHARE * len(scaled):
         around_mode = distinct[max(0, mode - 1) : mode + 2]
         scaled = scaled[scaled != distinct[mode]]
-        ramps = min(ramps - 1, len(scaled) // MIN_ROWS_A_RAMP)
+        ramps = min(ramps - 1, len(scaled) // MIN_ROWS_PER_RAMP)
     quantiles = np.quantile(scaled, np.linspace(0, 1, ramps + 1)) if ramps > 0 else scaled[:0]
     knots = np.unique(np.concatenate([quantiles, around_mode]))
     # Rounding must not split a knot in two, with a whole step between them.

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from nunn.backend import Array
 from nunn.data.labels import Label
 from nunn.errors import DataError
+from nunn.models.outcome import Outcome
 from nunn.notices import Notice
 from nunn.remedies import missing_setting
 from nunn.settings import Settings
@@ -42,10 +43,8 @@ class Schema(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if {len(target.trend) for target in self.targets} - {
-            0,
-            sum(len(each.type.parts) for each in self.columns),
-        }:
+        values = sum(len(column.type.parts) for column in self.columns)
+        if any(len(target.trend) not in (0, values) for target in self.targets):
             raise ValueError("a trend does not match the columns")
         return self
 
@@ -58,10 +57,19 @@ class Schema(Settings):
         """For each target, its name or each of its classes."""
         return [name for target in self.targets for name in target.classes or [target.name]]
 
-    def for_networks(self, numbers: Sequence[int], actual: Array, features: Features) -> Array:
+    def transform(self, numbers: Sequence[int], actual: Array, features: Features) -> Array:
         """What the networks of some targets are to output: class numbers, or [rows, targets]."""
-        columns = [self.targets[k].for_networks(actual[:, k], features) for k in numbers]
+        columns = [self.targets[k].transform(actual[:, k], features) for k in numbers]
         return columns[0] if self.targets[numbers[0]].classes else np.column_stack(columns)
+
+    def by_target(self, outputs: Array) -> list[Array]:
+        """Each target's part of [rows, outputs]."""
+        return np.hsplit(outputs, np.cumsum([target.width for target in self.targets])[:-1])
+
+    def outcomes(self, outputs: Array, actual: Array | None = None) -> list[Outcome]:
+        """Each target's outcome, from [rows, outputs] and any [rows, targets]."""
+        truths = [None] * len(self.targets) if actual is None else actual.T
+        return list(map(Target.outcome, self.targets, self.by_target(outputs), truths))
 
     def expected(self) -> Expected:
         """What a file's reader may rely on, to find the header and the rows of data."""
@@ -118,7 +126,7 @@ class SchemaReader:
         labels = [
             Notice(
                 f"{self._first_cells[name]}: {count:,} of {self._rows:,} rows have a label that "
-                "training never saw, and count as misses"
+                "training never saw, and count as misclassified"
             )
             for name, count in self._unknown_labels.items()
         ]

@@ -1,4 +1,6 @@
-"""Fits a target that is a value to its training rows, and refuses values that cannot be meant."""
+"""Fits the scaling of a regression target, and refuses values that cannot be meant."""
+
+from typing import Any
 
 import numpy as np
 
@@ -14,33 +16,35 @@ from nunn.tables.columns.options import SchemaOptions
 from nunn.tables.columns.targets import Target
 from nunn.tables.io.table import Table
 
+Fields = dict[str, Any]  # of a `Target`
+
 TREND_FIT = 0.99  # a straight line that explains this much is kept exactly, outside the networks
 # Times training's largest value. On a log scale, one stray output would else give an absurd one.
 MAX_EXTRAPOLATION = 2.0
-# A code for a missing value fills at least so many rows, and this share of them.
-MIN_CODE_ROWS, MIN_CODE_SHARE = 5, 0.01
-FEW_VALUES, MANY_VALUES = 4, 10  # up to the first, no value is a code. Above the second, -1 is.
-# How far a code lies from the other values, as a multiple of their range. The first is for a
-# telltale code, such as 999 or a negative number.
-TELLTALE_DISTANCE, OTHER_DISTANCE = 0.5, 3
-MIN_ROWS_A_SLOPE = 10
+# A sentinel, such as -999 for a missing value, fills at least so many rows, and this share of them.
+MIN_SENTINEL_ROWS, MIN_SENTINEL_SHARE = 5, 0.01
+FEW_VALUES, MANY_VALUES = 4, 10  # up to the first, none is a sentinel. Above the second, -1 is.
+# How far a sentinel lies from the other values, as a multiple of their range. The first is for a
+# typical one, such as 999 or a negative number.
+SENTINEL_DISTANCE, OTHER_DISTANCE = 0.5, 3
+MIN_ROWS_PER_SLOPE = 10
 MAX_TREND_TERM = 1e6  # a scaled value beyond this would decide the line alone
 MIN_RESIDUAL = 1e-9  # as a share of the spread, so that an exact line leaves a scale above zero
 LONG_TAIL = 2.0  # the skewness from which a positive target's logarithm is tried
 
 
-def refuse_missing_code(table: Table, name: str, values: Array, *, are_labels: bool) -> None:
+def refuse_sentinel(table: Table, name: str, values: Array, *, are_labels: bool) -> None:
     """Raise an error for a value such as −200 that fills many rows, apart from all the others."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) <= FEW_VALUES:
         return
     for end, others in [(0, distinct[1:]), (-1, distinct[:-1])]:
-        code = float(distinct[end])
-        is_common = counts[end] >= max(MIN_CODE_ROWS, MIN_CODE_SHARE * counts.sum())
-        if is_common and _is_code(code, others) and (code < 0 or not are_labels):
-            row = int((values == code).argmax())
+        sentinel = float(distinct[end])
+        is_common = counts[end] >= max(MIN_SENTINEL_ROWS, MIN_SENTINEL_SHARE * counts.sum())
+        if is_common and _is_sentinel(sentinel, others) and (sentinel < 0 or not are_labels):
+            row = int((values == sentinel).argmax())
             written = table[name][row]
-            text = written if isinstance(written, str) else f"{code:.7g}"
+            text = written if isinstance(written, str) else f"{sentinel:.7g}"
             raise DataError(
                 f"{table.cell(name, row)} and in {counts[end] - 1:,} more rows, while its other "
                 f"values run from {others[0]:g} to {others[-1]:g}. If that means missing, set "
@@ -49,34 +53,28 @@ def refuse_missing_code(table: Table, name: str, values: Array, *, are_labels: b
             )
 
 
-def _is_code(value: float, others: Array) -> bool:
+def _is_sentinel(value: float, others: Array) -> bool:
     """Whether it is a round number, far from the other values or alone below zero."""
     is_nines = set(f"{value:.7g}") <= set("-.9")  # as in 99 and 999.9
     if value == 0 or not (is_nines or value % 1 == 0):
         return False
     are_many = len(others) > MANY_VALUES
-    widths_apart = TELLTALE_DISTANCE if is_nines or (are_many and value < 0) else OTHER_DISTANCE
+    widths_apart = SENTINEL_DISTANCE if is_nines or (are_many and value < 0) else OTHER_DISTANCE
     is_apart = np.abs(others - value).min() > widths_apart * np.ptp(others)
     return bool(is_apart or (are_many and value < 0 <= others[0]))
 
 
-def fit_value(variable: Variable, features: Features, values: Array, *, is_sample: bool) -> Target:
-    """A standardized target, with a linear trend if one fits. A sample gets no floor of zero."""
-    is_signless = values.min() >= 0 and not is_sample
+def _fit_standardized(features: Features, values: Array, *, is_partial_fit: bool) -> Fields:
+    """A centre and a scale, with a linear trend if one fits. A partial fit gets no floor of 0."""
+    is_signless = values.min() >= 0 and not is_partial_fit
     has_long_tail = is_signless and _skewness(values) > LONG_TAIL
     spread = float(values.std())
     if has_long_tail:  # then a few large values make up nearly all of the variance
         spread = float(np.ptp(np.quantile(values, [0.25, 0.75])))
     floor = 0.0 if is_signless else None
-    if trend := _trend(variable, features, values, spread):
-        return trend.model_copy(update={"floor": floor if has_long_tail else None})
-    return Target(
-        name=variable.name,
-        type=variable.type,
-        center=values.mean(),
-        scale=values.std() or 1.0,
-        floor=floor,
-    )
+    if trend := _trend(features, values, spread):
+        return trend | {"floor": floor if has_long_tail else None}
+    return {"center": values.mean(), "scale": values.std() or 1.0, "floor": floor}
 
 
 def suits_logarithm(values: Array) -> bool:
@@ -87,21 +85,14 @@ def suits_logarithm(values: Array) -> bool:
     return abs(_skewness(np.log(values))) < skewness / 2
 
 
-def fit_log_value(variable: Variable, values: Array) -> Target:
-    """A target on a log scale. An output of zero, which networks start with, is its mean."""
+def _fit_on_log_scale(values: Array) -> Fields:
+    """A log scale. An output of zero, which networks start with, is the mean."""
     scale = np.log(values).std() or 1.0
     center, ceiling = np.log(values.mean()), MAX_EXTRAPOLATION * values.max()
-    return Target(
-        name=variable.name,
-        type=variable.type,
-        center=center,
-        scale=scale,
-        log=True,
-        ceiling=ceiling,
-    )
+    return {"center": center, "scale": scale, "log": True, "ceiling": ceiling}
 
 
-def with_room_for(target: Target, values: Array) -> Target:
+def with_widened_bounds(target: Target, values: Array) -> Target:
     """A copy whose floor and ceiling admit the values of a warm start."""
     changes: dict[str, float | None] = {}
     if (values < 0).any():
@@ -111,13 +102,11 @@ def with_room_for(target: Target, values: Array) -> Target:
     return target.model_copy(update=changes)
 
 
-def fit_uncentred_value(variable: Variable, values: Array, units: TargetUnits) -> Target:
-    """A target for a loss to which zero means something. It has no log scale or trend."""
+def _fit_uncentred(values: Array, units: TargetUnits) -> Fields:
+    """The scaling for a loss to which zero means something. It has no log scale or trend."""
     size = float(np.abs(values).mean()) or 1.0
     floor = 0.0 if values.min() >= 0 else None
-    if units == "scaled":
-        return Target(name=variable.name, type=variable.type, scale=size, floor=floor)
-    return Target(name=variable.name, type=variable.type, size=size, floor=floor)
+    return {"scale" if units == "scaled" else "size": size, "floor": floor}
 
 
 def refuse_values_outside(table: Table, name: str, values: Array, loss: Loss) -> None:
@@ -138,13 +127,10 @@ def _skewness(values: Array) -> float:
     return float((((values - values.mean()) / spread) ** 3).mean()) if spread else 0.0
 
 
-def _trend(variable: Variable, features: Features, values: Array, spread: float) -> Target | None:
+def _trend(features: Features, values: Array, spread: float) -> Fields | None:
     terms = np.column_stack([np.ones(len(values)), features.trend_terms()])
-    if (
-        len(values) < MIN_ROWS_A_SLOPE * terms.shape[1]
-        or np.abs(terms).max() > MAX_TREND_TERM
-        or not spread
-    ):
+    has_enough_rows = len(values) >= MIN_ROWS_PER_SLOPE * terms.shape[1]
+    if not (has_enough_rows and spread) or np.abs(terms).max() > MAX_TREND_TERM:
         return None
     center = values.mean()
     fitted = np.linalg.lstsq(terms, values - center)[0]
@@ -152,13 +138,8 @@ def _trend(variable: Variable, features: Features, values: Array, spread: float)
     if left**2 > (1 - TREND_FIT) * spread**2:
         return None
     slopes = np.where(terms.any(axis=0), fitted, 0)[1:]
-    return Target(
-        name=variable.name,
-        type=variable.type,
-        center=center + fitted[0],
-        scale=max(left, MIN_RESIDUAL * spread),
-        trend=slopes.tolist(),
-    )
+    scale = max(left, MIN_RESIDUAL * spread)
+    return {"center": center + fitted[0], "scale": scale, "trend": slopes.tolist()}
 
 
 def fit_target(
@@ -175,14 +156,15 @@ def fit_target(
     is_known = ~np.isnan(values)
     known = values[is_known]
     if log:
-        target = fit_log_value(variable, known)
+        fields = _fit_on_log_scale(known)
     elif options.loss and (units := target_units(options.loss)) != "standardized":
-        target = fit_uncentred_value(variable, known, units)
+        fields = _fit_uncentred(known, units)
     else:
-        target = fit_value(variable, features.take(is_known), known, is_sample=options.is_sample)
-    whole_days = variable.type.is_timestamp and not (known % 1).any()
-    target = target.with_loss(options.loss).model_copy(update={"whole_days": whole_days})
-    if not options.is_smooth:
+        inputs = features.take(is_known)
+        fields = _fit_standardized(inputs, known, is_partial_fit=options.is_partial_fit)
+    fields["whole_days"] = variable.type.is_timestamp and not (known % 1).any()
+    target = Target(name=variable.name, type=variable.type, **fields).with_loss(options.loss)
+    if not options.is_refined:
         return target
     # A floor is a corner, and what a trend misses must not outweigh the other targets.
     scale = float(known.std()) if target.trend else target.scale

@@ -73,7 +73,7 @@ class Target(Variable):
         """The loss to train with, so that a prediction means what `loss` asks for."""
         return LogLink(scale=self.scale) if self.log and isinstance(loss, Mse) else loss
 
-    def for_networks(self, values: Array, features: Features) -> Array:
+    def transform(self, values: Array, features: Features) -> Array:
         """What the networks are to output, for the target's values or class numbers."""
         if self.classes:
             return values.astype(np.int64)

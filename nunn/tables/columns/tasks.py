@@ -28,7 +28,7 @@ from nunn.tables.parsing.levels import are_booleans, count_levels, level_text
 from nunn.tables.parsing.missing import is_missing_among_numbers, is_user_marker
 
 TASKS = ("classification", "regression")
-MAX_NUMERIC_CLASSES, MIN_ROWS_A_CLASS = 10, 5
+MAX_NUMERIC_CLASSES, MIN_ROWS_PER_CLASS = 10, 5
 AMBIGUOUS_NA_SHARE = 0.05  # of the labels. More cells of NA may well be a class.
 # Counts thin out: the last value has at most this share of the rows of the commonest one.
 MAX_TAIL_RATIO = 0.25
@@ -47,7 +47,7 @@ def decide_target(table: Table, name: str, task: str | None, declared: Any) -> V
         chosen = guess_type(cells, table.gaps)
     else:
         chosen, task = _declared_target(name, task, declared)
-    if task == "classification" or (task is None and not _is_value(cells, chosen)):
+    if task == "classification" or (task is None and not _is_regression(cells, chosen)):
         return as_classes(table, name, is_declared=declared is not None)
     quantity = chosen() if issubclass(chosen, QuantityType) else NumberType()
     return Variable(name=name, type=quantity.with_format(cells, table.gaps))
@@ -66,7 +66,7 @@ def _declared_target(name: str, task: str | None, declared: Any) -> tuple[type[C
     )
 
 
-def _is_value(cells: Cells, guessed: type[ColumnType]) -> bool:
+def _is_regression(cells: Cells, guessed: type[ColumnType]) -> bool:
     if not issubclass(guessed, QuantityType):
         return False
     if guessed is DurationType or cells.values.dtype.kind in "fiu":
@@ -99,7 +99,7 @@ def are_classes(values: Array, loss: Loss | None) -> bool:
         return is_for_probabilities and (len(distinct) <= 2 or not (distinct % 1).any())
     if len(distinct) <= 2:
         return True
-    is_few = len(distinct) <= min(MAX_NUMERIC_CLASSES, counts.sum() / MIN_ROWS_A_CLASS)
+    is_few = len(distinct) <= min(MAX_NUMERIC_CLASSES, counts.sum() / MIN_ROWS_PER_CLASS)
     return bool(is_few and (distinct % 1 == 0).all() and not _are_counts(distinct, counts))
 
 
@@ -125,9 +125,8 @@ def as_classes(table: Table, name: str, *, is_declared: bool = False) -> Variabl
     cells = table[name].distinct()
     texts = {level_text(value) for value in cells.objects() if value not in (None, "")}
     is_left = sum(not is_user_marker(text, table.gaps) for text in texts) > 1
-    markers = (
-        table.gaps if is_left else ()
-    )  # a 0 that marks missing values among the inputs may be a class here
+    # A 0 that marks missing values among the inputs may be a class here.
+    markers = table.gaps if is_left else ()
     spellings: dict[str, str | None] = {}
     if cells.origin == "file" and not is_declared:
         counts, spellings = count_levels(cells, markers)

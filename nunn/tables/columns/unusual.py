@@ -80,7 +80,7 @@ def _problems(column: Column, values: Array) -> dict[str, tuple[Array, float | N
     """For each problem: a mask of the rows that have it, and its share in training if known."""
     missing = NO_BOOLEAN if isinstance(column.type, BooleanType) else IS_MISSING
     share = column.missing_share if column.has_missing else 0.0
-    return {missing: (np.isnan(values[:, 0]), share), **column.type.problems(values)}
+    return {missing: (np.isnan(values[:, 0]), share), **column.type.anomalies(values)}
 
 
 def _is_excess(count: int, rows: int, expected: float) -> bool:

@@ -28,11 +28,11 @@ from nunn.tables.ensemble.portfolio import portfolio
 
 MIN_CLASS_SHARE = 1e-3  # in a network's first prediction
 # Each pair of a candidate and a fold has a seed of its own.
-SEEDS_A_RUN, SEEDS_A_CANDIDATE = 10_000, 100
+SEEDS_PER_RUN, SEEDS_PER_CANDIDATE = 10_000, 100
 
-# With more groups in a fold, the luck of the best epoch hardly shows in a loss. It does in an AUC,
+# With more groups in a fold, picking the best epoch hardly biases a loss. It biases an AUC,
 # until the loss is under this share of a constant prediction's.
-MAX_LUCKY_GROUPS, GOOD_LOSS = 400, 0.9
+MAX_NESTED_STOPPING_GROUPS, GOOD_LOSS = 400, 0.9
 MAX_NESTED_OUTPUTS, NESTED_PARTS = 40_000, 10
 
 
@@ -75,7 +75,7 @@ class Bag:
     def job(self, fold: int) -> FitJob:
         """The job that trains a fold's network."""
         if fold not in self.made_jobs:
-            rows = int(self.folds.cuts[fold].learned.sum())
+            rows = int(self.folds.splits[fold].train.sum())
             job = self.new_job(str(fold + 1), fold, seed=self.seed + fold, rows=rows)
             self.made_jobs[fold] = replace(job, nested=self._nested_stopping(fold))
         return self.made_jobs[fold]
@@ -128,19 +128,19 @@ class Bag:
 
     def _nested_stopping(self, fold: int) -> NestedStopping | None:
         """None for a fold that is so large that the choice of an epoch cannot bias its score."""
-        held, outputs = self.folds.cuts[fold].held, self.definition.sizes[-1]
-        if not 0 < held.sum() <= max(MAX_LUCKY_GROUPS, MAX_NESTED_OUTPUTS // outputs):
+        held, outputs = self.folds.splits[fold].test, self.definition.sizes[-1]
+        if not 0 < held.sum() <= max(MAX_NESTED_STOPPING_GROUPS, MAX_NESTED_OUTPUTS // outputs):
             return None
         structure, rows = self.folds.structure.take(held), self.folds.validation(fold)
         loss = self.loss_on(rows)
         good_loss = -np.inf
-        if structure.group_count > MAX_LUCKY_GROUPS:
+        if structure.group_count > MAX_NESTED_STOPPING_GROUPS:
             if not loss.has_classes:
                 return None
             constant = np.broadcast_to(np.average(loss.y, 0, loss.weights), loss.y.shape)
             good_loss = GOOD_LOSS * loss.by_row(constant).sum()
         # A part with more than its share of a class would get an epoch that predicts less of it.
-        parts = structure.deal(NESTED_PARTS, rows.y if loss.has_classes else None, seed=0)
+        parts = structure.assign_folds(NESTED_PARTS, rows.y if loss.has_classes else None, seed=0)
         return NestedStopping(parts, outputs, loss.by_row, good_loss)
 
 
@@ -154,7 +154,7 @@ def new_bags(schema: Schema, folds: Folds, config: TableConfig) -> Bags:
     bags = []
     for number, (name, candidate) in enumerate(candidates.items()):
         adapted = candidate.adapted(len(folds.y), len(folds.targets))
-        seed = SEEDS_A_RUN * config.seed + SEEDS_A_CANDIDATE * number
+        seed = SEEDS_PER_RUN * config.seed + SEEDS_PER_CANDIDATE * number
         bags.append(Bag(name, adapted, schema, folds, config, seed, fixed_weight))
     return bags
 

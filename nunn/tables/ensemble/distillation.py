@@ -18,7 +18,7 @@ from nunn.tables.ensemble.bagging import Bag
 from nunn.tables.ensemble.out_of_fold import OutOfFold
 from nunn.tables.ensemble.selection import BaggedEnsemble, JobWeights
 from nunn.tables.ensemble.transfer_set import TransferSet
-from nunn.tables.ensemble.weighted import WeightedEnsemble, from_mean_term, term
+from nunn.tables.ensemble.weighted import WeightedEnsemble, from_averaging_space, to_averaging_space
 
 WIDTHS = range(2, 129)
 NARROW = 8  # below this width, hidden layers may do more harm than good
@@ -117,10 +117,10 @@ class Distillation:
     @cached_property
     def fold_students(self) -> list[FitJob]:
         """The jobs to fit after the trials: a student for each fold that holds rows out."""
-        pairs = zip(self.teacher.fold_ensembles(), self.folds.cuts, strict=True)
+        pairs = zip(self.teacher.fold_ensembles(), self.folds.splits, strict=True)
         return [
-            self.another_student(f"fold{number}", teacher, self._data, cut.learned)
-            for number, (teacher, cut) in enumerate(pairs, 1)
+            self.another_student(f"fold{number}", teacher, self._data, masks.train)
+            for number, (teacher, masks) in enumerate(pairs, 1)
             if self.folds.holds_rows_out
         ]
 
@@ -152,21 +152,23 @@ class Distillation:
         """Each row's prediction from a student that never saw it.
 
         A fold's teachers stopped at the epoch that suited its held-out rows, and their student
-        inherits that luck. The teacher's out-of-fold predictions are free of it. So these are the
+        inherits that bias. The teacher's out-of-fold predictions are free of it. So these are the
         teacher's, plus the difference between each fold's student and its teachers.
         """
         folds, geometric = self.folds, self._bag.is_geometric
         if not folds.holds_rows_out:
             return OutOfFold(folds.outputs(self.ensemble.outputs, slice(None)))
-        as_term = partial(term, geometric=geometric)
+        as_term = partial(to_averaging_space, geometric=geometric)
         students, teachers = self.fold_ensembles(), self.teacher.fold_ensembles()
         by_fold = []
         for fold, unbiased in enumerate(self.teacher.fold_outputs):
-            held = folds.cuts[fold].held
+            held = folds.splits[fold].test
             of_student = as_term(folds.outputs(students[fold].outputs, held))
             of_teacher = as_term(folds.outputs(teachers[fold].outputs, held))
             terms = as_term(unbiased.by_part) + (of_student - of_teacher)
-            by_fold.append(unbiased._replace(by_part=from_mean_term(terms, geometric=geometric)))
+            by_fold.append(
+                unbiased._replace(by_part=from_averaging_space(terms, geometric=geometric))
+            )
         return OutOfFold.joined(folds, by_fold)
 
     def _transfer_set(

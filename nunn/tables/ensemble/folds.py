@@ -11,13 +11,13 @@ from nunn.data.arrays import LazyRows
 from nunn.errors import DataError
 from nunn.remedies import setting
 from nunn.runs.job import Split
-from nunn.runs.splits import Cut, RowStructure
+from nunn.runs.splits import RowStructure, SplitMasks
 from nunn.tables.columns.features import ChosenRows, map_blocks
 from nunn.tables.config import FOLDS, TableConfig
 from nunn.tables.data import TableData
 
 MIN_FOLD_ROWS = 4
-MIN_SCREENING_ROWS = 500  # on fewer, luck would decide which candidates go on
+MIN_SCREENING_ROWS = 500  # on fewer, noise would decide which candidates go on
 # Of a fold's held-out rows, only so many are used to compare networks.
 MAX_COMPARED_ROWS, MAX_COMPARED_PROBABILITIES = 5000, 200_000
 
@@ -32,42 +32,42 @@ class Folds:
     y: Array  # what the networks are to output: class numbers, or [rows, targets]
     weights: Array | None
     structure: RowStructure
-    cuts: list[Cut]  # of each fold
+    splits: list[SplitMasks]  # of each fold
 
     @property
     def holds_rows_out(self) -> bool:
         """Whether any rows are held out. None are with one fold, or in a very small table."""
-        return bool(self.cuts[0].held.any())
+        return bool(self.splits[0].test.any())
 
     @property
     def scored(self) -> Array:
         """A mask of the rows that some fold holds out or, if none does, of all."""
-        is_held = np.any([cut.held for cut in self.cuts], axis=0)
+        is_held = np.any([masks.test for masks in self.splits], axis=0)
         return np.asarray(is_held | (not self.holds_rows_out))
 
     @property
     def numbers(self) -> range:
         """The numbers of all the folds."""
-        return range(len(self.cuts))
+        return range(len(self.splits))
 
     @property
     def screening(self) -> range:
         """The first folds, on which networks are compared before the others are trained."""
         if not self.holds_rows_out:
             return self.numbers
-        return self.numbers[: math.ceil(MIN_SCREENING_ROWS / self.cuts[0].held.sum())]
+        return self.numbers[: math.ceil(MIN_SCREENING_ROWS / self.splits[0].test.sum())]
 
     def training(self, fold: int) -> Split:
         """The rows that a fold's networks learn from."""
-        return self.split(self.cuts[fold].learned)
+        return self.split(self.splits[fold].train)
 
     def validation(self, fold: int) -> Split:
         """The rows that a fold holds out."""
-        return self.split(self.cuts[fold].held)
+        return self.split(self.splits[fold].test)
 
     def compared(self, fold: int, classes: int) -> Split:
         """Enough of a fold's held-out rows to compare networks on, evenly spread."""
-        rows = np.flatnonzero(self.cuts[fold].held)
+        rows = np.flatnonzero(self.splits[fold].test)
         most = min(MAX_COMPARED_ROWS, math.ceil(MAX_COMPARED_PROBABILITIES / classes))
         return self.split(rows[:: math.ceil(len(rows) / most)])
 
@@ -84,11 +84,11 @@ class Folds:
         """The positions of some rows in `x`."""
         return np.flatnonzero(self.is_known)[rows]
 
-    def of_all_rows(self, cut: Cut) -> Cut:
+    def of_all_rows(self, masks: SplitMasks) -> SplitMasks:
         """One of its cuts, as masks of all the rows in `x`."""
         learned, held = np.zeros((2, len(self.is_known)), bool)
-        learned[self.is_known], held[self.is_known] = cut
-        return Cut(learned, held)
+        learned[self.is_known], held[self.is_known] = masks
+        return SplitMasks(learned, held)
 
 
 def make_folds(
@@ -110,7 +110,7 @@ def make_folds(
         names = [schema.targets[number].name for number in targets]
         raise DataError(f"no row has all of {names!r:.200}, which share networks: fill them")
     actual = data.learned_targets[is_known]
-    y = schema.for_networks(targets, actual, data.features.take(is_known))
+    y = schema.transform(targets, actual, data.features.take(is_known))
     weights = None if data.weights is None else data.weights[is_known]
     # An outlier stays in its fold, to be scored, but has no say in training.
     if (is_outlier := np.isnan(actual[:, targets]).any(axis=1)).any():
@@ -121,11 +121,11 @@ def make_folds(
         weights = by_class if weights is None else weights * by_class
 
     structure = data.structure.take(is_known)
-    cuts = None
+    splits = None
     if count > 1 and len(y) >= MIN_FOLD_ROWS * count:
-        cuts = structure.folds(count, y if classes else None, config.seed)
-    cuts = cuts or [Cut.holding(np.zeros(len(y), bool))] * count
-    return Folds(targets, data.x if x is None else x, is_known, y, weights, structure, cuts)
+        splits = structure.folds(count, y if classes else None, config.seed)
+    splits = splits or [SplitMasks.holding(np.zeros(len(y), bool))] * count
+    return Folds(targets, data.x if x is None else x, is_known, y, weights, structure, splits)
 
 
 def model_folds(
@@ -133,13 +133,12 @@ def model_folds(
 ) -> Folds:
     """The folds that the model's networks train on. With `refine`, the default is one of five."""
     folds = make_folds(data, config, targets, count or FOLDS)
-    groups, needed = folds.structure.group_count, len(folds.cuts)
+    groups, needed = folds.structure.group_count, len(folds.splits)
     if data.structure.has_given_groups and groups < needed:
         can_set_folds = groups > 1 and not data.options.is_warm_start
         remedy = f", or set {setting('folds', groups)}" if can_set_folds else ""
         raise DataError(
-            f"the training rows of '{data.schema.targets[targets[0]].name}' have {groups} of "
-            f"the {needed} groups that it takes for each fold to hold out one: give finer "
-            f"groups{remedy}"
+            f"{needed}-fold cross-validation needs at least {needed} groups, and the training rows "
+            f"of '{data.schema.targets[targets[0]].name}' have {groups}: give finer groups{remedy}"
         )
-    return replace(folds, cuts=folds.cuts[:1]) if config.refine and not count else folds
+    return replace(folds, splits=folds.splits[:1]) if config.refine and not count else folds

@@ -9,10 +9,10 @@ from nunn.backend import Array
 from nunn.formulas import Formula
 from nunn.models.scores import as_probabilities
 from nunn.network.algebra import HOST
-from nunn.tables.ensemble.weighted import from_mean_term
+from nunn.tables.ensemble.weighted import from_averaging_space
 
 # So few steps cannot fit the noise of the held-out rows, as free weights would.
-MIN_STEPS, STEPS_A_CANDIDATE = 16, 2
+MIN_STEPS, STEPS_PER_CANDIDATE = 16, 2
 
 
 class HeldOutLoss(NamedTuple):
@@ -56,9 +56,9 @@ def greedy_weights(terms: Array, loss: HeldOutLoss, *, geometric: bool) -> list[
     by_candidate = list(map(np.asfortranarray, terms))
     weights = [0] * len(terms)
     total = np.zeros_like(loss.y, float)
-    for step in range(1, 1 + max(MIN_STEPS, STEPS_A_CANDIDATE * len(terms))):
+    for step in range(1, 1 + max(MIN_STEPS, STEPS_PER_CANDIDATE * len(terms))):
         means = ((total + own) / step for own in by_candidate)
-        ensembles = (from_mean_term(mean, geometric=geometric) for mean in means)
+        ensembles = (from_averaging_space(mean, geometric=geometric) for mean in means)
         losses = [loss.by_output(predictions).sum() for predictions in ensembles]
         best = np.nan_to_num(losses, nan=np.inf).argmin()
         weights[best] += 1

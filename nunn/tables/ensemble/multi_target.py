@@ -77,7 +77,7 @@ def _compatible_groups(
     numbers: Iterable[int], data: TableData, config: TableConfig
 ) -> list[list[int]]:
     """The regression targets among `numbers`, in groups that have the same rows and loss."""
-    has_raw_units = target_units(config.loss_for_values) == "raw"  # each target has its own size
+    has_raw_units = target_units(config.regression_loss) == "raw"  # each target has its own size
     groups: dict[bytes | int, list[int]] = defaultdict(list)
     for number in numbers:
         target = data.schema.targets[number]

@@ -46,8 +46,8 @@ class OutOfFold(NamedTuple):
 
         def in_row_order(arrays: list[Array]) -> Array:
             whole = np.empty((len(folds.y), arrays[0].shape[1]))
-            for cut, own in zip(folds.cuts, arrays, strict=True):
-                whole[cut.held] = own
+            for masks, own in zip(folds.splits, arrays, strict=True):
+                whole[masks.test] = own
             return np.asarray(whole[folds.scored])
 
         outputs = in_row_order([fold.own(fold.by_part) for fold in by_fold])
@@ -61,8 +61,8 @@ class OutOfFold(NamedTuple):
 def _are_stratified(folds: Folds) -> bool:
     """Whether each fold has its share of every class, to within a few rows."""
     shares = np.bincount(folds.y) / len(folds.y)
-    for cut in folds.cuts:
-        counts = np.bincount(folds.y[cut.held], minlength=len(shares))
+    for masks in folds.splits:
+        counts = np.bincount(folds.y[masks.test], minlength=len(shares))
         if np.abs(counts - shares * counts.sum()).max() > MAX_EXTRA_ROWS:
             return False
     return True

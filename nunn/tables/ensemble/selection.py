@@ -15,7 +15,7 @@ from nunn.tables.ensemble.folds import Folds
 from nunn.tables.ensemble.greedy import HeldOutLoss, greedy_weights
 from nunn.tables.ensemble.out_of_fold import FoldOutputs, OutOfFold
 from nunn.tables.ensemble.saved_bags import SavedBag
-from nunn.tables.ensemble.weighted import WeightedEnsemble, term
+from nunn.tables.ensemble.weighted import WeightedEnsemble, to_averaging_space
 
 MAX_LEADERS = 2
 
@@ -34,7 +34,9 @@ def compare(bags: Bags, fold: int) -> Compared:
     first = bags[0]
     rows = first.folds.compared(fold, first.targets[0].width).ready()
     predictions = (bag.job(fold).net.predict(rows.x) for bag in bags)
-    terms = np.array([term(each, geometric=first.is_geometric) for each in predictions])
+    terms = np.array(
+        [to_averaging_space(each, geometric=first.is_geometric) for each in predictions]
+    )
     return Compared(terms, first.loss_on(rows))
 
 
@@ -156,14 +158,16 @@ class BaggedEnsemble:
     def _fold_outputs(self, fold: int) -> FoldOutputs:
         other_folds = self.compared[:fold] + self.compared[fold + 1 :]
         jobs = _without_failed(_job_weights(_select(self.bags, other_folds), [fold]))
-        held = self.folds.cuts[fold].held
+        # If the selected networks of this fold all diverged, its other networks stand in.
+        jobs = jobs or _without_failed(_job_weights(dict.fromkeys(self.bags, 1), [fold]))
+        held = self.folds.splits[fold].test
         one_part = np.zeros(held.sum(), int)
         if not jobs:
             outputs = self.bags[0].definition.sizes[-1]
             return FoldOutputs(np.full((1, len(one_part), outputs), np.nan), one_part)
         by_job = [self._held_out_outputs(job, held) for job in jobs]
         parts = next((job.nested.parts for job in jobs if job.nested), one_part)
-        return FoldOutputs(ensemble_of(self.bags[0], jobs).mix(by_job), parts)
+        return FoldOutputs(ensemble_of(self.bags[0], jobs).average(by_job), parts)
 
     def _held_out_outputs(self, job: FitJob, held: Array) -> Array:
         """[parts, rows, outputs], with one part unless the job used nested early stopping."""

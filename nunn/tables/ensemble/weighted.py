@@ -8,24 +8,23 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formulas import exp, log, maximum, trace
 from nunn.graph.graph import Cast, Graph, Node, input_node
-from nunn.graph.operations import Sum, concatenated
+from nunn.graph.operations import Elementwise, Sum, concatenated
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.scores import MIN_PROBABILITY, as_probabilities
 from nunn.network.algebra import DIVIDE, HOST, MULTIPLY
-from nunn.network.exported import Elementwise
 
 # A geometric mean is a mean between these two.
 TO_LOGARITHM = trace(lambda probability: log(maximum(probability, MIN_PROBABILITY)), 1)
 FROM_LOGARITHM = trace(exp, 1)
 
 
-def term(outputs: Array, *, geometric: bool) -> Array:
+def to_averaging_space(outputs: Array, *, geometric: bool) -> Array:
     """What an ensemble averages: a network's outputs, or their logarithms."""
     outputs = outputs.astype(np.float64)
     return HOST.map(TO_LOGARITHM, outputs)[0] if geometric else outputs
 
 
-def from_mean_term(mean: Array, *, geometric: bool) -> Array:
+def from_averaging_space(mean: Array, *, geometric: bool) -> Array:
     """The ensemble's outputs. Those of a geometric mean add up to less than 1."""
     return HOST.map(FROM_LOGARITHM, mean)[0] if geometric else mean
 
@@ -61,9 +60,9 @@ class WeightedEnsemble:
 
     def outputs(self, x: Array) -> Array:
         """The mean prediction, [rows, outputs], for features of [rows, features]."""
-        return self.mix([net.predict(x) for net in self.networks])
+        return self.average([net.predict(x) for net in self.networks])
 
-    def mix(self, predictions: Sequence[Array]) -> Array:
+    def average(self, predictions: Sequence[Array]) -> Array:
         """The mean of each network's predictions, which are [..., outputs] and broadcast."""
         arrays = np.broadcast_arrays(*predictions)
         shape = arrays[0].shape

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from nunn.backend import Array
-from nunn.runs.splits import numbered
+from nunn.runs.splits import label_encode
 
 MIN_EXCESS = 1.5  # times the repeats that chance would give
 MIN_AGREEMENT = 0.75  # the share of the sets of equal inputs that have equal targets too
@@ -20,9 +20,8 @@ def row_hashes(*matrices: Array) -> Array:
 def _hashes(columns: Iterable[Array]) -> Array:
     hashes = np.zeros(1, np.uint64)
     for values in columns:
-        one_spelling = np.where(
-            np.isnan(values), np.inf, values + 0.0
-        )  # of a missing value, and of zero
+        # Every NaN, and both zeros, must have the same bits.
+        one_spelling = np.where(np.isnan(values), np.inf, values + 0.0)
         hashes = hashes ^ one_spelling.view(np.uint64)
         for _ in range(2):
             hashes ^= hashes >> np.uint64(32)
@@ -37,7 +36,7 @@ def duplicate_groups(inputs: Array, targets: Array) -> Array | None:
     They are separate if their targets often differ, or if the columns have so few values that
     shuffling each gives nearly as many repeats. New rows will then repeat old ones too.
     """
-    groups = numbered(row_hashes(inputs))
+    groups = label_encode(row_hashes(inputs))
     sizes = np.bincount(groups)
     repeats = len(groups) - len(sizes)
     if not repeats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.runs.splits import RowStructure, joined, numbered
+from nunn.runs.splits import RowStructure, connected_groups, label_encode
 from nunn.tables.columns.category import RARELY_REPEATS
 from nunn.tables.columns.detection import decide_time
 from nunn.tables.columns.identifiers import GROUP, PERSON, ROW_NUMBER, counter_columns
@@ -37,8 +37,8 @@ def read_time_column(table: Table, name: str, declared: Any) -> Array:
     _refuse_missing(table, name, times, "time")
     if (count := len(np.unique(times))) < MIN_TIMES:
         raise DataError(
-            f"the time column '{name}' has {count} of the {MIN_TIMES} different values that it "
-            "takes to learn, to stop and to score on separate ones: choose a finer column"
+            f"the time column '{name}' needs at least {MIN_TIMES} different values, for training, "
+            f"early stopping and testing, and has {count}: choose a finer column"
         )
     return times
 
@@ -70,7 +70,7 @@ def find_structure(raw: RawData, data: TableData) -> tuple[RowStructure, list[st
     """The rows' groups and times and, in words, why any were grouped that the user did not."""
     times = None if raw.times is None else raw.times[data.rows]
     if raw.groups is not None:
-        return RowStructure(numbered(raw.groups[data.rows]), times, has_given_groups=True), []
+        return RowStructure(label_encode(raw.groups[data.rows]), times, has_given_groups=True), []
     groups = np.arange(len(data.rows))
     reasons = []
     for reason, own in _grouping_keys(raw.table, data):
@@ -82,7 +82,7 @@ def find_structure(raw: RawData, data: TableData) -> tuple[RowStructure, list[st
 
 def merged_groups(groups: Array, keys: Array) -> Array | None:
     """The groups, joined where rows share a key. None if that joins nothing, or far too much."""
-    merged = joined(groups, _without_placeholders(keys))
+    merged = connected_groups(groups, _without_placeholders(keys))
     sizes = np.bincount(merged)
     is_useful = len(sizes) <= groups.max() and sizes.max() <= LARGEST_GROUP * len(groups)
     return merged if is_useful else None
@@ -104,6 +104,6 @@ def _grouping_keys(table: Table, data: TableData) -> Iterator[tuple[str, Array]]
 
 def _without_placeholders(numbers: Array) -> Array:
     """A row with a missing value, or with a value such as 0 for "unknown", is tied to no other."""
-    groups = numbered(numbers)
+    groups = label_encode(numbers)
     is_alone = np.isnan(numbers) | (np.bincount(groups)[groups] > PLACEHOLDER_SHARE * len(groups))
-    return numbered(np.where(is_alone, -1 - np.arange(len(groups)), groups))
+    return label_encode(np.where(is_alone, -1 - np.arange(len(groups)), groups))

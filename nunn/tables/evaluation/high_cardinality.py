@@ -12,7 +12,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.identifiers import FEW_ROWS, MANY_LEVELS
-from nunn.tables.columns.target_scaling import MIN_ROWS_A_SLOPE
+from nunn.tables.columns.target_scaling import MIN_ROWS_PER_SLOPE
 from nunn.tables.columns.targets import Target
 from nunn.tables.data import TableData
 from nunn.tables.evaluation.groups import level_numbers, merged_groups
@@ -36,14 +36,14 @@ def find_high_cardinality(table: Table, data: TableData) -> dict[int, HighCardin
     options, structure = data.options, data.structure
     # Groups and times already say which rows are new, and a surrogate's grid only looks like codes.
     is_settled = structure.has_given_groups or structure.times is not None
-    if is_settled or options.is_warm_start or options.is_sample or options.is_smooth:
+    if is_settled or options.is_warm_start or options.is_partial_fit or options.is_refined:
         return {}
     found: dict[int, HighCardinality] = {}
     unexplained = cache(partial(_unexplained, data))
     best_effects = np.full(len(data.schema.targets), MIN_EFFECT)
     for column, values in data.features.by_value():
         is_declared = column.name in options.kinds or table[column.name].origin == "category"
-        if is_declared or not column.type.may_be_code:
+        if is_declared or not column.type.may_be_identifier:
             continue
         if column.type.unseen_share:  # then its values may lack the rarer levels
             values = level_numbers(table[column.name], table.gaps)[data.rows]
@@ -75,7 +75,7 @@ def _unexplained(data: TableData, number: int) -> Array:
     actual = data.targets[:, number]
     is_known = ~np.isnan(actual)
     columns = len(data.schema.encoder.owners)
-    if data.schema.targets[number].classes or is_known.sum() < MIN_ROWS_A_SLOPE * columns:
+    if data.schema.targets[number].classes or is_known.sum() < MIN_ROWS_PER_SLOPE * columns:
         return actual
     terms = np.column_stack([np.ones(len(actual)), data.features.trend_terms()])
     slopes = np.linalg.lstsq(terms[is_known], actual[is_known])[0]

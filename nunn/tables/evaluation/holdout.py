@@ -12,7 +12,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.runs.job import FitJob
-from nunn.runs.splits import LATEST_SHARE, Cut, RowStructure
+from nunn.runs.splits import LATEST_SHARE, RowStructure, SplitMasks
 from nunn.tables.columns.features import Features, map_blocks
 from nunn.tables.config import FOLDS
 from nunn.tables.data import TableData
@@ -30,34 +30,34 @@ class OuterSplit(NamedTuple):
     """The training rows, split into those that a holdout's networks may see and the test rows."""
 
     name: str  # the end of the networks' names
-    data: TableData  # whose scalings, and any trend, are fitted to `cut.learned` alone
-    cut: Cut
+    data: TableData  # whose scalings, and any trend, are fitted to `masks.train` alone
+    masks: SplitMasks
 
     @classmethod
-    def of(cls, name: str, data: TableData, cut: Cut) -> Self:
-        return cls(name, data.refitted(cut.learned), cut)
+    def of(cls, name: str, data: TableData, masks: SplitMasks) -> Self:
+        return cls(name, data.refitted(masks.train), masks)
 
 
 class Holdout:
-    """One network for each leading bag, trained on one side of an outer split."""
+    """One network for each of the best candidates, trained on one side of an outer split."""
 
     def __init__(self, split: OuterSplit, bags: Bags, folds: Folds) -> None:
         self.split = split
         self.bags = bags
-        self.test_rows = np.flatnonzero(split.cut.held & bags[0].folds.is_known)
-        self.stopping_rows = folds.places(folds.cuts[STOPPING_FOLD].held)
+        self.test_rows = np.flatnonzero(split.masks.test & bags[0].folds.is_known)
+        self.stopping_rows = folds.places(folds.splits[STOPPING_FOLD].test)
         self.jobs = {self._job(bag, folds): weight for bag, weight in leaders(bags).items()}
 
     @classmethod
     def of(cls, split: OuterSplit, bags: Bags) -> Self | None:
         """None if the bags' targets have too few rows on either side of the split."""
         targets, is_known = bags[0].folds.targets, bags[0].folds.is_known
-        is_learned = is_known & split.cut.learned
+        is_learned = is_known & split.masks.train
         groups = split.data.structure.take(is_learned).group_count
         count = min(FOLDS, groups, is_learned.sum() // MIN_FOLD_ROWS)
-        if count < 2 or not (is_known & split.cut.held).any():
+        if count < 2 or not (is_known & split.masks.test).any():
             return None
-        folds = make_folds(split.data, bags[0].config, targets, count, among=split.cut.learned)
+        folds = make_folds(split.data, bags[0].config, targets, count, among=split.masks.train)
         return cls(split, bags, folds) if folds.holds_rows_out else None
 
     @property
@@ -87,10 +87,10 @@ class Holdout:
 
 def backtests(data: TableData, times: Array, groups: list[Bags]) -> list[Holdout]:
     """For each group of targets that has enough rows, a holdout of the latest rows."""
-    cut = replace(data.structure, times=times).latest(LATEST_SHARE)
-    if not (groups and cut.learned.any() and cut.held.any()):
+    masks = replace(data.structure, times=times).latest(LATEST_SHARE)
+    if not (groups and masks.train.any() and masks.test.any()):
         return []
-    return _holdouts([OuterSplit.of("early", data, cut)], groups)
+    return _holdouts([OuterSplit.of("early", data, masks)], groups)
 
 
 def new_level_holdouts(
@@ -99,10 +99,10 @@ def new_level_holdouts(
     """Holdouts of a fifth of a column's levels each. There are up to five, to test enough rows."""
     if not groups:
         return []
-    cuts = RowStructure(levels).folds(FOLDS, data.strata, groups[0][0].config.seed) or []
+    splits = RowStructure(levels).folds(FOLDS, data.strata, groups[0][0].config.seed) or []
     count = math.ceil(FOLDS * MIN_TEST_ROWS / len(levels))
-    splits = [OuterSplit.of(f"{name}{k}", data, cut) for k, cut in enumerate(cuts[:count], 1)]
-    return _holdouts(splits, groups)
+    outer = [OuterSplit.of(f"{name}{k}", data, masks) for k, masks in enumerate(splits[:count], 1)]
+    return _holdouts(outer, groups)
 
 
 def _holdouts(splits: list[OuterSplit], groups: list[Bags]) -> list[Holdout]:

@@ -15,7 +15,7 @@ MIN_ROWS = 2000  # fewer are shuffled several times
 MAX_SHUFFLES = 20
 
 
-def added_losses(
+def permutation_importances(
     schema: Schema, ensemble: WeightedEnsemble, features: Features, actual: Array
 ) -> Array:
     """The loss that shuffling each column adds, [the ensemble's targets, columns].

@@ -8,7 +8,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.remedies import column_setting
 from nunn.reports.findings import Finding
-from nunn.runs.splits import numbered
+from nunn.runs.splits import label_encode
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.identifiers import is_counter
@@ -20,10 +20,10 @@ from nunn.tables.parsing.levels import UNSEEN
 
 MAX_ROWS = 3000
 RARE_VALUE = 0.02  # as a share of the rows
-# The share of a target that the column may leave open. For classes, that is 2% of wrong labels.
-MAX_LEFT_OF_CLASSES, MAX_LEFT_OF_A_VALUE = 0.085, 0.03
-# An honest lag leaves at least as much open as the series' own last value does, but for chance.
-MAX_LEFT_OF_THE_PAST = 0.25
+# The share of a target that a leak leaves unexplained. For classes, that is 2% of wrong labels.
+MAX_UNEXPLAINED_CLASSES, MAX_UNEXPLAINED_VARIANCE = 0.085, 0.03
+# A lagged input is hardly better than the naive forecast, which is the series' last value.
+MAX_SHARE_OF_NAIVE_ERROR = 0.25
 
 
 def leaks(
@@ -36,10 +36,10 @@ def leaks(
         return
     inputs, differences = features.take(is_known).values, Differences(target, actual[is_known])
     sample = np.random.default_rng(0).permutation(len(inputs))[:MAX_ROWS]
-    max_left = MAX_LEFT_OF_CLASSES if target.classes else MAX_LEFT_OF_A_VALUE
+    max_unexplained = MAX_UNEXPLAINED_CLASSES if target.classes else MAX_UNEXPLAINED_VARIANCE
 
     @cache
-    def left_by_the_past() -> float:
+    def naive_error() -> float:
         return np.inf if times is None else _step_in_time(differences, inputs, times[is_known])
 
     def share_explained(column: Column, values: Array) -> float | None:
@@ -49,7 +49,10 @@ def leaks(
             if len(first) < MIN_PAIRS or not (by_chance := differences.by_chance(rows)):
                 continue
             left = differences.between(first, second).mean()
-            if left < max_left * by_chance and left <= MAX_LEFT_OF_THE_PAST * left_by_the_past():
+            if (
+                left < max_unexplained * by_chance
+                and left <= MAX_SHARE_OF_NAIVE_ERROR * naive_error()
+            ):
                 return float(1 - left / by_chance)
         return None
 
@@ -68,7 +71,7 @@ def _finding(column: Column, target: Target, share: float) -> Finding:
         "If it is not known until the target is, the scores mean nothing: train with "
         f"{column_setting(column.name, 'ignore')}"
     )
-    return Finding("a column gives the target away", evidence, advice)
+    return Finding("possible target leakage", evidence, advice)
 
 
 def _all_and_filled(rows: Array, values: Array) -> Iterator[Array]:
@@ -100,7 +103,7 @@ def _neighbours(column: Column, values: Array) -> tuple[Array, Array]:
 def _step_in_time(differences: Differences, inputs: Array, times: Array) -> float:
     """The mean difference between one time and the next in the same series."""
     if key := series_columns(inputs, times):
-        series = numbered(row_hashes(inputs[:, key]))
+        series = label_encode(row_hashes(inputs[:, key]))
     elif key is None:  # no column tells the series apart, but each may lie together in the file
         series = np.cumsum(np.diff(times, prepend=times[0]) <= 0)
     else:

@@ -13,7 +13,7 @@ from nunn.runs.warm_start import KeptSettings
 from nunn.settings import Settings
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.targets import Target
-from nunn.tables.evaluation.intervals import Errors
+from nunn.tables.evaluation.intervals import ResidualQuantiles
 
 
 class HeldOutScores(Settings):
@@ -21,7 +21,7 @@ class HeldOutScores(Settings):
 
     rows: str  # which they were, in words
     scores: Scores
-    errors: Errors | None  # of a value
+    errors: ResidualQuantiles | None  # of a regression target
 
     @field_validator("scores")
     @classmethod
@@ -35,7 +35,7 @@ class HeldOutScores(Settings):
         outcome = scored.outcome
         errors = None
         if not target.classes:
-            errors = Errors.measured(target, outcome.predicted, outcome.truth)
+            errors = ResidualQuantiles.measured(target, outcome.predicted, outcome.truth)
         return cls(rows=scored.rows, scores=outcome.scores, errors=errors)
 
 
@@ -45,9 +45,7 @@ class TrainingRecord(Settings):
     held_out: dict[str, HeldOutScores] = Field(default_factory=dict)
     known: dict[str, HeldOutScores] = Field(default_factory=dict)  # if `held_out` is of new levels
     keys: dict[str, str] = Field(default_factory=dict)  # the input whose levels those are
-    latest: dict[str, HeldOutScores] = Field(
-        default_factory=dict
-    )  # if `held_out` is of shuffled rows
+    latest: dict[str, HeldOutScores] = Field(default_factory=dict)  # of a backtest
     date: str | None = None  # the input that said which rows were the latest
     notices: list[str] = Field(default_factory=list)
     past: KeptSettings = Field(default_factory=KeptSettings)

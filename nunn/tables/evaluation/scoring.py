@@ -1,7 +1,7 @@
 """Decides which held-out rows each target is scored on, and scores it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
@@ -26,7 +26,7 @@ from nunn.tables.ensemble.selection import BaggedEnsemble
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
 from nunn.tables.evaluation.high_cardinality import HighCardinality
 from nunn.tables.evaluation.holdout import Holdout, backtests, new_level_holdouts
-from nunn.tables.evaluation.importance import MIN_ROWS, added_losses, ranked
+from nunn.tables.evaluation.importance import MIN_ROWS, permutation_importances, ranked
 from nunn.tables.evaluation.leakage import leaks
 from nunn.tables.evaluation.record import HeldOutScores, TrainingRecord
 from nunn.tables.evaluation.timeline import Timeline, timeline
@@ -107,14 +107,14 @@ class Evaluation:
     def record(self) -> TrainingRecord:
         """The scores, for the model to keep."""
         targets = self._data.schema.targets
-        held_out, known, latest = {}, {}, {}
-        for target, results in zip(targets, self._results, strict=True):
-            if results.is_held_out:
-                held_out[target.name] = HeldOutScores.of(target, results.main)
-            if results.known:
-                known[target.name] = HeldOutScores.of(target, results.known)
-            if results.latest:
-                latest[target.name] = HeldOutScores.of(target, results.latest)
+
+        def by_name(chosen: Iterable[Scored | None]) -> dict[str, HeldOutScores]:
+            pairs = zip(targets, chosen, strict=True)
+            return {target.name: HeldOutScores.of(target, own) for target, own in pairs if own}
+
+        held_out = by_name(each.main if each.is_held_out else None for each in self._results)
+        known = by_name(each.known for each in self._results)
+        latest = by_name(each.latest for each in self._results)
         keys = {targets[k].name: column for k, column in self._level_columns.items()}
         date = self._date if latest else None
         return TrainingRecord(held_out=held_out, known=known, keys=keys, latest=latest, date=date)
@@ -138,9 +138,9 @@ class Evaluation:
                 column = self._level_columns[number]
                 yield Notice(
                     f"{target.name} is predicted worse for a new {column} than for a known one, "
-                    f"so it is scored both ways. If new rows will have known ones, set "
-                    f"{column_setting(column, 'category')}. If they will have new ones, set "
-                    f"{setting('group', column)}"
+                    f"so it is scored both ways. If you will predict for values of {column} that "
+                    f"training saw, set {column_setting(column, 'category')}. For unseen values, "
+                    f"set {setting('group', column)}"
                 )
         if data.options.is_warm_start:
             yield self._warm_start_notice()
@@ -173,7 +173,7 @@ class Evaluation:
             losses, sizes = [], []
             for ensemble, data, rows in self._unseen_rows(selected):
                 features, actual = data.features.take(rows), data.targets[rows]
-                losses.append(added_losses(schema, ensemble, features, actual))
+                losses.append(permutation_importances(schema, ensemble, features, actual))
                 sizes.append(len(rows))
             by_number = zip(selected.folds.targets, np.average(losses, 0, sizes), strict=True)
             found |= {schema.targets[k].name: ranked(schema, own) for k, own in by_number}
@@ -190,10 +190,10 @@ class Evaluation:
             yield selected.ensemble, self._data, folds.places(slice(None))
         else:
             count = 0
-            for cut, ensemble in zip(folds.cuts, selected.fold_ensembles(), strict=True):
+            for masks, ensemble in zip(folds.splits, selected.fold_ensembles(), strict=True):
                 if count < MIN_ROWS:
-                    yield ensemble, self._data, folds.places(cut.held)
-                count += cut.held.sum()
+                    yield ensemble, self._data, folds.places(masks.test)
+                count += masks.test.sum()
 
     def _results_of(self, number: int) -> _Results:
         options, validation = self._data.options, self._validation
@@ -226,8 +226,8 @@ class Evaluation:
         if not is_held_out:
             return self._scored("the training rows", number, data, rows, outputs)
         words = "the held-out rows"
-        if len(folds.cuts) > 1:
-            words += f" of a {len(folds.cuts)}-fold cross-validation"
+        if len(folds.splits) > 1:
+            words += f" of a {len(folds.splits)}-fold cross-validation"
         return self._scored(words, number, data, rows, outputs, ranks)
 
     def _where_new_is_harder(self, column: str) -> dict[int, Scored]:
@@ -300,11 +300,13 @@ class Evaluation:
 
     def _warm_start_notice(self) -> Notice:
         if self._validation:
-            text = "The score holds only if the saved model never learned the validation rows"
+            text = (
+                "The score holds only if the saved model was never trained on the validation rows"
+            )
         else:
             text = (
-                "The saved model may have learned some of these rows, so no held-out score is "
-                "claimed. To get one, give rows that it has never met as validation"
+                "There is no held-out score, since the saved model may have been trained on some "
+                "of these rows. To get one, give unseen rows as validation"
             )
         return Notice(text, is_warning=False)
 

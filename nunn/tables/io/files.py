@@ -125,7 +125,7 @@ def _decoded_blocks(
     try:
         with ExitStack() as stack:
             if suffix == ".zip":
-                stream = stack.enter_context(_only_job(zipfile.ZipFile(stream)))
+                stream = stack.enter_context(_only_member(zipfile.ZipFile(stream)))
             elif suffix in _UNPACKERS:
                 stream = stack.enter_context(_UNPACKERS[suffix](stream))
             try:
@@ -147,7 +147,7 @@ def _decoded_blocks(
         raise DataError(f"it is not a whole {suffix} file ({error}): fetch it again") from None
 
 
-def _only_job(archive: zipfile.ZipFile) -> IO[bytes]:
+def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
     names = [name for name in archive.namelist() if not name.endswith("/")]
     names = [name for name in names if not name.startswith("__MACOSX/")]
     if len(names) != 1:

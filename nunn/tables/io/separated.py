@@ -14,7 +14,7 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.limits import MAX_LINE_CHARACTERS
 from nunn.remedies import setting
-from nunn.tables.io.even_lines import split_even_lines
+from nunn.tables.io.fast_csv import split_even_lines
 from nunn.tables.io.layout import Expected, Layout, find_layout
 from nunn.tables.io.rows import Block, data_rows
 from nunn.tables.io.sample import SAMPLE_ROWS, Record, is_figure, usual_width

@@ -29,7 +29,7 @@ class SheetXml:
         [sheet] = (each for each in workbook.iterfind(".//{*}sheet") if each.get("name") == name)
         [key] = (value for label, value in sheet.items() if label.endswith("}id"))
         [target] = (each.attrib["Target"] for each in relations if each.get("Id") == key)
-        self._job = archive.getinfo(target[1:] if target.startswith("/") else f"xl/{target}")
+        self._member = archive.getinfo(target[1:] if target.startswith("/") else f"xl/{target}")
         self._asks_to_calculate = workbook.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
 
     @classmethod
@@ -43,7 +43,7 @@ class SheetXml:
     def _parts(self) -> Iterator[bytes]:
         """Runs of whole rows."""
         rest = b""
-        with self._archive.open(self._job) as stream:
+        with self._archive.open(self._member) as stream:
             while part := stream.read(PART_BYTES):
                 whole, mark, rest = (rest + part).rpartition(b"row>")
                 yield whole + mark
@@ -51,7 +51,7 @@ class SheetXml:
     def refuse_stray_cell(self) -> None:
         """Raise an error for a cell in a far corner, which would take gigabytes to read."""
         stated = _DIMENSION.search(next(self._parts(), b""))
-        if stated and _column_number(stated[1]) * int(stated[2]) < self._job.file_size:
+        if stated and _column_number(stated[1]) * int(stated[2]) < self._member.file_size:
             return
         filled, last_row, last_column = 0, (0, b""), (0, b"")
         for part in self._parts():

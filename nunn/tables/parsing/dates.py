@@ -199,9 +199,7 @@ class _Dates:
             midnight = datetime(value.year, value.month, value.day)
             return midnight, midnight
         text = str(value).strip()
-        if len(text) == len(
-            "20240131.0"
-        ):  # as it is in a column of numbers that has a missing value
+        if len(text) == len("20240131.0"):  # as pandas writes it, if the column has a missing value
             text = text.removesuffix(".0")
         moment = self._in_given_format(text) or _in_iso_format(text)
         return (moment, moment) if moment else self._in_common_formats(text)

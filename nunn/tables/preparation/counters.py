@@ -30,7 +30,7 @@ def row_number_columns(data: TableData, config: TableConfig) -> list[str]:
         and all(_is_sorted(target, actual[np.argsort(values[:, k])]) for target, actual in targets)
     ]
     # A surrogate is to reproduce effects that are far too small for a pilot to find.
-    can_judge = len(values) >= MIN_ROWS and not options.is_smooth
+    can_judge = len(values) >= MIN_ROWS and not options.is_refined
     useless = [k for k in counters if can_judge and k not in by_name]
     for number in range(len(targets)):
         if useless and (pilot := Pilot.fit(data, config, number)):

@@ -3,9 +3,9 @@
 Whatever is added starts at zero, so the grown model predicts as the old one did.
 """
 
-from collections.abc import Hashable
 from copy import copy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel
 
 
-def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> TableModel:
+def with_new_inputs(model: TableModel, table: Table, values: Array, *, min_rows: int) -> TableModel:
     """A copy of the model with inputs for what is new in the table, or else the model itself.
 
     `values` are the table's inputs as the model reads them, [rows, columns]. A new level needs
@@ -47,21 +47,14 @@ def grown(model: TableModel, table: Table, values: Array, *, min_rows: int) -> T
 
 def _new_places(old: Encoder, new: Encoder) -> Array:
     """For each of the old features, its place among the new ones."""
-    new_place_of = _place_of_each_term(new)
     places = np.empty(old.width, int)
-    for term, place in _place_of_each_term(old).items():
-        places[place] = new_place_of[term]
-    return places
-
-
-def _place_of_each_term(encoder: Encoder) -> dict[Hashable, int]:
-    return {
-        (group.encoding.formula, *sources, *settings): place
-        for group in encoder.groups
-        for sources, place, settings in zip(
-            group.sources.T, group.places, group.settings.T, strict=True
+    for column, is_indicator in product(range(len(old.columns)), [False, True]):
+        before, after = (
+            np.flatnonzero((each.feature_columns == column) & (each.is_indicator == is_indicator))
+            for each in (old, new)
         )
-    }
+        places[before] = after[: len(before)]  # a column's new levels follow its old ones
+    return places
 
 
 def _grown_network(net: MlpMatrixNN, encoder: Encoder, places: Array) -> MlpMatrixNN:

@@ -49,7 +49,7 @@ def _left_out_columns(schema: Schema) -> Iterator[Notice]:
         text = f"Left out {listed}: {reason}"
         if reason == identifiers.PERSON:
             remedy = column_setting(names[0], "category")
-            text += f". If new rows will be of the same ones, set {remedy}"
+            text += f". If you will predict for the same subjects, set {remedy}"
         yield Notice(text, is_warning=reason not in HARMLESS)
 
 
@@ -69,10 +69,11 @@ def _outlier_rows(table: Table, data: TableData) -> Iterator[Notice]:
         cell += f" at {table.place.format(table.lines[row])}"
         if others:
             cell += f", like {others:,} more,"
-        outcome = "It is learned, and raises the error of other rows if it is a mistake. Check it"
+        outcome = "It was kept in training, where a mistake would harm other rows. Check it"
         if is_unlearned.any():
             outcome = (
-                "Held-out rows are predicted better without it, so it is scored but not learned. "
-                f"Correct it or, to learn it, set {column_setting(target.name, 'number')}"
+                "Held-out rows are predicted better without it, so it was left out of training, "
+                "but it is still scored. Correct it or, to train on it, set "
+                f"{column_setting(target.name, 'number')}"
             )
-        yield Notice(f"{cell} is far from all the others. {outcome}")
+        yield Notice(f"{cell} is an outlier. {outcome}")

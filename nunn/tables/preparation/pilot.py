@@ -9,7 +9,7 @@ from nunn.formulas import Loss
 from nunn.formulas.loss_needs import value_and_slope
 from nunn.formulas.losses import Mse
 from nunn.runs.runner import Runner
-from nunn.runs.trainer import Supervision, Trainer
+from nunn.runs.trainer import Monitoring, Trainer
 from nunn.tables.columns.features import Features
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
@@ -18,7 +18,7 @@ from nunn.tables.ensemble.folds import make_folds
 from nunn.tables.evaluation.holdout import Holdout, OuterSplit
 
 PILOT_FOLDS = 3
-MIN_ROWS = 20  # on fewer, luck would decide
+MIN_ROWS = 20  # on fewer, noise would decide
 
 
 class Pilot:
@@ -39,12 +39,12 @@ class Pilot:
             return None
         bags = new_bags(data.schema, folds, config)
         holdouts = []
-        for fold, cut in enumerate(folds.cuts):
-            split = OuterSplit.of(f"pilot{fold + 1}", data, folds.of_all_rows(cut))
+        for fold, masks in enumerate(folds.splits):
+            split = OuterSplit.of(f"pilot{fold + 1}", data, folds.of_all_rows(masks))
             if not (holdout := Holdout.of(split, bags)):
                 return None
             holdouts.append(holdout)
-        runner = Runner(Trainer(Supervision(), is_one_of_many=True), config.n_jobs)
+        runner = Runner(Trainer(Monitoring(), is_one_of_many=True), config.n_jobs)
         runner.fit([job for holdout in holdouts for job in holdout.jobs])
         return None if any(holdout.has_failed for holdout in holdouts) else cls(holdouts, number)
 

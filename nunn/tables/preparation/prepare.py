@@ -26,9 +26,9 @@ from nunn.tables.evaluation.series import numbered_series
 from nunn.tables.io.table import Table, name_key
 from nunn.tables.model import TableModel
 from nunn.tables.preparation.counters import row_number_columns
-from nunn.tables.preparation.growth import grown
-from nunn.tables.preparation.long_tails import with_best_treatment
+from nunn.tables.preparation.growth import with_new_inputs
 from nunn.tables.preparation.notices import training_notices
+from nunn.tables.preparation.target_transform import select_target_transform
 from nunn.tables.preparation.validation import (
     check_second_table,
     read_validation,
@@ -90,15 +90,15 @@ def prepare(
         # All the rows are read here for their classes and groups. The kept ones are read again.
         whole = _read(raw, options, start)
         found = find_high_cardinality(table, whole)
-        high_cardinality, cut = validation_split(whole, found, validation, config.seed)
-        notices += unused_rows(cut)
-        held_out = table.take(whole.rows[cut.held])
-        raw = raw.take(np.setdiff1d(np.arange(len(table)), whole.rows[~cut.learned]))
+        high_cardinality, masks = validation_split(whole, found, validation, config.seed)
+        notices += unused_rows(masks)
+        held_out = table.take(whole.rows[masks.test])
+        raw = raw.take(np.setdiff1d(np.arange(len(table)), whole.rows[~masks.train]))
 
     start = start and _grown(start, raw.table)
     data = _read(raw, options, start)
     config.check_class_weight([k for target in data.schema.targets for k in target.classes or []])
-    if not options.is_sample:
+    if not options.is_partial_fit:
         data = _settle_by_pilot_fits(data, config)
     notices += training_notices(raw.table, data)
 
@@ -147,15 +147,15 @@ def _grown(start: TableModel, table: Table) -> TableModel:
     """The saved model, with inputs for whatever is new in the rows that have a target."""
     features, actual = SchemaReader(start.schema, labelled=True).read(table)
     rows = np.flatnonzero(~np.isnan(actual).all(axis=1))
-    return grown(start, table.take(rows), features.values[rows], min_rows=MIN_LEVEL_ROWS)
+    return with_new_inputs(start, table.take(rows), features.values[rows], min_rows=MIN_LEVEL_ROWS)
 
 
 def _settle_by_pilot_fits(data: TableData, config: TableConfig) -> TableData:
-    """The data without useless counters, and with each target's best treatment."""
+    """The data without useless counters, and with each target's best transform."""
     if not data.options.is_warm_start and (names := row_number_columns(data, config)):
         data = data.without_columns(dict.fromkeys(names, ROW_NUMBER))
     for number in range(len(data.schema.targets)):
-        data = with_best_treatment(data, config, number)
+        data = select_target_transform(data, config, number)
     return data
 
 
@@ -175,7 +175,7 @@ def _schema_options(
         group,
         time_column,
         is_warm_start=start is not None,
-        is_smooth=bool(config.refine),
+        is_refined=bool(config.refine),
         dtype="float64" if config.network_dtype == "float64" else "float32",
         max_parameters=config.max_parameters,
         loss=_named_loss(config, start),
@@ -184,12 +184,10 @@ def _schema_options(
 
 def _named_loss(config: TableConfig, start: TableModel | None) -> Loss | None:
     """The loss that the user named, or that a saved model's regression targets were trained on."""
-    if isinstance(config.loss_for_values, LogLink):
-        raise ConfigError(
-            "a table chooses the loss log_link by itself, where it helps: leave it out"
-        )
+    if isinstance(config.regression_loss, LogLink):
+        raise ConfigError("log_link is applied automatically to skewed targets: leave out loss")
     if not start:
-        return config.loss_for_values if config.loss else None
+        return config.regression_loss if config.loss else None
     regressors = [each for each in start.ensembles if not start.targets[each.targets[0]].classes]
     losses = [ensemble.networks[0].loss for ensemble in regressors]
     return next((loss for loss in losses if not isinstance(loss, LogLink)), None)
@@ -201,5 +199,5 @@ def _times(table: Table, options: SchemaOptions, start: TableModel | None) -> Ar
     kind = options.kinds.get(options.time)
     for column in start.columns if start else ():
         if name_key(column.name) == name_key(options.time):
-            kind = column.type.declared_format
+            kind = column.type if column.type.is_quantity else None
     return read_time_column(table, options.time, kind)

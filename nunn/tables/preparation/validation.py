@@ -8,7 +8,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.notices import Notice
-from nunn.runs.splits import Cut
+from nunn.runs.splits import SplitMasks
 from nunn.tables.columns.schema import Schema, SchemaReader
 from nunn.tables.columns.target_scaling import refuse_values_outside
 from nunn.tables.data import TableData
@@ -23,7 +23,7 @@ TOLERATED_OVERLAP = 0.05  # as a share of the validation rows
 
 def validation_split(
     data: TableData, high_cardinality: dict[int, HighCardinality], share: float, seed: int
-) -> tuple[dict[int, HighCardinality], Cut]:
+) -> tuple[dict[int, HighCardinality], SplitMasks]:
     """A stratified split, and the high-cardinality columns whose held-out levels are all new."""
     groups = data.structure.groups
     respected = set()
@@ -32,22 +32,22 @@ def validation_split(
             respected.add(column)
             groups = merged
     structure = replace(data.structure, groups=groups)
-    cut = structure.hold_out(share, data.strata, seed)
-    if not (cut.learned.any() and cut.held.any()):
+    masks = structure.hold_out(share, data.strata, seed)
+    if not (masks.train.any() and masks.test.any()):
         raise DataError(
             f"{len(data.rows):,} rows in {structure.group_count:,} groups are too few to "
             "hold some out: add rows, give finer groups, or leave out validation"
         )
-    return {k: each for k, each in high_cardinality.items() if each.column in respected}, cut
+    return {k: each for k, each in high_cardinality.items() if each.column in respected}, masks
 
 
-def unused_rows(cut: Cut) -> list[Notice]:
-    """A notice if a cut by both time and group leaves rows on neither side."""
-    unused = np.count_nonzero(~cut.learned & ~cut.held)
+def unused_rows(masks: SplitMasks) -> list[Notice]:
+    """A notice if a split by both time and group leaves rows on neither side."""
+    unused = np.count_nonzero(~masks.train & ~masks.test)
     text = (
-        f"{unused:,} of {len(cut.held):,} rows are not used, so that the validation rows are both "
-        "later and of other groups. To split by time alone, set no group, and set the kind of any "
-        "identifier to ignore"
+        f"{unused:,} of {len(masks.test):,} rows are not used, so that the validation rows are "
+        "both later and of other groups. To split by time alone, set no group, and set the kind "
+        "of any identifier to ignore"
     )
     return [Notice(text)] if unused else []
 

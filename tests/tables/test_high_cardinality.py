@@ -87,7 +87,7 @@ def test_no_notice_quotes_a_validation_row(is_share):
     table, new = (visits("contact", PERSONAL["contact"], first=first) for first in (0, 300))
     model = nunn.fit_table(table, "y", validation=0.2 if is_share else new, epochs=1)
     assert "@" not in str(model.notices)
-    assert ("matches no level" in str(model.notices)) != is_share
+    assert ("not seen in training" in str(model.notices)) != is_share
 
 
 def test_the_auc_of_a_few_positives_is_that_of_new_rows():

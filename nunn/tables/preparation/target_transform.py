@@ -30,7 +30,7 @@ class _Trial(NamedTuple):
     absolute_error: float
 
 
-def with_best_treatment(plain: TableData, config: TableConfig, number: int) -> TableData:
+def select_target_transform(plain: TableData, config: TableConfig, number: int) -> TableData:
     """The data, with the target of that number treated in the way that predicts it best."""
     target, values = plain.schema.targets[number], plain.targets[:, number]
     if target.classes:
@@ -68,7 +68,7 @@ def _best(trials: list[_Trial]) -> _Trial | None:
 
 
 def _wins(trial: _Trial, other: _Trial) -> bool:
-    """Whether a trial beats another. Luck can decide a long tail's loss, so MAE breaks a tie."""
+    """Whether a trial beats another. Noise can decide a long tail's loss, so MAE breaks a tie."""
     if trial.losses.mean() < other.losses.mean():
         return True
     return not _is_clearly_worse(trial, other) and trial.absolute_error < other.absolute_error
@@ -92,7 +92,7 @@ def _treated(plain: TableData, number: int, is_outlier: Array, *, log: bool) -> 
     if log:
         # A logarithm keeps quantiles as they are, and the log link keeps the mean.
         keeps_meaning = isinstance(options.loss or Mse(), Mse | Mae | Quantile)
-        is_open = keeps_meaning and not (options.is_smooth or target.trend)
+        is_open = keeps_meaning and not (options.is_refined or target.trend)
         if not (is_open and suits_logarithm(values[~np.isnan(values)])):
             return None
         target = fit_target(variable, plain.features, values, options, log=True)

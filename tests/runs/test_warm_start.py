@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, bits, table_of_shops, to_edit, write_images
+from exported import assert_table_agrees
+from support import ROOT, bits, quick_model, table_of_shops, to_edit, write_images
 
 import nunn
 
@@ -50,10 +51,10 @@ def test_it_claims_no_score_without_validation_rows(settings, old):
     rows = pd.concat([OLD[1:], NEW[:60]])
     model = nunn.fit_table(rows, from_model=old, epochs=1, **settings)
     assert model.scores == model.latest_scores == {}
-    assert "no held-out score is claimed" in model.notices[-1]
+    assert "There is no held-out score" in model.notices[-1]
     model = nunn.fit_table(NEW, from_model=old, epochs=1, validation=0.1, **settings)
     assert model.scores["low"]["rows"] == 60
-    assert "only if the saved model never learned" in model.notices[-1]
+    assert "only if the saved model was never trained" in model.notices[-1]
 
 
 def test_it_keeps_its_class_weights_its_time_and_its_notes():
@@ -171,3 +172,26 @@ def test_a_model_of_images_goes_on(images, cli):
         assert message in cli("train", write_images(other, **folder), *train, status=1).err
     NEW.to_csv("t.csv", index=False)
     assert "not trained on a table" in cli("train", "t.csv", *train, status=1).err
+
+
+def test_it_remembers_new_missing_value_markers():
+    first = quick_model(OLD.drop(columns="grade"), "low")
+    rows = NEW.assign(x=np.where(np.arange(len(NEW)) % 10, NEW.x, -999))
+    model = nunn.fit_table(rows, from_model=first, gaps=[-999], epochs=2)
+    assert (model.predict(TEST.assign(x=-999)) == model.predict(TEST.assign(x=np.nan))).all()
+
+
+def test_a_hashed_category_that_gains_missing_values_exports_them():
+    mails = [f"user{k}@example.org" for k in range(6)]
+    first = quick_model(OLD.drop(columns="grade").assign(shop=mails * 50), "low")
+    model = nunn.fit_table(NEW.assign(shop=[*mails[1:], None] * 100), from_model=first, epochs=2)
+    assert dict(model.describe())["shop"].endswith("stored as hashes, with missing values")
+    assert_table_agrees(model, [{"x": x, "z": 0.5, "shop": "NA"} for x in (-1, 0, 1)])
+
+
+def test_its_time_column_keeps_the_order_of_day_and_month():
+    days = pd.date_range("2023-01-01", periods=len(OLD)).strftime("%m/%d/%Y")
+    first = quick_model(OLD.drop(columns="grade").assign(day=days), "low", time="day")
+    ambiguous = [f"01/{1 + k // 50:02}/2024" for k in range(len(NEW))]
+    model = nunn.fit_table(NEW.assign(day=ambiguous), from_model=first, epochs=2)
+    assert dict(model.describe())["day"] == "date, month first"

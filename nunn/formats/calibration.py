@@ -14,7 +14,6 @@ from nunn.formats.exported_model import ExportedModel
 from nunn.models.model import Model
 from nunn.models.outcome import Outcome
 from nunn.tables.columns.column import Column
-from nunn.tables.columns.targets import Target
 from nunn.tables.model import TableModel
 from nunn.tables.plain import network_outcomes
 
@@ -24,8 +23,8 @@ MISSING_SHARE = 0.05
 Scorer = Callable[[Array], list[Outcome]]  # of the outputs for all the rows
 
 
-class Trial(NamedTuple):
-    """Rows of an export's inputs. Those that are made up have no targets, and so no `score`."""
+class CalibrationSet(NamedTuple):
+    """Rows of an export's inputs. Synthetic rows have no targets, and so no `score`."""
 
     values: Array | LazyRows
     score: Scorer | None = None
@@ -42,45 +41,41 @@ class Trial(NamedTuple):
         return np.concatenate(list(map(model.graph.in_dtype("float64").run, blocks)))
 
 
-def given_trial(model: Model | TableModel, data: Any) -> Trial:
+def calibration_set(model: Model | TableModel, data: Any) -> CalibrationSet:
     """The rows of a table that has the targets or, for a plain network, of `(x, y)`."""
-    if isinstance(data, Trial):
+    if isinstance(data, CalibrationSet):
         return data
     if isinstance(model, TableModel):
         features, actual, _ = model.read(data, labelled=True)
-        return table_trial(model, features.values, actual)
+        return table_calibration_set(model, features.values, actual)
     if not isinstance(data, tuple) or len(data) != 2:
         raise ConfigError(f"data must be a pair (x, y), as `fit` takes, not {data!r:.60}")
     examples = model.examples(*data, None)
     refuse_not_finite(examples.x, "x", np.dtype(model.dtype))
-    return Trial(examples.x, partial(network_outcomes, model, actual=to_host(examples.y[:])))
+    return CalibrationSet(
+        examples.x, partial(network_outcomes, model, actual=to_host(examples.y[:]))
+    )
 
 
-def table_trial(model: TableModel, values: Array, actual: Array) -> Trial:
-    """A trial on parsed values, [rows, values], and their targets, [rows, targets]."""
+def table_calibration_set(model: TableModel, values: Array, actual: Array) -> CalibrationSet:
+    """The set of some parsed values, [rows, values], and their targets, [rows, targets]."""
     model.refuse_empty(actual)
-    return Trial(values, partial(table_outcomes, model, actual=actual))
+    return CalibrationSet(values, partial(model.schema.outcomes, actual=actual))
 
 
-def table_outcomes(model: TableModel, outputs: Array, actual: Array | None) -> list[Outcome]:
-    """Each target's outcome, from its part of [rows, outputs]."""
-    ends = np.cumsum([target.width for target in model.targets])
-    parts = np.hsplit(outputs, ends[:-1])
-    truths = [None] * len(parts) if actual is None else actual.T
-    return list(map(Target.outcome, model.targets, parts, truths))
-
-
-def made_up_trial(model: Model | TableModel) -> Trial | None:
+def synthetic_calibration_set(model: Model | TableModel) -> CalibrationSet | None:
     """Random rows that are spread like training's, or None if the model does not know how."""
     random = np.random.default_rng(0)
     if isinstance(model, TableModel):
         rows = _sample_rows(len(model.columns))
-        return Trial(np.column_stack([_drawn(column, rows, random) for column in model.columns]))
+        return CalibrationSet(
+            np.column_stack([_drawn(column, rows, random) for column in model.columns])
+        )
     if model.definition.scalings is None:
         return None
     center, scale = model.definition.scalings.inputs.vectors()
     spread = np.where(scale == 1, 0, scale)  # that scale marks a constant column
-    return Trial(random.normal(center, spread, (_sample_rows(model.inputs), model.inputs)))
+    return CalibrationSet(random.normal(center, spread, (_sample_rows(model.inputs), model.inputs)))
 
 
 def _sample_rows(inputs: int) -> int:
