@@ -3,7 +3,7 @@
 from nunn.backend.entry import Auto, BackendEntry
 from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined
 from nunn.backend.plan import DENSE_CHAIN, Plan
-from nunn.backend.program import MAX_STEPS_PER_CALL, Program, Rows, Steps, require_finite
+from nunn.backend.program import MAX_STEPS_A_CALL, Program, Rows, Steps, require_finite
 from nunn.backend.routine import Predictor, Ranks, Routine, Terms
 from nunn.backend.sparse import SparseMatrix
 from nunn.cores import available_threads
@@ -19,7 +19,7 @@ __all__ = [
     "DENSE_CHAIN",
     "FROM_STANDARD",
     "INTERFACE_VERSION",
-    "MAX_STEPS_PER_CALL",
+    "MAX_STEPS_A_CALL",
     "RANK_PIECE",
     "TO_STANDARD",
     "Array",

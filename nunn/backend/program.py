@@ -11,7 +11,7 @@ from nunn.errors import NotFiniteError
 from nunn.network.algebra import Array
 
 SMALLEST_MOMENT = 1e-30  # a program may set an optimizer's state to zero below this
-MAX_STEPS_PER_CALL = 4**7
+MAX_STEPS_A_CALL = 4**7
 
 
 class Rows(NamedTuple):

@@ -22,7 +22,7 @@ from nunn.tables.model import TableModel
 from nunn.tables.plain import PlainReader
 
 
-def _trial(model: Model | TableModel, path: Path, options: FileOptions) -> CalibrationSet:
+def _calibration_set(model: Model | TableModel, path: Path, options: FileOptions) -> CalibrationSet:
     """The rows to calibrate and score an export on, from the data that `nunn evaluate` takes."""
     if isinstance(model, TableModel):
         features, actual = labelled_rows(model, path, options)
@@ -59,7 +59,7 @@ def export(
     source = None if data is None else locate(data)
     check_output(out, Path(model_file), *(data_files(source) if source else []))
     model = load(model_file)
-    calibration = source and _trial(model, source, FileOptions(**options))
+    calibration = source and _calibration_set(model, source, FileOptions(**options))
     result = exporting.export(model, out, precision=precision, data=calibration)
     say(f"Wrote {out}. {result}")
     if result.int8_loss and result.int8_loss.is_synthetic:

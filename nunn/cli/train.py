@@ -102,7 +102,7 @@ def _note_network(job: FitJob, history: History) -> None:
 
 
 @contextmanager
-def _supervised(
+def _monitored(
     run: Run[Any], checkpoints: Checkpoints, data: str, port: int | None
 ) -> Iterator[Monitoring]:
     """The run's monitoring. With a `port`, a page shows the networks as they train."""
@@ -264,7 +264,7 @@ def train(
     backend = run.jobs[0].net.backend
     note(f"Training {run.model} with backend {backend.name} ({backend.device})")
     try:
-        with _supervised(run, checkpoints, name, port if watch else None) as monitoring:
+        with _monitored(run, checkpoints, name, port if watch else None) as monitoring:
             run.train(monitoring)
             _save(run, config, optimizer_state=not no_optimizer_state)
     except KeyboardInterrupt:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nunn.backend import MAX_STEPS_PER_CALL, ComputeBackend, Rows
+from nunn.backend import MAX_STEPS_A_CALL, ComputeBackend, Rows
 from nunn.backend.default_program import DefaultProgram
 from nunn.conformance.array_checks import FAR_ROWS, TALL, far_values, tall_matrix
 from nunn.conformance.bounds import exact
@@ -114,7 +114,7 @@ def long_calls(backend: Backend, dtype: np.dtype[Any], case: Case) -> str:
     """The longest call that nunn makes gives the bits of many short ones."""
     trial = Trial(backend, dtype, case)
     program, batch = trial.program, case.batch
-    count = DEFAULT_PROGRAM_STEPS if isinstance(program, DefaultProgram) else MAX_STEPS_PER_CALL
+    count = DEFAULT_PROGRAM_STEPS if isinstance(program, DefaultProgram) else MAX_STEPS_A_CALL
     random = np.random.default_rng(case.seed)
     order = random.integers(len(trial.order), size=count * batch - batch // 2)
     steps = steps_at(trial.plan, case.first_step, random.uniform(0, 0.002, count))

@@ -93,9 +93,7 @@ def _in_precision(
 ) -> tuple[Written, Int8Loss | None]:
     exact = exported_model(model)
     given = None if data is None else calibration_set(model, data)
-    calibrations = [
-        calibration for calibration in (given, synthetic_calibration_set(model)) if calibration
-    ]
+    calibrations = list(filter(None, [given, synthetic_calibration_set(model)]))
     if calibrations:
         has_doubles = isinstance(model, TableModel) or model.dtype == "float64"
         remedy = "leave the precision out" if has_doubles else USE_FLOAT64
@@ -108,9 +106,8 @@ def _in_precision(
             "int8 is neither calibrated nor scored, since the network knows nothing of its inputs: "
             "give some data"
         )
-    rounded = quantized(
-        exact, calibrations[0].sample() if calibrations else np.zeros((1, exact.inputs))
-    )
+    sample = calibrations[0].sample() if calibrations else np.zeros((1, exact.inputs))
+    rounded = quantized(exact, sample)
     loss = int8_loss(model, exact, rounded, calibrations[0]) if calibrations else None
     return c_header.header(rounded.in_dtype("float32"), file.stem), loss
 
@@ -136,10 +133,7 @@ def _as_it_is(model: Model | TableModel, file: Path) -> Written:
 def _with_checked_inputs(model: Model | TableModel) -> ExportedModel:
     """The exported model, checked for a format in which a network takes its own dtype."""
     exported = exported_model(model)
-    if (
-        isinstance(model, Model)
-        and model.dtype == "float32"
-        and (calibration := synthetic_calibration_set(model))
-    ):
+    is_float32 = isinstance(model, Model) and model.dtype == "float32"
+    if is_float32 and (calibration := synthetic_calibration_set(model)):
         check_float32(exported, [calibration], USE_FLOAT64)
     return exported

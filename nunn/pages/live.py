@@ -121,7 +121,7 @@ class LiveView:
     def _progress(self, followed: Followed) -> str:
         """How far training is, in words."""
         loss = followed.history.loss
-        return f"epoch {len(loss):,} · cost {in_digits(loss[-1])}"
+        return f"epoch {len(loss):,} · loss {in_digits(loss[-1])}"
 
     def _overview(self) -> str:
         """More cards, below those of the network."""

@@ -23,7 +23,7 @@ from nunn.runs.review import Review, Scored
 MAX_CLASSES, MAX_COLUMNS, MAX_POINTS = 30, 20, 3000
 MAX_MISTAKES, MAX_PICTURES, WORST_POINTS = 10, 24, 50
 LONGEST_LABEL, LONGEST_HEADING = 80, 8  # a confusion matrix numbers its columns past the second
-CALIBRATION_BANDS, MIN_BIN_ROWS = 10, 20
+CALIBRATION_BINS, MIN_BIN_ROWS = 10, 20
 
 
 class Heading(NamedTuple):
@@ -129,7 +129,7 @@ def _calibration(outcome: Outcome) -> Markup:
 def _bands(values: Array) -> list[Array]:
     """The rows in equal stretches of their range. A stretch with few rows joins the next."""
     order = np.argsort(values)
-    edges = np.linspace(values.min(), values.max(), CALIBRATION_BANDS + 1)
+    edges = np.linspace(values.min(), values.max(), CALIBRATION_BINS + 1)
     starts = [0]
     for start in np.searchsorted(values[order], edges[1:-1]):
         if min(start - starts[-1], len(values) - start) >= MIN_BIN_ROWS:

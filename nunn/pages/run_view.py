@@ -53,7 +53,7 @@ class RunView(LiveView):
 
     def _progress(self, followed: Followed) -> str:
         loss, job, progress = followed.history.loss, self._job, self._run.progress
-        own = f"epoch {len(loss):,} of {job.length:,} · cost {in_digits(loss[-1])}"
+        own = f"epoch {len(loss):,} of {job.length:,} · loss {in_digits(loss[-1])}"
         if not self._has_several:
             return own
         networks = f"{len(progress.finished)} of {len(progress.names)} networks"

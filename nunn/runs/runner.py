@@ -74,9 +74,8 @@ def divergences(histories: Mapping[str, History]) -> list[Notice]:
         f"{len(names)} of {len(histories)} networks diverged ({', '.join(names):.100}). Each keeps "
         "its best epoch, or is dropped if it had learned nothing"
     )
-    return (
-        [Notice(text, is_warning=len(names) > MAX_DIVERGED_SHARE * len(histories))] if names else []
-    )
+    is_warning = len(names) > MAX_DIVERGED_SHARE * len(histories)
+    return [Notice(text, is_warning)] if names else []
 
 
 @contextmanager

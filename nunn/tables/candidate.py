@@ -66,12 +66,12 @@ class Candidate(Named):
         """`layers`, as they are trained."""
         layers = list(self.layers(features))
         for factor in self.widenings:
-            layers = [
-                _widened(each, factor) if isinstance(each, Layer) else each for each in layers
-            ]
+            layers = [_widened(layer, factor) for layer in layers]
         return layers
 
 
-def _widened(layer: Layer, factor: float) -> Layer:
+def _widened(layer: Layer | Stage, factor: float) -> Layer | Stage:
+    if not isinstance(layer, Layer):
+        return layer
     multiple = VECTOR_UNITS if layer.size >= VECTOR_UNITS else 1
     return layer.changed(size=multiple * round(factor * layer.size / multiple))

@@ -6,7 +6,7 @@ length, so there must be few lengths, and they must seldom change.
 
 import math
 
-from nunn.backend import MAX_STEPS_PER_CALL
+from nunn.backend import MAX_STEPS_A_CALL
 
 CALL_SECONDS = 0.15
 RATIO = 4  # of one length to the next
@@ -15,7 +15,7 @@ SLACK = 2  # a length changes only once it is wrong by this factor, so that nois
 
 def _length_up_to(steps: float) -> int:
     return int(
-        RATIO ** math.floor(math.log2(min(max(steps, 1), MAX_STEPS_PER_CALL)) / math.log2(RATIO))
+        RATIO ** math.floor(math.log2(min(max(steps, 1), MAX_STEPS_A_CALL)) / math.log2(RATIO))
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nunn.backend import MAX_STEPS_PER_CALL, Array, Program, Steps
+from nunn.backend import MAX_STEPS_A_CALL, Array, Program, Steps
 from nunn.data.arrays import block_rows, stored_width
 from nunn.data.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.errors import ConfigError, DivergenceError, NotFiniteError
@@ -190,7 +190,7 @@ class Stepper:
         plan, batch_size = self.program.plan, epoch.batch_size
         first_guess = CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8))
         length = self._lengths.setdefault(batch_size, CallLength(first_guess))
-        most = MAX_STEPS_PER_CALL
+        most = MAX_STEPS_A_CALL
         if epoch.loaded is None:
             width = stored_width(epoch.dataset.x) + plan.sizes[-1]
             most = min(most, block_rows(width, plan.dtype) // batch_size)
