@@ -1,10 +1,11 @@
 """A table model's forward pass. It is written here once, for prediction and for every export."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from nunn.backend import Declined
+from nunn.backend import ComputeBackend, Declined
 from nunn.backend.default_program import compile_routine
 from nunn.backend.lowering import lowered
 from nunn.backend.routine import Predictor
@@ -43,12 +44,11 @@ def prediction_graph(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> G
     return Graph([values], forward(schema, ensembles, values, lambda net, x: CallNetwork(net)(x)))
 
 
-def compile_predictor(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> Predictor | None:
-    """The forward pass as one call of the networks' backend, or None if that cannot run it."""
-    backend = ensembles[0].networks[0].backend
+def compile_predictor(graph: Graph, backend: ComputeBackend[Any]) -> Predictor | None:
+    """A `prediction_graph` as one call of the networks' backend, or None if that cannot run it."""
     if "routine" not in backend.compiles:  # so the weights need not be read from a device
         return None
     try:
-        return compile_routine(backend, lowered(prediction_graph(schema, ensembles)))
+        return compile_routine(backend, lowered(graph))
     except Declined:
         return None

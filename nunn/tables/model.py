@@ -1,7 +1,7 @@
 """A model that takes a raw table: its schema, and an ensemble of networks for each target."""
 
 from numbers import Real
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,6 @@ from nunn.models.custom_classes import custom_classes, register_classes
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.migration import migrated
 from nunn.models.outcome import Outcome
-from nunn.models.saved_network import from_document, to_document
 from nunn.models.scores import Scores
 from nunn.models.snapshot import Document
 from nunn.notices import warn, warn_of
@@ -25,12 +24,12 @@ from nunn.plugins.selection import BackendChoice
 from nunn.reports.findings import Finding
 from nunn.settings import Settings, checks_keywords
 from nunn.tables.columns.column import Column
-from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.features import Features, blocks
 from nunn.tables.columns.quick_reader import QuickReader
 from nunn.tables.columns.saving import schema_document, schema_from_document
 from nunn.tables.columns.schema import Schema, SchemaReader
 from nunn.tables.columns.targets import Target
+from nunn.tables.ensemble.saving import SavedEnsemble, ensembles_document, load_ensembles
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
 from nunn.tables.evaluation.importance import permutation_importances, ranked
 from nunn.tables.evaluation.leakage import leaks
@@ -58,16 +57,10 @@ class _Compiled(NamedTuple):
     predictor: Predictor | None
 
 
-class _SavedEnsemble(Settings):
-    targets: list[int] = Field(min_length=1)
-    weights: list[Annotated[float, Field(gt=1e-9, lt=1e9)]] = Field(min_length=1)
-    geometric: bool
-
-
 class _Saved(Settings):
     table_schema: Document = Field(alias="schema")
     networks: list[list[Document]]
-    ensembles: list[_SavedEnsemble] = Field(alias="blends")
+    ensembles: list[SavedEnsemble] = Field(alias="blends")
     notes: Document
     record: TrainingRecord = Field(default_factory=TrainingRecord)
     unfinished: dict[str, Unfinished] = Field(default_factory=dict)
@@ -239,8 +232,8 @@ class TableModel:
             parts += [net.revision for net in ensemble.networks]
         compiled = self._compiled
         if compiled is None or compiled.parts != parts:
-            predictor = compile_predictor(self.schema, self.ensembles)
             graph = prediction_graph(self.schema, self.ensembles)
+            predictor = compile_predictor(graph, self.ensembles[0].networks[0].backend)
             compiled = self._compiled = _Compiled(parts, graph, predictor)
         return compiled
 
@@ -308,28 +301,14 @@ class TableModel:
             body["record"] = self.record.model_dump()
         if self.unfinished:
             body["unfinished"] = self.unfinished
-        networks = [
-            [to_document(net.snapshot(), optimizer_state=optimizer_state) for net in nets]
-            for nets in self.networks
-        ]
-        ensembles = [
-            {key: getattr(ensemble, key) for key in _SavedEnsemble.model_fields}
-            for ensemble in self.ensembles
-        ]
-        return body | {"blends": ensembles, "networks": networks}
+        return body | ensembles_document(self.ensembles, optimizer_state=optimizer_state)
 
     @classmethod
     def from_document(cls, document: Document, backend: BackendChoice) -> Self:
         """The model in the body of a model file."""
         saved = _Saved(**document)
         schema = schema_from_document(saved.table_schema)
-        if [len(each.weights) for each in saved.ensembles] != list(map(len, saved.networks)):
-            raise ModelFileError("its ensembles do not match its networks")
-        ensembles = []
-        for each, documents in zip(saved.ensembles, saved.networks, strict=True):
-            networks = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
-            ensembles.append(WeightedEnsemble(networks=networks, **dict(each)))
-        _refuse_mismatch(schema, ensembles)
+        ensembles = load_ensembles(saved.ensembles, saved.networks, schema, backend)
         for ensemble in ensembles:
             for number in ensemble.targets:
                 schema.targets[number] = schema.targets[number].with_loss(ensemble.networks[0].loss)
@@ -383,26 +362,3 @@ class TableModel:
             for number, own in by_target(ensemble.targets, by_column).items():
                 slopes[number] = self.targets[number].slopes(own, means[number], features)
         return np.concatenate([slopes[number] for number in sorted(slopes)], axis=1)
-
-
-def _refuse_mismatch(schema: Schema, ensembles: list[WeightedEnsemble]) -> None:
-    """Raise an error unless each target has one ensemble, whose networks fit the schema."""
-    numbers = sorted(number for ensemble in ensembles for number in ensemble.targets)
-    if numbers != list(range(len(schema.targets))):
-        raise ModelFileError("its ensembles do not match its targets")
-    for ensemble in ensembles:
-        targets = [schema.targets[number] for number in ensemble.targets]
-        has_classes = any(target.classes for target in targets)
-        if (has_classes and len(targets) > 1) or (ensemble.geometric and not has_classes):
-            raise ModelFileError("its ensembles do not match its targets")
-        outputs = sum(target.width for target in targets)
-        for net in ensemble.networks:
-            if net.sizes[-1] != outputs or not _reads(net, schema.encoder):
-                raise ModelFileError("its networks do not match its columns")
-
-
-def _reads(net: MlpMatrixNN, encoder: Encoder) -> bool:
-    """Whether a network takes the features as an encoder gives them."""
-    embedding = net.definition.chain.embedding
-    lookups = (embedding.ramps, embedding.levels) if embedding else ((), ())
-    return net.inputs == encoder.width and lookups == (encoder.ramps, encoder.levels)

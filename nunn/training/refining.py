@@ -14,7 +14,7 @@ from nunn.errors import ConfigError, DivergenceError
 from nunn.formulas import Loss
 from nunn.formulas.losses import Mse
 from nunn.settings import name_and_options
-from nunn.training.driver import Stopping, run_until_stopped
+from nunn.training.driver import Restore, Stopping, run_until_stopped
 from nunn.training.history import History, StopReason
 from nunn.training.lbfgs import lbfgs
 from nunn.training.levenberg_marquardt import levenberg_marquardt
@@ -101,6 +101,9 @@ def run_iterations(
             bar.update()
         return point.cost
 
+    def snapshot() -> Restore:
+        return partial(objective.move_to, point.parameters)
+
     def ending(history: History) -> StopReason | None:
         is_last = len(history.loss) == settings.iterations
         own: StopReason | None = "converged" if has_converged else "iterations" if is_last else None
@@ -111,9 +114,7 @@ def run_iterations(
             history,
             run_one,
             validate=validate,
-            snapshot_best=(lambda: partial(objective.move_to, point.parameters))
-            if validate
-            else None,
+            snapshot_best=snapshot if validate else None,
             stop_reason=ending,
             after_step=after_iteration,
             bar=progress_bar(settings.iterations, progress),

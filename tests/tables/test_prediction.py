@@ -19,7 +19,6 @@ import nunn
 from nunn.estimators import NunnRegressor
 from nunn.tables.columns.quick_reader import MAX_REMEMBERED, QuickReader
 from nunn.tables.columns.schema import SchemaReader
-from nunn.tables.forward import compile_predictor
 from nunn.tables.io.objects import as_table
 
 ROWS = 700
@@ -63,8 +62,8 @@ def test_one_native_call_gives_what_numpy_gives_a_network_at_a_time(model, frame
     line, _, price = model.targets
     assert line.trend and price.log and model.schema.encoder.ramps and model.schema.encoder.levels
     plain = reloaded(model, "numpy")
-    assert compile_predictor(model.schema, model.ensembles)
-    assert compile_predictor(plain.schema, plain.ensembles) is None
+    assert model._forward_pass().predictor
+    assert plain._forward_pass().predictor is None
     tolerance = 100 * np.finfo(model.schema.dtype).eps
     np.testing.assert_allclose(model.predict(frame), plain.predict(frame), tolerance, tolerance)
 

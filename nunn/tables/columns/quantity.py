@@ -45,11 +45,11 @@ class QuantityType(ColumnType):
     def missing_codes(self, markers: Sequence[str]) -> Array:
         if not markers:
             return np.empty(0)
-        values = self.values_alone(Cells.of_texts(markers, np.arange(len(markers))))
+        values = self._marker_values(Cells.of_texts(markers, np.arange(len(markers))))
         return np.where(np.isinf(values), MISSING, values)
 
-    def values_alone(self, cells: Cells) -> Array:
-        """The values of some cells, with no missing-value markers, by training's convention."""
+    def _marker_values(self, cells: Cells) -> Array:
+        """The values that missing-value markers spell, by training's convention."""
         return self.parse(cells, ()).first
 
     def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class LocalizedType(QuantityType):
 
     convention: str | None = None  # that training's cells showed, if they did
 
-    def values_alone(self, cells: Cells) -> Array:
+    def _marker_values(self, cells: Cells) -> Array:
         return self.parse(cells, ()).preferring(self.convention)
 
     @abstractmethod

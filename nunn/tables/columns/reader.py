@@ -37,9 +37,8 @@ class CellReader:
         self.markers = markers
         self._evidence: dict[str, Counter[str]] = {each.name: Counter() for each in variables}
         self._conventions: dict[str, str | None] = {}
-        self._relied_on: dict[
-            str, tuple[str, str]
-        ] = {}  # a convention, and the first cell to need it
+        # By column: a convention, and the first cell to need it.
+        self._relied_on: dict[str, tuple[str, str]] = {}
 
     def read(self, table: Table) -> Array:
         """The numbers in the cells, [rows, all the variables' parts]. NaN is a missing value."""

@@ -85,7 +85,7 @@ class Folds:
         return np.flatnonzero(self.is_known)[rows]
 
     def of_all_rows(self, masks: SplitMasks) -> SplitMasks:
-        """One of its cuts, as masks of all the rows in `x`."""
+        """One of its splits, as masks of all the rows in `x`."""
         learned, held = np.zeros((2, len(self.is_known)), bool)
         learned[self.is_known], held[self.is_known] = masks
         return SplitMasks(learned, held)

@@ -5,7 +5,6 @@ Whatever is added starts at zero, so the grown model predicts as the old one did
 
 from copy import copy
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -47,13 +46,13 @@ def with_new_inputs(model: TableModel, table: Table, values: Array, *, min_rows:
 
 def _new_places(old: Encoder, new: Encoder) -> Array:
     """For each of the old features, its place among the new ones."""
+    # Sort by column, with any indicator last. A column's new levels then follow its old ones.
+    old_keys, new_keys = (2 * each.feature_columns + each.is_indicator for each in (old, new))
+    old_order, new_order = old_keys.argsort(kind="stable"), new_keys.argsort(kind="stable")
+    keys = old_keys[old_order]
+    added_before = new_keys[new_order].searchsorted(keys) - keys.searchsorted(keys)
     places = np.empty(old.width, int)
-    for column, is_indicator in product(range(len(old.columns)), [False, True]):
-        before, after = (
-            np.flatnonzero((each.feature_columns == column) & (each.is_indicator == is_indicator))
-            for each in (old, new)
-        )
-        places[before] = after[: len(before)]  # a column's new levels follow its old ones
+    places[old_order] = new_order[np.arange(old.width) + added_before]
     return places
 
 

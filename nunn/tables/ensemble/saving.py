@@ -1,0 +1,73 @@
+"""A table model's ensembles as part of a model file."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from nunn.errors import ModelFileError
+from nunn.models.matrix import MlpMatrixNN
+from nunn.models.saved_network import from_document, to_document
+from nunn.models.snapshot import Document
+from nunn.plugins.selection import BackendChoice
+from nunn.settings import Settings
+from nunn.tables.columns.encoder import Encoder
+from nunn.tables.columns.schema import Schema
+from nunn.tables.ensemble.weighted import WeightedEnsemble
+
+
+class SavedEnsemble(Settings):
+    """An ensemble without its networks, which a file lists separately."""
+
+    targets: list[int] = Field(min_length=1)
+    weights: list[Annotated[float, Field(gt=1e-9, lt=1e9)]] = Field(min_length=1)
+    geometric: bool
+
+
+def ensembles_document(ensembles: list[WeightedEnsemble], *, optimizer_state: bool) -> Document:
+    """The ensembles and their networks, under their keys in a file."""
+    saved = [{key: getattr(each, key) for key in SavedEnsemble.model_fields} for each in ensembles]
+    networks = [
+        [to_document(net.snapshot(), optimizer_state=optimizer_state) for net in each.networks]
+        for each in ensembles
+    ]
+    return {"blends": saved, "networks": networks}
+
+
+def load_ensembles(
+    saved: list[SavedEnsemble],
+    networks: list[list[Document]],
+    schema: Schema,
+    backend: BackendChoice,
+) -> list[WeightedEnsemble]:
+    """The inverse of `ensembles_document`. It checks that they fit the schema."""
+    if [len(each.weights) for each in saved] != list(map(len, networks)):
+        raise ModelFileError("its ensembles do not match its networks")
+    ensembles = []
+    for each, documents in zip(saved, networks, strict=True):
+        own = [MlpMatrixNN.from_snapshot(from_document(d), backend) for d in documents]
+        ensembles.append(WeightedEnsemble(networks=own, **dict(each)))
+    _refuse_mismatch(schema, ensembles)
+    return ensembles
+
+
+def _refuse_mismatch(schema: Schema, ensembles: list[WeightedEnsemble]) -> None:
+    """Raise an error unless each target has one ensemble, whose networks fit the schema."""
+    numbers = sorted(number for ensemble in ensembles for number in ensemble.targets)
+    if numbers != list(range(len(schema.targets))):
+        raise ModelFileError("its ensembles do not match its targets")
+    for ensemble in ensembles:
+        targets = [schema.targets[number] for number in ensemble.targets]
+        has_classes = any(target.classes for target in targets)
+        if (has_classes and len(targets) > 1) or (ensemble.geometric and not has_classes):
+            raise ModelFileError("its ensembles do not match its targets")
+        outputs = sum(target.width for target in targets)
+        for net in ensemble.networks:
+            if net.sizes[-1] != outputs or not _reads(net, schema.encoder):
+                raise ModelFileError("its networks do not match its columns")
+
+
+def _reads(net: MlpMatrixNN, encoder: Encoder) -> bool:
+    """Whether a network takes the features as an encoder gives them."""
+    embedding = net.definition.chain.embedding
+    lookups = (embedding.ramps, embedding.levels) if embedding else ((), ())
+    return net.inputs == encoder.width and lookups == (encoder.ramps, encoder.levels)
