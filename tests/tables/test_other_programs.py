@@ -166,6 +166,17 @@ def test_a_near_space_or_a_far_format_changes_nothing():
     assert (list(table.columns), len(table), table.notices) == (["x", "y"], 50, ())
 
 
+def test_a_sheets_text_with_thousands_points_is_not_guessed_at():
+    book = openpyxl.Workbook()
+    for row in [("area", "rooms"), (836, 2), ("1.167", 3), ("2.020", 5)]:
+        book.active.append(row)
+    book.save("t.xlsx")
+    with pytest.raises(nunn.DataError, match=r"'1\.167'.*do not settle"):
+        read_cells(nunn.read_table("t.xlsx"), "area")
+    assert read_cells(nunn.read_table("t.xlsx", ","), "area") == [836, 1167, 2020]
+    assert read_cells(nunn.read_table("t.xlsx", "."), "area") == [836, 1.167, 2.02]
+
+
 def test_a_sheet_has_the_layout_rules_of_a_text_file():
     book = workbook()
     book.active.insert_rows(2)

@@ -51,7 +51,8 @@ def workbook_blocks(
         }
         lines = layout.lines_above + 1 + np.arange(len(body))
         # A number typed as text has the marks of whoever typed it, which the file does not say.
-        table = Table(columns, lines, "row {}", separator="\t", has_names=layout.has_names)
+        # A sheet holds its fractions as numbers. So the text 1.234 is ambiguous, as between ";".
+        table = Table(columns, lines, "row {}", separator=";", has_names=layout.has_names)
         notices = (_formula_notice(uncalculated),) if uncalculated else ()
         yield from data_rows([Block(replace(table, notices=notices))], layout)
 
