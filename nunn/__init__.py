@@ -16,7 +16,8 @@ from nunn.errors import (
 )
 from nunn.formats.exporting import export
 from nunn.formats.loading import load
-from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
+from nunn.formulas import Activation, Initializer, Loss, Optimizer, RowLoss, Schedule
+from nunn.formulas.muon import Muon
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
 from nunn.images.augment import Augmented
 from nunn.images.model import ImageModel
@@ -28,6 +29,9 @@ from nunn.plugins.registry import register
 from nunn.plugins.selection import get_backend
 from nunn.reports.diagnosis import diagnose
 from nunn.reports.gradient_check import check_gradients
+from nunn.stages import Stage
+from nunn.stages.normalization import LayerNorm, RmsNorm
+from nunn.stages.residual import Residual
 from nunn.tables.candidate import Candidate
 from nunn.tables.columns.column_type import ColumnType
 from nunn.tables.fit import fit_table
@@ -58,19 +62,25 @@ __all__ = [
     "ImageModel",
     "Initializer",
     "Layer",
+    "LayerNorm",
     "LiveView",
     "Loss",
     "MissingExtraError",
     "MlpMatrixNN",
     "MlpNN",
     "ModelFileError",
+    "Muon",
     "NunnError",
     "NunnWarning",
     "Optimizer",
     "Perceptron",
     "PluginError",
+    "Residual",
+    "RmsNorm",
+    "RowLoss",
     "Schedule",
     "Sgd",
+    "Stage",
     "StepFunction",
     "TableModel",
     "check_gradients",

@@ -19,7 +19,7 @@ LEVELS = [
     {"data", "conformance"},
     {"training"},
     {"models"},
-    {"teaching", "reports"},
+    {"stages", "teaching", "reports"},
     {"runs"},
     {"images"},
     {"tables"},

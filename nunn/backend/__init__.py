@@ -4,11 +4,25 @@ from nunn.backend.entry import Auto, BackendEntry
 from nunn.backend.interface import INTERFACE_VERSION, ComputeBackend, Declined
 from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import MAX_STEPS_A_CALL, Program, Rows, Steps, require_finite
+from nunn.backend.recording import (
+    Call,
+    Embed,
+    EmbedGradient,
+    Feed,
+    Map,
+    Product,
+    Recording,
+    Reduce,
+    Take,
+    Variable,
+)
+from nunn.backend.replay import Replay
 from nunn.backend.routine import Predictor, Ranks, Routine, Terms
 from nunn.backend.sparse import SparseMatrix
 from nunn.cores import available_threads
 from nunn.extras import install_hint
-from nunn.network.algebra import Array, Reduction, Shape
+from nunn.formulas.matrices import Reduction, Shape
+from nunn.network.algebra import Array
 from nunn.network.dropout import Dropout
 from nunn.network.embedding import Embedding
 from nunn.network.lookups import RANK_PIECE
@@ -25,15 +39,24 @@ __all__ = [
     "Array",
     "Auto",
     "BackendEntry",
+    "Call",
     "ComputeBackend",
     "Declined",
     "Dropout",
+    "Embed",
+    "EmbedGradient",
     "Embedding",
+    "Feed",
+    "Map",
     "Plan",
     "Predictor",
+    "Product",
     "Program",
     "Ranks",
+    "Recording",
+    "Reduce",
     "Reduction",
+    "Replay",
     "Routine",
     "Rows",
     "Scaling",
@@ -41,7 +64,9 @@ __all__ = [
     "Shape",
     "SparseMatrix",
     "Steps",
+    "Take",
     "Terms",
+    "Variable",
     "available_threads",
     "install_hint",
     "require_finite",

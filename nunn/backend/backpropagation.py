@@ -17,11 +17,15 @@ import numpy as np
 
 from nunn.backend.plan import Plan
 from nunn.formulas import Formula, trace
+from nunn.formulas.matrices import Matrix, variable
 from nunn.network import passes
-from nunn.network.algebra import Algebra, Matrix
+from nunn.network.algebra import Algebra
 from nunn.network.chain import Link
+from nunn.network.row_loss import row_loss_and_delta
 from nunn.network.scaling import TO_STANDARD
 from nunn.network.softmax import softmax, through_log_softmax, through_softmax
+from nunn.network.stage import KernelStage
+from nunn.network.symbolic import WholeFormulaAlgebra
 
 WEIGH = trace(lambda loss, delta, weight, rows: (loss * weight, delta * (weight / rows)), 4)
 
@@ -38,7 +42,9 @@ def backpropagate(
     algebra: Algebra, plan: Plan, links: Sequence[Link], batch: Batch, *, training: bool
 ) -> tuple[Matrix, list[Matrix]]:
     """Each row's loss, and the mean loss's gradient by each parameter."""
-    visits = list(passes.visit(algebra, links[: plan.logit_stages], batch.x, training=training))
+    visits = list(
+        passes.visit(algebra, links[: plan.stages_before_loss], batch.x, training=training)
+    )
     losses, delta = _output(algebra, plan, visits[-1].output, batch)
     return losses, passes.gradients(algebra, visits, delta)
 
@@ -47,7 +53,7 @@ def row_losses(
     algebra: Algebra, plan: Plan, links: Sequence[Link], batch: Batch, *, training: bool
 ) -> Matrix:
     """Each row's loss alone."""
-    links = links[: plan.logit_stages]
+    links = links[: plan.stages_before_loss]
     if training:
         *_, last = passes.visit(algebra, links, batch.x, training=True)
         z = last.output
@@ -57,18 +63,38 @@ def row_losses(
     return losses
 
 
-def clip(algebra: Algebra, clipping: Formula, gradient: Matrix) -> Matrix:
-    """The whole gradient, which is one row, made no longer than the limit."""
-    sum_of_squares = algebra.matmul(gradient, gradient, transpose_b=True)
+def check_tracing(plan: Plan) -> None:
+    """Trace any plugin's passes now, so that a fault in one shows when the network is made."""
+    if plan.row_loss or not all(isinstance(stage, KernelStage) for stage in plan.stages):
+        rows = 3
+        links = plan.links(lambda place: variable(place.parameter.matrix_shape))
+        widths = plan.inputs, plan.target_columns, 1
+        batch = Batch(*(variable((rows, width)) for width in widths))
+        backpropagate(WholeFormulaAlgebra("train"), plan, links, batch, training=True)
+
+
+def clip(algebra: Algebra, clipping: Formula, gradients: Sequence[Matrix]) -> list[Matrix]:
+    """The parts of a gradient, scaled so that together they are no longer than the limit."""
+    sum_of_squares = None
+    for part in gradients:
+        if part.shape[0] == 1:
+            sum_of_squares = algebra.matmul(part, part, transpose_b=True, plus=sum_of_squares)
+        else:
+            by_column = algebra.reduce("sum", algebra.multiply(part, part), 0)
+            ones = algebra.constant(np.ones(by_column.shape))
+            sum_of_squares = algebra.matmul(by_column, ones, transpose_b=True, plus=sum_of_squares)
     [factor] = algebra.map(clipping, sum_of_squares)
-    return algebra.multiply(gradient, factor)
+    return [algebra.multiply(part, factor) for part in gradients]
 
 
 def _output(algebra: Algebra, plan: Plan, z: Matrix, batch: Batch) -> tuple[Matrix, Matrix]:
     """Each row's weighted loss, and δ = ∂(their mean)/∂z."""
     targets = batch.y
     if plan.output_scaling:
-        targets = plan.output_scaling.apply(algebra, TO_STANDARD, targets)
+        scaling = plan.output_scaling.first_columns(plan.target_columns)
+        targets = scaling.apply(algebra, TO_STANDARD, targets)
+    if plan.row_loss:
+        return row_loss_and_delta(algebra, plan.row_loss, z, targets, batch.weights)
     if plan.loss_input == "logits":
         losses, delta = algebra.map(plan.loss, z, targets)
     elif plan.loss_input == "softmax":

@@ -1,12 +1,24 @@
 """What nunn knows of a backend before it imports the backend's code."""
 
-from collections.abc import Callable, Mapping
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, ClassVar
 
 from nunn.backend.interface import ComputeBackend
 from nunn.errors import BackendError, ConfigError, NunnError
+
+_redirecting = threading.RLock()  # or two threads could each put back the other's stream
+
+
+@contextmanager
+def printing_to_stderr() -> Iterator[None]:
+    """For importing a plugin: what it prints must not end up among a command's results."""
+    with _redirecting, redirect_stdout(sys.stderr):
+        yield
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,10 +47,12 @@ class BackendEntry:
     def create(self, options: Mapping[str, Any]) -> ComputeBackend[Any]:
         """Import the backend and start it."""
         try:
-            if reason := self.probe():
-                raise BackendError(reason)
-            factory = self.factory
-            kind = resolve_name(factory) if isinstance(factory, str) else factory()
+            with printing_to_stderr():
+                if reason := self.probe():
+                    raise BackendError(reason)
+                kind = (
+                    resolve_name(self.factory) if isinstance(self.factory, str) else self.factory()
+                )
             backend: ComputeBackend[Any] = kind(kind.Options(**options))
         except ConfigError as error:
             raise ConfigError(f"backend '{self.name}': {error}") from None

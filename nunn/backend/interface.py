@@ -8,9 +8,11 @@ import numpy as np
 
 from nunn.backend.plan import DENSE_CHAIN, Plan
 from nunn.backend.program import Program
+from nunn.backend.replay import Replay
 from nunn.backend.routine import Predictor, Routine
 from nunn.formulas import Formula
-from nunn.network.algebra import Array, Reduction, Shape
+from nunn.formulas.matrices import Reduction, Shape
+from nunn.network.algebra import Array
 from nunn.settings import Settings
 
 INTERFACE_VERSION = 1
@@ -20,13 +22,14 @@ Matrix = TypeVar("Matrix")
 
 
 class Declined(Exception):  # noqa: N818 (an answer, not an error)
-    """Raised by `compile`, with the reason, to leave a plan to the default program."""
+    """Raised by `compile` or by a `Replay`, with the reason, to leave work to the level below."""
 
 
 class ComputeBackend(ABC, Generic[Matrix]):
     """A device that stores and computes matrices: two-dimensional, row-major and never empty."""
 
     Options: ClassVar[type[Settings]] = Settings
+    Replay: ClassVar[type[Replay]] = Replay  # runs the plans that `compile` does not
 
     name: str = ""  # set from the backend's entry
     device: str = "CPU"

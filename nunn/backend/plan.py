@@ -9,18 +9,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from nunn.formulas import OPTIONAL_OPERATIONS, Formula, Loss, Optimizer
-from nunn.formulas.tracing import LossInput, Update, trace_clipping, trace_loss
+from nunn.formulas import OPTIONAL_OPERATIONS, Formula, Loss, Optimizer, RowLoss
+from nunn.formulas.tracing import LossInput, require_suited_output, trace_clipping, trace_loss
+from nunn.formulas.update import Update
 from nunn.network.activate import Activate
 from nunn.network.chain import Chain
 from nunn.network.dropout import Dropout
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.softmax import SoftmaxStage
-from nunn.network.stage import Stage
+from nunn.network.stage import KernelStage, Stage
 
 DENSE_CHAIN = frozenset({"dense", "activation", "softmax"})
 """All that a plain multilayer perceptron needs of a program."""
-_KNOWN = DENSE_CHAIN | {"dropout", "embedding", "input_scaling", "output_scaling"}
+_NO_FORMULA = Formula(2, (), (), ())
 
 # The order of stages that `Plan`'s view by layer describes in full.
 _BY_LAYER = re.compile(
@@ -35,10 +36,11 @@ class Plan(Chain):
 
     dtype: np.dtype[Any]
     loss_input: LossInput  # u: the last layer's z as it is, or after softmax or log-softmax
-    loss: Formula  # (u, target) -> (loss, its slope by u)
+    loss: Formula  # (u, target) -> (loss, its slope by u), unless there is a `row_loss`
     update: Update
     clipping: Formula | None = None  # the gradient's sum of squares -> what to multiply it by
     one_thread: bool = False  # a hint that several networks will train side by side
+    row_loss: RowLoss | None = None
 
     @classmethod
     def of(
@@ -49,15 +51,27 @@ class Plan(Chain):
         optimizer: Optimizer,
         dtype: str,
         clip_norm: float | None = None,
+        average: float | None = None,
     ) -> Self:
         """Trace the formulas of a training step."""
         output = next(stage for stage in reversed(stages) if isinstance(stage, Activate))
-        outputs = Chain(inputs, tuple(stages)).sizes[-1]
-        loss_input, loss_formula = trace_loss(loss, output.activation, outputs)
-        clipping = None if clip_norm is None else trace_clipping(clip_norm)
-        update = Update(optimizer)
+        chain = Chain(inputs, tuple(stages))
+        loss_input: LossInput = "logits"
+        formula = _NO_FORMULA
+        if row_loss := loss.row_form():
+            require_suited_output(loss, output.activation)
+        else:
+            loss_input, formula = trace_loss(loss, output.activation, chain.sizes[-1])
+        matrices = (place.parameter.matrix_shape for place in chain.hidden_matrices())
         return cls(
-            inputs, tuple(stages), np.dtype(dtype), loss_input, loss_formula, update, clipping
+            inputs,
+            chain.stages,
+            np.dtype(dtype),
+            loss_input,
+            formula,
+            Update(optimizer, average, matrices),
+            clipping=None if clip_norm is None else trace_clipping(clip_norm),
+            row_loss=row_loss,
         )
 
     @cached_property
@@ -70,11 +84,16 @@ class Plan(Chain):
     @cached_property
     def needs(self) -> frozenset[str]:
         """What a program must be able to run. It is never given a plan that needs more."""
-        names = [stage.name for stage in self.stages]
+        names = [stage.name for stage in self.stages if isinstance(stage, KernelStage)]
         needs = set(names) | (self.operations & OPTIONAL_OPERATIONS)
+        needs |= {f"stage {s.name}" for s in self.stages if not isinstance(s, KernelStage)}
         if self.clipping:
             needs.add("clipping")
-        if not _BY_LAYER.fullmatch(" ".join(name for name in names if name in _KNOWN)):
+        if self.row_loss:
+            needs.add("loss over a row")
+        if self.update.matrices:
+            needs.add("update of a matrix")
+        if not _BY_LAYER.fullmatch(" ".join(names)):
             needs.add("stages in any order")
         return frozenset(needs)
 
@@ -87,6 +106,16 @@ class Plan(Chain):
     def logit_stages(self) -> int:
         """How many stages lead up to the last layer's z. The loss takes over from there."""
         return max(k for k, stage in enumerate(self.stages) if isinstance(stage, Activate))
+
+    @property
+    def stages_before_loss(self) -> int:
+        """A loss over a row reads the predictions, and any other loss the last layer's z."""
+        return len(self.stages) - bool(self.output_scaling) if self.row_loss else self.logit_stages
+
+    @property
+    def target_columns(self) -> int:
+        """The width of the targets."""
+        return self.row_loss.target_columns(self.sizes[-1]) if self.row_loss else self.sizes[-1]
 
     # The rest is the view by layer, for programs with a kernel for each layer.
 

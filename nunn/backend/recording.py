@@ -1,151 +1,151 @@
-"""A pass written down once as calls to a backend's array methods, to be replayed many times."""
+"""A pass through a network as data: a list of calls, which a backend can run without Python."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend.interface import ComputeBackend
-from nunn.formulas import Formula, trace
-from nunn.network.algebra import COPY, Algebra, Array, Reduction, Shape
+from nunn.formulas import Formula
+from nunn.formulas.matrices import Reduction, Shape
+from nunn.network.algebra import Array
+from nunn.network.dropout import Dropout
+from nunn.network.embedding import Embedding
 
-ADD = trace(lambda a, b: a + b, 2)
 
-
-@dataclass(eq=False)
-class Recorded:
-    """A matrix of the recording. It gets its memory last, unless `store` has found it a home."""
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A matrix of a recording. With no `matrix` and no `values`, it lasts for one step."""
 
     shape: Shape
-    matrix: Any = None  # the backend's
-    last_read: int = -1  # the number of the last call that reads it
-    made_by: int = -1  # the number of the `map` call that fills it
-    made_from: Sequence["Recorded"] = ()  # that call's inputs, if this is its first output
+    matrix: Any = None  # the backend's, if it is part of the program's state
+    values: Array | None = None  # if it is a constant
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.matrix is None and self.values is None
 
 
-class Recording(Algebra):
-    """Nothing is computed until `replay`, and nothing is allocated after `finish`."""
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One operation. Only a `Map` may write to a matrix that it reads."""
 
-    def __init__(self, backend: ComputeBackend[Any], dtype: np.dtype[Any]) -> None:
-        self.backend = backend
-        self.dtype = dtype
-        self._matrices: list[Recorded] = []
-        self._calls: list[Callable[[], None]] = []
-        self._by_step: list[tuple[Recorded, Callable[[int], Array]]] = []
+    inputs: tuple[Variable, ...]
+    outputs: tuple[Variable, ...]
 
-    def empty(self, shape: Shape) -> Recorded:
-        """A new matrix."""
-        self._matrices.append(Recorded(shape))
-        return self._matrices[-1]
 
-    def constant(self, values: Array) -> Recorded:
-        rows, columns = values.shape
-        return Recorded((rows, columns), self.backend.upload(values.astype(self.dtype, order="C")))
+@dataclass(frozen=True, eq=False)
+class Product(Call):
+    """a b, from the inputs (a, b). A third input is a row that is added to each row."""
 
-    def matmul(
-        self,
-        a: Recorded,
-        b: Recorded,
-        *,
-        transpose_a: bool = False,
-        transpose_b: bool = False,
-        plus: Recorded | None = None,
-    ) -> Recorded:
-        rows = a.shape[1] if transpose_a else a.shape[0]
-        columns = b.shape[0] if transpose_b else b.shape[1]
-        out = self.empty((rows, columns))
-        matmul = self.backend.matmul
-        self._record(
-            [a, b],
-            lambda: matmul(
-                a.matrix, b.matrix, out.matrix, transpose_a=transpose_a, transpose_b=transpose_b
-            ),
-        )
-        if plus is not None:
-            self._record_map(ADD, [out, plus], [out])
-        return out
+    transpose_a: bool
+    transpose_b: bool
 
-    def map(self, formula: Formula, *inputs: Recorded) -> list[Recorded]:
-        rows, columns = np.broadcast_shapes(*(recorded.shape for recorded in inputs))
-        outputs = [self.empty((rows, columns)) for _ in formula.outputs]
-        outputs[0].made_by = len(self._calls)
-        outputs[0].made_from = inputs
-        self._record_map(formula, list(inputs), outputs)
-        return outputs
 
-    def reduce(self, reduction: Reduction, matrix: Recorded, axis: int) -> Recorded:
-        rows, columns = matrix.shape
-        out = self.empty((rows, 1) if axis else (1, columns))
-        reduce = self.backend.reduce
-        self._record([matrix], lambda: reduce(reduction, matrix.matrix, axis, out.matrix))
-        return out
+@dataclass(frozen=True, eq=False)
+class Map(Call):
+    """As the method `map`."""
 
-    def take(self, matrix: Recorded, columns: Array) -> Recorded:
-        """A gather, from the matrix as one long column."""
-        rows, width = matrix.shape
-        places = np.arange(rows, dtype=np.int64)[:, None] * width + columns
-        out = self.empty((places.shape[0], places.shape[1]))
-        view, gather = self.backend.view, self.backend.gather
-        self._record(
-            [matrix],
-            lambda: gather(
-                view(matrix.matrix, 0, (rows * width, 1)),
-                places.reshape(-1),
-                view(out.matrix, 0, (places.size, 1)),
-            ),
-        )
-        return out
+    formula: Formula
+    scalars_at: int | None = None  # if set, the formula's scalars are the step's, from there on
 
-    def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Recorded:
-        recorded = self.empty(shape)
-        self._by_step.append((recorded, make))
-        return recorded
+    @property
+    def step_scalars(self) -> slice | None:
+        """Where its scalars lie among those of a step, unless they are the formula's own."""
+        start = self.scalars_at
+        return None if start is None else slice(start, start + len(self.formula.scalars))
 
-    def store(self, result: Recorded, home: Recorded) -> None:
-        """Have a result computed straight into `home`, or else copied there."""
-        if result.matrix is None:
-            result.matrix = home.matrix
-        else:
-            self._record_map(COPY, [result], [home])
 
-    def finish(self) -> None:
-        """Give every matrix its memory. A `map` works in place on an input that is done with."""
-        temporaries = dict.fromkeys(
-            recorded for recorded in self._matrices if recorded.matrix is None
-        )
-        for recorded in temporaries:
-            spent = [
-                each.matrix
-                for each in recorded.made_from
-                if each in temporaries
-                and each.last_read == recorded.made_by
-                and each.shape == recorded.shape
-            ]
-            recorded.matrix = (
-                spent[0] if spent else self.backend.allocate(recorded.shape, self.dtype)
-            )
+@dataclass(frozen=True, eq=False)
+class Reduce(Call):
+    """As the method `reduce`."""
 
-    def replay(self, step: int | None = None) -> None:
-        """Compute. A pass of training needs the number of its step."""
-        for recorded, make in self._by_step:
-            assert step is not None
-            self.backend.write(recorded.matrix, make(step).astype(self.dtype))
-        for call in self._calls:
-            call()
+    reduction: Reduction
+    axis: int
 
-    def _record(self, inputs: list[Recorded], call: Callable[[], None]) -> None:
-        for recorded in inputs:
-            recorded.last_read = len(self._calls)
-        self._calls.append(call)
 
-    def _record_map(
-        self, formula: Formula, inputs: list[Recorded], outputs: list[Recorded]
-    ) -> None:
-        apply = self.backend.map
-        self._record(
-            inputs,
-            lambda: apply(
-                formula, [each.matrix for each in inputs], [each.matrix for each in outputs]
-            ),
-        )
+@dataclass(frozen=True, eq=False)
+class Take(Call):
+    """out[i, j] = matrix[i, columns[i, j]]. Either one, if it has one row, is repeated."""
+
+    columns: Array
+
+    def flat_places(self) -> Array:
+        """Where each element of the output lies in the input, with both taken as one vector."""
+        rows, width = self.inputs[0].shape
+        return np.asarray(np.arange(rows, dtype=np.int64)[:, None] * width + self.columns).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Embed(Call):
+    """An embedding's outputs, from the inputs (x, its parameters as one row)."""
+
+    embedding: Embedding
+
+
+@dataclass(frozen=True, eq=False)
+class EmbedGradient(Call):
+    """The gradient of that row, from the inputs (x, the row, the δ of the outputs)."""
+
+    embedding: Embedding
+
+
+class Recording(NamedTuple):
+    """In each step, `inputs`, `scalars` and `masks` get new values, and then the calls run."""
+
+    dtype: np.dtype[Any]
+    inputs: Sequence[Variable]  # each gets a batch's rows of its table
+    scalars: Variable | None  # one row, if there is an update
+    masks: dict[Variable, Dropout]
+    calls: Sequence[Call]
+    result: Variable
+    moments: Sequence[Variable] = ()  # the optimizer's, in which tiny numbers may become zero
+    one_thread: bool = False  # the plan's hint
+
+    def variables(self) -> list[Variable]:
+        """All of them, each once."""
+        used = (each for call in self.calls for each in (*call.inputs, *call.outputs))
+        return list(dict.fromkeys([*self.fed(), *used, self.result]))
+
+    def fed(self) -> list[Variable]:
+        """Those that are given to each step."""
+        return [*self.inputs, *([self.scalars] if self.scalars else []), *self.masks]
+
+    def spent(self) -> list[list[Variable]]:
+        """For each call, the results of calls that nothing needs after it."""
+        made = {each for call in self.calls for each in call.outputs if each.is_temporary}
+        last_use = {
+            each: number
+            for number, call in enumerate(self.calls)
+            for each in (*call.inputs, *call.outputs)
+        }
+        spent: list[list[Variable]] = [[] for _ in self.calls]
+        for variable, number in last_use.items():
+            if variable in made and variable is not self.result:
+                spent[number].append(variable)
+        return spent
+
+    def shared_memory(self) -> dict[Variable, Variable]:
+        """For each variable, the one whose memory it can use: itself, or one that is spent."""
+        owners = {each: each for each in self.variables()}
+        free: dict[Shape, list[Variable]] = {}
+        for call, spent in zip(self.calls, self.spent(), strict=True):
+            early = [each for each in spent if isinstance(call, Map) and each in call.inputs]
+            for each in early:
+                free.setdefault(each.shape, []).append(owners[each])
+            for each in call.outputs:
+                if each.is_temporary and free.get(each.shape):
+                    owners[each] = free[each.shape].pop()
+            for each in spent:
+                if each not in early:
+                    free.setdefault(each.shape, []).append(owners[each])
+        return owners
+
+
+class Feed(NamedTuple):
+    """What some steps of a recording are given."""
+
+    tables: Sequence[Any]  # the backend's matrices, one for each of the recording's inputs
+    rows: Array  # int64, [step, row of the batch]: row numbers in those tables
+    first_step: int = 0  # the number of the first step, for the masks
+    scalars: Array | None = None  # [step, scalar]

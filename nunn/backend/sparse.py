@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from nunn.errors import DataError
-from nunn.network.algebra import Array, Shape
+from nunn.formulas.matrices import Shape
+from nunn.network.algebra import Array
 
 
 @dataclass(frozen=True, eq=False)

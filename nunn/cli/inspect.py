@@ -1,5 +1,7 @@
 """`nunn inspect`."""
 
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import click
@@ -7,8 +9,9 @@ import click
 from nunn.cli.terminal import columns, say
 from nunn.formats.loading import load
 from nunn.images.model import ImageModel
+from nunn.models.layers import Item, Layer, describe
 from nunn.models.model import Model
-from nunn.models.saved_network import describe
+from nunn.models.nesting import Container
 from nunn.reports.score_text import in_a_line
 from nunn.tables.model import TableModel
 
@@ -28,12 +31,24 @@ def _layer_facts(net: Model) -> Facts:
     facts: Facts = [("inputs", net.inputs)]
     if embedding := net.definition.chain.embedding:
         facts.append(("embedding", f"{embedding.width} values, {embedding.gate_count} gates"))
-    for number, layer in enumerate(net.layers, 1):
-        words = f"{layer.size} {_in_words(describe(layer.activation))}"
-        if layer.dropout:
-            words += f", dropout {layer.dropout:g}"
-        facts.append((f"layer {number}", words))
-    return facts
+    items = [item for item in net.definition.topology if item is not embedding]
+    return [*facts, *_item_facts(items, count(1))]
+
+
+def _item_facts(
+    items: Sequence[Item], numbers: Iterator[int], indent: str = ""
+) -> Iterator[tuple[str, str]]:
+    for item in items:
+        if isinstance(item, Layer):
+            dropout = f", dropout {item.dropout:g}" if item.dropout else ""
+            words = f"{item.size} {_in_words(describe(item.activation))}{dropout}"
+            yield f"{indent}layer" if indent else f"layer {next(numbers)}", words
+        elif isinstance(item, Container):
+            settings = {key: value for key, value in describe(item).items() if key != "layers"}
+            yield f"{indent}stage", _in_words(settings)
+            yield from _item_facts(item.layers, numbers, f"{indent}  ")
+        else:
+            yield f"{indent}stage", _in_words(describe(item))
 
 
 def _data_facts(model: Model | TableModel) -> Facts:
@@ -58,6 +73,8 @@ def _training_facts(net: Model) -> Facts:
     facts.append(("optimizer", _in_words(describe(net.optimizer))))
     if net.clip_norm:
         facts.append(("clip norm", _in_words(net.clip_norm)))
+    if net.average:
+        facts.append(("average", f"{net.average:g}"))
     return [*facts, ("epochs kept", net.epochs_trained), ("seed", net.seed)]
 
 

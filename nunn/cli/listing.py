@@ -29,7 +29,7 @@ def _settings(item: type[Named] | BackendEntry) -> list[str]:
 
 
 def _report_faults() -> None:
-    for owner, problem in registry().faults:
+    for owner, problem, _ in registry().faults:
         note(f"Plugin {owner} has a fault: {problem}")
 
 
@@ -59,7 +59,7 @@ def backends(as_json: bool) -> None:
 @click.command()
 @json_option
 def plugins(as_json: bool) -> None:
-    """List the installed backends, formulas, column types and candidates, with their settings."""
+    """List the installed backends, formulas, stages and table plugins, with their settings."""
     found = [
         {
             "kind": kind,

@@ -11,8 +11,6 @@ from nunn.backend.default_program import DefaultProgram, Loaded
 class BrokenProgram(DefaultProgram):
     """Any other `fault` leaves it sound."""
 
-    first_step: int  # of the latest call
-
     def __init__(self, backend: ComputeBackend[Any], plan: Plan, fault: str) -> None:
         super().__init__(backend, plan, fault)
         self.fault = fault
@@ -38,20 +36,13 @@ class BrokenProgram(DefaultProgram):
         super().write(current)
         return outputs
 
-    def differentiate(self, data: Loaded, rows: Array, step: int | None) -> Any:
-        if self.fault == "repeated mask" and step is not None:
-            step = self.first_step
-        losses = super().differentiate(data, rows, step)
+    def gradients(self, data: Loaded) -> Array:
+        gradient = super().gradients(data)
         if self.fault == "scaled gradient":
-            first = self.backend.view(
-                self.gradient, 0, (1, self.plan.sizes[0] * self.plan.sizes[1])
-            )
-            self.backend.write(first, self.backend.read(first) * 1.001)
+            gradient[: self.plan.sizes[0] * self.plan.sizes[1]] *= 1.001
         if self.fault == "frozen gates" and (embedding := self.plan.embedding):
-            shape = 1, embedding.gate_count
-            gates = self.backend.view(self.gradient, embedding.gates_offset, shape)
-            self.backend.write(gates, np.zeros(shape, self.plan.dtype))
-        return losses
+            gradient[embedding.gates_offset : embedding.parameter_count] = 0
+        return gradient
 
     def predict(self, x: Array) -> Array:
         if self.fault == "nearest level" and (embedding := self.plan.embedding):
@@ -65,7 +56,17 @@ class BrokenProgram(DefaultProgram):
 
     def train(self, data: Any, order: Array, batch_size: int, steps: Steps) -> Array:
         fault = self.fault
-        self.first_step = steps.first
+        if fault == "repeated mask":
+            starts = range(0, len(order), batch_size)
+            single = [
+                Steps(steps.first, rate[None], own[None])
+                for rate, own in zip(*steps[1:], strict=True)
+            ]
+            train = super().train
+            pairs = zip(starts, single, strict=True)
+            return np.concatenate(
+                [train(data, order[k : k + batch_size], batch_size, step) for k, step in pairs]
+            )
         if fault == "stale step count":
             steps = steps._replace(scalars=steps.scalars[[0] * len(steps.scalars)])
         if fault == "short table of steps":
@@ -75,12 +76,13 @@ class BrokenProgram(DefaultProgram):
         if fault == "16-bit row numbers":
             order = order % 2**16
         if fault == "ignored row weights":
-            data = data._replace(weights=None)
+            data = data._replace(tables=data.tables[:2])
         if fault != "dropped short batch" or len(order) % batch_size == 0:
             return super().train(data, order, batch_size, steps)
         start = self.read()
         whole = len(order) // batch_size * batch_size
         losses = super().train(data, order, batch_size, steps)
         self.write(start)
-        super().train(data, order[:whole], batch_size, steps)
+        if whole:
+            super().train(data, order[:whole], batch_size, steps)
         return losses

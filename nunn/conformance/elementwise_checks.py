@@ -29,7 +29,8 @@ from nunn.formulas import (
 from nunn.formulas.activations import Gelu
 from nunn.formulas.formula import Instruction
 from nunn.formulas.operations import arity
-from nunn.formulas.tracing import Update, trace_activation_and_slope, trace_loss
+from nunn.formulas.tracing import trace_activation_and_slope, trace_loss
+from nunn.formulas.update import Update
 
 SPECIAL = [0, 1, -1, 0.5, 1e-8, -1e-8, 20, -20, 80, -80, 100, -100, 800, -800, 1e30]
 SPECIAL += [np.inf, -np.inf, np.nan]

@@ -1,6 +1,5 @@
 """Backpropagation on bounded values: what any program's results are compared with."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,12 @@ from nunn.backend.backpropagation import Batch, backpropagate, clip
 from nunn.backend.program import SMALLEST_MOMENT
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.formulas import Formula
+from nunn.formulas.update import MatrixUpdate
 from nunn.network import passes
 from nunn.network.algebra import HOST, Algebra
 from nunn.network.chain import Link
+from nunn.network.dropout import Dropout
+from nunn.network.symbolic import Evaluation
 
 SAFETY = 3  # errors that add as squares are typical sizes, not worst cases
 
@@ -55,8 +57,8 @@ class BoundedAlgebra(Algebra):
         return self.arithmetic.map(formula, inputs)
 
     def reduce(self, reduction: Reduction, matrix: Bounded, axis: int) -> Bounded:
-        if reduction == "max":  # it only shifts a softmax, which no error in it can change
-            return exact(matrix.value.max(axis, keepdims=True))
+        if reduction == "max":
+            return Bounded(*(part.max(axis, keepdims=True) for part in matrix))
         ones = exact(np.ones((1, matrix.shape[axis])))
         if axis == 0:
             return self.matmul(ones, matrix)
@@ -65,9 +67,12 @@ class BoundedAlgebra(Algebra):
     def take(self, matrix: Bounded, columns: Array) -> Bounded:
         return Bounded(HOST.take(matrix.value, columns), HOST.take(matrix.error, columns))
 
-    def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Bounded:
+    def softmax_shift(self, z: Bounded) -> Bounded:
+        return exact(z.value.max(1, keepdims=True))
+
+    def mask(self, dropout: Dropout, shape: Shape) -> Bounded:
         assert self.step is not None
-        return self.constant(make(self.step))
+        return self.constant(dropout.mask(shape, self.step))
 
 
 def _links(plan: Plan, parameters: Array) -> list[Link]:
@@ -96,7 +101,7 @@ def reference_pass(plan: Plan, parameters: Array, rows: Rows, step: int | None =
         place.view(gradient.value[0])[...] = found.value
         place.view(gradient.error[0])[...] = found.error
     if plan.clipping and step is not None:
-        gradient = clip(algebra, plan.clipping, gradient)
+        [gradient] = clip(algebra, plan.clipping, [gradient])
     return Reference(
         Bounded(loss.value[0], SAFETY * loss.error[0]),
         Bounded(gradient.value[0], SAFETY * gradient.error[0]),
@@ -109,12 +114,29 @@ def reference_update(plan: Plan, state: Array, gradient: Bounded, scalars: Array
     updated = exact(np.zeros(state.shape))
     groups = [slice(plan.weight_count), slice(plan.weight_count, None)]
     for group, values in zip(groups, scalars.tolist(), strict=True):
-        formula = plan.update.formula._replace(scalars=tuple(values))
+        formula = plan.update.formula._replace(
+            scalars=tuple(values[: len(plan.update.formula.scalars)])
+        )
         inputs = [
             Bounded(gradient.value[group], gradient.error[group]),
             *map(exact, state[:, group]),
         ]
         for slot, result in enumerate(arithmetic.map(formula, inputs)):
             updated.value[slot, group], updated.error[slot, group] = result
+    for place in plan.hidden_matrices():
+        if rule := plan.update.matrices.get(place.parameter.matrix_shape):
+            inputs = [Bounded(*map(place.view, gradient)), *(exact(place.view(r)) for r in state)]
+            for slot, result in enumerate(_updated_matrix(plan, rule, inputs, scalars[0])):
+                place.view(updated.value[slot])[...] = result.value
+                place.view(updated.error[slot])[...] = SAFETY * result.error
     updated.error[1:] += SMALLEST_MOMENT
     return updated
+
+
+@np.errstate(all="ignore")
+def _updated_matrix(
+    plan: Plan, rule: MatrixUpdate, inputs: list[Bounded], scalars: Array
+) -> list[Bounded]:
+    given: dict[Any, Bounded] = dict(zip(rule.inputs, inputs, strict=True))
+    given |= {scalar: exact([[scalars[number]]]) for scalar, number in rule.scalars.items()}
+    return Evaluation(BoundedAlgebra(plan.dtype, None), given).of(rule.outputs)

@@ -49,6 +49,7 @@ class Outputs(NamedTuple):
     takes_labels: bool
     may_be_multilabel: bool  # if nothing has said yet whether it is
     signed: bool  # whether its one output has learned the labels −1 and +1
+    noun: str = "outputs"  # what the width counts, for messages
 
 
 class ScaledWeights(NamedTuple):
@@ -76,7 +77,7 @@ class Dataset:
         self.classes = outputs.classes
         self.y: Array | LazyRows
         if is_sparse(y):
-            self.y = as_sparse(y, "y", outputs.width, "outputs")
+            self.y = as_sparse(y, "y", outputs.width, outputs.noun)
         else:
             self.y = self._targets(as_array(y, "y", adopt), outputs)
         if len(self.y) != self.size:
@@ -107,10 +108,11 @@ class Dataset:
                 return OneHot(class_numbers(numeric, self.classes, count), count)
         if y.ndim == 1 and len(y) == self.size > 1 and count > 1:
             raise DataError(
-                f"y has one number a row, but the network has {count} outputs: give it the shape "
-                f"(rows, {count}), or end with softmax or sigmoid to train on class labels"
+                f"y has one number a row, but the network has {count} {outputs.noun}: give it "
+                f"the shape (rows, {count}), or end with softmax or sigmoid to train on class "
+                "labels"
             )
-        return as_matrix(as_numbers(y, "y"), "y", count, "outputs")
+        return as_matrix(as_numbers(y, "y"), "y", count, outputs.noun)
 
     def rows(self, which: slice | Array | None = None) -> Rows:
         """Some rows or all, ready for a program."""

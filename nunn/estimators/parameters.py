@@ -12,7 +12,7 @@ from nunn.errors import ConfigError
 from nunn.estimators.moving import ARGUMENTS, in_our_words, refuse_their_names
 from nunn.formulas import Loss, Optimizer
 from nunn.formulas.loss_needs import regression_output
-from nunn.models.saved_network import describe
+from nunn.models.layers import describe
 from nunn.plugins.registry import resolve
 from nunn.runs.config import LayerChoice
 from nunn.settings import name_and_options

@@ -21,8 +21,9 @@ from nunn.formulas.expression import (
     where,
 )
 from nunn.formulas.formula import Formula, trace
-from nunn.formulas.kinds import Activation, Initializer, Loss, Optimizer, Schedule, Step
+from nunn.formulas.kinds import Activation, Initializer, Loss, Optimizer, RowLoss, Schedule, Step
 from nunn.formulas.losses import LOSSES
+from nunn.formulas.matrices import Matrix, concatenate
 from nunn.formulas.operations import OPERATIONS, OPTIONAL_OPERATIONS
 from nunn.formulas.optimizers import OPTIMIZERS
 from nunn.formulas.render import render
@@ -37,11 +38,14 @@ __all__ = [
     "Formula",
     "Initializer",
     "Loss",
+    "Matrix",
     "Optimizer",
+    "RowLoss",
     "Schedule",
     "Step",
     "Value",
     "absolute",
+    "concatenate",
     "cos",
     "erf",
     "exp",

@@ -17,40 +17,41 @@ from nunn.formulas.expression import (
 )
 
 
-def _is(value: Value, whole: int) -> bool:
-    # Floats are settings, and must not change a formula's structure by being 0.0 or 1.0.
+def is_exactly(value: Value, whole: int) -> bool:
+    """Floats are settings, and must not change a formula's structure by being 0.0 or 1.0."""
     return isinstance(value, int) and value == whole
 
 
 def times(a: Value, b: Value) -> Value:
     """A product, without the factors of exactly 0 and 1 that the chain rule leaves."""
-    if _is(a, 0) or _is(b, 0):
+    if is_exactly(a, 0) or is_exactly(b, 0):
         return 0
-    return b if _is(a, 1) else a if _is(b, 1) else a * b
+    return b if is_exactly(a, 1) else a if is_exactly(b, 1) else a * b
 
 
-def _plus(a: Value, b: Value) -> Value:
-    return b if _is(a, 0) else a if _is(b, 0) else a + b
+def plus(a: Value, b: Value) -> Value:
+    """A sum, without terms of exactly 0."""
+    return b if is_exactly(a, 0) else a if is_exactly(b, 0) else a + b
 
 
 def _minus(a: Value, b: Value) -> Value:
-    return a if _is(b, 0) else -b if _is(a, 0) else a - b
+    return a if is_exactly(b, 0) else -b if is_exactly(a, 0) else a - b
 
 
-def _chain_rule(y: Expression, slopes: list[Value]) -> Any:
+def chain_rule(y: Expression, slopes: list[Value]) -> Any:
     """The slope of `y`, from the slopes of its operands."""
     rule: tuple[Any, ...] = (y.operation, *y.operands, *slopes)
     match rule:
         case "add", _, _, da, db:
-            return _plus(da, db)
+            return plus(da, db)
         case "subtract", _, _, da, db:
             return _minus(da, db)
         case "multiply", a, b, da, db:
-            return _plus(times(da, b), times(a, db))
+            return plus(times(da, b), times(a, db))
         case "divide", _, b, da, db:
             return _minus(da, times(y, db)) / b
         case "power", a, b, da, db:
-            return _plus(times(da, b * a ** (b - 1)), times(db, y * log(a)))
+            return plus(times(da, b * a ** (b - 1)), times(db, y * log(a)))
         case "maximum", a, b, da, db:
             return where(a > b, da, db)
         case "minimum", a, b, da, db:
@@ -94,8 +95,8 @@ def derivative(value: Value, variable: Value) -> Value:
             return 0
         if id(part) not in known:
             slopes = [slope(operand) for operand in part.operands]
-            constant = all(_is(each, 0) for each in slopes)
-            known[id(part)] = 0 if constant else _chain_rule(part, slopes)
+            constant = all(is_exactly(each, 0) for each in slopes)
+            known[id(part)] = 0 if constant else chain_rule(part, slopes)
         return known[id(part)]
 
     return slope(value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -15,11 +15,20 @@ _USE_WHERE = (
     "a formula cannot branch on a traced value with if, and, or, max() or min(): "
     "use where(condition, then, otherwise), maximum or minimum from nunn.formulas"
 )
+_MATRIX_MEMBERS = {"T", "shape", "sum", "mean", "max", "min", "dot", "reshape"}
+
+
+def _record(operation: str, *operands: Value) -> Expression:
+    """The result is a matrix if an operand is one."""
+    kinds = (type(each) for each in operands if isinstance(each, Expression))
+    return next((kind for kind in kinds if kind is not Expression), Expression)(
+        operation, *operands
+    )
 
 
 def _binary(operation: str, *, swapped: bool = False) -> Callable[[Expression, Value], Expression]:
     def record(self: Expression, other: Value) -> Expression:
-        return Expression(operation, *((other, self) if swapped else (self, other)))
+        return _record(operation, *((other, self) if swapped else (self, other)))
 
     return record
 
@@ -29,7 +38,7 @@ def _comparison(
 ) -> Callable[[Expression, Value], Condition]:
     def record(self: Expression, other: Value) -> Condition:
         left, right = (other, self) if swapped else (self, other)
-        return Condition(lambda yes, no: Expression(operation, left, right, yes, no))
+        return Condition(lambda yes, no: _record(operation, left, right, yes, no))
 
     return record
 
@@ -58,14 +67,14 @@ class Expression:
         return ~_comparison("if_equal")(self, other)
 
     def __neg__(self) -> Expression:
-        return Expression("negative", self)
+        return _record("negative", self)
 
     def __abs__(self) -> Expression:
-        return Expression("absolute", self)
+        return _record("absolute", self)
 
     def __pow__(self, exponent: Value) -> Value:
         if isinstance(exponent, Expression) or exponent % 1:
-            return Expression("power", self, exponent)
+            return _record("power", self, exponent)
         # Whole powers are products, so that they hold for a negative base too.
         if exponent < 0:
             return 1 / self**-exponent
@@ -75,13 +84,40 @@ class Expression:
         return half * half * self if exponent % 2 else half * half
 
     def __rpow__(self, base: float) -> Expression:
-        return Expression("power", base, self)
+        return _record("power", base, self)
 
     def __bool__(self) -> NoReturn:
         raise FormulaError(_USE_WHERE)
 
     def __float__(self) -> NoReturn:
         raise FormulaError("a traced value is not a number yet: use nunn.formulas, not math")
+
+    def __array_function__(self, function: Callable[..., Any], *_: Any) -> NoReturn:
+        self.refuse(f"np.{function.__name__}")
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        self.refuse("a NumPy array")
+
+    def __matmul__(self, other: Any) -> Any:
+        self.refuse("@")
+
+    def __getitem__(self, index: Any) -> Any:
+        self.refuse("an index")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in _MATRIX_MEMBERS:
+                self.refuse(f".{name}")
+            raise AttributeError(f"a traced value has no attribute '{name}'")
+
+    def refuse(self, what: str) -> NoReturn:
+        """Raise the error for something that only an array can do."""
+        raise FormulaError(
+            f"an elementwise formula sees one number at a time, so it cannot use {what}. For a "
+            "whole row or matrix, write a nunn.RowLoss, a nunn.Stage or an optimizer's "
+            "update_matrix"
+        )
 
 
 Value: TypeAlias = Expression | float
@@ -119,7 +155,7 @@ def as_value(value: object) -> Value:
 def apply(operation: str, *operands: Value) -> Value:
     """Record an operation, or compute it if every operand is a plain number."""
     if any(isinstance(operand, Expression) for operand in operands):
-        return Expression(operation, *operands)
+        return _record(operation, *operands)
     if operation in COMPOSITES:
         return COMPOSITES[operation](*operands)
     with np.errstate(all="ignore"):

@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from nunn.errors import ConfigError
 from nunn.formulas.derivative import derivative
 from nunn.formulas.expression import Value
+from nunn.formulas.matrices import Matrix
 from nunn.settings import Settings
 
 TargetUnits = Literal["standardized", "scaled", "raw"]
+OutputUnit = Literal["value", "spread", "unitless"]
 
 
 class Named(Settings):
@@ -22,6 +25,7 @@ class Named(Settings):
     kind: ClassVar[str]
     name: ClassVar[str]
     learned_fields: ClassVar[tuple[str, ...]] = ()  # these come from the data, not from the user
+    is_placeholder: ClassVar[bool] = False  # for a plugin's class that is not installed
 
     @classmethod
     def check_definition(cls) -> None:
@@ -71,6 +75,42 @@ class Loss(Named):
         """What training takes in place of `t`. A sigmoid output has two classes."""
         return t
 
+    def row_form(self) -> "RowLoss | None":
+        """The loss over a row that these settings stand for, if they do."""
+        return None
+
+
+class RowLoss(Loss):
+    """The cost of a whole row of outputs, whose columns may mean different things."""
+
+    @abstractmethod
+    def value(self, y: Matrix, t: Matrix) -> Matrix:
+        """One row of costs for each row of predictions `y` and of targets `t`. It is summed."""
+
+    def output_units(self) -> Sequence[OutputUnit]:
+        """What each block of outputs is, where a block has one output for each target.
+
+        `standardize` scales the targets only if the first block is their "value".
+        """
+        return ["unitless"]
+
+    def target_columns(self, outputs: int) -> int:
+        """How many columns the targets have, for a last layer of `outputs`."""
+        blocks = len(self.output_units())
+        if outputs % blocks:
+            raise ConfigError(
+                f"the loss {self.name} needs {blocks} outputs for each target, and the last layer "
+                f"has {outputs}: for one target, end with Layer({blocks}, 'linear')"
+            )
+        return outputs // blocks
+
+    def prediction(self, outputs: Matrix) -> Matrix:
+        """What the network predicts, in the shape of its last layer's outputs."""
+        return outputs
+
+    def row_form(self) -> "RowLoss":
+        return self
+
 
 class Step(NamedTuple):
     """What an optimizer may know of an update. Arithmetic on these is done once, in float64."""
@@ -93,6 +133,12 @@ class Optimizer(Named):
         self, parameter: Value, gradient: Value, state: Sequence[Value], step: Step
     ) -> tuple[Value, Sequence[Value]]:
         """The new parameter and the new state."""
+
+    def update_matrix(
+        self, weights: Matrix, gradient: Matrix, state: Sequence[Matrix], step: Step
+    ) -> tuple[Matrix, Sequence[Matrix]] | None:
+        """The same for a hidden layer's whole matrix. With None, `update` serves for it too."""
+        return None
 
 
 class Schedule(Named):

@@ -1,9 +1,12 @@
 """The built-in losses."""
 
-from pydantic import Field, model_serializer
+from itertools import pairwise
+
+from pydantic import Field, field_validator, model_serializer
 
 from nunn.formulas.expression import Value, absolute, exp, log, minimum, softplus, where
-from nunn.formulas.kinds import Loss
+from nunn.formulas.kinds import Loss, RowLoss
+from nunn.formulas.row_losses import Quantiles, pinball
 
 MAX_EXPONENT = 10.0  # far beyond any ratio of a target to a sound prediction
 
@@ -39,14 +42,31 @@ class Huber(Loss):
 
 
 class Quantile(Loss):
-    """The pinball loss, which is least at that quantile of the targets."""
+    """The pinball loss, which is least at that quantile of the targets.
+
+    With a list of quantiles, the network has an output for each.
+    """
 
     name = "quantile"
 
-    quantile: float = Field(default=0.5, gt=0, lt=1)
+    quantile: float | tuple[float, ...] = 0.5
+
+    @field_validator("quantile")
+    @classmethod
+    def _check(cls, given: float | tuple[float, ...]) -> float | tuple[float, ...]:
+        quantiles = given if isinstance(given, tuple) else (given,)
+        if not (quantiles and all(low < high for low, high in pairwise([0, *quantiles, 1]))):
+            raise ValueError(
+                f"give a number between 0 and 1, or a rising list of them, not {given}"
+            )
+        return quantiles if len(quantiles) > 1 else quantiles[0]
 
     def value(self, y: Value, t: Value) -> Value:
-        return where(t > y, self.quantile, self.quantile - 1) * (t - y)
+        assert isinstance(self.quantile, float)
+        return pinball(y, t, self.quantile)
+
+    def row_form(self) -> RowLoss | None:
+        return Quantiles(quantiles=self.quantile) if isinstance(self.quantile, tuple) else None
 
 
 class Poisson(Loss):

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+ERF = np.frompyfunc(math.erf, 1, 1)  # NumPy has none. This one gives objects.
+
 
 def _erf(x: Any) -> Any:
-    """NumPy has none."""
-    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.result_type(x, 1.0))
+    return np.asarray(ERF(x), np.result_type(x, 1.0))
 
 
 OPERATIONS: Mapping[str, Callable[..., Any]] = {

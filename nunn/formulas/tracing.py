@@ -2,21 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Literal
 
 from nunn.errors import ConfigError, FormulaError
 from nunn.formulas.activations import Softmax
 from nunn.formulas.derivative import derivative, times
 from nunn.formulas.expression import Expression, Value, sqrt, where
-from nunn.formulas.formula import Formula, flatten, formula_of, trace
-from nunn.formulas.kinds import Activation, Loss, Named, Optimizer, Step
-from nunn.formulas.operations import OPERATIONS
+from nunn.formulas.formula import Formula, trace
+from nunn.formulas.kinds import Activation, Loss, Named
 
 LossInput = Literal["logits", "softmax", "log_softmax"]
-_IS_WEIGHT = np.array([[1.0], [0.0]])
 
 
 @contextmanager
@@ -26,7 +21,7 @@ def tracing(owner: Named) -> Iterator[None]:
         yield
     except FormulaError as error:
         raise FormulaError(f"{owner.kind} '{owner.name}': {error}") from error
-    except TypeError as error:
+    except (TypeError, AttributeError, IndexError) as error:
         raise FormulaError(
             f"{owner.kind} '{owner.name}' cannot be traced: {error}. "
             "Use arithmetic, where(condition, then, otherwise) and the functions in nunn.formulas"
@@ -50,13 +45,18 @@ def trace_activation_and_slope(activation: Activation) -> Formula:
         return trace(both, 1)
 
 
-def trace_loss(loss: Loss, output: Activation, width: int) -> tuple[LossInput, Formula]:
-    """What the loss reads of a last layer of `width`, u, and (u, target) -> (loss, ∂loss/∂u)."""
+def require_suited_output(loss: Loss, output: Activation) -> None:
+    """Raise an error if the loss is for other activations of the last layer."""
     if loss.outputs and output.name not in loss.outputs:
         raise ConfigError(
             f"{loss.name} needs a {' or '.join(loss.outputs)} output, not {output.name}: "
             "change the last layer's activation, or use mse, mae or huber"
         )
+
+
+def trace_loss(loss: Loss, output: Activation, width: int) -> tuple[LossInput, Formula]:
+    """What the loss reads of a last layer of `width`, u, and (u, target) -> (loss, ∂loss/∂u)."""
+    require_suited_output(loss, output)
     is_softmax = isinstance(output, Softmax)
     from_logits = loss.of_log_probability if is_softmax else loss.of_logit
 
@@ -93,29 +93,3 @@ def trace_clipping(limit: float) -> Formula:
         return where(norm > limit, limit / norm, 1) + nan_if_infinite
 
     return trace(factor, 1)
-
-
-class Update:
-    """An optimizer's formula, (gradient, parameter, *state) -> (parameter, *state)."""
-
-    def __init__(self, optimizer: Optimizer) -> None:
-        names = ("gradient", "parameter", *optimizer.state)
-        gradient, parameter, *state = inputs = [Expression(name) for name in names]
-        with tracing(optimizer):
-            step = Step(*map(Expression, Step._fields))
-            result = optimizer.update(parameter, gradient, tuple(state), step)
-            if not isinstance(result, tuple) or len(result) != 2 or len(result[1]) != len(state):
-                raise FormulaError(f"update must return (parameter, [{', '.join(names[2:])}])")
-            self.formula, scalars = flatten(inputs, [result[0], *result[1]])
-        self._of_step = formula_of(step, scalars)
-
-    def scalars(self, rates: NDArray[Any], first: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """The scalars for steps from number `first`: [step, weights or biases, scalar]."""
-        numbers = np.arange(first, first + len(rates), dtype=np.float64)
-        step = Step(rate=rates, number=numbers, is_weight=_IS_WEIGHT)  # type: ignore[arg-type]
-        table = np.empty((len(rates), 2, len(self.formula.scalars)), dtype)
-        with np.errstate(all="ignore"):
-            values = self._of_step.evaluate(OPERATIONS, [*step, *self._of_step.scalars])
-            for column, value in zip(table.T, values, strict=True):
-                column[...] = value
-        return table

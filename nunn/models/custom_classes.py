@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 
 from nunn.models.definition import Definition
-from nunn.network.stage import Stage, register_stage
 from nunn.plugins.registry import register
 
 
 def custom_classes(definitions: Iterable[Definition], others: Iterable[object] = ()) -> list[type]:
     """The classes of the networks' formulas and stages, and of `others`, that are not nunn's."""
     parts = [
-        *(part for each in definitions for part in [*each.formulas(), *each.topology]),
+        *(part for each in definitions for part in each.plugins()),
         *others,
     ]
     classes = dict.fromkeys(map(type, parts))
@@ -20,7 +19,4 @@ def custom_classes(definitions: Iterable[Definition], others: Iterable[object] =
 def register_classes(classes: Iterable[type]) -> None:
     """Make them known by their names, which a saved network has."""
     for each in classes:
-        if issubclass(each, Stage):
-            register_stage(each)
-        else:
-            register(each)
+        register(each)

@@ -4,26 +4,32 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import Field
 
 from nunn.backend import Array, Plan
+from nunn.backend.backpropagation import check_tracing
 from nunn.data.dataset import Outputs
 from nunn.data.labels import Label, read_classes
 from nunn.errors import ConfigError
-from nunn.formulas import Activation, Loss, Optimizer
+from nunn.formulas import Loss, Optimizer
 from nunn.formulas.activations import Linear, Sigmoid, Softmax
+from nunn.formulas.kinds import Named
+from nunn.formulas.losses import Mse
 from nunn.limits import MAX_PARAMETERS
-from nunn.models.layers import Layer, read_dtype, read_topology, read_weight_range, stages_of
+from nunn.models.absent import Absent
+from nunn.models.layers import Item, Layer, read_dtype, read_topology, read_weight_range
+from nunn.models.nesting import Container, all_items, initialize, stages_of
 from nunn.network.chain import Chain, ParameterPlace
 from nunn.network.dense import Dense
+from nunn.network.row_loss import prediction_stages
 from nunn.network.scaling import InputScaling, OutputScaling
-from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
 from nunn.settings import Settings, whole_number
+from nunn.training.averaging import parameter_rows
 
 
 class Scalings(Settings):
@@ -34,10 +40,11 @@ class Scalings(Settings):
 
 
 class Safeguards(Settings):
-    """The checked arguments that keep training's numbers in a good range."""
+    """The checked arguments that keep training's numbers in a good range, and steady."""
 
     standardize: bool = False
     clip_norm: float | None = Field(default=None, gt=1e-18, lt=1e18)  # its square fits a float32
+    average: float | None = Field(default=None, gt=0, lt=1)  # the decay of a step
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Definition:
     """A model replaces its definition whole when one of the parts changes."""
 
     inputs: int
-    topology: tuple[Layer | Stage, ...]
+    topology: tuple[Item, ...]
     loss: Loss
     optimizer: Optimizer
     dtype: str
@@ -56,6 +63,7 @@ class Definition:
     scalings: Scalings | None = None
     multilabel: bool | None = None  # whether each output is a yes or no; None until it is known
     signed: bool = False  # whether its one output has learned the labels −1 and +1
+    average: float | None = None
 
     @classmethod
     def read(
@@ -70,6 +78,7 @@ class Definition:
         standardize: bool = False,
         clip_norm: float | None = None,
         multilabel: bool | None = None,
+        average: float | None = None,
     ) -> Self:
         """From a user's arguments, which are checked."""
         inputs, items = read_topology(topology)
@@ -77,7 +86,7 @@ class Definition:
         assert isinstance(output, Layer)
         if loss is None:
             loss = "cross_entropy" if isinstance(output.activation, Softmax) else "mse"
-        safeguards = Safeguards(standardize=standardize, clip_norm=clip_norm)
+        safeguards = Safeguards(standardize=standardize, clip_norm=clip_norm, average=average)
         definition = cls(
             inputs=inputs,
             topology=items,
@@ -89,9 +98,11 @@ class Definition:
             standardize=safeguards.standardize,
             clip_norm=safeguards.clip_norm,
             multilabel=multilabel,
+            average=safeguards.average,
         )
         if (count := definition.chain.parameter_count) > MAX_PARAMETERS:
             raise ConfigError(f"{count:,} parameters are over the limit of {MAX_PARAMETERS:,}")
+        _require_distinct_names(definition.plugins())
         return definition
 
     def __post_init__(self) -> None:
@@ -129,12 +140,12 @@ class Definition:
             "standardize": self.standardize,
             "clip_norm": self.clip_norm,
             "multilabel": self.multilabel,
+            "average": self.average,
         }
 
     def describe_layers(self) -> str:
         """The sizes and activations, in a few words."""
-        layers = (f"{layer.size} {layer.activation.name}" for layer in self.layers)
-        return ", ".join([f"{self.inputs} inputs", *layers])
+        return f"{self.inputs} inputs, {_in_words(self.topology)}"
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
@@ -175,16 +186,32 @@ class Definition:
         """What targets must fit."""
         may_be_multilabel = self.multilabel is None and self.has_independent_outputs
         width = self.sizes[-1]
+        if (row_loss := self.loss.row_form()) and row_loss.target_columns(width) != width:
+            noun = f"target columns for the loss {self.loss.name}"
+            return Outputs(row_loss.target_columns(width), None, False, False, False, noun)
         return Outputs(width, self.classes, self.is_classifier, may_be_multilabel, self.signed)
 
-    def formulas(self) -> list[Activation | Loss | Optimizer]:
-        """Those that are known by name."""
-        return [*(layer.activation for layer in self.layers), self.loss, self.optimizer]
+    def plugins(self) -> list[Named]:
+        """Its formulas and stages, which are known by name."""
+        items = all_items(self.topology)
+        in_layers = [item.activation if isinstance(item, Layer) else item for item in items]
+        return [*in_layers, self.loss, self.optimizer]
+
+    def require_loss(self) -> None:
+        """Raise an error if the model was opened without the plugin of its loss."""
+        if self.loss.is_placeholder:
+            cast(Absent, self.loss).refuse()
+
+    def require_training(self) -> None:
+        """Likewise for all that training needs."""
+        self.require_loss()
+        if self.optimizer.is_placeholder:
+            cast(Absent, self.optimizer).refuse()
 
     @cached_property
     def chain(self) -> Chain:
         """Its stages."""
-        stages = stages_of(self.topology, self.seed)
+        stages = [*stages_of(self.topology, self.seed), *prediction_stages(self.loss)]
         if self.scalings:
             stages.insert(0, self.scalings.inputs)
         if self.scalings and self.scalings.outputs:
@@ -194,33 +221,57 @@ class Definition:
     def places_by_item(self) -> list[list[ParameterPlace]]:
         """For each item of the topology, where its parameters lie."""
         by_stage = zip(self.chain.stages, self.chain.places, strict=True)
-        return [
-            own for stage, own in by_stage if isinstance(stage, Dense) or stage in self.topology
-        ]
+        return [own for stage, own in by_stage if isinstance(stage, Dense) or not stage.is_implied]
 
     def plan(self) -> Plan:
-        """What a backend compiles."""
-        stages = self.chain.stages
-        return Plan.of(self.inputs, stages, self.loss, self.optimizer, self.dtype, self.clip_norm)
+        """What a backend compiles. Without its loss, a network still predicts."""
+        loss = Mse() if self.loss.is_placeholder else self.loss
+        settings = self.dtype, self.clip_norm, self.average
+        plan = Plan.of(self.inputs, self.chain.stages, loss, self.optimizer, *settings)
+        check_tracing(plan)
+        return plan
 
     @property
     def state_shape(self) -> tuple[int, int]:
-        """A row of parameters, then a row for each of the optimizer's moments."""
-        return 1 + len(self.optimizer.state), self.chain.parameter_count
+        """A row of parameters, then a row for each of the optimizer's moments.
+
+        With `average`, the first row is that average, and a last one has the weights in training.
+        """
+        return 1 + len(self.optimizer.state) + bool(self.average), self.chain.parameter_count
+
+    def first_state(self, parameters: Array) -> Array:
+        """The state with these parameters, before the optimizer's first step."""
+        state = np.zeros(self.state_shape, self.dtype)
+        state[parameter_rows(self.average)] = parameters
+        return state
 
     def first_parameters(self, weight_range: object) -> Array:
         """A row of parameters, drawn from the seed. `weight_range` overrides each layer's way."""
-        bounds = read_weight_range(weight_range)
         row = np.zeros(self.chain.parameter_count, self.dtype)
+        parameters = [place.view(row) for place in self.chain.all_places()]
         random = np.random.default_rng([self.seed, 0])
-        for item, places in zip(self.topology, self.places_by_item(), strict=True):
-            parameters = [place.view(row) for place in places]
-            if isinstance(item, Stage):
-                item.initialize(parameters, random)
-            elif bounds:
-                for array in parameters:
-                    array[...] = random.uniform(*bounds, array.shape)
-            else:
-                weights, _ = parameters
-                weights[...] = item.first_weights(weights.shape[1], random)
+        initialize(self.topology, self.inputs, parameters, random, read_weight_range(weight_range))
+        if not np.isfinite(row).all():
+            raise ConfigError("a stage's `initialize` must give finite parameters")
         return row
+
+
+def _in_words(topology: Iterable[Item]) -> str:
+    def words(item: Item) -> str:
+        if isinstance(item, Layer):
+            return f"{item.size} {item.activation.name}"
+        return (
+            f"{item.name} ({_in_words(item.layers)})" if isinstance(item, Container) else item.name
+        )
+
+    return ", ".join(map(words, topology))
+
+
+def _require_distinct_names(plugins: Iterable[Named]) -> None:
+    """A model file has one owner for each name."""
+    classes: dict[tuple[str, str], type] = {}
+    for each in plugins:
+        if classes.setdefault((each.kind, each.name), type(each)) is not type(each):
+            raise ConfigError(
+                f"the network has two different classes for the {each.kind} '{each.name}': use one"
+            )

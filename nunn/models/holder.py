@@ -32,6 +32,7 @@ from nunn.network.network import Network
 from nunn.plugins.registry import resolve
 from nunn.plugins.selection import BackendChoice
 from nunn.settings import checks_keywords, likely_name, require_type
+from nunn.training.averaging import AveragedProgram, parameter_rows
 from nunn.training.stepper import Stepper
 
 
@@ -48,6 +49,7 @@ class NetworkHolder(ABC):
     seed = Fixed[int]("_definition.seed")
     standardize = Fixed[bool]("_definition.standardize")
     clip_norm = Fixed[float | None]("_definition.clip_norm")
+    average = Fixed[float | None]("_definition.average")
     is_classifier = Fixed[bool]("_definition.is_classifier")
     parameter_count = Fixed[int]("_definition.chain.parameter_count")
     epochs_trained = Fixed[int]("_stepper.epochs", "it counts what `fit` has done")
@@ -62,9 +64,7 @@ class NetworkHolder(ABC):
         self.renew_lock()
         _holders[id(self)] = self
         self._start(definition)
-        state = np.zeros(definition.state_shape, definition.dtype)
-        state[0] = definition.first_parameters(weight_range)
-        self._program.write(state)
+        self._program.write(definition.first_state(definition.first_parameters(weight_range)))
 
     @abstractmethod
     def _compile(self, plan: Plan, definition: Definition) -> Program:
@@ -91,7 +91,8 @@ class NetworkHolder(ABC):
                 "or stop from the callback and call fit again"
             )
         plan, origins = split_off_origins(definition.plan())
-        self._program = self._compile(plan, definition)
+        program = self._compile(plan, definition)
+        self._program = AveragedProgram(program) if definition.average else program
         self._stepper = Stepper(self._program, definition.optimizer)
         self._origins = origins
         self._definition = definition
@@ -211,6 +212,7 @@ class NetworkHolder(ABC):
         with self._lock:
             state = self._program.read()
             fill_weights(self._definition.chain, state[0], weights)
+            state[parameter_rows(self.average)] = state[0]
             self._program.write(state)
             self._revise()
 
@@ -257,7 +259,7 @@ class NetworkHolder(ABC):
         """A slip such as `net.lr = 0.1` must not pass for a setting. Subclasses are left alone."""
         is_new = not (name.startswith("_") or hasattr(type(self), name))
         if is_new and type(self).__name__ == self.kind():
-            settings = ["learning_rate", "optimizer", "clip_norm", "standardize"]
+            settings = ["learning_rate", "optimizer", "clip_norm", "standardize", "average"]
             if likely := likely_name(name, settings, closeness=0.85):
                 raise FixedSettingError(
                     f"a model has no setting '{name}'. Did you mean '{likely}'?"

@@ -1,6 +1,6 @@
-"""A network's topology as a user gives it, and the stages that it stands for."""
+"""A network's topology as a user gives it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,12 +12,11 @@ from nunn.backend.interface import DTYPES
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Initializer
 from nunn.formulas.activations import Softmax
+from nunn.formulas.kinds import Named
 from nunn.limits import MAX_LAYER_SIZE, MAX_LAYERS
-from nunn.network.chain import layer_stages
-from nunn.network.dropout import Dropout
-from nunn.network.stage import Stage, own_stage
+from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
-from nunn.settings import Settings, whole_number
+from nunn.settings import Settings, name_and_options, whole_number
 
 DropoutRate = Annotated[float, Field(ge=0, lt=1)]
 
@@ -59,21 +58,51 @@ class Layer(Settings):
         return weights
 
 
-def stages_of(topology: Sequence[Layer | Stage], seed: int) -> list[Stage]:
-    """The stages of each layer. Any other item is a stage already."""
-    stages: list[Stage] = []
-    for number, item in enumerate(topology):
-        if isinstance(item, Stage):
-            stages.append(item)
-            continue
-        stages += layer_stages(item.size, item.activation)
-        if item.dropout:
-            [key] = np.random.SeedSequence(seed, spawn_key=[number]).generate_state(1)
-            stages.append(Dropout(rate=item.dropout, key=int(key)))
-    return stages
+Item = Layer | Stage
+"""What a topology lists after its input size."""
 
 
-def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Layer | Stage, ...]]:
+def read_item(given: object) -> Item:
+    """From an object, a bare size, or a config's `{size = 8, ...}` or `{stage = "name", ...}`."""
+    if isinstance(given, Mapping):
+        settings = dict(given)
+        if "stage" not in settings:
+            return Layer(**settings)
+        name, listed = name_and_options(settings.pop("stage"))
+        given = {**listed, **settings, "name": name}
+    elif isinstance(given, Layer):
+        return given
+    elif not isinstance(given, Stage | type):
+        return Layer(given)  # type: ignore[arg-type]
+    elif getattr(given, "is_implied", False) or "name" not in vars(_class_of(given)):
+        raise ConfigError(f"the stage {_class_of(given).__name__} needs a `name` of its own")
+    return resolve(Stage, given)
+
+
+def _class_of(given: object) -> type:
+    return given if isinstance(given, type) else type(given)
+
+
+def describe(named: Named) -> dict[str, Any]:
+    """The name and settings of a formula or a stage."""
+    return {"name": named.name, **named.model_dump(mode="json")}
+
+
+def describe_item(item: Item) -> dict[str, Any]:
+    """In what JSON can hold, and without the way that its first weights were drawn."""
+    if isinstance(item, Stage):
+        return {"stage": describe(item)}
+    layer = {"size": item.size, "activation": describe(item.activation)}
+    return layer | ({"dropout": item.dropout} if item.dropout else {})
+
+
+def require_hidden(items: Iterable[Item]) -> None:
+    """Raise an error if one of them can only end a network."""
+    if any(isinstance(each, Layer) and isinstance(each.activation, Softmax) for each in items):
+        raise ConfigError("softmax is for the output layer only: use relu or tanh before it")
+
+
+def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Item, ...]]:
     """The input size and the rest of a list such as `[784, Layer(300, "relu"), 10]`."""
     given = list(topology) if isinstance(topology, Iterable) else []
     if not 2 <= len(given) <= MAX_LAYERS + 1:
@@ -81,15 +110,10 @@ def read_topology(topology: Iterable[Any]) -> tuple[int, tuple[Layer | Stage, ..
             f"give the input size and then 1 to {MAX_LAYERS} layers, as in [2, Layer(4, 'tanh'), 1]"
         )
     inputs = whole_number("the input size", given[0], 1, MAX_LAYER_SIZE)
-    items = tuple(item if isinstance(item, Layer | Stage) else Layer(item) for item in given[1:])
-    for item in items:
-        if isinstance(item, Stage) and own_stage(getattr(item, "name", "")) is not type(item):
-            raise ConfigError(f"the stage {type(item).__name__} needs a `name` of its own")
-    if isinstance(items[-1], Stage):
+    *hidden, output = items = tuple(map(read_item, given[1:]))
+    if isinstance(output, Stage):
         raise ConfigError("a topology ends with a layer, whose outputs the loss reads")
-    *hidden, output = (item for item in items if isinstance(item, Layer))
-    if any(isinstance(layer.activation, Softmax) for layer in hidden):
-        raise ConfigError("softmax is for the output layer only: use relu or tanh before it")
+    require_hidden(hidden)
     if isinstance(output.activation, Softmax) and output.size == 1:
         raise ConfigError("softmax of one output is always 1: use sigmoid, or two outputs")
     if output.dropout:

@@ -25,6 +25,7 @@ class MlpMatrixNN(Model):
 
     `topology` is the input size and then the layers; a bare size is a sigmoid layer. A loss,
     optimizer, gradient method or backend is a name, a mapping of name and settings, or an object.
+    With `average`, it predicts with a moving average of the weights that decays by that a step.
     """
 
     default_batch_size = 32
@@ -52,6 +53,7 @@ class MlpMatrixNN(Model):
         standardize: bool = False,
         clip_norm: float | None = None,
         multilabel: bool | None = None,
+        average: float | None = None,
     ) -> None:
         definition = Definition.read(
             topology,
@@ -63,6 +65,7 @@ class MlpMatrixNN(Model):
             standardize=standardize,
             clip_norm=clip_norm,
             multilabel=multilabel,
+            average=average,
         )
         self._gradient = GradientMethod.of(gradient)
         self._one_thread = isinstance(backend, SideBySide)
@@ -73,13 +76,16 @@ class MlpMatrixNN(Model):
         super().__init__(definition, weight_range)
 
     def _compile(self, plan: Plan, definition: Definition) -> Program:
-        if self._gradient.name != "backprop":
-            return NumericalProgram(self._backend, plan, self._gradient)
-        return compile_plan(self._backend, replace(plan, one_thread=self._one_thread))
+        if self._gradient.name == "backprop":
+            program = compile_plan(self._backend, replace(plan, one_thread=self._one_thread))
+        else:
+            program = NumericalProgram(self._backend, plan, self._gradient)
+        self._runs_default_program = isinstance(program, DefaultProgram)
+        return program
 
     def _adopt(self, values: object) -> Any:
         adopted = self._backend.adopt(values)
-        needs_host = adopted is not None and isinstance(self._program, DefaultProgram)
+        needs_host = adopted is not None and self._runs_default_program
         return to_host(adopted) if needs_host else adopted
 
     def _options(self) -> Document:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from nunn.models.model_file import VERSION
 from nunn.models.snapshot import Document
+from nunn.plugins.registry import SCRIPT
 from nunn.settings import Settings
 
 # Format 1 did not record how cells were written. These stand for the fixed rules that it had.
@@ -40,11 +41,25 @@ def migrated(kind: object, version: int, body: Document) -> tuple[object, Docume
 
 
 def _network(body: Any) -> Any:
-    """The loss `quantile` came from the example plugin, and is now built in."""
+    """The loss `quantile` came from the example plugin, and is now built in.
+
+    No owner was noted for a stage, and all but the embedding came from scripts.
+    """
     match body:
         case {"plugins": {"loss": {"quantile": "nunn-formulas"}} as plugins}:
-            return body | {"plugins": {**plugins, "loss": {}}}
+            body = body | {"plugins": {**plugins, "loss": {}}}
+    match body:
+        case {"plugins": dict(plugins), "layers": list(layers)}:
+            names = set(map(_stage_name, layers)) - {None, "embedding"}
+            body = body | {"plugins": plugins | {"stage": dict.fromkeys(names, SCRIPT)}}
     return body
+
+
+def _stage_name(layer: object) -> str | None:
+    match layer:
+        case {"stage": {"name": str(name)}}:
+            return name
+    return None
 
 
 def _image_options(body: Document) -> Document | None:

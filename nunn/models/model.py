@@ -69,6 +69,7 @@ class Model(NetworkHolder):
             patience=patience,
             target_loss=target_loss,
         )
+        self._definition.require_training()
         after_epoch = self._as_one_callback(callbacks)
         with self._lock:
             dataset = self._examples_to_learn(x, y, sample_weight)
@@ -107,6 +108,7 @@ class Model(NetworkHolder):
         settings = RefineSettings(
             method=method, iterations=iterations, patience=patience, target_loss=target_loss
         )
+        self._definition.require_loss()
         solver = settings.solver(self.loss, self.parameter_count)
         after_iteration = self._as_one_callback(callbacks)
         with self._lock:
@@ -129,6 +131,7 @@ class Model(NetworkHolder):
     ) -> float:
         """One update, averaged over these rows. Returns their mean loss before it."""
         with self._lock:
+            self._definition.require_training()
             dataset = self.examples(x, y, sample_weight)
             self._revise()
             if not self._has_to_learn_from(dataset):  # a `with` block would double a small step
@@ -219,8 +222,8 @@ class Model(NetworkHolder):
 
     def _for_program(self, dataset: Dataset) -> Dataset:
         dataset.x = self._inputs_for_program(dataset.x)
-        if self._origins:
-            dataset.y = from_origin(dataset.y, self._origins.outputs)
+        if self._origins and self._origins.outputs is not None:
+            dataset.y = from_origin(dataset.y, self._origins.outputs[: dataset.y.shape[1]])
         return dataset
 
     def _inputs_for_program(self, rows: Array | LazyRows) -> Array | LazyRows:
@@ -231,6 +234,7 @@ class Model(NetworkHolder):
         return rows
 
     def _finite_examples(self, x: object, y: object, weights: object = None) -> Dataset:
+        self._definition.require_loss()
         dataset = self.examples(x, y, weights)
         dataset.refuse_not_finite()
         return self._for_program(dataset)

@@ -2,7 +2,8 @@
 
 import base64
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,19 @@ from pydantic import Field
 
 from nunn.backend import Array
 from nunn.errors import ModelFileError
-from nunn.formulas.kinds import Named
 from nunn.models.definition import Definition, Scalings
-from nunn.models.layers import Layer
+from nunn.models.layers import describe, describe_item
 from nunn.models.model_file import checked_notes
+from nunn.models.saved_plugins import Owners, owners_of, saved_item, saved_loss, saved_optimizer
 from nunn.models.snapshot import Document, Snapshot
 from nunn.network.chain import ParameterPlace
-from nunn.network.stage import Stage, own_stage
-from nunn.plugins.registry import CORE, SCRIPT, registry
-from nunn.settings import Settings, name_and_options
+from nunn.network.row_loss import prediction_stages
+from nunn.network.stage import Stage
+from nunn.settings import Settings
+from nunn.training.averaging import parameter_rows
 
 BYTES_PER_LAYER, BYTES_PER_NUMBER = 1000, 32  # of JSON, beside the arrays
 
-Owners = dict[str, dict[str, str]]  # of each formula that is not nunn's, by kind and by name
 Texts = list[str]  # of one array: the parameter, then each of the optimizer's moments, if any
 
 
@@ -35,11 +36,6 @@ class SavedLayer(Settings):
     weights: Texts
     biases: Texts
 
-    def item(self, plugins: Owners) -> Layer:
-        return Layer(
-            self.size, _formula("activation", self.activation, plugins), dropout=self.dropout
-        )
-
     def arrays(self) -> list[Texts]:
         return [self.weights, self.biases]
 
@@ -49,12 +45,6 @@ class SavedStage(Settings):
 
     stage: Document
     parameters: list[Texts]
-
-    def item(self, plugins: Owners) -> Stage:
-        name, settings = name_and_options(self.stage)
-        if (kind := own_stage(name)) is None:
-            raise ModelFileError(f"it needs the stage '{name}': import the module that defines it")
-        return kind(**settings)
 
     def arrays(self) -> list[Texts]:
         return self.parameters
@@ -79,12 +69,9 @@ class SavedNetwork(Settings):
     scalings: Scalings | None = None
     multilabel: bool | None = None
     signed: bool = False
+    average: float | None = None
+    predicts_with_loss: bool = False
     layers: list[Document]
-
-
-def describe(named: Named) -> Document:
-    """The name and settings of a formula or a stage."""
-    return {"name": named.name, **named.model_dump(mode="json")}
 
 
 def _text_length(count: int, dtype: str) -> int:
@@ -95,7 +82,7 @@ def _text_length(count: int, dtype: str) -> int:
 def file_bytes(definition: Definition) -> int:
     """About how much of a file a network takes, and rather more than less."""
     slots, count = definition.state_shape
-    json_bytes = BYTES_PER_LAYER * (1 + len(definition.topology))
+    json_bytes = BYTES_PER_LAYER * len(definition.plugins())
     if definition.standardize:
         json_bytes += 2 * BYTES_PER_NUMBER * (definition.inputs + definition.sizes[-1])
     return slots * _text_length(count, definition.dtype) + json_bytes
@@ -111,7 +98,7 @@ def to_document(snapshot: Snapshot, *, optimizer_state: bool = True) -> Document
         "inputs": definition.inputs,
         "loss": describe(definition.loss),
         "optimizer": describe(definition.optimizer),
-        "plugins": _plugin_owners(definition.formulas()),
+        "plugins": owners_of(definition.plugins()),
         "seed": definition.seed,
         "epochs": snapshot.epochs,
         "steps": snapshot.steps,
@@ -123,6 +110,8 @@ def to_document(snapshot: Snapshot, *, optimizer_state: bool = True) -> Document
         "clip_norm": definition.clip_norm,
         "standardize": definition.standardize,
         "signed": definition.signed,
+        "average": definition.average,
+        "predicts_with_loss": bool(prediction_stages(definition.loss)),
         "scalings": definition.scalings and definition.scalings.model_dump(mode="json"),
     }
     document |= {key: value for key, value in optional.items() if value}
@@ -137,16 +126,20 @@ def from_document(document: Document, kind: str = "") -> Snapshot:
     entries = [
         SavedStage(**each) if "stage" in each else SavedLayer(**each) for each in saved.layers
     ]
+    plugins = saved.plugins
+    items = [entry.model_dump(exclude={"weights", "biases", "parameters"}) for entry in entries]
+    slots = max((len(texts) for entry in entries for texts in entry.arrays()), default=1)
     definition = Definition.read(
-        [saved.inputs, *(entry.item(saved.plugins) for entry in entries)],
-        loss=_formula("loss", saved.loss, saved.plugins),
-        optimizer=_formula("optimizer", saved.optimizer, saved.plugins),
+        [saved.inputs, *(saved_item(item, plugins) for item in items)],
+        loss=saved_loss(saved.loss, plugins, is_required=saved.predicts_with_loss),
+        optimizer=saved_optimizer(saved.optimizer, plugins, slots - 1 - bool(saved.average)),
         dtype=saved.dtype,
         seed=saved.seed,
         classes=saved.classes,
         standardize=saved.standardize,
         clip_norm=saved.clip_norm,
         multilabel=saved.multilabel,
+        average=saved.average,
     ).changed(scalings=saved.scalings, signed=saved.signed)
     state = _state(definition, [entry.arrays() for entry in entries], saved.steps)
     return Snapshot(definition, state, saved.epochs, saved.steps, saved.notes, kind, saved.options)
@@ -155,17 +148,16 @@ def from_document(document: Document, kind: str = "") -> Snapshot:
 def _saved_topology(snapshot: Snapshot) -> Iterator[Document]:
     definition = snapshot.definition
     # An optimizer that is yet to start has only zeros, and they would be most of the file.
-    has_moments = snapshot.steps or snapshot.state[1:].any()
+    has_moments = (
+        snapshot.steps or (snapshot.state != definition.first_state(snapshot.state[0])).any()
+    )
     rows = snapshot.state if has_moments else snapshot.state[:1]
     for item, places in zip(definition.topology, definition.places_by_item(), strict=True):
         arrays = [[_encode(place.view(row)) for row in rows] for place in places]
         if isinstance(item, Stage):
-            yield {"stage": describe(item), "parameters": arrays}
-            continue
-        layer: Document = {"size": item.size, "activation": describe(item.activation)}
-        if item.dropout:
-            layer["dropout"] = item.dropout
-        yield layer | {"weights": arrays[0], "biases": arrays[1]}
+            yield describe_item(item) | {"parameters": arrays}
+        else:
+            yield describe_item(item) | {"weights": arrays[0], "biases": arrays[1]}
 
 
 def _state(definition: Definition, arrays_by_item: list[list[Texts]], steps: int) -> Array:
@@ -185,8 +177,9 @@ def _state(definition: Definition, arrays_by_item: list[list[Texts]], steps: int
             found.append((place, texts))
     state = np.zeros(definition.state_shape, definition.dtype)
     for place, texts in found:
-        for text, row in zip(texts, state, strict=False):
-            _decode(text, place.view(row))
+        rows = parameter_rows(definition.average) if len(texts) == 1 else range(slots)
+        for text, row in zip(cycle(texts), rows):
+            _decode(text, place.view(state[row]))
     if not np.isfinite(state).all():
         raise ModelFileError("its weights are not all finite")
     return state
@@ -203,34 +196,3 @@ def _decode(text: str, into: Array) -> None:
         into[...] = np.frombuffer(data, into.dtype.newbyteorder("<")).reshape(into.shape)
     except ValueError as error:
         raise ModelFileError(f"its weights are damaged ({error})") from None
-
-
-def _plugin_owners(formulas: Sequence[Named]) -> Owners:
-    """Who provides each formula that nunn does not."""
-    owners: Owners = {}
-    for formula in formulas:
-        kind, name = formula.kind, formula.name
-        if type(formula) is not registry().own(kind, name):
-            owners.setdefault(kind, {})[name] = registry().find(kind, name).owner
-    return owners
-
-
-def _formula(kind: str, described: Document, plugins: Owners) -> object:
-    """What to resolve: nunn's own formula, or else the description of a plugin's. The two may
-    share a name, and one must never stand in for the other."""
-    name, settings = name_and_options(described)
-    owner = plugins.get(kind, {}).get(name)
-    if owner is None:
-        own = registry().own(kind, name)
-        return own(**settings) if own else described
-    require_plugin(kind, name, owner)
-    return described
-
-
-def require_plugin(kind: str, name: str, owner: str) -> None:
-    """Raise an error if a file needs something of a plugin's, and no plugin provides it."""
-    if all(claim.owner == CORE for claim in registry().claims[kind].get(name, [])):
-        remedy = f"install the plugin {owner}"
-        if owner == SCRIPT:
-            remedy = "it came from a script, so pass its class to nunn.register first"
-        raise ModelFileError(f"it needs the {kind} '{name}': {remedy}")

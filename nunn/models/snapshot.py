@@ -1,5 +1,6 @@
 """A model at one moment. Files, pickles, checkpoints, conversions and exports see only this."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +10,11 @@ from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.formulas import Loss, Optimizer
 from nunn.models.definition import Definition
+from nunn.models.nesting import Container
 from nunn.network.network import Network
 from nunn.network.scaling import Scaling
+from nunn.network.stage import Stage
+from nunn.training.averaging import parameter_rows
 
 Document = dict[str, Any]  # of what JSON can hold
 
@@ -35,8 +39,7 @@ class Snapshot:
     def with_optimizer(self, optimizer: Optimizer) -> "Snapshot":
         """The same parameters, with the moments and the step count at zero."""
         definition = self.definition.changed(optimizer=optimizer)
-        state = np.zeros(definition.state_shape, definition.dtype)
-        state[0] = self.state[0]
+        state = definition.first_state(self.state[0])
         return replace(self, definition=definition, state=state, steps=0)
 
     def with_loss(self, loss: Loss) -> "Snapshot":
@@ -52,19 +55,24 @@ class Snapshot:
         if np.abs(mixed).max() > np.finfo(self.state.dtype).max:
             raise ConfigError(f"the other network's weights are too large for {self.state.dtype}")
         state = self.state.copy()
-        state[0] = mixed
+        state[parameter_rows(definition.average)] = mixed
         return replace(self, definition=definition, state=state)
 
 
-def _shape(definition: Definition) -> list[object]:
+def _shape(stages: Iterable[Stage]) -> list[object]:
     """What must be equal for two models' weights to mean the same. Dropout may differ."""
-    stages = definition.chain.stages
-    return [definition.inputs, *(s for s in stages if not (s.is_random or isinstance(s, Scaling)))]
+    return [
+        (stage.name, stage.model_dump(exclude={"layers"}), _shape(stage.stages))
+        if isinstance(stage, Container)
+        else stage
+        for stage in stages
+        if not (stage.is_random or isinstance(stage, Scaling))
+    ]
 
 
 def _definition_for_copy(own: Definition, other: Definition, share: float) -> Definition:
     """Weights are of no use without the labels and the scaling that they were learned with."""
-    if _shape(own) != _shape(other):
+    if own.inputs != other.inputs or _shape(own.chain.stages) != _shape(other.chain.stages):
         raise ConfigError(
             f"copy_from needs the same sizes and activations, but this network has "
             f"{own.describe_layers()}, and the other {other.describe_layers()}"

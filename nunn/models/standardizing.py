@@ -1,5 +1,6 @@
 """`standardize`: fixing the scalings from the first examples, and keeping far columns exact."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from nunn.data.dataset import Dataset
 from nunn.data.statistics import center_and_scale
 from nunn.errors import DataError
 from nunn.formulas import Loss
+from nunn.formulas.kinds import OutputUnit
 from nunn.formulas.loss_needs import target_units
 from nunn.models.definition import Definition, Scalings
 from nunn.network.scaling import InputScaling, OutputScaling, Scaling
@@ -39,12 +41,25 @@ def fix_scalings(definition: Definition, dataset: Dataset) -> Definition:
 
 def output_scaling(loss: Loss, center: Array, scale: Array) -> OutputScaling | None:
     """For linear outputs whose targets have that centre and spread, as far as the loss allows."""
+    if row_loss := loss.row_form():
+        return _scaling_by_block(row_loss.output_units(), center, scale)
     match target_units(loss):
         case "standardized":
             return OutputScaling.of(center, scale)
         case "scaled":
             return OutputScaling.of(0 * center, np.hypot(center, scale).astype(scale.dtype))
     return None
+
+
+def _scaling_by_block(
+    units: Sequence[OutputUnit], center: Array, scale: Array
+) -> OutputScaling | None:
+    """The targets are scaled as the first block is."""
+    if units[0] != "value":
+        return None
+    centers = [center if unit == "value" else 0 * center for unit in units]
+    scales = [np.ones_like(scale) if unit == "unitless" else scale for unit in units]
+    return OutputScaling.of(np.concatenate(centers), np.concatenate(scales))
 
 
 def _is_far(center: Array, scale: Array) -> Array:

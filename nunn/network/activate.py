@@ -6,18 +6,18 @@ from typing import Self
 from pydantic import SkipValidation
 
 from nunn.formulas import Activation, Formula
+from nunn.formulas.matrices import Matrix
 from nunn.formulas.tracing import trace_activation, trace_activation_and_slope
 from nunn.graph.graph import Operation
 from nunn.graph.operations import Elementwise
-from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.stage import Stage
+from nunn.network.algebra import Algebra, Array
+from nunn.network.stage import KernelStage
 
 
-class Activate(Stage):
+class Activate(KernelStage):
     """a = f(z), for each unit on its own."""
 
     name = "activation"
-    is_built_in = True
     is_implied = True
 
     activation: Activation

@@ -1,19 +1,19 @@
 """The few matrix operations that every stage is written in, and their plain NumPy form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nunn.formulas import Formula, trace
 from nunn.formulas.host import evaluate
+from nunn.formulas.matrices import Matrix, Reduction, Shape
+
+if TYPE_CHECKING:
+    from nunn.network.dropout import Dropout
 
 Array = NDArray[Any]
-Matrix = Any  # an algebra's own kind of matrix. All that a stage may ask of it is its `shape`.
-Shape = tuple[int, int]
-Reduction = Literal["sum", "max"]
 
 COPY = trace(lambda a: a, 1)
 MULTIPLY = trace(lambda a, b: a * b, 2)
@@ -56,8 +56,12 @@ class Algebra(ABC):
         [product] = self.map(MULTIPLY, a, b)
         return product
 
-    def for_each_step(self, shape: Shape, make: Callable[[int], Array]) -> Matrix:
-        """A matrix that `make` gives anew for the number of each training step."""
+    def softmax_shift(self, z: Matrix) -> Matrix:
+        """Each row's largest element, for a use that no error in it can change."""
+        return self.reduce("max", z, 1)
+
+    def mask(self, dropout: "Dropout", shape: Shape) -> Matrix:
+        """A dropout's mask, which is new in each training step."""
         raise NotImplementedError("this algebra does not train")
 
 

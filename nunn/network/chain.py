@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from nunn.formulas import Activation
 from nunn.formulas.activations import Softmax
+from nunn.formulas.matrices import Matrix
 from nunn.network.activate import Activate
-from nunn.network.algebra import Array, Matrix
+from nunn.network.algebra import Array
 from nunn.network.dense import Dense
 from nunn.network.embedding import Embedding
 from nunn.network.softmax import SoftmaxStage
@@ -57,6 +58,11 @@ class Chain:
         """The number of inputs, then each layer's size."""
         return self.inputs, *(stage.size for stage in self.stages if isinstance(stage, Dense))
 
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """The number of inputs, then the width of each stage's output."""
+        return tuple(accumulate(self.stages, lambda n, s: s.outputs(n), initial=self.inputs))
+
     @property
     def embedding(self) -> Embedding | None:
         """Its first stage, if that is one."""
@@ -88,6 +94,17 @@ class Chain:
         """Those of every stage in one list, as a pass gives their gradients."""
         return [place for of_stage in self.places for place in of_stage]
 
+    def hidden_matrices(self) -> list[ParameterPlace]:
+        """The matrices of weights, without an embedding's tables and the output layer's."""
+        last = max(k for k, stage in enumerate(self.stages) if isinstance(stage, Dense))
+        return [
+            place
+            for stage, places in zip(self.stages[:last], self.places, strict=False)
+            for place in places
+            if place.parameter.is_weight and len(place.parameter.shape) == 2
+            if not isinstance(stage, Embedding)
+        ]
+
     def split(self, row: Array) -> Weights:
         """Views of the parameters in a row: for a dense chain, each layer's (W, b)."""
         return [tuple(place.view(row) for place in places) for places in self.places if places]
@@ -102,8 +119,7 @@ class Chain:
         return [Link(stage, list(map(matrix_at, places))) for stage, places in pairs]
 
     def _parameters_by_stage(self) -> Iterator[list[Parameter]]:
-        widths = accumulate(self.stages, lambda width, s: s.outputs(width), initial=self.inputs)
-        for stage, inputs in zip(self.stages, widths, strict=False):
+        for stage, inputs in zip(self.stages, self.widths, strict=False):
             yield stage.parameters(inputs)
 
     def _all_parameters(self) -> Iterator[Parameter]:

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from nunn.formulas.matrices import Matrix
 from nunn.graph.graph import Operation
 from nunn.graph.operations import Affine
-from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.stage import Parameter, Stage
+from nunn.network.algebra import Algebra, Array
+from nunn.network.stage import KernelStage, Parameter
 
 
-class Dense(Stage):
+class Dense(KernelStage):
     """z = x Wᵀ + b."""
 
     name = "dense"
-    is_built_in = True
     is_implied = True
 
     size: int

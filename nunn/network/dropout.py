@@ -1,13 +1,13 @@
 """Dropout (Srivastava and others, 2014), with masks that any backend can compute for itself."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
+from nunn.formulas.matrices import Matrix, Shape
 from nunn.graph.graph import Operation
-from nunn.network.algebra import Algebra, Array, Matrix, Shape
-from nunn.network.stage import Stage
+from nunn.network.algebra import Algebra, Array
+from nunn.network.stage import KernelStage
 
 
 def mix(numbers: Array) -> Array:
@@ -17,11 +17,10 @@ def mix(numbers: Array) -> Array:
     return np.asarray(numbers ^ (numbers >> 16))
 
 
-class Dropout(Stage):
+class Dropout(KernelStage):
     """In a training step, zeroes a share `rate` of its inputs and raises the rest to make up."""
 
     name = "dropout"
-    is_built_in = True
     is_implied = True
     is_random = True
 
@@ -52,7 +51,7 @@ class Dropout(Stage):
     def forward_keeping(
         self, algebra: Algebra, x: Matrix, parameters: Sequence[Matrix]
     ) -> tuple[Matrix, Matrix]:
-        mask = algebra.for_each_step(x.shape, partial(self.mask, x.shape))
+        mask = algebra.mask(self, x.shape)
         masked = algebra.multiply(x, mask)
         return masked, mask
 

@@ -13,11 +13,12 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from nunn.errors import ConfigError
 from nunn.formulas import trace, where
+from nunn.formulas.matrices import Matrix
 from nunn.graph.graph import Operation
 from nunn.graph.operations import Embed
-from nunn.network.algebra import Algebra, Array, Matrix
+from nunn.network.algebra import Algebra, Array
 from nunn.network.lookups import Lookup, LookupGroup
-from nunn.network.stage import Parameter, Stage
+from nunn.network.stage import KernelStage, Parameter
 
 FIRST_SPREAD = 0.4  # of an embedding's random values, so that a column starts as mostly its number
 RAMP_GAIN = 4.0  # over the root of their count, so that many ramps learn no faster than few
@@ -36,13 +37,12 @@ class Kept(NamedTuple):
     ungated: Matrix
 
 
-class Embedding(Stage):
+class Embedding(KernelStage):
     """Its inputs are plain ones, then a rank for each of `ramps`, then a level's number for each
     of `levels`. A plain input stays one value, and each of the others becomes several learned
     ones. Every value is then multiplied by the learned gate of its column."""
 
     name = "embedding"
-    is_built_in = True
 
     columns: tuple[NonNegativeInt, ...] = Field(min_length=1)  # of each input
     ramps: tuple[Count, ...] = ()  # a rank runs from 0 to this count

@@ -11,8 +11,9 @@ import numpy as np
 
 from nunn.formulas import Value, maximum, minimum, trace, where
 from nunn.formulas.derivative import derivative
+from nunn.formulas.matrices import Matrix
 from nunn.graph.operations import LookupTables
-from nunn.network.algebra import HOST, Algebra, Array, Matrix
+from nunn.network.algebra import HOST, Algebra, Array
 from nunn.network.stage import Parameter
 
 

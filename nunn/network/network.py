@@ -14,6 +14,7 @@ from nunn.network.algebra import HOST, Array
 from nunn.network.chain import Chain, Link, Weights
 from nunn.network.dense import Dense
 from nunn.network.exported import chained
+from nunn.network.graph_algebra import GraphAlgebra, Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,13 @@ class Network(Chain):
 
     def exported(self, x: Node) -> Node:
         """The network's output as nodes of a graph, from its input."""
-        return chained((each for stage, own in self._views() for each in stage.export(own)), x)
+        for (stage, own), link in zip(self._views(), self._links, strict=True):
+            rule = stage.export(own)
+            if rule is None:
+                x = passes.forward(GraphAlgebra(), [link], Row(x)).node
+            else:
+                x = chained(rule, x)
+        return x
 
     def _views(self) -> list[Link]:
         return self.links(lambda place: place.view(self.parameters))

@@ -7,19 +7,19 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from nunn.formulas import Formula, trace
+from nunn.formulas.matrices import Matrix
 from nunn.graph.graph import Operation
 from nunn.graph.operations import Elementwise
-from nunn.network.algebra import Algebra, Array, Matrix
-from nunn.network.stage import Stage
+from nunn.network.algebra import Algebra, Array
+from nunn.network.stage import KernelStage
 
 TO_STANDARD = trace(lambda x, center, scale: (x - center) / scale, 3)
 FROM_STANDARD = trace(lambda x, center, scale: x * scale + center, 3)
 
 
-class Scaling(Stage):
+class Scaling(KernelStage):
     """A centre and a scale for each column."""
 
-    is_built_in = True
     is_implied = True
     formula: ClassVar[Formula]  # (x, center, scale) -> its output
 
@@ -36,6 +36,10 @@ class Scaling(Stage):
     def of(cls, center: Array, scale: Array) -> Self:
         """From its `vectors`."""
         return cls(center=tuple(center.tolist()), scale=tuple(scale.tolist()))
+
+    def first_columns(self, count: int) -> Self:
+        """The scaling of those alone."""
+        return type(self)(center=self.center[:count], scale=self.scale[:count])
 
     def vectors(self) -> tuple[Array, Array]:
         """The centres and the scales."""

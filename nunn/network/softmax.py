@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nunn.formulas import exp, log, trace
+from nunn.formulas.matrices import Matrix
 from nunn.graph.graph import Operation
 from nunn.graph.operations import RowSoftmax
 from nunn.network.activate import Activate
-from nunn.network.algebra import DIVIDE, Algebra, Array, Matrix
+from nunn.network.algebra import DIVIDE, Algebra, Array
 
 SHIFT_AND_EXP = trace(lambda z, top: (z - top, exp(z - top)), 2)
 SUBTRACT_LOG = trace(lambda z, total: z - log(total), 2)
@@ -29,7 +30,7 @@ class SoftmaxTerms(NamedTuple):
 
 def softmax(algebra: Algebra, z: Matrix) -> SoftmaxTerms:
     """p = exp(z) / Σ exp(z), for each row."""
-    top = algebra.reduce("max", z, 1)
+    top = algebra.softmax_shift(z)
     shifted, powers = algebra.map(SHIFT_AND_EXP, z, top)
     total = algebra.reduce("sum", powers, 1)
     [probabilities] = algebra.map(DIVIDE, powers, total)

@@ -13,6 +13,8 @@ from nunn.formulas import (
     Schedule,
 )
 from nunn.formulas.initializers import INITIALIZERS
+from nunn.formulas.muon import Muon
+from nunn.formulas.row_losses import Gaussian
 from nunn.formulas.schedules import SCHEDULES
 from nunn.plugins.hooks import hookimpl
 
@@ -24,12 +26,12 @@ def nunn_activations() -> Iterable[type[Activation]]:
 
 @hookimpl
 def nunn_losses() -> Iterable[type[Loss]]:
-    return LOSSES
+    return [*LOSSES, Gaussian]
 
 
 @hookimpl
 def nunn_optimizers() -> Iterable[type[Optimizer]]:
-    return OPTIMIZERS
+    return [*OPTIMIZERS, Muon]
 
 
 @hookimpl

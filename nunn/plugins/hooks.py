@@ -7,6 +7,7 @@ import pluggy
 from nunn.backend import BackendEntry
 from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.kinds import Named
+from nunn.network.stage import Stage
 
 hookimpl = pluggy.HookimplMarker("nunn")
 _hookspec = pluggy.HookspecMarker("nunn")
@@ -30,6 +31,11 @@ def nunn_losses() -> Iterable[type[Loss]]:  # type: ignore[empty-body]
 @_hookspec
 def nunn_optimizers() -> Iterable[type[Optimizer]]:  # type: ignore[empty-body]
     """The plugin's optimizer classes."""
+
+
+@_hookspec
+def nunn_stages() -> Iterable[type[Stage]]:  # type: ignore[empty-body]
+    """The plugin's stage classes."""
 
 
 @_hookspec

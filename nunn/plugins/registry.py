@@ -1,4 +1,4 @@
-"""Every registered backend, formula, column type and candidate, with its owner."""
+"""Every registered backend, formula, stage, column type and candidate, with its owner."""
 
 import inspect
 import os
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import pluggy
 
 from nunn.backend import INTERFACE_VERSION, BackendEntry
+from nunn.backend.entry import printing_to_stderr
 from nunn.errors import ConfigError, NunnError, PluginError
 from nunn.formulas.kinds import Named
 from nunn.plugins import hooks
@@ -22,13 +23,24 @@ HOOKS = {
     "activation": "nunn_activations",
     "loss": "nunn_losses",
     "optimizer": "nunn_optimizers",
+    "stage": "nunn_stages",
     "schedule": "nunn_schedules",
     "initializer": "nunn_initializers",
     "column type": "nunn_column_types",
     "candidate": "nunn_candidates",
 }
-# Model files of format 1 may hold a plugin's formula under one of these names, so it can keep it.
-SHARED_NAMES = frozenset({"exp", "gain", "gelu", "poisson", "quantile"})
+# An older model file may hold a plugin's formula or stage under one of these, so it can keep it.
+SHARED_NAMES = frozenset(
+    {"exp", "gain", "gelu", "poisson", "quantile"}
+    | {"gaussian", "muon", "layer_norm", "rms_norm", "residual"}
+)
+# What people call a device, and the backend that runs on it.
+_DEVICE_HINTS = {
+    **dict.fromkeys(["cuda", "nvidia"], "For an NVIDIA GPU, use 'cupy'. "),
+    **dict.fromkeys(["rocm", "amd", "metal", "mps"], "For that GPU, use 'opencl'. "),
+    "gpu": "For an NVIDIA GPU, use 'cupy', and for any other, 'opencl'. ",
+    "cpu": "For the CPU, use 'c' or 'numpy'. ",
+}
 
 Kind = TypeVar("Kind", bound=Named)
 Item = TypeVar("Item")
@@ -46,6 +58,12 @@ class Fault(NamedTuple):
 
     owner: str
     problem: str
+    item: tuple[str, str] | None = None  # the kind and the name of what it could not register
+
+
+def _same_package(a: str, b: str) -> bool:
+    """As pip compares names."""
+    return re.sub(r"[-_.]+", "-", a.lower()) == re.sub(r"[-_.]+", "-", b.lower())
 
 
 def _check(item: Any) -> None:
@@ -74,6 +92,7 @@ class Registry:
         self.claims: dict[str, dict[str, list[Registered]]] = {kind: {} for kind in HOOKS}
         self.faults: list[Fault] = []
         self._has_core = True
+        self._from_script: dict[tuple[str, str], Any] = {}  # packages' classes that it registered
 
     def discover(self) -> None:
         """Load each entry point on its own, nunn's first."""
@@ -83,7 +102,8 @@ class Registry:
         self._has_core = any(owner == CORE for owner, _ in found)
         for owner, point in sorted(found, key=lambda pair: (pair[0] != CORE, pair[0])):
             try:
-                self._add_plugin(point.load(), owner)
+                with printing_to_stderr():
+                    self._add_plugin(point.load(), owner)
             except (Exception, SystemExit) as error:  # a stranger's code must not stop the others
                 self.faults.append(Fault(owner, f"{point.value} failed to load: {error!r}"))
 
@@ -100,7 +120,8 @@ class Registry:
             try:
                 _check(item)
             except PluginError as error:
-                self.faults.append(Fault(owner, str(error)))
+                key = getattr(item, "kind", ""), getattr(item, "name", "")
+                self.faults.append(Fault(owner, str(error), key))
                 continue
             self.claims[item.kind].setdefault(item.name, []).append(Registered(item, owner))
             if len(self._rivals(item.kind, item.name)) > 1:
@@ -114,15 +135,16 @@ class Registry:
         return claims
 
     def _conflict(self, kind: str, name: str) -> str:
-        owners = " and ".join(claim.owner for claim in self._rivals(kind, name))
-        return f"the {kind} name '{name}' is claimed by {owners}: uninstall or rename one"
+        rivals = self._rivals(kind, name)
+        owners = " and ".join(claim.owner for claim in rivals)
+        qualified = " or ".join(f"'{claim.owner}/{name}'" for claim in rivals)
+        return f"the {kind} name '{name}' is claimed by {owners}: write {qualified}"
 
     def add(self, item: Any) -> None:
         """Register from a script. Running a notebook cell again replaces its earlier version."""
         _check(item)
         claims = self.claims[item.kind].get(item.name, [])
-        is_in_use = claims and self._rivals(item.kind, item.name)[0].item is item
-        if is_in_use or item is self.own(item.kind, item.name):
+        if any(claim.item is item for claim in claims):
             return
         others = [claim for claim in claims if claim.owner != SCRIPT]
         for _, owner in others:
@@ -133,34 +155,67 @@ class Registry:
                 )
         self.claims[item.kind][item.name] = [*others, Registered(item, SCRIPT)]
 
-    def own(self, kind: str, name: str) -> Any:
-        """nunn's own item of that name, or None."""
-        return next(
-            (item for item, owner in self.claims[kind].get(name, []) if owner == CORE), None
-        )
+    def vouch_for(self, item: Any) -> None:
+        """`add`, and let it open the files that a script saved, even if a package now has it."""
+        self.add(item)
+        if isinstance(item, type) and self.owner_of(item) not in (CORE, SCRIPT):
+            self._from_script[item.kind, item.name] = item
+
+    def provided_by(self, owner: str, kind: str, name: str) -> Any:
+        """That owner's item of that name, or None. Another's never stands in for it."""
+        self._require_core()
+        for item, claimant in self.claims[kind].get(name, []):
+            if _same_package(claimant, owner):
+                return item
+        return self._from_script.get((kind, name)) if owner == SCRIPT else None
+
+    def owner_of(self, item: type[Named]) -> str:
+        """The package that provides a class, or else `SCRIPT`."""
+        claims = self.claims[item.kind].get(item.name, [])
+        return next((claim.owner for claim in claims if claim.item is item), SCRIPT)
 
     def fault_notes(self) -> str:
         """For the error about an unknown name, which may belong to a plugin that failed."""
-        return "".join(f". Plugin {owner}: {problem}" for owner, problem in self.faults)
+        return "".join(f". Plugin {owner}: {problem}" for owner, problem, _ in self.faults)
 
     def find(self, kind: str, name: str) -> Registered:
-        """Look a name up. A plugin cannot take one from another, nor most of nunn's."""
+        """Look a name up. A plugin cannot take one from another, nor most of nunn's.
+
+        A qualified name, `package/name`, says whose is meant.
+        """
+        owner, is_qualified, own_name = name.rpartition("/")
+        if is_qualified and (item := self.provided_by(owner, kind, own_name)):
+            return Registered(item, owner)
         claims = self._rivals(kind, name)
-        if not claims and not self._has_core:
-            raise NunnError(
-                "nunn's package metadata is missing, and with it every backend and formula: "
-                "install nunn with pip, or bundle its .dist-info folder with your program"
-            )
         if not claims:
-            known = [*self.claims[kind], *(["auto"] if kind == "backend" else [])]
-            raise ConfigError(
-                f"unknown {kind} '{name}'. {suggest(name, known)}{self.fault_notes()}"
-            )
+            self._require_core()
+            raise self._unknown(kind, name)
         if len(claims) > 1:
             if claims[0].owner != CORE:
                 raise PluginError(self._conflict(kind, name))
             warnings.warn(f"{self._conflict(kind, name)}. Using nunn's.", stacklevel=2)
         return claims[0]
+
+    def _require_core(self) -> None:
+        if not self._has_core:
+            raise NunnError(
+                "nunn's package metadata is missing, and with it every backend and formula: "
+                "install nunn with pip, or bundle its .dist-info folder with your program"
+            )
+
+    def _unknown(self, kind: str, name: str) -> NunnError:
+        own_name = name.rpartition("/")[2]
+        for owner, problem, item in self.faults:
+            if item == (kind, own_name):
+                return ConfigError(f"the plugin {owner} cannot be used: {problem}")
+        known = [*self.claims[kind], *(["auto"] if kind == "backend" else [])]
+        if own_name != name:
+            known = [
+                f"{claim.owner}/{own_name}" for claim in self.claims[kind].get(own_name, [])
+            ] or known
+        hint = _DEVICE_HINTS.get(name.lower()) if kind == "backend" else None
+        choices = f"{hint}Choose from: {', '.join(sorted(known))}" if hint else suggest(name, known)
+        return ConfigError(f"unknown {kind} '{name}'. {choices}{self.fault_notes()}")
 
 
 _registry: Registry | None = None
@@ -189,7 +244,7 @@ if hasattr(os, "register_at_fork"):
 
 def register(item: Item) -> Item:
     """Register a class or a `BackendEntry` with no package. Works as a decorator."""
-    registry().add(item)
+    registry().vouch_for(item)
     return item
 
 
@@ -198,7 +253,8 @@ def resolve(kind: type[Kind], choice: object) -> Kind:
     if isinstance(choice, type) and issubclass(choice, kind):
         choice = choice()
     if isinstance(choice, kind):
-        register(type(choice))  # or a saved model could reload as another formula of this name
+        if not choice.is_placeholder:
+            registry().add(type(choice))  # or a saved model could reload as another of this name
         return choice
     name, settings = name_and_options(choice)
     found: type[Kind] = registry().find(kind.kind, name).item

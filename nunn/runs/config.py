@@ -1,11 +1,11 @@
 """The choices that a user may make about a training run. What is None is left to the data."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import Field, field_serializer, field_validator
 
 from nunn.backend import Array
 from nunn.data.labels import Label
@@ -14,7 +14,7 @@ from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.activations import Gain
 from nunn.formulas.loss_needs import regression_output, target_units
 from nunn.models.definition import Definition, Safeguards
-from nunn.models.layers import DropoutRate, Layer
+from nunn.models.layers import DropoutRate, Layer, describe_item, read_item
 from nunn.models.matrix import MlpMatrixNN
 from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
@@ -29,7 +29,7 @@ Trained = TypeVar("Trained", bound=MlpMatrixNN)
 RAW_EPSILON = 1e-15  # of Adam
 
 # The settings that a trained model has fixed.
-FIXED_KEYS = {"layers", "weight_range", "loss", "gradient", "dtype", "standardize", "clip_norm"}
+FIXED_KEYS = {"layers", "weight_range", "loss", "gradient", "dtype", *Safeguards.model_fields}
 
 
 def _label_key(label: object) -> str:
@@ -67,13 +67,36 @@ class LayerChoice(Settings):
         return choice
 
 
+def _layer_choice(number: int, given: object) -> LayerChoice | Stage:
+    """A program may give objects, where a config file has tables."""
+    try:
+        if isinstance(given, Stage) or (isinstance(given, Mapping) and "stage" in given):
+            return cast(Stage, read_item(given))
+        if isinstance(given, Layer | LayerChoice | Mapping):
+            return LayerChoice(**dict(given))
+    except ConfigError as error:
+        raise ValueError(f"in number {number + 1}, {error}") from None
+    raise ValueError(
+        f"each is a layer, such as {{size = 8, activation = 'relu'}}, or a stage, such as "
+        f"{{stage = 'layer_norm'}}, not {given!r:.60}"
+    )
+
+
+def _refuse_row_loss(loss: Loss) -> None:
+    if loss.row_form():
+        raise ValueError(
+            f"{loss.name}, as it is set here, is a loss over a row, which only MlpMatrixNN trains "
+            "with: use that class, or a loss of one output"
+        )
+
+
 class RunConfig(Safeguards):
     """Names and their settings are checked here, before any data is read."""
 
     backend: Any = None
     dtype: str = "float32"
     seed: int = Field(default=0, ge=0)
-    layers: list[LayerChoice] | None = Field(default=None, min_length=1)
+    layers: list[Any] | None = Field(default=None, min_length=1)  # each a LayerChoice or a Stage
     weight_range: tuple[float, float] | None = None
     loss: Any = None
     optimizer: Any = None
@@ -96,13 +119,19 @@ class RunConfig(Safeguards):
             return choice
         raise ValueError(f"give 'balanced', or a weight for each label, not {choice!r:.60}")
 
-    @field_validator("layers", mode="before")
+    @field_validator("layers")
     @classmethod
-    def _take_layers(cls, layers: object) -> object:
-        """A program may give `Layer`s, where a config file has tables."""
-        if not isinstance(layers, list | tuple):
-            return layers
-        return [dict(layer) if isinstance(layer, Layer) else layer for layer in layers]
+    def _take_layers(cls, layers: list[Any] | None) -> list[LayerChoice | Stage] | None:
+        if layers is None:
+            return None
+        choices = [_layer_choice(number, each) for number, each in enumerate(layers)]
+        if isinstance(choices[-1], Stage):
+            raise ValueError("the last one is the output layer, and cannot be a stage")
+        return choices
+
+    @field_serializer("layers")
+    def _describe_layers(self, layers: list[Any] | None) -> list[Any] | None:
+        return layers and [describe_item(x) if isinstance(x, Stage) else x for x in layers]
 
     @field_validator("loss", "optimizer", "gradient", "schedule")
     @classmethod
@@ -110,7 +139,7 @@ class RunConfig(Safeguards):
         if choice is not None:
             match info.field_name:
                 case "loss":
-                    resolve(Loss, choice)
+                    _refuse_row_loss(resolve(Loss, choice))
                 case "optimizer":
                     resolve(Optimizer, choice)
                 case "gradient":
@@ -152,6 +181,7 @@ class RunConfig(Safeguards):
             classes=classes,
             standardize=self.standardize,
             clip_norm=self.clip_norm,
+            average=self.average,
         )
 
     def for_unscaled_targets(self, definition: Definition, size: float) -> Definition:
@@ -242,15 +272,20 @@ class RunConfig(Safeguards):
         optimizer = resolve(Optimizer, self.optimizer or net.optimizer)
         return net.from_snapshot(net.snapshot().with_optimizer(optimizer), backend)
 
-    def _chosen_layers(self, outputs: int) -> list[Layer] | None:
+    def _chosen_layers(self, outputs: int) -> list[Layer | Stage] | None:
         if self.layers is None:
             return None
         *hidden, last = self.layers
-        if any(layer.size is None for layer in hidden):
+        if any(isinstance(layer, LayerChoice) and layer.size is None for layer in hidden):
             raise ConfigError("layers: each layer but the last needs a size")
         if last.size not in (None, outputs):
             raise ConfigError(
                 f"layers: the last one has size {last.size}, but the data needs {outputs} "
                 "outputs: end with the output layer, and leave its size out"
             )
-        return [Layer(**dict(layer) | {"size": layer.size or outputs}) for layer in self.layers]
+        return [
+            each
+            if isinstance(each, Stage)
+            else Layer(**dict(each) | {"size": each.size or outputs})
+            for each in self.layers
+        ]

@@ -88,7 +88,7 @@ class NeuronModel(Model):
         if definition.dtype != "float64":
             raise ConfigError("Python floats are float64: for float32, use MlpMatrixNN")
         known = {*ACTIVATIONS, *LOSSES, "cross_entropy", "sgd"}
-        unknown = [each.name for each in definition.formulas() if each.name not in known]
+        unknown = [each.name for each in definition.plugins() if each.name not in known]
         if getattr(definition.loss, "label_smoothing", 0):
             unknown.append("label_smoothing")
         if definition.standardize:

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from nunn.backend import Array, ComputeBackend, Plan
-from nunn.backend.default_program import DefaultProgram, Loaded
+from nunn.backend import Array, ComputeBackend, Feed, Plan, Steps
+from nunn.backend.default_program import DefaultProgram, Loaded, scalar_rows
 from nunn.errors import ConfigError
 from nunn.settings import Settings, name_and_options, suggest
 
@@ -59,11 +59,25 @@ class NumericalProgram(DefaultProgram):
         super().__init__(backend, plan, f"{method.name} differences")
         self.method = method
 
-    def differentiate(self, data: Loaded, rows: Array, step: int | None) -> Any:
-        backend = self.backend
+    def train(self, data: Loaded, order: Array, batch_size: int, steps: Steps) -> Array:
+        losses = []
+        for number, scalars in enumerate(scalar_rows(steps)):
+            step = steps.first + number
+            rows = order[None, number * batch_size : (number + 1) * batch_size]
+            losses.append(self._differentiate(Feed(data.tables, rows, step), training=True))
+            self.run("update", Feed([], rows, step, scalars[None]))
+        return np.array(losses)
+
+    def gradients(self, data: Loaded) -> Array:
+        self._differentiate(Feed(data.tables, np.arange(data.size)[None]), training=False)
+        return self.backend.read(self.gradient).reshape(-1)
+
+    def _differentiate(self, batch: Feed, *, training: bool) -> float:
+        """Fill `gradient`, and return the batch's summed loss."""
+        backend, rows = self.backend, batch.rows.size
 
         def cost() -> float:
-            return float(backend.read(self.losses(data, rows, step)).sum()) / len(rows)
+            return float(self.run("losses", batch, training=training).sum()) / rows
 
         def slope(index: int, value: np.floating[Any]) -> float:
             cell = backend.view(self.state, index, (1, 1))
@@ -83,4 +97,4 @@ class NumericalProgram(DefaultProgram):
         slopes: Array = np.array([[slope(*each) for each in enumerate(self.read()[0])]])
         with np.errstate(over="ignore"):
             backend.write(self.gradient, slopes.astype(self.plan.dtype))
-        return self.losses(data, rows, step)
+        return unchanged * rows

@@ -7,6 +7,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.data.dataset import Dataset
+from nunn.training.averaging import parameter_rows
 from nunn.training.stepper import Stepper
 
 
@@ -34,7 +35,7 @@ class Objective:
     def move_to(self, parameters: Array) -> None:
         """Give the program these parameters. Its moments stay."""
         with np.errstate(over="ignore"):
-            self._state[0] = parameters
+            self._state[parameter_rows(self.plan.update.average)] = parameters
         self._stepper.program.write(self._state)
 
     def try_point(self, parameters: Array) -> Point:

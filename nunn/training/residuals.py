@@ -83,7 +83,7 @@ class Residuals:
                 own[1][...] = by_unit
             else:
                 for view, stack in zip(own, _gradients_by_row(visit, delta), strict=True):
-                    view[...] = np.moveaxis(stack, 0, -1)
+                    view[...] = np.moveaxis(np.broadcast_to(stack, (rows, *view.shape[:2])), 0, -1)
         return slopes
 
     def _blocks(self) -> Iterator[_Block]:
@@ -99,14 +99,6 @@ class Residuals:
 
 
 def _gradients_by_row(visit: passes.Visit, delta: Array) -> list[Array]:
-    """A stage sums its gradients over a matrix's rows, so it is given one row at a time."""
-    stage, parameters = visit.link
-
-    def gradients(x: Array, own_delta: Array) -> list[Array]:
-        _, kept = stage.forward_keeping(HOST, x, parameters)
-        return stage.gradients(HOST, own_delta, kept, parameters)
-
-    xs, deltas = visit.x[:, None], delta[:, None]
-    if stage.is_built_in:  # and so known to take a stack of matrices at once
-        return gradients(xs, deltas)
-    return [np.array(each) for each in zip(*map(gradients, xs, deltas), strict=True)]
+    """A stage sums its gradients over a matrix's rows, so it gets a stack of one-row matrices."""
+    [stacked] = passes.visit(HOST, [visit.link], visit.x[:, None], training=False)
+    return stacked.gradients(HOST, delta[:, None])

@@ -12,7 +12,6 @@ from nunn.data.arrays import block_rows, stored_width
 from nunn.data.dataset import CALL_FLOPS, Dataset, blocks
 from nunn.errors import ConfigError, DivergenceError, NotFiniteError
 from nunn.formulas import Optimizer
-from nunn.formulas.tracing import Update
 from nunn.training.call_length import CallLength
 
 STEPS_AHEAD = 256  # single updates share one table of scalars
@@ -58,7 +57,7 @@ class Stepper:
 
     def change_rate(self, optimizer: Optimizer) -> None:
         """Go on with the same optimizer at another rate. Only the steps' scalars change."""
-        update = Update(optimizer)
+        update = self._update.with_optimizer(optimizer)
         if update.formula.structure != self._update.formula.structure:
             raise ConfigError(
                 f"{optimizer.name} is another formula at that rate: use set_optimizer"

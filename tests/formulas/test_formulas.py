@@ -7,7 +7,7 @@ from support import flat, network
 import nunn
 from nunn import formulas as f
 from nunn.formulas.derivative import derivative
-from nunn.formulas.tracing import Update
+from nunn.formulas.update import Update
 
 
 def value_and_slope(function, x):

@@ -11,6 +11,7 @@ from nunn.errors import BackendError, DataError
 from nunn.formulas import OPTIONAL_OPERATIONS, Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 from nunn_backends.c.program import NativeProgram
+from nunn_backends.c.replay import NativeReplay
 from nunn_backends.c.routine import NativePredictor
 from nunn_backends.numpy.backend import NumpyBackend
 
@@ -32,6 +33,7 @@ class CBackend(NumpyBackend):
     """Storage, reductions and gathers stay NumPy's."""
 
     Options = COptions
+    Replay = NativeReplay
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
     compiles |= OPTIONAL_OPERATIONS | {"routine"}
 
@@ -45,8 +47,8 @@ class CBackend(NumpyBackend):
         self.device = f"CPU, {self.isa}, up to {self.threads} thread{'s' * (self.threads > 1)}"
 
     def compile(self, plan: Plan) -> NativeProgram:
-        threads = 1 if plan.one_thread and not self.options.threads else self.threads
-        return NativeProgram(plan, self._kernels(plan.dtype), self.isa, threads)
+        threads = self.threads_for(plan.one_thread)
+        return NativeProgram(plan, self.kernels(plan.dtype), self.isa, threads)
 
     def compile_routine(self, routine: Routine) -> NativePredictor:
         programs = []
@@ -55,13 +57,13 @@ class CBackend(NumpyBackend):
             state[0] = parameters
             programs.append(self.compile(plan))
             programs[-1].write(state)
-        kernels = self._kernels(np.dtype(np.float64))
+        kernels = self.kernels(np.dtype(np.float64))
         return NativePredictor(routine, programs, kernels, self.threads)
 
     def matmul(
         self, a: Array, b: Array, out: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
-        kernels = self._kernels(out.dtype)
+        kernels = self.kernels(out.dtype)
         rows, depth = a.shape[::-1] if transpose_a else a.shape
         inner, columns = b.shape[::-1] if transpose_b else b.shape
         if inner != depth or out.shape != (rows, columns) or not 0 < depth * out.size < 2**62:
@@ -88,7 +90,7 @@ class CBackend(NumpyBackend):
         if (len(inputs), len(outputs)) != (formula.inputs, len(formula.outputs)):
             raise DataError(f"the formula maps {formula.inputs} matrices to {len(formula.outputs)}")
         try:
-            kernels = self._kernels(dtype)
+            kernels = self.kernels(dtype)
             native = Formulas([formula], dtype)
         except Declined:
             return super().map(formula, inputs, outputs)
@@ -103,7 +105,12 @@ class CBackend(NumpyBackend):
         for row, matrix in zip(rows[len(inputs) :], outputs, strict=True):
             matrix[...] = row[:size].reshape(shape)
 
-    def _kernels(self, dtype: np.dtype[Any]) -> Any:
+    def threads_for(self, one_thread: bool) -> int:
+        """The most for a plan. The user's own number outranks its hint."""
+        return 1 if one_thread and not self.options.threads else self.threads
+
+    def kernels(self, dtype: np.dtype[Any]) -> Any:
+        """C's table of functions for a dtype."""
         if dtype not in (np.float32, np.float64):
             raise DataError(f"matrices are float32 or float64, not {dtype}")
         return lib.nunn_kernels(self.isa.encode(), dtype == np.float64)

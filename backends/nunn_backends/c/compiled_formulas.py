@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cache
-from itertools import starmap
+from itertools import product, starmap
 
 import numpy as np
 
@@ -11,21 +11,22 @@ from nunn.formulas import ACTIVATIONS, LOSSES, OPTIMIZERS, Formula, render
 from nunn.formulas.losses import CrossEntropy
 from nunn.formulas.operations import HOST_OPERATIONS, arity
 from nunn.formulas.tracing import (
-    Update,
     trace_activation,
     trace_activation_and_slope,
     trace_clipping,
     trace_loss,
 )
+from nunn.formulas.update import Update
 
 USUAL_OUTPUTS = ("linear", "sigmoid", "tanh", "relu", "exp", "softmax")
+UPDATES = list(product(OPTIMIZERS, [None, 0.5]))  # each also with an average of the weights
 OPERATION_NUMBERS = {name: number for number, name in enumerate(HOST_OPERATIONS)}
 
 
 @cache
 def compiled_formulas() -> dict[Hashable, Formula]:
     """Every structure that nunn's own stages, losses and optimizers trace to."""
-    formulas = [Update(optimizer()).formula for optimizer in OPTIMIZERS]
+    formulas = [Update(optimizer(), average).formula for optimizer, average in UPDATES]
     formulas += [TO_STANDARD, FROM_STANDARD, trace_clipping(1.0)]
     for activation in (kind() for kind in ACTIVATIONS):
         formulas += [trace_activation(activation), trace_activation_and_slope(activation)]
@@ -99,7 +100,7 @@ def header() -> str:
         f"#define OPERATIONS(F) {operations}\n"
         + "".join(starmap(_function, enumerate(formulas)))
         + f"static Builtin *const BUILTINS[] = {{{names}}};\n"
-        + _optimizers(formulas[: len(OPTIMIZERS)])  # they come first
+        + _optimizers(formulas[: len(UPDATES)])  # they come first
     )
 
 

@@ -1,6 +1,7 @@
 """A plan as the fields of C's `Network`, with the memory that they point to."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,10 @@ class Description:
         if plan.clipping:
             self.fields["clipping"] = self._formulas(plan.clipping)
         if any(plan.dropouts):
-            dropouts = list(map(_dropout, plan.dropouts))
+            dropouts = list(map(dropout_fields, plan.dropouts))
             self.fields["dropouts"] = self._keep(ffi.new("Dropout[]", dropouts))
         if plan.embedding:
-            self.fields["embedding"] = self._embedding(plan.embedding)
+            self.fields["embedding"] = embedding_struct(plan.embedding, self._keep)
         if plan.input_scaling:
             stride = lib.nunn_stride(kernels, plan.inputs)
             self.fields["input_scaling"] = self._scaling(TO_STANDARD, plan.input_scaling, 1, stride)
@@ -56,27 +57,6 @@ class Description:
         self.is_interpreted |= native.interpreted > 0
         return native.pointer
 
-    def _embedding(self, embedding: Embedding) -> Any:
-        lookups = []
-        quads = 0
-        for lookup in embedding.lookups:
-            lookups.append(lookup._asdict() | {"table_at": quads})
-            quads += (lookup.count + 1) * math.ceil(lookup.size / lib.QUAD)
-        ranks = sum(lookup.is_rank for lookup in embedding.lookups)
-        fields = {
-            "plain": embedding.plain,
-            "ranks": ranks,
-            "categories": len(lookups) - ranks,
-            "gates": embedding.gate_count,
-            "columns": self._keep(ffi.new("int[]", embedding.columns)),
-            "lookups": self._keep(ffi.new("Lookup[]", lookups)),
-            "gate_gain": embedding.gate_gain,
-            "gates_at": embedding.gates_offset,
-            "parameters": embedding.parameter_count,
-            "quads": quads,
-        }
-        return self._keep(ffi.new("Embedding *", fields))
-
     def _scaling(self, formula: Formula, scaling: Scaling, repeats: int, size: int) -> Any:
         def padded(vector: Array, filler: float) -> Any:
             memory = aligned(size, self._dtype)
@@ -93,7 +73,31 @@ class Description:
         }
 
 
-def _dropout(dropout: Dropout | None) -> dict[str, float]:
+def dropout_fields(dropout: Dropout | None) -> dict[str, float]:
+    """Those of C's `Dropout`."""
     if dropout is None:
         return {}
     return {"key": dropout.key, "threshold": dropout.threshold, "gain": dropout.gain}
+
+
+def embedding_struct(embedding: Embedding, keep: Callable[[Any], Any]) -> Any:
+    """C's `Embedding`. `keep` is given all that must live as long, and returns it."""
+    lookups = []
+    quads = 0
+    for lookup in embedding.lookups:
+        lookups.append(lookup._asdict() | {"table_at": quads})
+        quads += (lookup.count + 1) * math.ceil(lookup.size / lib.QUAD)
+    ranks = sum(lookup.is_rank for lookup in embedding.lookups)
+    fields = {
+        "plain": embedding.plain,
+        "ranks": ranks,
+        "categories": len(lookups) - ranks,
+        "gates": embedding.gate_count,
+        "columns": keep(ffi.new("int[]", embedding.columns)),
+        "lookups": keep(ffi.new("Lookup[]", lookups)),
+        "gate_gain": embedding.gate_gain,
+        "gates_at": embedding.gates_offset,
+        "parameters": embedding.parameter_count,
+        "quads": quads,
+    }
+    return keep(ffi.new("Embedding *", fields))

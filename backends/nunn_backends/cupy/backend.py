@@ -173,6 +173,7 @@ class CupyBackend(DeviceBackend):
     """NVIDIA GPUs."""
 
     Options = CupyOptions
+    recorded_path = "recorded step (CUDA graph)"
 
     def __init__(self, options: CupyOptions | None = None) -> None:
         options = options or CupyOptions()

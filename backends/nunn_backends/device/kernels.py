@@ -15,7 +15,7 @@ from nunn_backends.device.tiling import CHUNK, CHUNK_THREADS, ROW_THREADS, SINGL
 
 _TILED = {"forward", "backward", "update", "matmul"}
 _EMBEDDING = {"embed", "embed_gradient"}
-_BY_CHUNK = {"finite", "map", "squares"}
+_BY_CHUNK = {"feed", "finite", "map", "squares"}
 
 
 @cache

@@ -1,18 +1,19 @@
-"""The NumPy backend: the eight array methods and nothing else."""
+"""The NumPy backend: the eight array methods and a replay of recorded steps."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from nunn.backend import Array, ComputeBackend, Reduction, Shape
+from nunn.backend import Array, ComputeBackend, Reduction, Replay, Shape
 from nunn.formulas import OPERATIONS, Formula
-
-BLOCK = 49_152  # elements mapped at a time, so that a formula's temporaries stay in the cache
+from nunn_backends.numpy.replay import NumpyReplay, in_blocks, is_indicator, product_for
 
 
 class NumpyBackend(ComputeBackend[Array]):
     """Matrices are NumPy arrays. Overflow is silent here, because the model reports it."""
+
+    Replay: ClassVar[type[Replay]] = NumpyReplay
 
     device = f"CPU, NumPy {np.__version__}"
     is_on_host = True
@@ -38,19 +39,13 @@ class NumpyBackend(ComputeBackend[Array]):
     ) -> None:
         a = a.T if transpose_a else a
         b = b.T if transpose_b else b
-        # For a batch of one, only dot hands the outer product to BLAS.
-        (np.dot if len(b) == 1 else np.matmul)(a, b, out=out)
+        product_for(b)(a, b, out=out)
 
     @np.errstate(all="ignore")
     def map(self, formula: Formula, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        size = outputs[0].size
         scalars = list(map(outputs[0].dtype.type, formula.scalars))
-        if size <= BLOCK or any(matrix.size != size for matrix in inputs):
-            return _evaluate(formula, [*inputs, *scalars], outputs)
-        flat = [matrix.reshape(-1) for matrix in (*inputs, *outputs)]
-        for start in range(0, size, BLOCK):
-            blocks = [values[start : start + BLOCK] for values in flat]
-            _evaluate(formula, blocks[: len(inputs)] + scalars, blocks[len(inputs) :])
+        for ins, outs in in_blocks(inputs, outputs):
+            _evaluate(formula, [*ins, *scalars], outs)
 
     @np.errstate(all="ignore")
     def reduce(self, reduction: Reduction, matrix: Array, axis: int, out: Array) -> None:
@@ -62,8 +57,8 @@ class NumpyBackend(ComputeBackend[Array]):
 
 
 def _if_less(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
-    if then.ndim == otherwise.ndim == 0 and then == 1 and otherwise == 0:
-        return (a < b).astype(then.dtype)  # ReLU's slope, on which np.where mispredicts
+    if is_indicator(then, otherwise):
+        return (a < b).astype(then.dtype)
     return np.where(a < b, then, otherwise)
 
 

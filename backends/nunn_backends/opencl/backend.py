@@ -157,6 +157,7 @@ class OpenCLBackend(DeviceBackend):
     """Any OpenCL 1.2 device."""
 
     Options = OpenCLOptions
+    recorded_path = "recorded step (OpenCL queue)"
 
     def __init__(self, options: OpenCLOptions | None = None) -> None:
         options = options or OpenCLOptions()

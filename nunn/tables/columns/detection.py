@@ -65,7 +65,7 @@ def declared_type(name: str, declared: Any) -> ColumnType:
     if isinstance(declared, str) and "%" in declared:
         return DateType(date_format=declared)
     known = [*registry().claims[ColumnType.kind], "ignore"]
-    if isinstance(declared, str) and declared.partition(":")[0] not in known:
+    if isinstance(declared, str) and declared.partition(":")[0].rpartition("/")[2] not in known:
         choices = suggest(declared, known) + registry().fault_notes()
         raise ConfigError(f"columns: '{name}' cannot be '{declared}'. {choices}")
     chosen = resolve(ColumnType, declared)

@@ -5,9 +5,9 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from nunn.errors import ModelFileError
-from nunn.models.saved_network import require_plugin
+from nunn.models.saved_plugins import saved_class
 from nunn.models.snapshot import Document
-from nunn.plugins.registry import CORE, registry, resolve
+from nunn.plugins.registry import CORE, registry
 from nunn.settings import Settings
 from nunn.tables.columns.column import Column, Variable
 from nunn.tables.columns.column_type import ColumnType
@@ -74,7 +74,7 @@ def schema_from_document(document: Document) -> Schema:
 
 def _column_document(column: Column) -> Document:
     own = {"has_gaps": column.has_missing, "missing_share": column.missing_share}
-    owner = registry().find(ColumnType.kind, column.kind).owner
+    owner = registry().owner_of(type(column.type))
     if owner != CORE:
         settings = column.type.model_dump(mode="json")
         return {
@@ -113,8 +113,7 @@ def _column(saved: _SavedVariable) -> Column:
         "missing_share": keys.pop("missing_share", None),
     }
     if saved.plugin:
-        require_plugin(ColumnType.kind, saved.kind, saved.plugin)
-        column_type = resolve(ColumnType, {**saved.settings, "name": saved.kind})
+        column_type = saved_class(ColumnType, saved.kind, saved.plugin)(**saved.settings)
         return Column(name=saved.name, type=column_type, **own)
     if not _built_in(saved.kind).is_categorical:
         scaling = {key: keys.pop(key) for key in NumberScaling.model_fields if key in keys}
@@ -128,7 +127,7 @@ def _target(saved: _SavedVariable) -> Target:
 
 
 def _built_in(kind: str) -> type[ColumnType]:
-    found: type[ColumnType] | None = registry().own(ColumnType.kind, kind)
+    found: type[ColumnType] | None = registry().provided_by(CORE, ColumnType.kind, kind)
     if found is None:
         raise ModelFileError(f"it has a column of an unknown kind, {kind!r:.60}")
     return found

@@ -111,6 +111,63 @@ typedef struct {
     int output_count;
 } Routine;
 
+/* A recording's variable. Its rows are padded to nunn_stride, and the padding holds anything. */
+typedef struct {
+    void *data;
+    int rows, columns;
+    size_t stride;
+} Operand;
+
+enum {
+    LOAD_ROWS,
+    LOAD_SCALARS,
+    DRAW_MASK,
+    MULTIPLY,
+    MAP,
+    REDUCE,
+    TAKE,
+    EMBED,
+    EMBED_GRADIENT,
+    STORE_RESULT
+};
+
+/* One call of a recording. Each thread computes a slice of the rows of its outputs. */
+typedef struct {
+    int kind;
+    int waits; /* whether the threads meet before it */
+    const Operand *inputs, *outputs;
+    int table;                    /* LOAD_ROWS */
+    Dropout dropout;              /* DRAW_MASK */
+    int transpose_a, transpose_b; /* MULTIPLY, which with `has_bias` has three inputs */
+    int has_bias;
+    const Formula *formula; /* MAP */
+    int scalars_at;         /* among the step's, or -1 for the formula's own */
+    int axis, is_max;       /* REDUCE */
+    const int *columns;     /* TAKE: for each, its source and how many follow that in order */
+    size_t columns_stride;
+    const Embedding *embedding; /* EMBED and EMBED_GRADIENT, which need a team of one */
+    void *tables, *sums;        /* each of nunn_tables_bytes */
+} RecordedCall;
+
+typedef struct {
+    const Kernels *kernels;
+    const RecordedCall *calls;
+    int call_count;
+    int threads, steps_of_a_job;
+    void *scratch; /* RECORDING_BYTES for each thread */
+    Pace *pace;
+} Recording;
+
+typedef struct {
+    const void *const *tables; /* not padded */
+    const int64_t *rows;       /* [steps][rows of a batch], all within the tables */
+    int64_t steps;
+    uint32_t first_step;
+    const void *scalars; /* [steps][scalar_count] */
+    int scalar_count;
+    void *results; /* [steps][rows][columns] of the result, not padded */
+} Feed;
+
 /* NULL if the build or the processor lacks the instruction set. */
 const Kernels *nunn_kernels(const char *instruction_set, int is_double);
 int nunn_lanes(const Kernels *kernels);
@@ -139,6 +196,9 @@ int nunn_infer_row(const Network *net, const void *x, void *out, void *scratch);
 size_t nunn_routine_bytes(const Routine *routine, int64_t rows, int threads);
 int nunn_run_routine(const Routine *routine, const double *x, int64_t rows, int by_column,
                      double *out, int threads, void *scratch);
+
+enum { RECORDING_BYTES = 69632 };
+int nunn_replay(const Recording *recording, const Feed *feed); /* DONE or NOT_FINITE */
 
 /* The array methods, on matrices whose rows are padded to nunn_stride. */
 enum { PACK_BYTES = 65536 };

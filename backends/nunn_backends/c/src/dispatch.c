@@ -96,6 +96,10 @@ int nunn_run_routine(const Routine *routine, const double *x, int64_t rows, int 
     return routine->kernels->run_routine(routine, x, rows, by_column, out, threads, scratch);
 }
 
+int nunn_replay(const Recording *recording, const Feed *feed) {
+    return recording->kernels->replay(recording, feed);
+}
+
 void nunn_multiply(const Kernels *kernels, int rows, int depth, int columns, const void *a,
                    int transpose_a, const void *b, int transpose_b, void *c, void *pack) {
     FloatMode caller = flush_subnormals();

@@ -1,5 +1,6 @@
 /* Compiled once for each instruction set and precision, with KERNELS and REAL_BITS defined. */
 #include "infer.h"
+#include "replay.h"
 #include "routine.h"
 #include "train.h"
 
@@ -26,4 +27,4 @@ static void map(const Formula *formula, size_t count, void **inputs, void **outp
 const Kernels KERNELS = {LANES,         stride_for,   slot_size,         exchange,
                          embedding_at,  tables_bytes, fill_tables,       state_is_finite,
                          train_bytes,   train,        infer_bytes,       infer,
-                         routine_bytes, run_routine,  multiply_matrices, map};
+                         routine_bytes, run_routine, replay, multiply_matrices, map};

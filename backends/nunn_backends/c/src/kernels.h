@@ -20,6 +20,7 @@ struct Kernels {
     __typeof__(nunn_infer) *infer;
     __typeof__(nunn_routine_bytes) *routine_bytes;
     __typeof__(nunn_run_routine) *run_routine;
+    __typeof__(nunn_replay) *replay;
     void (*multiply)(int, int, int, const void *, int, const void *, int, void *, void *);
     void (*map)(const Formula *, size_t, void **, void **);
 };

@@ -160,14 +160,14 @@ static void multiply_by_dots(const Product *m) {
 
 _Static_assert(DEPTH_BLOCK * TILE_VECTORS * VECTOR_BYTES <= PACK_BYTES, "a panel must fit");
 
-/* `pack` is PACK_BYTES of scratch memory. */
-static void multiply(const Product *m, real *pack) {
+INLINE bool suits_dots(const Product *m) {
+    return m->b_transposed && m->a_step == 1 && !m->scale && !m->start_stride &&
+           least(m->rows, m->columns) <= DOT_LIMIT && (m->depth >= LANES || m->rows <= DOT_LIMIT);
+}
+
+/* A row's result has the same bits whichever rows are with it. */
+static void multiply_by_tiles(const Product *m, real *pack) {
     const int width = TILE_VECTORS * LANES;
-    if (m->b_transposed && m->a_step == 1 && !m->scale && !m->start_stride &&
-        least(m->rows, m->columns) <= DOT_LIMIT && (m->depth >= LANES || m->rows <= DOT_LIMIT)) {
-        multiply_by_dots(m);
-        return;
-    }
     if (m->columns <= width && m->depth <= DEPTH_BLOCK && !m->b_transposed) {
         multiply_panel(m);
         return;
@@ -184,4 +184,10 @@ static void multiply(const Product *m, real *pack) {
                 if (m->b_transposed || (large && panel.rows >= PACK_ROWS)) pack_panel(&panel, pack);
                 multiply_panel(&panel);
             }
+}
+
+/* `pack` is PACK_BYTES of scratch memory. */
+static void multiply(const Product *m, real *pack) {
+    if (suits_dots(m)) multiply_by_dots(m);
+    else multiply_by_tiles(m, pack);
 }

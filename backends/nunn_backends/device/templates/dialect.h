@@ -93,3 +93,15 @@ FUNCTION real combine(SHARED_POINTER real *values, real own, bool largest) {
     BARRIER;
     return result;
 }
+
+/* MurmurHash3's finalizer. */
+FUNCTION unsigned mix_bits(unsigned x) {
+    x = (x ^ x >> 16) * 0x85EBCA6Bu;
+    x = (x ^ x >> 13) * 0xC2B2AE35u;
+    return x ^ x >> 16;
+}
+
+/* Whether dropout keeps a unit, as `Dropout.mask` has it in Python. */
+FUNCTION bool is_kept(unsigned key, unsigned threshold, unsigned step, int row, int unit) {
+    return mix_bits(mix_bits(mix_bits(key + step) + row) + unit) >= threshold;
+}

@@ -1,11 +1,4 @@
 #ifdef DROPOUT
-/* MurmurHash3's finalizer. The masks are those of `Dropout.mask` in Python. */
-FUNCTION unsigned mix_bits(unsigned x) {
-    x = (x ^ x >> 16) * 0x85EBCA6Bu;
-    x = (x ^ x >> 13) * 0xC2B2AE35u;
-    return x ^ x >> 16;
-}
-
 #define DROPOUT_ARGUMENTS , ARRAY(const unsigned, step), int key, int threshold, real gain
 #else
 #define DROPOUT_ARGUMENTS
@@ -24,8 +17,7 @@ KERNEL run(ARRAY(const real, x), ARRAY(const real, w), ARRAY(real, a), ARRAY(rea
         const real z = (ready ? a[at] : tile_sum(sums, element)) + w[(int64)inputs * stride + j];
         FORMULA
 #ifdef DROPOUT
-        const unsigned row_key = mix_bits(mix_bits((unsigned)key + step[step_at]) + i);
-        const real mask = mix_bits(row_key + j) >= (unsigned)threshold ? gain : 0;
+        const real mask = is_kept(key, threshold, step[step_at], i, j) ? gain : 0;
         a[at] *= mask;
         slope[at] *= mask;
 #endif

@@ -1,0 +1,256 @@
+"""Recorded steps in C. This side owns the memory and checks everything that C will trust."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nunn.backend import (
+    Array,
+    Call,
+    Embed,
+    Embedding,
+    EmbedGradient,
+    Feed,
+    Map,
+    Product,
+    Recording,
+    Reduce,
+    Replay,
+    Take,
+    Variable,
+)
+from nunn.errors import DataError, NotFiniteError
+from nunn_backends.c.description import dropout_fields, embedding_struct
+from nunn_backends.c.native import Formulas, aligned, ffi, lib
+from nunn_backends.c.program import STEP_NUMBERS
+from nunn_backends.c.scheduling import schedule
+
+# Costs are in vector multiply-adds, as in `threads.py`.
+ELEMENT_COST = 4  # of one operation on one vector, outside a product
+THREAD_COST = 12_000  # the least work in a step that is worth one more thread
+JOB_COST = 2e7
+THREAD_ROWS = 8  # of a batch, at least
+SPARE = 32  # numbers after an embedding's spare row, since its kernels reach past an end
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer(Call):
+    """A call that feeds a step, or stores its result."""
+
+    fields: dict[str, Any]
+
+
+class NativeReplay(Replay):
+    """It works on padded copies of the state, and copies back what a run has changed."""
+
+    takes_views = False
+    fuses = frozenset({"embedding"})
+    checks_finite = True
+    block_rows = 192
+
+    def __init__(self, backend: Any, recording: Recording) -> None:
+        super().__init__(backend, recording)
+        self._kernels = backend.kernels(recording.dtype)
+        self._kept: list[Any] = []
+        self._tables: dict[Embedding, dict[str, Any]] = {}
+        calls = _with_weights_transposed(_with_transfers(recording))
+        embeds = [call for call in calls if isinstance(call, Embed | EmbedGradient)]
+        overrun = {each for call in embeds for each in (*call.inputs, *call.outputs)}
+
+        cost = sum(map(self._cost, calls))
+        rows = max(each.shape[0] for call in calls for each in call.outputs)
+        useful = min(1 + int(cost / THREAD_COST) // 2, max(1, rows // THREAD_ROWS))
+        threads = 1 if embeds else min(useful, backend.threads_for(recording.one_thread))
+        phases, owners = schedule(calls, is_shared=threads > 1, kept=overrun)
+        memory = {each: self._padded(each, each in overrun) for each in set(owners.values())}
+        self._memory = {each: memory[owner] for each, owner in owners.items()}
+
+        written = {each for call in calls for each in call.outputs}
+        state = {each: each.matrix for each in owners if each.matrix is not None}
+        self._copies = [(self._values(each), matrix) for each, matrix in state.items()]
+        self._changed = [(self._values(each), state[each]) for each in state if each in written]
+        self._is_current = False
+
+        described = [
+            self._describe(call) | {"waits": number > 0 and call is phase[0]}
+            for number, phase in enumerate(phases)
+            for call in phase
+        ]
+        fields = {
+            "kernels": self._kernels,
+            "calls": self._new("RecordedCall[]", described),
+            "call_count": len(described),
+            "threads": threads,
+            "steps_of_a_job": int(JOB_COST / cost),
+            "scratch": self._bytes(threads * lib.RECORDING_BYTES),
+            "pace": self._new("Pace *", None),
+        }
+        self._native = ffi.new("Recording *", fields)
+
+    @classmethod
+    def path(cls, backend: Any) -> str:
+        return f"recorded step ({backend.isa})"
+
+    def state_changed(self) -> None:
+        self._is_current = False
+
+    def run(self, feed: Feed) -> Array:
+        recording = self.recording
+        rows = np.ascontiguousarray(feed.rows, np.int64)
+        scalars = np.empty((len(rows), 0)) if feed.scalars is None else feed.scalars
+        scalars = np.ascontiguousarray(scalars, recording.dtype)
+        self._check(feed.tables, rows, scalars)
+        results = np.empty((len(rows), *recording.result.shape), recording.dtype)
+        tables = list(map(ffi.from_buffer, feed.tables))
+        given = (
+            ffi.new("void *[]", tables),
+            ffi.from_buffer("int64_t[]", rows),
+            len(rows),
+            feed.first_step % STEP_NUMBERS,
+            ffi.from_buffer(scalars),
+            scalars.shape[1],
+            ffi.from_buffer(results),
+        )
+        if not self._is_current:
+            for own, matrix in self._copies:
+                own[...] = matrix
+            self._is_current = True
+        try:
+            status = lib.nunn_replay(self._native, ffi.new("Feed *", given))
+        finally:  # Ctrl-C arrives just as the call returns
+            for own, matrix in self._changed:
+                matrix[...] = own
+        if status == lib.NOT_FINITE:
+            raise NotFiniteError
+        return results
+
+    def _check(self, tables: Any, rows: Array, scalars: Array) -> None:
+        recording = self.recording
+        last = rows.view(np.uint64).max()  # a negative number is then too large
+        for table, variable in zip(tables, recording.inputs, strict=True):
+            shape = rows.shape[1], table.shape[1]
+            if shape != variable.shape or table.dtype != recording.dtype or last >= len(table):
+                raise DataError(f"cannot feed {variable.shape} from {table.dtype} {table.shape}")
+        if scalars.shape != (len(rows), recording.scalars.shape[1] if recording.scalars else 0):
+            raise DataError(f"{len(rows)} steps cannot take scalars of the shape {scalars.shape}")
+
+    def _cost(self, call: Call) -> float:
+        lanes: int = lib.nunn_lanes(self._kernels)
+        rows, columns = (call.outputs or call.inputs)[0].shape
+        vectors = rows * math.ceil(columns / lanes)
+        if isinstance(call, Product):
+            return vectors * call.inputs[0].shape[not call.transpose_a]
+        operations = len(call.formula.instructions) if isinstance(call, Map) else 0
+        return ELEMENT_COST * vectors * (1 + operations)
+
+    def _padded(self, variable: Variable, is_overrun: bool) -> Array:
+        rows, columns = variable.shape
+        stride = lib.nunn_stride(self._kernels, columns)
+        memory = aligned(rows * stride + is_overrun * (stride + SPARE), self.recording.dtype)
+        padded = memory[: rows * stride].reshape(rows, stride)
+        if variable.values is not None:
+            padded[:, :columns] = variable.values
+        return padded
+
+    def _values(self, variable: Variable) -> Array:
+        return self._memory[variable][:, : variable.shape[1]]
+
+    def _describe(self, call: Call) -> dict[str, Any]:
+        """The fields of C's `RecordedCall`."""
+        fields = {"inputs": self._operands(call.inputs), "outputs": self._operands(call.outputs)}
+        match call:
+            case Transfer(fields=own):
+                return fields | own
+            case Product(transpose_a=transpose_a, transpose_b=transpose_b):
+                flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+                return fields | flags | {"kind": lib.MULTIPLY, "has_bias": len(call.inputs) == 3}
+            case Map(formula=formula, scalars_at=start):
+                native = self._keep(Formulas([formula], self.recording.dtype))
+                scalars_at = -1 if start is None else start
+                return fields | {
+                    "kind": lib.MAP,
+                    "formula": native.pointer,
+                    "scalars_at": scalars_at,
+                }
+            case Reduce(reduction=reduction, axis=axis):
+                return fields | {"kind": lib.REDUCE, "axis": axis, "is_max": reduction == "max"}
+            case Take(columns=columns):
+                pairs = self._keep(ffi.from_buffer("int[]", _with_run_lengths(columns)))
+                stride = 2 * columns.shape[1] * (len(columns) > 1)
+                return fields | {"kind": lib.TAKE, "columns": pairs, "columns_stride": stride}
+        assert isinstance(call, Embed | EmbedGradient)
+        kind = lib.EMBED if isinstance(call, Embed) else lib.EMBED_GRADIENT
+        return fields | self._embedding_fields(call.embedding) | {"kind": kind}
+
+    def _embedding_fields(self, embedding: Embedding) -> dict[str, Any]:
+        """Both of its calls have the same, since the gradient reads the tables too."""
+        if embedding not in self._tables:
+            native = embedding_struct(embedding, self._keep)
+            net = ffi.new("Network *", {"kernels": self._kernels, "embedding": native})
+            tables, sums = (self._bytes(lib.nunn_tables_bytes(net)) for _ in range(2))
+            self._tables[embedding] = {"embedding": native, "tables": tables, "sums": sums}
+        return self._tables[embedding]
+
+    def _operands(self, variables: tuple[Variable, ...]) -> Any:
+        memories = (self._memory[each] for each in variables)
+        described = [
+            (ffi.from_buffer(memory), *each.shape, memory.shape[1])
+            for each, memory in zip(variables, memories, strict=True)
+        ]
+        return self._new("Operand[]", described)
+
+    def _keep(self, memory: Any) -> Any:
+        self._kept.append(memory)
+        return memory
+
+    def _new(self, kind: str, values: Any) -> Any:
+        return self._keep(ffi.new(kind, values))
+
+    def _bytes(self, count: int) -> Any:
+        return self._keep(ffi.from_buffer(aligned(count, np.uint8)))
+
+
+def _with_transfers(recording: Recording) -> list[Call]:
+    """The calls, after those that feed them and before the one that stores their result."""
+    calls: list[Call] = [
+        Transfer((), (each,), {"kind": lib.LOAD_ROWS, "table": number})
+        for number, each in enumerate(recording.inputs)
+    ]
+    calls += [
+        Transfer((), (each,), {"kind": lib.DRAW_MASK, "dropout": dropout_fields(dropout)})
+        for each, dropout in recording.masks.items()
+    ]
+    if recording.scalars:
+        calls.append(Transfer((), (recording.scalars,), {"kind": lib.LOAD_SCALARS}))
+    store = Transfer((recording.result,), (), {"kind": lib.STORE_RESULT})
+    return [*calls, *recording.calls, store]
+
+
+def _with_weights_transposed(calls: list[Call]) -> list[Call]:
+    """Where the state does not change, a factor is transposed as it is copied, not in each step.
+
+    That also gives a row the same bits alone and in any batch.
+    """
+    if any(each.matrix is not None for call in calls for each in call.outputs):
+        return calls
+
+    def rewritten(call: Call) -> Call:
+        if not (isinstance(call, Product) and call.transpose_b):
+            return call
+        a, b, *bias = call.inputs
+        if b.matrix is None:
+            return call
+        copy = Variable(b.shape[::-1], b.matrix.T)
+        return replace(call, inputs=(a, copy, *bias), transpose_b=False)
+
+    return list(map(rewritten, calls))
+
+
+def _with_run_lengths(columns: Array) -> Array:
+    """[rows, columns, 2]: each column's number, and how many from there on follow in order."""
+    places = np.arange(columns.shape[1])
+    is_last = np.diff(columns, append=-1) != 1
+    lasts = np.minimum.accumulate(np.where(is_last, places, len(places))[:, ::-1], axis=1)[:, ::-1]
+    return np.ascontiguousarray(np.stack([columns, lasts - places + 1], axis=-1), np.intc)

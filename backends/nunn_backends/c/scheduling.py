@@ -1,0 +1,109 @@
+"""Orders a recording's calls for a team of threads, with few barriers and little memory.
+
+Each thread computes a slice of the rows of every call's output. So a call that reads only the
+matching rows of its inputs needs nothing from the other threads. One that reads a whole input, as a
+gradient does, must wait for them. The calls between two barriers are a phase.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nunn.backend import Call, Map, Product, Reduce, Shape, Variable
+
+
+class Schedule(NamedTuple):
+    """The phases in order, and for each variable the one whose memory it uses."""
+
+    phases: list[list[Call]]
+    owners: dict[Variable, Variable]
+
+
+def whole_reads(call: Call) -> set[Variable]:
+    """The inputs of which a thread reads more than its own rows."""
+    match call:
+        case Product(transpose_a=transpose_a):
+            return set(call.inputs if transpose_a else call.inputs[1:])
+        case Reduce(axis=0):
+            return set(call.inputs)
+    return {x for x in call.inputs for out in call.outputs if x.shape[0] != out.shape[0]}
+
+
+def schedule(calls: Sequence[Call], *, is_shared: bool, kept: set[Variable]) -> Schedule:
+    """With one thread, there is one phase. The variables in `kept` share no memory."""
+    needs = _dependencies(calls)
+    phase_of: dict[Call, int] = {}
+    for call in calls:
+        earliest = (phase_of[other] + (waits and is_shared) for other, waits in needs[call].items())
+        phase_of[call] = max(earliest, default=0)
+    by_phase: list[list[Call]] = [[] for _ in range(max(phase_of.values()) + 1)]
+    for call in calls:
+        by_phase[phase_of[call]].append(call)
+    phases = [list(_when_needed(each, needs)) for each in by_phase]
+    return Schedule(phases, _shared_memory(phases, is_shared, kept))
+
+
+def _dependencies(calls: Sequence[Call]) -> dict[Call, dict[Call, bool]]:
+    """For each call, those that must come first, and whether a barrier must come between."""
+    writers: dict[Variable, Call] = {}
+    readers: dict[Variable, list[Call]] = defaultdict(list)
+    needs: dict[Call, dict[Call, bool]] = {}
+    for call in calls:
+        own = needs[call] = defaultdict(bool)
+        for each in (*call.inputs, *call.outputs):
+            if each in writers:
+                own[writers[each]] |= each in whole_reads(call)
+        for each in call.outputs:
+            for reader in readers.pop(each, ()):
+                own[reader] |= each in whole_reads(reader)
+            writers[each] = call
+        for each in call.inputs:
+            readers[each].append(call)
+    return needs
+
+
+def _when_needed(phase: list[Call], needs: dict[Call, dict[Call, bool]]) -> Iterator[Call]:
+    """Depth first, so that a result such as a gradient is used while it is still in the cache."""
+    waiting = set(phase)
+    needed = {other for call in phase for other in needs[call]}
+    stack = [call for call in phase if call not in needed]
+    while stack:
+        call = stack[-1]
+        if first := [other for other in needs[call] if other in waiting]:
+            stack += first
+            continue
+        stack.pop()
+        if call in waiting:
+            waiting.remove(call)
+            yield call
+
+
+def _shared_memory(
+    phases: list[list[Call]], is_shared: bool, kept: set[Variable]
+) -> dict[Variable, Variable]:
+    """Memory that other threads may still be reading is used again only after a barrier."""
+    last_use = {
+        x: call for phase in phases for call in phase for x in (*call.inputs, *call.outputs)
+    }
+    owners = {each: each for each in last_use}
+    free: dict[Shape, list[Variable]] = defaultdict(list)
+    for phase in phases:
+        being_read: set[Variable] = set()
+        after_barrier = []
+        for call in phase:
+            being_read |= whole_reads(call) if is_shared else set()
+            spent = [x for x in dict.fromkeys(call.inputs) if last_use[x] is call]
+            spent = [x for x in spent if x.is_temporary and x not in kept]
+            after_barrier += [x for x in spent if x in being_read]
+            spent = [x for x in spent if x not in being_read]
+            in_place = isinstance(call, Map)
+            for each in spent if in_place else ():
+                free[each.shape].append(owners[each])
+            for each in call.outputs:
+                if each.is_temporary and each not in kept and free[each.shape]:
+                    owners[each] = free[each.shape].pop()
+            for each in () if in_place else spent:
+                free[each.shape].append(owners[each])
+        for each in after_barrier:
+            free[each.shape].append(owners[each])
+    return owners

@@ -1,0 +1,148 @@
+/* A recording's products, maps, reductions and takes, each on a slice of its output's rows. */
+#pragma once
+#include "formula.h"
+#include "product.h"
+
+typedef struct {
+    int first, end;
+} Slice;
+
+INLINE real *row_in(const Operand *matrix, int row) {
+    return (real *)matrix->data + row * matrix->stride;
+}
+
+/* The way is chosen for the whole product, so that its bits do not depend on the slices. */
+static void multiply_rows(const RecordedCall *call, Slice rows, real *pack) {
+    const Operand *a = &call->inputs[0], *b = &call->inputs[1], *c = call->outputs;
+    Product product = {.rows = c->rows,
+                       .depth = call->transpose_a ? a->rows : a->columns,
+                       .columns = c->columns,
+                       .a_row = call->transpose_a ? 1 : a->stride,
+                       .a_step = call->transpose_a ? a->stride : 1,
+                       .b = b->data,
+                       .b_stride = b->stride,
+                       .b_transposed = call->transpose_b,
+                       .c = row_in(c, rows.first),
+                       .c_stride = c->stride,
+                       .start = call->has_bias ? call->inputs[2].data : NULL};
+    const bool by_dots = suits_dots(&product);
+    product.a = (real *)a->data + rows.first * product.a_row;
+    product.rows = rows.end - rows.first;
+    if (by_dots) multiply_by_dots(&product);
+    else multiply_by_tiles(&product, pack);
+}
+
+/* Writes out an input of one row or column, for some rows and `width` vectors from `first` on. */
+INLINE void repeat(const Operand *input, int row, int rows, int first, int width, vec *to) {
+    for (int i = 0; i < rows; i++, to += width) {
+        const real *from = row_in(input, input->rows == 1 ? 0 : row + i);
+        if (input->columns == 1) {
+            const vec value = splat(*from);
+            for (int j = 0; j < width; j++) to[j] = value;
+        } else {
+            for (int j = 0; j < width; j++) to[j] = ((const vec *)from)[first + j];
+        }
+    }
+}
+
+_Static_assert(MAX_ARRAYS * MAP_VECTORS * VECTOR_BYTES <= PACK_BYTES, "repeated inputs must fit");
+
+/* Matrices of one shape have one stride, so a formula runs straight through their padding. */
+static void map_rows(const RecordedCall *call, Slice rows, const real *scalars, vec *repeated) {
+    const Formula *f = call->formula;
+    const Operand *shape = call->outputs;
+    const int vectors = (int)(shape->stride / LANES), count = rows.end - rows.first;
+    unsigned repeats = 0; /* a bit for each input */
+    for (int k = 0; k < f->inputs; k++)
+        if (call->inputs[k].rows != shape->rows || call->inputs[k].columns != shape->columns)
+            repeats |= 1u << k;
+    const int most_width = repeats ? least(vectors, MAP_VECTORS) : vectors;
+    const int most_height = repeats ? least(count, MAP_VECTORS / most_width) : count;
+    vec *in[MAX_ARRAYS], *out[MAX_ARRAYS];
+    for (int first = 0; first < vectors; first += most_width) {
+        const int width = least(most_width, vectors - first);
+        for (int row = rows.first; row < rows.end; row += most_height) {
+            const int height = least(most_height, rows.end - row);
+            for (int k = 0; k < f->inputs; k++) {
+                const Operand *input = &call->inputs[k];
+                if (repeats >> k & 1) {
+                    in[k] = repeated + k * MAP_VECTORS;
+                    if (input->rows > 1 || row == rows.first)
+                        repeat(input, row, height, first, width, in[k]);
+                } else {
+                    in[k] = (vec *)row_in(input, row) + first;
+                }
+            }
+            for (int k = 0; k < f->outputs; k++)
+                out[k] = (vec *)row_in(&call->outputs[k], row) + first;
+            apply_with(f, scalars, (size_t)height * width, in, out);
+        }
+    }
+}
+
+INLINE vec combine(const bool is_max, vec a, vec b) { return is_max ? op_maximum(a, b) : a + b; }
+
+/* Four vectors of columns at a time, since each is a chain of dependent additions. */
+INLINE void reduce_columns(const bool is_max, const Operand *from, const Operand *to) {
+    enum { AT_ONCE = 4 };
+    const int vectors = vectors_for(from->columns), rows = from->rows;
+    const size_t stride = from->stride / LANES;
+    vec *out = to->data;
+    for (int first = 0; first < vectors; first += AT_ONCE) {
+        const vec *row = (const vec *)from->data + first;
+        vec totals[AT_ONCE];
+#define EACH_TOTAL UNROLL for (int j = 0; j < AT_ONCE; j++)
+#define TERM row[least(j, vectors - first - 1)]
+        EACH_TOTAL totals[j] = TERM;
+        for (int i = 1; i < rows; i++) {
+            row += stride;
+            EACH_TOTAL totals[j] = combine(is_max, totals[j], TERM);
+        }
+        EACH_TOTAL if (first + j < vectors) out[first + j] = totals[j];
+    }
+}
+
+/* Each lane of the result combines all the lanes of `v`. */
+INLINE vec combine_lanes(const bool is_max, vec v) {
+#define COMBINE_BLOCKS(s)                                                                          \
+    if (s < LANES) v = combine(is_max, EVENS(v, v, s), ODDS(v, v, s));
+    COMBINE_BLOCKS(8)
+    COMBINE_BLOCKS(4)
+    COMBINE_BLOCKS(2)
+    COMBINE_BLOCKS(1)
+    return v;
+}
+
+INLINE void reduce_each_row(const bool is_max, Operand from, Operand to, Slice rows) {
+    const int last = vectors_for(from.columns) - 1;
+    const vec neutral = splat(is_max ? -__builtin_inff() : 0);
+    const vec lanes = {EACH_LANE(LANE_NUMBER, 0)}, rest = splat((real)(from.columns - last * LANES));
+    for (int i = rows.first; i < rows.end; i++) {
+        const vec *row = (const vec *)row_in(&from, i);
+        vec total = op_if_less(lanes, rest, row[last], neutral);
+        for (int j = 0; j < last; j++) total = combine(is_max, total, row[j]);
+        store(row_in(&to, i), combine_lanes(is_max, total));
+    }
+}
+
+static void reduce_rows(const RecordedCall *call, Slice rows) {
+    const Operand *from = call->inputs, *to = call->outputs;
+    if (call->axis == 0 && call->is_max) reduce_columns(true, from, to);
+    else if (call->axis == 0) reduce_columns(false, from, to);
+    else if (call->is_max) reduce_each_row(true, *from, *to, rows);
+    else reduce_each_row(false, *from, *to, rows);
+}
+
+static void take_rows(const RecordedCall *call, Slice rows) {
+    const Operand *from = call->inputs, *to = call->outputs;
+    for (int i = rows.first; i < rows.end; i++) {
+        const real *source = row_in(from, from->rows == 1 ? 0 : i);
+        const int *columns = call->columns + i * call->columns_stride;
+        real *target = row_in(to, i);
+        for (int j = 0; j < to->columns;) {
+            const int column = columns[2 * j], in_order = columns[2 * j + 1];
+            if (in_order >= LANES) store(target + j, load(source + column)), j += LANES;
+            else target[j++] = source[column];
+        }
+    }
+}

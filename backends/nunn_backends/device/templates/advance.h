@@ -1,0 +1,4 @@
+/* Ends a recorded step. */
+KERNEL run(ARRAY(unsigned, cursor)) {
+    if (THREAD == 0) cursor[cursor_at] += 1;
+}
