@@ -5,13 +5,15 @@ from typing import Self
 
 from pydantic import SkipValidation
 
-from nunn.formulas import Activation, Formula
+from nunn.formulas import Activation, Formula, trace
 from nunn.formulas.matrices import Matrix
 from nunn.formulas.tracing import trace_activation, trace_activation_and_slope
 from nunn.graph.graph import Operation
 from nunn.graph.operations import Elementwise
 from nunn.network.algebra import Algebra, Array
 from nunn.network.stage import KernelStage
+
+_IDENTITY_AND_SLOPE = trace(lambda z: (z, 1), 1)
 
 
 class Activate(KernelStage):
@@ -33,21 +35,25 @@ class Activate(KernelStage):
             with_slope=trace_activation_and_slope(activation),
         )
 
+    @property
+    def _is_identity(self) -> bool:
+        """Then a recording needs no call for it."""
+        return self.with_slope == _IDENTITY_AND_SLOPE
+
     def forward(self, algebra: Algebra, z: Matrix, parameters: Sequence[Matrix]) -> Matrix:
-        [a] = algebra.map(self.formula, z)
-        return a
+        return z if self._is_identity else algebra.map(self.formula, z)[0]
 
     def forward_keeping(
         self, algebra: Algebra, z: Matrix, parameters: Sequence[Matrix]
     ) -> tuple[Matrix, Matrix]:
         a, slope = algebra.map(self.with_slope, z)
-        return a, slope
+        return z if self._is_identity else a, slope
 
     def backward(
         self, algebra: Algebra, delta: Matrix, slope: Matrix, parameters: Sequence[Matrix]
     ) -> Matrix:
         """δ_before = δ ⊙ f'(z)."""
-        return algebra.multiply(delta, slope)
+        return delta if self._is_identity else algebra.multiply(delta, slope)
 
     def export(self, parameters: Sequence[Array]) -> list[Operation]:
         return [Elementwise(self.formula)]

@@ -158,7 +158,7 @@ class Registry:
     def vouch_for(self, item: Any) -> None:
         """`add`, and let it open the files that a script saved, even if a package now has it."""
         self.add(item)
-        if isinstance(item, type) and self.owner_of(item) not in (CORE, SCRIPT):
+        if not isinstance(item, BackendEntry) and self.owner_of(item) not in (CORE, SCRIPT):
             self._from_script[item.kind, item.name] = item
 
     def provided_by(self, owner: str, kind: str, name: str) -> Any:

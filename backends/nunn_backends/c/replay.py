@@ -63,7 +63,7 @@ class NativeReplay(Replay):
         rows = max(each.shape[0] for call in calls for each in call.outputs)
         useful = min(1 + int(cost / THREAD_COST) // 2, max(1, rows // THREAD_ROWS))
         threads = 1 if embeds else min(useful, backend.threads_for(recording.one_thread))
-        phases, owners = schedule(calls, is_shared=threads > 1, kept=overrun)
+        phases, owners, turns = schedule(calls, is_shared=threads > 1, kept=overrun)
         memory = {each: self._padded(each, each in overrun) for each in set(owners.values())}
         self._memory = {each: memory[owner] for each, owner in owners.items()}
 
@@ -74,7 +74,8 @@ class NativeReplay(Replay):
         self._is_current = False
 
         described = [
-            self._describe(call) | {"waits": number > 0 and call is phase[0]}
+            self._describe(call)
+            | {"waits": number > 0 and call is phase[0], "turn": turns.get(call, 0)}
             for number, phase in enumerate(phases)
             for call in phase
         ]
@@ -166,14 +167,8 @@ class NativeReplay(Replay):
             case Product(transpose_a=transpose_a, transpose_b=transpose_b):
                 flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
                 return fields | flags | {"kind": lib.MULTIPLY, "has_bias": len(call.inputs) == 3}
-            case Map(formula=formula, scalars_at=start):
-                native = self._keep(Formulas([formula], self.recording.dtype))
-                scalars_at = -1 if start is None else start
-                return fields | {
-                    "kind": lib.MAP,
-                    "formula": native.pointer,
-                    "scalars_at": scalars_at,
-                }
+            case Map():
+                return fields | self._map_fields(call)
             case Reduce(reduction=reduction, axis=axis):
                 return fields | {"kind": lib.REDUCE, "axis": axis, "is_max": reduction == "max"}
             case Take(columns=columns):
@@ -183,6 +178,19 @@ class NativeReplay(Replay):
         assert isinstance(call, Embed | EmbedGradient)
         kind = lib.EMBED if isinstance(call, Embed) else lib.EMBED_GRADIENT
         return fields | self._embedding_fields(call.embedding) | {"kind": kind}
+
+    def _map_fields(self, call: Map) -> dict[str, Any]:
+        def overwrites(output: int) -> list[int]:
+            memory = self._memory[call.outputs[output]]
+            return [k for k, each in enumerate(call.inputs) if self._memory[each] is memory]
+
+        native = self._keep(Formulas([call.formula], self.recording.dtype, overwrites))
+        return {
+            "kind": lib.MAP,
+            "formula": native.pointer,
+            "scalars_at": -1 if call.scalars_at is None else call.scalars_at,
+            "repeats": any(each.shape != call.outputs[0].shape for each in call.inputs),
+        }
 
     def _embedding_fields(self, embedding: Embedding) -> dict[str, Any]:
         """Both of its calls have the same, since the gradient reads the tables too."""

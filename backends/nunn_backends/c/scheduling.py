@@ -17,6 +17,7 @@ class Schedule(NamedTuple):
 
     phases: list[list[Call]]
     owners: dict[Variable, Variable]
+    turns: dict[Call, int]  # of the calls on one row, which one thread runs alone
 
 
 def whole_reads(call: Call) -> set[Variable]:
@@ -40,7 +41,23 @@ def schedule(calls: Sequence[Call], *, is_shared: bool, kept: set[Variable]) -> 
     for call in calls:
         by_phase[phase_of[call]].append(call)
     phases = [list(_when_needed(each, needs)) for each in by_phase]
-    return Schedule(phases, _shared_memory(phases, is_shared, kept))
+    one_row = {each for call in calls for each in call.outputs if each.shape[0] == 1}
+    owners = _shared_memory(phases, is_shared, kept | one_row if is_shared else kept)
+    return Schedule(phases, owners, _turns(calls, one_row))
+
+
+def _turns(calls: Sequence[Call], one_row: set[Variable]) -> dict[Call, int]:
+    """Calls that pass one row on to each other get one number, and so one thread."""
+    chains: list[tuple[set[Variable], list[Call]]] = []
+    for call in calls:
+        if (call.outputs or call.inputs)[0].shape[0] > 1:
+            continue
+        variables = one_row.intersection((*call.inputs, *call.outputs))
+        linked = [chain for chain in chains if chain[0] & variables]
+        chains = [chain for chain in chains if not chain[0] & variables]
+        members = [each for _, own in linked for each in own]
+        chains.append((variables.union(*(own for own, _ in linked)), [*members, call]))
+    return {call: turn for turn, (_, members) in enumerate(chains) for call in members}
 
 
 def _dependencies(calls: Sequence[Call]) -> dict[Call, dict[Call, bool]]:

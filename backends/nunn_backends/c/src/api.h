@@ -8,14 +8,14 @@ enum { MAX_ARRAYS = 16, MAX_SCALARS = 96, MAX_REGISTERS = 32, MAX_THREADS = 64 }
 enum { LOGITS, SOFTMAX, LOG_SOFTMAX }; /* what the loss reads */
 enum { DONE, NOT_FINITE, NO_SUCH_ROW };
 
-/* Operands and results number the inputs, then the scalars, then the registers. */
+/* Operands and results number the inputs, the outputs, the scalars and then the registers. */
 typedef struct {
     int operation, result, operands[4];
 } Instruction;
 
 typedef struct {
     int builtin; /* the compiled formula of the same structure, or -1 to interpret `code` */
-    int inputs, scalars, instructions, outputs;
+    int inputs, scalars, instructions, outputs, registers;
     const Instruction *code;
     const int *results;
     const void *values; /* the scalars */
@@ -136,12 +136,14 @@ typedef struct {
     int kind;
     int waits; /* whether the threads meet before it */
     const Operand *inputs, *outputs;
+    int turn; /* chooses the one thread that computes an output of one row */
     int table;                    /* LOAD_ROWS */
     Dropout dropout;              /* DRAW_MASK */
     int transpose_a, transpose_b; /* MULTIPLY, which with `has_bias` has three inputs */
     int has_bias;
     const Formula *formula; /* MAP */
     int scalars_at;         /* among the step's, or -1 for the formula's own */
+    int repeats;            /* whether an input is one row or column of the outputs' shape */
     int axis, is_max;       /* REDUCE */
     const int *columns;     /* TAKE: for each, its source and how many follow that in order */
     size_t columns_stride;

@@ -32,52 +32,68 @@ static void multiply_rows(const RecordedCall *call, Slice rows, real *pack) {
     else multiply_by_tiles(&product, pack);
 }
 
-/* Writes out an input of one row or column, for some rows and `width` vectors from `first` on. */
-INLINE void repeat(const Operand *input, int row, int rows, int first, int width, vec *to) {
-    for (int i = 0; i < rows; i++, to += width) {
-        const real *from = row_in(input, input->rows == 1 ? 0 : row + i);
-        if (input->columns == 1) {
-            const vec value = splat(*from);
-            for (int j = 0; j < width; j++) to[j] = value;
-        } else {
-            for (int j = 0; j < width; j++) to[j] = ((const vec *)from)[first + j];
-        }
-    }
+/* A matrix as the interpreter walks it, in vectors. A repeated row or column has a step of 0. */
+typedef struct {
+    vec *at;
+    size_t down, across;
+} Walk;
+
+INLINE Walk walk_from(const Operand *matrix, int row) {
+    const bool is_one_row = matrix->rows == 1;
+    return (Walk){(vec *)row_in(matrix, is_one_row ? 0 : row),
+                  is_one_row ? 0 : matrix->stride / LANES, 1};
 }
 
-_Static_assert(MAX_ARRAYS * MAP_VECTORS * VECTOR_BYTES <= PACK_BYTES, "repeated inputs must fit");
+_Static_assert(MAX_ARRAYS * INTERPRETER_VECTORS * VECTOR_BYTES <= PACK_BYTES, "columns must fit");
+
+/* Up to INTERPRETER_VECTORS rows. The blocks run down them or across them, whichever is longer. */
+static void map_repeating(const RecordedCall *call, Place *places, int row, int height,
+                          vec *scratch) {
+    const Formula *f = call->formula;
+    const int width = vectors_for(call->outputs->columns), count = f->inputs + f->outputs;
+    Walk walks[2 * MAX_ARRAYS];
+    for (int k = 0; k < f->outputs; k++) walks[f->inputs + k] = walk_from(&call->outputs[k], row);
+    for (int k = 0; k < f->inputs; k++) {
+        const Walk own = walks[k] = walk_from(&call->inputs[k], row);
+        if (call->inputs[k].columns == call->outputs->columns) continue;
+        vec *filled = scratch + k * INTERPRETER_VECTORS; /* a column's number fills each vector */
+        for (int i = 0; i < height; i++) filled[i] = splat(own.at[i * own.down][0]);
+        walks[k] = (Walk){filled, 1, 0};
+    }
+    if (height > width) {
+        for (int j = 0; j < width; j++) {
+            for (int k = 0; k < count; k++)
+                places[k] = (Place){walks[k].at + j * walks[k].across, walks[k].down};
+            interpret_block(f, places, height);
+        }
+        return;
+    }
+    for (int i = 0; i < height; i++)
+        for (int j = 0; j < width; j += INTERPRETER_VECTORS) {
+            for (int k = 0; k < count; k++) {
+                const Walk own = walks[k];
+                places[k] = (Place){own.at + i * own.down + j * own.across, own.across};
+            }
+            interpret_block(f, places, least(INTERPRETER_VECTORS, width - j));
+        }
+}
 
 /* Matrices of one shape have one stride, so a formula runs straight through their padding. */
-static void map_rows(const RecordedCall *call, Slice rows, const real *scalars, vec *repeated) {
+static void map_straight(const RecordedCall *call, Slice rows, const real *scalars) {
     const Formula *f = call->formula;
-    const Operand *shape = call->outputs;
-    const int vectors = (int)(shape->stride / LANES), count = rows.end - rows.first;
-    unsigned repeats = 0; /* a bit for each input */
-    for (int k = 0; k < f->inputs; k++)
-        if (call->inputs[k].rows != shape->rows || call->inputs[k].columns != shape->columns)
-            repeats |= 1u << k;
-    const int most_width = repeats ? least(vectors, MAP_VECTORS) : vectors;
-    const int most_height = repeats ? least(count, MAP_VECTORS / most_width) : count;
     vec *in[MAX_ARRAYS], *out[MAX_ARRAYS];
-    for (int first = 0; first < vectors; first += most_width) {
-        const int width = least(most_width, vectors - first);
-        for (int row = rows.first; row < rows.end; row += most_height) {
-            const int height = least(most_height, rows.end - row);
-            for (int k = 0; k < f->inputs; k++) {
-                const Operand *input = &call->inputs[k];
-                if (repeats >> k & 1) {
-                    in[k] = repeated + k * MAP_VECTORS;
-                    if (input->rows > 1 || row == rows.first)
-                        repeat(input, row, height, first, width, in[k]);
-                } else {
-                    in[k] = (vec *)row_in(input, row) + first;
-                }
-            }
-            for (int k = 0; k < f->outputs; k++)
-                out[k] = (vec *)row_in(&call->outputs[k], row) + first;
-            apply_with(f, scalars, (size_t)height * width, in, out);
-        }
-    }
+    for (int k = 0; k < f->inputs; k++) in[k] = (vec *)row_in(&call->inputs[k], rows.first);
+    for (int k = 0; k < f->outputs; k++) out[k] = (vec *)row_in(&call->outputs[k], rows.first);
+    apply_with(f, scalars, (rows.end - rows.first) * call->outputs->stride / LANES, in, out);
+}
+
+/* Not inlined, or its frame and that of `interpret` would be on the stack together. */
+static __attribute__((noinline)) void map_in_blocks(const RecordedCall *call, Slice rows,
+                                                    const real *scalars, vec *scratch) {
+    Frame frame;
+    open_frame(&frame, call->formula, scalars);
+    for (int row = rows.first; row < rows.end; row += INTERPRETER_VECTORS)
+        map_repeating(call, frame.places, row, least(INTERPRETER_VECTORS, rows.end - row), scratch);
 }
 
 INLINE vec combine(const bool is_max, vec a, vec b) { return is_max ? op_maximum(a, b) : a + b; }

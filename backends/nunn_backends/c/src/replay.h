@@ -95,14 +95,22 @@ static void run_call(Replay *replay, const RecordedCall *call, int64_t step, Sli
     case DRAW_MASK: draw_mask(call, feed->first_step + (uint32_t)step, rows); break;
     case MULTIPLY: multiply_rows(call, rows, scratch); break;
     case MAP:
-        map_rows(call, rows,
-                 call->scalars_at < 0 ? call->formula->values : scalars + call->scalars_at, scratch);
+        scalars = call->scalars_at < 0 ? call->formula->values : scalars + call->scalars_at;
+        if (call->repeats) map_in_blocks(call, rows, scalars, scratch);
+        else map_straight(call, rows, scalars);
         break;
     case REDUCE: reduce_rows(call, rows); break;
     case TAKE: take_rows(call, rows); break;
     case STORE_RESULT: store_result(feed, call->inputs, step, rows); break;
     default: run_embedding(call);
     }
+}
+
+INLINE Slice slice_of(const RecordedCall *call, int worker, int workers) {
+    const int64_t rows = call->kind == STORE_RESULT ? call->inputs->rows : call->outputs->rows;
+    if (workers == 1) return (Slice){0, (int)rows};
+    if (rows == 1) return (Slice){0, call->turn % workers == worker};
+    return (Slice){(int)(rows * worker / workers), (int)(rows * (worker + 1) / workers)};
 }
 
 static void replay_steps(void *context, int worker, int workers) {
@@ -113,10 +121,7 @@ static void replay_steps(void *context, int worker, int workers) {
     for (int64_t step = replay->start; step < replay->end; step++) {
         for (const RecordedCall *call = recording->calls; call < end; call++) {
             if (call->waits) pool_barrier(worker, workers);
-            const int64_t count = call->kind == STORE_RESULT ? call->inputs->rows : call->outputs->rows;
-            Slice rows = {0, (int)count};
-            if (workers > 1)
-                rows = (Slice){(int)(count * worker / workers), (int)(count * (worker + 1) / workers)};
+            const Slice rows = slice_of(call, worker, workers);
             if (rows.first < rows.end) run_call(replay, call, step, rows, scratch);
         }
         pool_barrier(worker, workers);

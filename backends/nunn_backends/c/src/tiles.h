@@ -49,7 +49,6 @@ enum {
     NARROW_LAYERS = 8,              /* for a step to have rows in the lanes */
     SQUARED_ROWS = 64,              /* of a gradient, summed before the sum moves to a double */
     UPDATE_VECTORS = 64,            /* for one call of an interpreted optimizer */
-    MAP_VECTORS = 64,               /* for one call of a formula that has repeated inputs */
     INFER_ROWS = 192,               /* go through all the layers together */
-    INTERPRETER_VECTORS = 16        /* for each instruction */
+    INTERPRETER_VECTORS = 32        /* for each instruction */
 };
