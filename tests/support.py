@@ -30,6 +30,12 @@ PATHS = {
     "opencl": "OpenCL epoch",
     "cupy": "CUDA epoch",
 }
+RECORDED_PATHS = {
+    "numpy": "default program",
+    "c": "recorded step (",
+    "opencl": "recorded step (OpenCL queue)",
+    "cupy": "recorded step (CUDA graph)",
+}
 
 
 def lacking(what):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from nunn.formulas import OPTIONAL_OPERATIONS, Formula, Loss, Optimizer, RowLoss
+from nunn.formulas.optimizers import Sgd
 from nunn.formulas.tracing import LossInput, require_suited_output, trace_clipping, trace_loss
 from nunn.formulas.update import Update
 from nunn.network.activate import Activate
@@ -73,6 +74,10 @@ class Plan(Chain):
             clipping=None if clip_norm is None else trace_clipping(clip_norm),
             row_loss=row_loss,
         )
+
+    def for_prediction(self) -> Self:
+        """The same network with the plainest update, so that its optimizer limits no backend."""
+        return replace(self, update=Update(Sgd()), clipping=None)
 
     @cached_property
     def operations(self) -> set[str]:

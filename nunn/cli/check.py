@@ -6,21 +6,25 @@ from typing import Any
 
 import click
 
+from nunn.backend import BackendEntry
 from nunn.backend.interface import DTYPES
 from nunn.cli.terminal import note, say
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Loss, Optimizer
+from nunn.network.stage import Stage
 from nunn.plugins.registry import registry, resolve
 from nunn.plugins.selection import get_backend
 from nunn.settings import name_and_options, suggest
+
+KINDS = Activation, Loss, Optimizer, Stage
 
 
 def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool) -> list[Any]:
     from nunn import conformance
 
-    name = name_and_options(subject)[0]
+    name = name_and_options(subject)[0].rpartition("/")[2]
     claims = registry().claims
-    kinds: list[Any] = [kind for kind in (Activation, Loss, Optimizer) if name in claims[kind.kind]]
+    kinds: list[Any] = [kind for kind in KINDS if name in claims[kind.kind]]
     if kinds and name not in claims["backend"]:
         formulas = [resolve(kind, subject) for kind in kinds]
         return [
@@ -31,11 +35,11 @@ def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool
             raise ConfigError(
                 f"'{name}' runs on the host alone, and is checked whenever it is used"
             )
-        known = [
-            each for kind in ("backend", "activation", "loss", "optimizer") for each in claims[kind]
-        ]
+        if any(fault.item and fault.item[1] == name for fault in registry().faults):
+            raise ConfigError(f"'{name}' cannot be used{registry().fault_notes()}")
+        known = [each for kind in (BackendEntry, *KINDS) for each in claims[kind.kind]]
         raise ConfigError(
-            (f"no backend or formula is named '{name}'. {suggest(name, known)}")
+            (f"no backend, formula or stage is named '{name}'. {suggest(name, known)}")
             + registry().fault_notes()
         )
     if backends:
@@ -66,7 +70,7 @@ def _chosen(pending: list[Any], only: Sequence[str], dtype: str | None) -> list[
 
 
 @click.command()
-@click.argument("subject", metavar="BACKEND|FORMULA")
+@click.argument("subject", metavar="BACKEND|FORMULA|STAGE")
 @click.option("--only", metavar="AREA", multiple=True, help="An area to check, such as training.")
 @click.option("--dtype", type=click.Choice(DTYPES), help="Check only this one.")
 @click.option(
@@ -74,7 +78,7 @@ def _chosen(pending: list[Any], only: Sequence[str], dtype: str | None) -> list[
     "backends",
     metavar="NAME",
     multiple=True,
-    help="To train a formula on, if not all.",
+    help="To train a formula or stage on, if not all.",
 )
 @click.option("-x", "--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option(
@@ -90,7 +94,7 @@ def check(
     effort: int,
     self_test: bool,
 ) -> int:
-    """Run the conformance kit on a backend, or on an activation, loss or optimizer."""
+    """Run the conformance kit on a backend, or on an activation, loss, optimizer or stage."""
     runs = _chosen(_pending(subject, effort, backends, self_test), only, dtype)
     counts: Counter[str] = Counter()
     say(f"{'area':21}{'dtype':9}{'result':9}{'cases':>5}  path, or reason")

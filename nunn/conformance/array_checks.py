@@ -1,17 +1,21 @@
 """Checks of level 1: exact operations, products and sums, and memory."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
 
 from nunn.backend import Array, ComputeBackend, Reduction
+from nunn.backend.simplifying import MAX_FUSED_MATRICES
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.conformance.check import SEEDS, SIZES, Check
 from nunn.conformance.mismatch import Where, expect, in_elements, require, shown
+from nunn.conformance.shrinking import smaller
 from nunn.formulas import trace
 
 GUARD, GUARD_VALUE = 67, -12345.0  # an odd size, so that views do not start aligned
+MAX_GRAM_WORK = 2**20
 TALL = 2**24 + 100
 FAR_ROWS = [2**15 + 1, 2**16 + 1, 2**20 + 3, 2**24 + 1, 2**24 + 3, TALL - 1]
 Backend = ComputeBackend[Any]
@@ -26,6 +30,15 @@ class Case(NamedTuple):
     transpose_a: bool
     transpose_b: bool
     seed: int
+
+    def simpler(self) -> Iterator["Case"]:
+        """Variants to try if it fails."""
+        for name in ("transpose_a", "transpose_b"):
+            if getattr(self, name):
+                yield self._replace(**{name: False})
+        for name in ("rows", "depth", "columns"):
+            changes: Iterator[Any] = ({name: size} for size in smaller(getattr(self, name)))
+            yield from (self._replace(**change) for change in changes)
 
 
 CASES = st.builds(Case, SIZES, SIZES, SIZES, st.booleans(), st.booleans(), SEEDS)
@@ -129,6 +142,10 @@ def transfers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     expect("an earlier read, after a write,", first, exact(values))
     expect("read after upload", backend.read(backend.upload(values.copy())), exact(values))
 
+    adopted = backend.adopt(values.copy())
+    if adopted is not None:
+        expect("an adopted array", adopted.get(), exact(values))
+
     offset = case.seed % values.size
     length = (values.size - offset + 1) // 2
     inner = backend.view(backend.view(matrix, offset, (1, values.size - offset)), 0, (length, 1))
@@ -144,7 +161,7 @@ def _whole_numbers(device: Device, case: Case) -> None:
     expect(
         "matmul",
         device.multiply(a, b, case),
-        exact(a.astype(int) @ b.astype(int)),
+        exact(a.astype(float) @ b),
         _in_product(a, b),
     )
     for axis in (0, 1):
@@ -161,6 +178,11 @@ def _whole_numbers(device: Device, case: Case) -> None:
             _in_line(a - 20, axis),
         )
 
+    if case.depth * case.rows**2 <= MAX_GRAM_WORK:
+        factor, gram = device.input(a), device.output(case.rows, case.rows)
+        backend.matmul(factor, factor, gram, False, True)
+        expect("matmul of a matrix with itself", backend.read(gram), exact(a @ a.T.astype(float)))
+
     rows = np.random.default_rng(case.seed).integers(0, case.rows, case.columns)
     out = device.output(len(rows), case.depth)
     backend.gather(device.input(a), rows.copy(), out)
@@ -174,6 +196,22 @@ def _whole_numbers(device: Device, case: Case) -> None:
     backend.map(formula, [first, *map(device.input, (row, column, one))], [first, second, third])
     for matrix, expected in [(first, a * row + column - one), (second, a), (third, 0 * a + 3)]:
         expect("map", backend.read(matrix), exact(expected), in_elements(x=a))
+
+
+def many_matrices(backend: Backend, dtype: np.dtype[Any]) -> None:
+    """The most that a fused formula has, with one matrix given twice."""
+    device = Device(backend, dtype)
+    values = np.random.default_rng(0).integers(-9, 10, (MAX_FUSED_MATRICES - 2, 5, 19))
+    inputs = [device.input(each.astype(dtype)) for each in values]
+    total = device.output(5, 19)
+    weighted = trace(lambda *x: sum((k + 2.0) * each for k, each in enumerate(x)), len(values) + 1)
+    backend.map(weighted, [*inputs, inputs[0]], [total])
+    expected = np.tensordot(2 + np.arange(len(values) + 1), [*values, values[0]], 1)
+    expect(f"a map of {weighted.inputs} inputs", backend.read(total), exact(expected))
+    outputs = [device.output(5, 19) for _ in values]
+    backend.map(trace(lambda x: tuple(x + k for k in range(len(values))), 1), inputs[:1], outputs)
+    for k, output in enumerate(outputs):
+        expect(f"output {k} of a map's {len(outputs)}", backend.read(output), exact(values[0] + k))
 
 
 def whole_numbers(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:

@@ -6,11 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import DENSE_CHAIN, Array, ComputeBackend, Plan, Program, Reduction, Shape
-from nunn.conformance.broken_program import BrokenProgram
+from nunn.backend import (
+    DENSE_CHAIN,
+    Array,
+    ComputeBackend,
+    Declined,
+    Plan,
+    Predictor,
+    Program,
+    Reduction,
+    Routine,
+    Shape,
+)
+from nunn.conformance.broken_program import REPLAY_FAULTS, BrokenProgram, SharedPredictor
 from nunn.formulas import Formula
 from nunn.formulas.formula import Instruction
 from nunn.network.softmax import SHIFT_AND_EXP
+
+REPLAY_NEEDS = {"stage rms_norm", "stage layer_norm", "stage every_call", "update of a matrix"}
 
 
 class Fault(NamedTuple):
@@ -50,6 +63,14 @@ FAULTS = {
     "unshifted softmax": Fault("large values", "softmax does not subtract the largest logit"),
     "16-bit row numbers": Fault("tall data", "train cuts its row numbers to 16 bits"),
     "short table of steps": Fault("long calls", "a call's scalars repeat after 256 steps"),
+    "8-bit levels": Fault("embedding", "a level's number is held in 8 bits"),
+    "cut sparse rows": Fault("sparse rows", "only the first 1,024 entries of a row are read"),
+    "shared scratch": Fault("threads", "all threads compute their products in the same memory"),
+    "shared predictor": Fault("routines", "a predictor has one list of numbers for all threads"),
+    "two-pass sum": Fault("thresholds", "a row of 2,049 to 4,096 numbers loses its last"),
+    "whole tiles": Fault("thresholds", "a large product of whole tiles is off in its last element"),
+    "frozen scalars": Fault("recorded steps", "a replay keeps the scalars of its first step"),
+    "short take": Fault("recorded steps", "a replay's take gets its last column wrong"),
 }
 
 
@@ -57,6 +78,7 @@ class Broken(ComputeBackend[Any]):
     """A working backend with one of `FAULTS` added."""
 
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
+    compiles |= {"routine"}
 
     def __init__(self, sound: ComputeBackend[Any], fault: str) -> None:
         super().__init__()
@@ -67,6 +89,9 @@ class Broken(ComputeBackend[Any]):
         self._last_read: tuple[Any, Array] = (None, np.empty(0))
         self._formulas: dict[object, Formula] = {}
         self._last_rows = np.empty(0), np.empty(0)  # as given, and a copy
+        self._scratch: dict[object, Any] = {}
+        if fault in REPLAY_FAULTS:
+            self.compiles = self.compiles | REPLAY_NEEDS
 
     def allocate(self, shape: Shape, dtype: np.dtype[Any]) -> Any:
         return self.sound.allocate(shape, dtype)
@@ -95,8 +120,13 @@ class Broken(ComputeBackend[Any]):
             a, b = (sound.upload(_rounded(sound.read(factor))) for factor in (a, b))
         if self.fault == "ignored transpose" and len(set(sound.read(a).shape)) == 1:
             transpose_a = False
-        sound.matmul(a, b, out, transpose_a, transpose_b)
-        result = sound.read(out)
+        product = out
+        if self.fault == "shared scratch":
+            product = self._scratch.setdefault((before.shape, before.dtype), sound.upload(before))
+        sound.matmul(a, b, product, transpose_a, transpose_b)
+        result = sound.read(product)
+        if self.fault == "whole tiles" and min(result.shape) >= 512 and not result.size % 4096:
+            result[-1, -1] -= 1
         if self.fault == "wrong last tile" and result.shape[1] > 64 and result.shape[1] % 16:
             result[:, -1] = result[:, -2]
         if self.fault == "scale error":
@@ -126,6 +156,10 @@ class Broken(ComputeBackend[Any]):
 
     def reduce(self, reduction: Reduction, matrix: Any, axis: int, out: Any) -> None:
         self.sound.reduce(reduction, matrix, axis, out)
+        if self.fault == "two-pass sum" and (reduction, axis) == ("sum", 1):
+            values = self.sound.read(matrix)
+            if 2048 < values.shape[1] <= 4096:
+                self.sound.write(out, self.sound.read(out) - values[:, -1:])
         if self.fault == "modified input":
             self._clear(matrix, 0)
 
@@ -148,6 +182,11 @@ class Broken(ComputeBackend[Any]):
         if self.fault == "unscaled inputs" and plan.input_scaling:
             plan = replace(plan, stages=plan.stages[1:])
         return BrokenProgram(self, plan, self.fault)
+
+    def compile_routine(self, routine: Routine) -> Predictor:
+        if self.fault != "shared predictor":
+            raise Declined("it has no fault to show there")
+        return SharedPredictor(routine)
 
     def _clear(self, matrix: Any, index: int) -> None:
         values = self.sound.read(matrix)

@@ -1,6 +1,7 @@
 """The networks that programs are checked on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,15 +9,24 @@ from hypothesis import strategies as st
 
 from nunn.backend import Array, Plan, Rows
 from nunn.conformance.check import SEEDS, SIZES
+from nunn.conformance.shrinking import smaller
 from nunn.formulas import Activation, Loss, Optimizer, Step, Value, expm1, log1p, sqrt, tanh, where
 from nunn.formulas.activations import Exp, LeakyRelu, Linear, Relu, Sigmoid, Silu, Softmax, Tanh
 from nunn.formulas.losses import CrossEntropy, Huber, Mae, Mse, Poisson
 from nunn.formulas.optimizers import Adam, AdamW, Sgd
-from nunn.network.chain import layer_stages
+from nunn.models.layers import Layer
+from nunn.models.nesting import initialize
+from nunn.network.chain import Chain, layer_stages
+from nunn.network.dense import Dense
 from nunn.network.dropout import Dropout
 from nunn.network.embedding import Embedding
+from nunn.network.row_loss import prediction_stages
 from nunn.network.scaling import InputScaling, OutputScaling
-from nunn.network.stage import Stage
+from nunn.network.stage import KernelStage, Stage
+from nunn.stages.normalization import LayerNorm
+from nunn.stages.residual import Residual
+
+Counts = tuple[tuple[int, ...], tuple[int, ...]]  # of the ramps of each rank, and of levels
 
 
 # No backend can have compiled these in advance.
@@ -82,12 +92,30 @@ def _random_embedding(
     )
 
 
+def _counted_embedding(inputs: int, rank_size: int, level_size: int, counts: Counts) -> Embedding:
+    """The last inputs are the lookups, and each input has a column of its own."""
+    ramps, levels = counts
+    sizes = {"rank_size": max(1, rank_size), "level_size": level_size}
+    return Embedding(columns=tuple(range(inputs)), ramps=ramps, levels=levels, **sizes)
+
+
 def _spread_lookups(embedding: Embedding, x: Array, random: np.random.Generator) -> None:
     """Ranks and levels' numbers over their whole range, and past both ends of it."""
     for lookup in embedding.lookups:
         values = random.uniform(-1.4, lookup.count + 1, len(x))
         is_whole = random.random(len(x)) < (0.3 if lookup.is_rank else 0.9)
         x[:, lookup.input] = np.where(is_whole, values.round(), values)
+
+
+def trained_parameters(
+    stage: Stage, inputs: int, parameters: Sequence[Array], random: np.random.Generator
+) -> None:
+    """Fill them with a stage's own first values, moved a little."""
+    for array in parameters:
+        array[...] = 0
+    initialize([stage], inputs, parameters, random, None)
+    for array in parameters:
+        array += random.normal(0, 0.2 / array.shape[-1] ** (array.ndim / 2 - 0.5), array.shape)
 
 
 class Case(NamedTuple):
@@ -110,6 +138,11 @@ class Case(NamedTuple):
     moments: float = 1.0  # their magnitude
     last_biases: tuple[float, float] = (0.0, 0.3)  # their mean and their spread
     first_step: int = 2  # early, while Adam's corrections still change quickly
+    counts: Counts | None = None  # of an embedding, which are otherwise drawn
+    stages: tuple[Stage, ...] = ()  # before the output layer
+    residual: bool = False  # whether a block follows them, with a norm, a layer and dropout
+    average: float | None = None
+    one_thread: bool = False
 
     def __repr__(self) -> str:
         """Without the fields that are at their defaults."""
@@ -118,6 +151,21 @@ class Case(NamedTuple):
             f"{k}={v!r}" for k, v in self._asdict().items() if k not in usual or usual[k] != v
         )
         return f"Case({', '.join(fields)})"
+
+    def simpler(self) -> Iterator["Case"]:
+        """Variants to try if it fails: each lacks one feature, or is smaller in one size."""
+        plainest: dict[str, Any] = {"hidden": Linear(), "ending": ENDINGS[0], "optimizer": Sgd()}
+        for name, value in (self._field_defaults | plainest).items():
+            if getattr(self, name) != value:
+                yield self._replace(**{name: value})
+        for k in range(len(self.stages)):
+            yield self._replace(stages=self.stages[:k] + self.stages[k + 1 :])
+        for k in range(1, len(self.sizes) - 1):
+            yield self._replace(sizes=self.sizes[:k] + self.sizes[k + 1 :])
+        yield from (self._replace(batch=batch) for batch in smaller(self.batch))
+        for k, size in enumerate(self.sizes):
+            for own in smaller(size):
+                yield self._replace(sizes=[*self.sizes[:k], own, *self.sizes[k + 1 :]])
 
     def plan(self, dtype: np.dtype[Any]) -> Plan:
         """Its stages and formulas."""
@@ -131,7 +179,9 @@ class Case(NamedTuple):
             return {"center": center.tolist(), "scale": scale.tolist()}
 
         stages: list[Stage] = []
-        if self.embedded:
+        if self.embedded and self.counts:
+            stages.append(_counted_embedding(inputs, *self.embedded, self.counts))
+        elif self.embedded:
             stages.append(_random_embedding(inputs, *self.embedded, random))
         elif self.scaled:
             stages.append(InputScaling(**scaling(inputs, self.magnitude)))
@@ -139,10 +189,20 @@ class Case(NamedTuple):
             stages += layer_stages(size, self.second if self.second and number % 2 else self.hidden)
             if self.dropout and number % 2 == 0:
                 stages.append(Dropout(rate=self.dropout, key=int(random.integers(2**32))))
-        stages += layer_stages(outputs, output)
+        stages += self.stages
+        if self.residual:
+            stages.append(self._block(Chain(inputs, tuple(stages)).widths[-1]))
+        stages += [*layer_stages(outputs, output), *prediction_stages(loss)]
         if self.scaled and isinstance(output, Linear):
             stages.append(OutputScaling(**scaling(outputs)))
-        return Plan.of(inputs, stages, loss, self.optimizer, dtype.name, self.clip_norm)
+        settings = dtype.name, self.clip_norm, self.average
+        plan = Plan.of(inputs, stages, loss, self.optimizer, *settings)
+        return replace(plan, one_thread=self.one_thread)
+
+    def _block(self, width: int) -> Stage:
+        # Without validation, which would register the kit's own activation.
+        layer = Layer.model_construct(size=width, activation=self.hidden, dropout=self.dropout)
+        return Residual([LayerNorm(), layer], key=self.seed)
 
     def state(self, plan: Plan, random: np.random.Generator) -> Array:
         """One from part-way through training."""
@@ -151,11 +211,14 @@ class Case(NamedTuple):
         if plan.embedding:
             size = plan.embedding.parameter_count
             state[0, :size] = random.normal(0, 0.4, size)
-        layers = plan.split_layers(state[0])
-        for weights, bias in layers:
-            weights[...] = random.normal(0, weights.shape[1] ** -0.5, weights.shape)
-            bias[...] = random.normal(0, 0.3, bias.shape)
-        _, bias = layers[-1]
+        for stage, inputs, places in zip(plan.stages, plan.widths, plan.places, strict=False):
+            parameters = [place.view(state[0]) for place in places]
+            if isinstance(stage, Dense):
+                weights, bias = parameters
+                weights[...] = random.normal(0, inputs**-0.5, weights.shape)
+                bias[...] = random.normal(0, 0.3, bias.shape)
+            elif not isinstance(stage, KernelStage):
+                trained_parameters(stage, inputs, parameters, random)
         bias[...] = random.normal(*self.last_biases, bias.shape)
         return state
 
@@ -166,7 +229,7 @@ class Case(NamedTuple):
             x *= random.random(x.shape) < random.choice([0, 0.1, 0.4], plan.inputs)
         if plan.embedding:
             _spread_lookups(plan.embedding, x, random)
-        y = max(0, self.ending[1].least_target) + random.random((count, plan.sizes[-1]))
+        y = max(0, self.ending[1].least_target) + random.random((count, plan.target_columns))
         weights = random.choice([0, 0.5, 1, 2], count).astype(plan.dtype) if self.weighted else None
         return Rows(x.astype(plan.dtype), y.astype(plan.dtype), weights)
 
@@ -191,6 +254,7 @@ FIXED = [
     Case([700, 11, 4], Silu(), ENDINGS[1], Adam(), 140),
     Case([3, 5, 2], Tanh(), ENDINGS[6], Adam(), 4),
     Case([6, 9, 9, 9, 4], Tanh(), (Exp(), Poisson()), Stateless(), 5, second=Relu()),
+    Case([9, 40, 3], Relu(), ENDINGS[1], Adam(), 33, average=0.9, one_thread=True),
     Case([4, *[3] * 20, 2], Tanh(), ENDINGS[1], Delayed(), 3, second=LeakyRelu(leak=0.7)),
 ]
 ALL_STAGES: dict[str, Any] = {"dropout": 0.3, "scaled": True, "clip_norm": 0.05}
@@ -203,7 +267,7 @@ FIXED_WITH_STAGES = [
     Case([5, 30, 2], Tanh(), ENDINGS[0], Adam(), 7, dropout=0.5, first_step=2**24 + 1),
 ]
 
-FIXED_WITH_EMBEDDING = [  # each seed gives inputs of all three kinds
+FIXED_WITH_EMBEDDING = [  # each of these seeds gives inputs of all three kinds
     Case(
         [40, 70, 19, 3],
         Silu(),
@@ -216,6 +280,16 @@ FIXED_WITH_EMBEDDING = [  # each seed gives inputs of all three kinds
     ),
     Case([9, 1], Relu(), ENDINGS[0], OPTIMIZERS[0], 33, seed=1, embedded=(1, 3)),
     Case([90, 20, 2], Relu(), ENDINGS[0], Adagrad(), 1, sparse=True, seed=1, embedded=(6, 17)),
+    # Numbers that 8, 11 or 16 bits cannot hold, the widest lookups, and many of them.
+    *(
+        Case([inputs, 5, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], 40, embedded=sizes, counts=counts)
+        for inputs, sizes, counts in [
+            (5, (2, 3), ((300, 2100), (300, 2100))),
+            (2, (1, 1), ((), (70_001,))),
+            (3, (64, 64), ((3,), (9,))),
+            (400, (1, 2), ((2,) * 260, (3,) * 34)),
+        ]
+    ),
 ]
 
 

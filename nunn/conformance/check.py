@@ -12,6 +12,9 @@ from nunn.backend import ComputeBackend
 # Tiles are powers of two or small multiples of them, and faults gather at their edges.
 EDGES = [edge + step for edge in (4, 8, 16, 24, 32, 48, 64, 96, 128, 256) for step in (-1, 0, 1)]
 SIZES = st.integers(1, 12) | st.sampled_from(EDGES)
+# Past these, device code runs out of threads in a group, of shared memory, or of a 16-bit index.
+# The checks of tall data go on from the last.
+THRESHOLDS = [2**power for power in range(9, 16)]
 SEEDS = st.integers(0, 2**16)
 
 

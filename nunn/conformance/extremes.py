@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.backend import MAX_STEPS_A_CALL, ComputeBackend, Rows
 from nunn.backend.default_program import DefaultProgram
-from nunn.conformance.array_checks import FAR_ROWS, TALL, far_values, tall_matrix
+from nunn.conformance.array_checks import FAR_ROWS, TALL, far_values, many_matrices, tall_matrix
 from nunn.conformance.bounds import exact
 from nunn.conformance.cases import ALL_STAGES, ENDINGS, OPTIMIZERS, Case
 from nunn.conformance.check import Check
@@ -15,8 +15,8 @@ from nunn.conformance.mismatch import expect
 from nunn.conformance.program_checks import (
     Trial,
     expect_outputs,
-    expect_step,
     gradients,
+    one_step,
     picked,
     some_steps,
     stages,
@@ -24,9 +24,10 @@ from nunn.conformance.program_checks import (
 )
 from nunn.formulas.activations import Relu, Sigmoid, Silu, Tanh
 from nunn.formulas.optimizers import Adam
+from nunn.stages.normalization import RmsNorm
 
 PIECE = 32  # steps
-DEFAULT_PROGRAM_STEPS = 10 * PIECE  # its loop is nunn's own, and calls only level 1
+DEFAULT_PROGRAM_STEPS = 10 * PIECE  # its steps are slower, and it keeps no table of them
 MANY_PREDICTIONS = 2**20 + 5
 
 Backend = ComputeBackend[Any]
@@ -66,6 +67,7 @@ LONG = [
     Case([3, 5, 2], Tanh(), ENDINGS[1], Adam(), 2),
     Case([40, 4, 1], Relu(), ENDINGS[0], OPTIMIZERS[0], 1, sparse=True),
     Case([3, 5, 2], Tanh(), ENDINGS[0], OPTIMIZERS[2], 3, **ALL_STAGES),
+    Case([3, 5, 2], Tanh(), ENDINGS[0], Adam(), 2, dropout=0.3, stages=(RmsNorm(),)),
 ]
 
 
@@ -73,6 +75,7 @@ def large_values(backend: Backend, dtype: np.dtype[Any], case: Case | None) -> s
     """With no case, of level 1."""
     if case is None:
         far_values(backend, dtype)
+        many_matrices(backend, dtype)
         return None
     return stages(backend, dtype, case)
 
@@ -82,21 +85,13 @@ def tall_data(backend: Backend, dtype: np.dtype[Any], case: Case | None) -> str 
     if case and case.sizes != [1, 1]:
         gradients(backend, dtype, case)
         trial = Trial(backend, dtype, case)
-        return _one_step(trial, trial.rows, trial.order[: case.batch])
+        return one_step(trial, trial.rows, trial.order[: case.batch])
     with suppress(MemoryError):
         if case is None:
             tall_matrix(backend, dtype)
         else:
             _far_rows(Trial(backend, dtype, case))
     return None
-
-
-def _one_step(trial: Trial, rows: Rows, order: Any) -> str:
-    program, step = trial.program, some_steps(trial.steps, 0)
-    loss = program.train(program.load(rows), order, len(order), step)
-    what = f"a step on {len(order):,} rows of {len(rows.x):,}, up to number {order.max():,},"
-    expect_step(what, loss, program.read(), trial.plan, trial.state, picked(rows, order), step)
-    return program.path
 
 
 def _far_rows(trial: Trial) -> None:
@@ -107,7 +102,7 @@ def _far_rows(trial: Trial) -> None:
     near = np.append(order[order < MANY_PREDICTIONS], MANY_PREDICTIONS - 1)
     outputs = trial.program.predict(x[:MANY_PREDICTIONS])[near]
     expect_outputs(f"predict of rows {near.tolist()}", outputs, trial.plan, trial.state, x[near])
-    _one_step(trial, Rows(x, y, None), order)
+    one_step(trial, Rows(x, y, None), order)
 
 
 def long_calls(backend: Backend, dtype: np.dtype[Any], case: Case) -> str:

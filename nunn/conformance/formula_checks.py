@@ -1,5 +1,6 @@
 """Checks of a plugin's formula: its slope, and the networks in which to train it."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,20 @@ from nunn.conformance import cases
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.conformance.check import SEEDS, Check
 from nunn.conformance.mismatch import expect, in_elements, require
+from nunn.conformance.stage_checks import stage_checks, suited_widths
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Formula, Loss, Optimizer, Value, exp, trace
 from nunn.formulas.activations import Softmax
+from nunn.formulas.kinds import RowLoss
 from nunn.formulas.loss_needs import suited_outputs
 from nunn.formulas.losses import Mse
 from nunn.formulas.tracing import trace_activation_and_slope, trace_loss
+from nunn.network.stage import Stage
 from nunn.plugins.registry import resolve
 
 STEP = 1e-5
+
+Plugin = Activation | Loss | Optimizer | Stage
 
 
 def _outputs_for(loss: Loss) -> list[Activation]:
@@ -31,17 +37,44 @@ def _outputs_for(loss: Loss) -> list[Activation]:
     return [resolve(Activation, name) for name in names]
 
 
-def networks_with(formula: Activation | Loss | Optimizer) -> st.SearchStrategy[cases.Case]:
+def networks_with(formula: Plugin) -> st.SearchStrategy[cases.Case]:
     """Whose other formulas are plain ones."""
     hidden, optimizers = cases.HIDDEN[:1], cases.OPTIMIZERS[:1]
+    if isinstance(formula, Stage):
+        plain = cases.dense(hidden, cases.ENDINGS[:1], optimizers, least_layers=2)
+        widths = st.sampled_from(suited_widths(formula))
+        return st.builds(partial(_with_stage, formula), plain, widths)
     if isinstance(formula, Optimizer):
         return cases.dense(hidden, cases.ENDINGS[:1], [formula])
+    if isinstance(formula, Loss) and (row_loss := formula.row_form()):
+        outputs = [resolve(Activation, name) for name in formula.outputs or ["linear"]]
+        plain = cases.dense(hidden, [(each, formula) for each in outputs], cases.OPTIMIZERS[1:2])
+        return st.builds(_with_outputs, plain, st.sampled_from(_suited_outputs(row_loss)))
     if isinstance(formula, Loss):
         # Adam's steps are bounded, so that a steep loss cannot throw the outputs far.
         endings = [(output, formula) for output in _outputs_for(formula)]
         return cases.dense(hidden, endings, cases.OPTIMIZERS[1:2])
     hidden = hidden if isinstance(formula, Softmax) else [formula]
     return cases.dense(hidden, [(formula, Mse())], optimizers, least_layers=2)
+
+
+def _with_stage(stage: Stage, case: cases.Case, width: int) -> cases.Case:
+    return case._replace(sizes=[*case.sizes[:-2], width, case.sizes[-1]], stages=(stage,))
+
+
+def _with_outputs(case: cases.Case, outputs: int) -> cases.Case:
+    return case._replace(sizes=[*case.sizes[:-1], outputs])
+
+
+def _suited_outputs(loss: RowLoss) -> list[int]:
+    suited = []
+    for outputs in range(1, 4 * len(loss.output_units()) + 9):
+        with suppress(ValueError):
+            loss.target_columns(outputs)
+            suited.append(outputs)
+    if not suited:
+        raise ConfigError(f"the loss {loss.name} takes none of the numbers of outputs tried")
+    return suited
 
 
 def _expect_slope(formula: Formula, x: Any, targets: list[Bounded]) -> None:
@@ -97,6 +130,12 @@ def _slope(subject: Activation | Loss, no_backend: object, dtype: object, seed: 
     return "central differences"
 
 
-def slope_check(subject: Activation | Loss) -> Check:
-    """The check of one activation's or loss's derivative."""
-    return Check("gradient", partial(_slope, subject), SEEDS, 20)
+def host_checks(subject: Plugin) -> list[Check]:
+    """Those that need no backend. The gradient of a loss over a row is always derived."""
+    if isinstance(subject, Stage):
+        return stage_checks(subject)
+    if isinstance(subject, Optimizer | Softmax) or (
+        isinstance(subject, Loss) and subject.row_form()
+    ):
+        return []
+    return [Check("gradient", partial(_slope, subject), SEEDS, 20)]

@@ -76,7 +76,10 @@ def gradients(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) ->
     program, plan = trial.program, trial.plan
     rows = picked(trial.rows, trial.order[: case.batch])
     outputs = reference_outputs(plan, trial.state[0], rows.x)
-    expect("predict", program.predict(rows.x), outputs, in_rows(x=rows.x))
+    predicted = program.predict(rows.x)
+    expect("predict", predicted, outputs, in_rows(x=rows.x))
+    require(predicted.dtype == dtype, f"predict gave {predicted.dtype}, not {dtype}")
+    require(program.read().dtype == dtype, f"read did not give {dtype}")
     first = Bounded(outputs.value[:1], outputs.error[:1])
     expect("predict_row", [program.predict_row(rows.x[0])], first, in_rows(x=rows.x))
     data = program.load(rows)
@@ -121,6 +124,11 @@ def training(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
     return path
 
 
+def _some_place(matrix: Array, bad: float, random: np.random.Generator) -> int:
+    """Infinity goes to the very end, which a search that stops short would miss."""
+    return int(random.integers(matrix.size)) if np.isnan(bad) else matrix.size - 1
+
+
 def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
     """NaN and infinity are reported wherever they are, and never swallowed."""
     trial = Trial(backend, dtype, case)
@@ -130,7 +138,7 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
     for name, bad in [("x", np.nan), ("x", -np.inf), ("y", np.nan), ("y", np.inf)]:
         rows = picked(trial.rows, trial.order)
         matrix = getattr(rows, name)
-        matrix.flat[random.integers(matrix.size)] = bad
+        matrix.flat[_some_place(matrix, bad, random)] = bad
         calls: dict[str, Callable[[Rows], object]] = {
             "train": lambda r: program.train(program.load(r), trial.order, case.batch, trial.steps)
         }
@@ -150,9 +158,18 @@ def bad_numbers(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) 
         require(np.isnan(loss), f"try_step took {bad} in {name} without returning NaN")
         trial.expect_state("the state after a refused step", trial.state)
         state = trial.state.copy()
-        state.flat[random.integers(state.size)] = bad
+        state.flat[_some_place(state, bad, random)] = bad
         program.write(state)
         require(not program.is_finite(), f"is_finite missed {bad} in the state")
+    return program.path
+
+
+def one_step(trial: Trial, rows: Rows, order: Array, given: Rows | None = None) -> str:
+    """One update on some of the rows, which the program may be `given` in another form."""
+    program, step = trial.program, some_steps(trial.steps, 0)
+    loss = program.train(program.load(given or rows), order, len(order), step)
+    what = f"a step on {len(order):,} rows of {len(rows.x):,}, up to number {order.max():,},"
+    expect_step(what, loss, program.read(), trial.plan, trial.state, picked(rows, order), step)
     return program.path
 
 
@@ -162,10 +179,22 @@ def stages(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> st
     return training(backend, dtype, case)
 
 
+BAD_NUMBER_CASES = [
+    *cases.FIXED_WITH_STAGES[:1],
+    *cases.FIXED_WITH_EMBEDDING[:1],
+    Case([3, 4, 2], HIDDEN[0], ENDINGS[0], OPTIMIZERS[1], 5000),
+    Case([5000, 60, 2], HIDDEN[0], ENDINGS[0], OPTIMIZERS[1], 3),
+]
 CHECKS = [
     Check("gradients", gradients, cases.dense(), 25, cases.FIXED),
     Check("training", training, cases.dense(), 20, cases.FIXED),
     Check("stages", stages, cases.with_stages(), 12, cases.FIXED_WITH_STAGES),
     Check("embedding", stages, cases.with_embedding(), 6, cases.FIXED_WITH_EMBEDDING),
-    Check("bad numbers", bad_numbers, cases.dense(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:1]), 8),
+    Check(
+        "bad numbers",
+        bad_numbers,
+        cases.dense(HIDDEN[:2], ENDINGS[:2], OPTIMIZERS[:1]),
+        8,
+        BAD_NUMBER_CASES,
+    ),
 ]

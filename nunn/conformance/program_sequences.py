@@ -5,7 +5,7 @@ program has cached or queued wrongly. Each call leaves a verdict. Those are then
 with the state that its program should have had.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from hypothesis import strategies as st
 
-from nunn.backend import Array, ComputeBackend, Program, Rows, SparseMatrix, Steps
+from nunn.backend import Array, ComputeBackend, Program, Rows, Steps
 from nunn.backend.default_program import compile_plan
 from nunn.conformance.bounds import exact
 from nunn.conformance.cases import ALL_STAGES, OPTIMIZERS, Adagrad, Case, Elu
@@ -28,10 +28,12 @@ from nunn.conformance.program_checks import (
     steps_at,
 )
 from nunn.conformance.reference import reference_pass
+from nunn.conformance.sparse_checks import as_taken
 from nunn.errors import NotFiniteError
 from nunn.formulas.activations import LeakyRelu, Linear, Softmax, Tanh
 from nunn.formulas.kinds import Named
 from nunn.formulas.losses import CrossEntropy, Huber, Quantile
+from nunn.stages.normalization import RmsNorm
 
 CHANGES = ("write", "train", "try_step", "rollback", "load", "diverge", "refuse")
 LOOKS = ("read", "predict", "predict_row", "cost", "gradients", "checkpoint")
@@ -65,6 +67,15 @@ class Script(NamedTuple):
 
     def __repr__(self) -> str:
         return f"{len(self.calls)} calls, on {self.case} and two like it"
+
+    def simpler(self) -> Iterator["Script"]:
+        """Variants to try if it fails: without a run of its calls, or on a simpler case."""
+        length = len(self.calls) // 2
+        while length:
+            for start in range(0, len(self.calls), length):
+                yield self._replace(calls=self.calls[:start] + self.calls[start + length :])
+            length //= 2
+        yield from (self._replace(case=case) for case in self.case.simpler())
 
     def cases(self) -> list[Case]:
         case = self.case
@@ -252,11 +263,7 @@ class Player:
 
     def _as_taken(self, program: Program, data: int, x: Array) -> Any:
         """The last data set is sparse, for a program that takes that."""
-        if data < len(DATA_ROWS) - 1 or not program.takes_sparse:
-            return x
-        rows, columns = np.nonzero(x)
-        starts = np.searchsorted(rows, np.arange(len(x) + 1)).astype(np.int64)
-        return SparseMatrix(starts, columns.astype(np.int32), x[rows, columns], x.shape[1])
+        return as_taken(program, x) if data == len(DATA_ROWS) - 1 else x
 
 
 def program_sequence(backend: ComputeBackend[Any], dtype: np.dtype[Any], script: Script) -> str:
@@ -315,7 +322,8 @@ PLAIN = [
     ),
 ]
 STAGED = Case([6, 19, 2], Elu(), (Linear(), Quantile(quantile=0.8)), OPTIMIZERS[2], 1, **ALL_STAGES)
-CASES = [*PLAIN, STAGED, STAGED._replace(embedded=(2, 3), seed=1)]
+RECORDED = STAGED._replace(stages=(RmsNorm(),))
+CASES = [*PLAIN, STAGED, STAGED._replace(embedded=(2, 3), seed=1), RECORDED]
 CALLS = st.builds(
     Call,
     st.sampled_from([*LOOKS, *CHANGES]),
@@ -325,7 +333,7 @@ CALLS = st.builds(
 )
 SCRIPTS = st.builds(Script, st.sampled_from(CASES), st.lists(CALLS, min_size=1, max_size=40))
 FIXED = [
-    *(Script(case, _around_each_change()) for case in (PLAIN[0], STAGED)),
+    *(Script(case, _around_each_change()) for case in (PLAIN[0], STAGED, RECORDED)),
     *(Script(case, _random_calls(150 if case in PLAIN else 50, k)) for k, case in enumerate(CASES)),
 ]
 CHECKS = [Check("program sequences", program_sequence, SCRIPTS, 6, FIXED)]

@@ -1,24 +1,28 @@
 """The check of routines. Their steps get numbers so short that no sum or product is rounded."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nunn.backend import Array, ComputeBackend, Plan, Ranks, Routine, Terms
+from nunn.backend import Array, ComputeBackend, Plan, Predictor, Ranks, Routine, Terms
 from nunn.backend.default_program import compile_plan, compile_routine
 from nunn.conformance import cases
-from nunn.conformance.bounds import exact
+from nunn.conformance.bounds import Arithmetic, exact
 from nunn.conformance.cases import Case
 from nunn.conformance.check import Check
 from nunn.conformance.mismatch import expect, in_rows
 from nunn.conformance.program_checks import expect_outputs
-from nunn.formulas import trace, where
+from nunn.conformance.thread_checks import THREADS, at_once
+from nunn.formulas import cos, sin, trace, where
 from nunn.formulas.expression import apply
 
 INPUTS = 5
 NETWORKS = 3
+THREAD_ROWS, THREAD_ROUNDS = 300, 40
 MIXED = trace(lambda a, b, c, d: where(a == a, a * c, d) + apply("remainder", b, 0.75), 4)
 NEGATED = trace(lambda x: -x, 1)
+TURN = trace(lambda x: sin(x) + 2 * cos(x), 1)
 
 
 def _eighths(random: np.random.Generator, *shape: int) -> Array:
@@ -31,7 +35,7 @@ def _steps(features: Array, random: np.random.Generator) -> list[Terms | Ranks]:
     sources = np.array([random.integers(least, INPUTS, terms) for least in (0, 1)])
     places = np.sort(random.choice(features, terms))
     ranked = np.unique(random.choice(features, 3))
-    widths = [2.0 ** random.integers(-4, 0, random.choice([2, 3, 8, 33])) for _ in ranked]
+    widths = [2.0 ** random.integers(-4, 0, random.choice([2, 3, 8, 33, 300])) for _ in ranked]
     knots = [(np.cumsum(own) - 1).tolist() for own in widths]
     return [
         Terms(MIXED, sources, _eighths(random, 2, terms), places),
@@ -83,13 +87,42 @@ def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
 
     if not (predictor := compile_routine(backend, routine)):
         return _in_turn(backend, plan, states, rounded)
-    for given in (x, np.asfortranarray(x), x[:1]):
+    orders = [x, np.asfortranarray(x), x.repeat(2, axis=1)[:, ::2], x[:1], x[:3]]
+    results = [predictor(given) for given in orders]  # first, since none may change later
+    expect("x afterwards", x, exact(numbers[:INPUTS].T))
+    for given, result in zip(orders, results, strict=True):
         rows = slice(len(given))
-        found, negated = np.hsplit(predictor(given), [plan.inputs])
+        found, negated = np.hsplit(result, [plan.inputs])
         expect("the features", found, exact(features[rows]), in_rows(x=given))
         for state, own in zip(states, np.hsplit(negated, NETWORKS), strict=True):
             expect_outputs("a network's outputs", -own, plan, state, rounded[rows])
+    _expect_the_same_in_threads(predictor, x[:THREAD_ROWS])
+    _expect_sines(backend, routine)
     return "one call"
 
 
-CHECKS = [Check("routines", routines, cases.with_embedding(), 4, cases.FIXED_WITH_EMBEDDING[:1])]
+def _expect_the_same_in_threads(predictor: Predictor, x: Array) -> None:
+    def again(rows: Array, alone: Array) -> None:
+        expect("a predictor's result, against the same call alone,", predictor(rows), exact(alone))
+
+    for count in (1, len(x)):
+        inputs = [np.roll(x, shift, axis=0)[:count] for shift in range(THREADS)]
+        at_once([partial(again, rows, predictor(rows).copy()) for rows in inputs], THREAD_ROUNDS)
+
+
+def _expect_sines(backend: ComputeBackend[Any], routine: Routine) -> None:
+    place = np.array([routine.width])
+    turn = Terms(TURN, np.array([[1]]), np.empty((0, 1)), place)
+    with_turn = routine._replace(width=routine.width + 1, after=[turn], outputs=place)
+    if predictor := compile_routine(backend, with_turn):
+        x = np.linspace(-40, 40, 9 * INPUTS).reshape(-1, INPUTS)
+        [expected] = Arithmetic(x.dtype).map(TURN, [exact(x[:, 1:2])])
+        expect("sin(x) + 2 cos(x)", predictor(x), expected, in_rows(x=x))
+
+
+FIXED = [
+    cases.FIXED_WITH_EMBEDDING[0],
+    Case([3, 4, 2], cases.HIDDEN[0], cases.ENDINGS[1], cases.OPTIMIZERS[0], 35_001),
+    Case([1100, 4, 300], cases.HIDDEN[0], cases.ENDINGS[0], cases.OPTIMIZERS[0], 3),
+]
+CHECKS = [Check("routines", routines, cases.with_embedding(), 4, FIXED)]

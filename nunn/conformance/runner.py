@@ -18,15 +18,18 @@ from nunn.conformance import (
     extremes,
     program_checks,
     program_sequences,
+    recorded_checks,
     routine_checks,
+    sparse_checks,
+    thread_checks,
+    thresholds,
 )
 from nunn.conformance.broken import FAULTS, Broken
 from nunn.conformance.check import Check, Skipped
-from nunn.conformance.formula_checks import networks_with, slope_check
+from nunn.conformance.formula_checks import Plugin, host_checks, networks_with
 from nunn.conformance.mismatch import MismatchError
+from nunn.conformance.shrinking import shrunk
 from nunn.errors import LackingOperationError, NunnError
-from nunn.formulas import Activation, Loss, Optimizer
-from nunn.formulas.activations import Softmax
 from nunn.plugins.registry import registry
 from nunn.plugins.selection import get_backend
 
@@ -35,7 +38,11 @@ CHECKS = [
     *array_sequences.CHECKS,
     *elementwise_checks.CHECKS,
     *program_checks.CHECKS,
+    *recorded_checks.CHECKS,
+    *sparse_checks.CHECKS,
     *program_sequences.CHECKS,
+    *thread_checks.CHECKS,
+    *thresholds.CHECKS,
     *extremes.CHECKS,
     *routine_checks.CHECKS,
 ]
@@ -90,13 +97,20 @@ def _run(check: Check, backend: Any, dtype: str, effort: int, *, shrink: bool = 
     except Skipped as reason:
         return Result(check.area, dtype, "skipped", 0, str(reason))
     except Exception as error:  # a backend that crashes has failed this check, and no other
-        problem = str(error) if isinstance(error, MismatchError) else traceback.format_exc(-4)
-        case = "".join(f"On {each}:\n" for each in latest if each is not None)
-        return Result(check.area, dtype, "failed", len(paths), case + problem)
+        cases_passed = len(paths)
+        case, failure = shrunk(latest[0], error, attempt) if shrink and latest else (None, error)
+        return Result(check.area, dtype, "failed", cases_passed, _described(case, failure))
     ran = sorted({path for path in paths if path})
     if len(ran) > MAX_PATHS:  # the default program gives a reason for each kind of plan
         ran = sorted({path.partition(" (")[0] for path in ran})
     return Result(check.area, dtype, "passed", len(paths), "; ".join(ran))
+
+
+def _described(case: object, failure: Exception) -> str:
+    heading = "" if case is None else f"On {case}:\n"
+    if isinstance(failure, MismatchError):
+        return heading + str(failure)
+    return heading + "".join(traceback.format_exception(failure, limit=-4))
 
 
 def backend_checks(subject: Subject, effort: int = 1) -> Iterator[Pending]:
@@ -113,11 +127,11 @@ def backend_checks(subject: Subject, effort: int = 1) -> Iterator[Pending]:
 
 
 def formula_checks(
-    formula: Activation | Loss | Optimizer, effort: int = 1, backends: Sequence[str] = ()
+    formula: Plugin, effort: int = 1, backends: Sequence[str] = ()
 ) -> Iterator[Pending]:
-    """A formula's gradient, and its numbers in training on these backends, or else on all."""
-    if not isinstance(formula, Optimizer | Softmax):  # which is not elementwise
-        yield "gradient", partial(_run, slope_check(formula), None, "float64", effort)
+    """A formula's or a stage's gradient, and its training on these backends, or else on all."""
+    for own in host_checks(formula):
+        yield own.area, partial(_run, own, None, "float64", effort)
 
     def run(name: str, dtype: str) -> Result:
         check = Check(f"on {name}", _training_if_it_can, networks_with(formula), 8)

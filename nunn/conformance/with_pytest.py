@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from nunn.conformance.formula_checks import Plugin
 from nunn.conformance.runner import Pending, Result, Subject, backend_checks, formula_checks
-from nunn.formulas import Activation, Loss, Optimizer
 
 
 def _as_test(pending: Iterable[Pending]) -> Any:
@@ -26,6 +26,6 @@ def backend_tests(backend: Subject, effort: int = 1) -> Any:
     return _as_test(backend_checks(backend, effort))
 
 
-def formula_tests(formula: Activation | Loss | Optimizer, effort: int = 1) -> Any:
-    """A parametrised test of an activation, loss or optimizer."""
+def formula_tests(formula: Plugin, effort: int = 1) -> Any:
+    """A parametrised test of an activation, loss, optimizer or stage."""
     return _as_test(formula_checks(formula, effort))

@@ -22,7 +22,6 @@ def absent_plugin(kind: str, name: str, owner: str) -> str:
 class Absent(Named):
     """It keeps the name, the settings and the owner, so that the model can be saved again."""
 
-    model_config = ConfigDict(extra="allow")
     is_placeholder = True
     owner: ClassVar[str]
 
@@ -48,6 +47,7 @@ Placeholder = TypeVar("Placeholder", bound=Absent)
 
 
 def placeholder(kind: type[Placeholder], settings: dict[str, Any], **members: Any) -> Placeholder:
-    """One of a new class, with these class variables."""
-    own: type[Placeholder] = type(kind.__name__, (kind,), {"__module__": __name__, **members})
+    """One of a new class, with these class variables, that takes any settings."""
+    members |= {"__module__": __name__, "model_config": ConfigDict(extra="allow")}
+    own: type[Placeholder] = type(kind.__name__, (kind,), members)
     return own(**settings)

@@ -156,7 +156,7 @@ class NetworkHolder(ABC):
         with self._lock:
             if self._origins:
                 raise Declined("the host does a part of its scaling")
-            return self._program.plan, self._program.read()[0]
+            return self._program.plan.for_prediction(), self._program.read()[0]
 
     def network_if_idle(self) -> Network | None:
         """None while another thread has its turn, as it does for the whole of a `fit`."""

@@ -1,6 +1,7 @@
 """A residual block (He and others, 2016)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from nunn.errors import ConfigError
 from nunn.formulas import Matrix
@@ -11,6 +12,10 @@ class Residual(Container):
     """Adds its input to what its layers make of it."""
 
     name = "residual"
+
+    if TYPE_CHECKING:  # or a type checker would want the layers by keyword
+
+        def __init__(self, layers: Iterable[Any], **others: Any) -> None: ...
 
     def outputs(self, inputs: int) -> int:
         if (width := self.layers_outputs(inputs)) != inputs:

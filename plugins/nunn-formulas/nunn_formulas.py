@@ -1,11 +1,25 @@
-"""An optimizer, an activation and a loss for nunn. Each runs on every backend."""
+"""An optimizer, an activation, two losses and a stage for nunn. Each runs on every backend."""
 
 from collections.abc import Sequence
 
 from pydantic import Field
 
-from nunn import Activation, Loss, Optimizer, hookimpl
-from nunn.formulas import Step, Value, exp, expm1, log, maximum, minimum, sign, softplus
+from nunn import Activation, ConfigError, Loss, Optimizer, RowLoss, Stage, hookimpl
+from nunn.formulas import (
+    Matrix,
+    Step,
+    Value,
+    exp,
+    expm1,
+    log,
+    maximum,
+    minimum,
+    sigmoid,
+    sign,
+    softplus,
+    sqrt,
+)
+from nunn.stages import Algebra
 
 MIN_DOUBT = 1e-12  # so that a power below 1 keeps a finite slope
 
@@ -72,6 +86,33 @@ class Focal(Loss):
         return self.of_log_probability(yes, t) + self.of_log_probability(no, 1 - t)
 
 
+class Cosine(RowLoss):
+    """1 less the cosine of the angle between a row of outputs and its targets."""
+
+    name = "cosine"
+
+    epsilon: float = Field(default=1e-12, gt=0)  # so that a row of zeros has a finite slope
+
+    def value(self, y: Matrix, t: Matrix) -> Matrix:
+        y_length, t_length = (sqrt((each * each).sum(axis=1) + self.epsilon) for each in (y, t))
+        return 1 - (y * t).sum(axis=1) / (y_length * t_length)
+
+
+class Glu(Stage):
+    """The first half of its inputs, gated by the second half (Dauphin and others, 2017)."""
+
+    name = "glu"
+
+    def outputs(self, inputs: int) -> int:
+        if inputs % 2:
+            raise ConfigError(f"glu needs an even number of inputs, not {inputs}")
+        return inputs // 2
+
+    def forward(self, algebra: Algebra, x: Matrix, parameters: Sequence[Matrix]) -> Matrix:
+        half = x.shape[1] // 2
+        return x[:, :half] * sigmoid(x[:, half:])
+
+
 @hookimpl
 def nunn_optimizers() -> list[type[Optimizer]]:
     return [Lion]
@@ -84,4 +125,9 @@ def nunn_activations() -> list[type[Activation]]:
 
 @hookimpl
 def nunn_losses() -> list[type[Loss]]:
-    return [Focal]
+    return [Focal, Cosine]
+
+
+@hookimpl
+def nunn_stages() -> list[type[Stage]]:
+    return [Glu]

@@ -1,9 +1,15 @@
+from unittest import mock
+
 import pytest
 from support import PATHS, need_backend
 
 import nunn
 from nunn import conformance
+from nunn.conformance import runner
 from nunn.conformance.broken import FAULTS, Broken
+from nunn.conformance.cases import FIXED_WITH_STAGES
+from nunn.conformance.check import Check
+from nunn.conformance.program_checks import stages
 from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, exp, log, tanh
 from nunn_backends.numpy.backend import NumpyBackend
 
@@ -17,6 +23,9 @@ def assert_conforms(choice, path, only=""):
             assert result.status == "passed", result.detail
             if label.startswith("routines") and path.startswith("native epoch"):
                 assert result.detail == "one call"
+            elif label.startswith("recorded steps"):
+                assert result.detail.startswith(("recorded step", "default program"))
+                assert ("default program" in result.detail) == (path == "default program")
             elif not label.startswith(ARRAY_AREAS):
                 assert path in result.detail
 
@@ -83,7 +92,7 @@ def test_a_failure_shows_the_shrunk_case_and_skips_are_not_passes(cli):
         word in report
         for word in ("got ", "expected ", "allowed error", "the device has no float64")
     )
-    assert report.endswith("17 skipped\n")
+    assert report.endswith("21 skipped\n")
 
 
 @pytest.mark.parametrize("kind", [*ACTIVATIONS[:-1], *LOSSES])
@@ -153,3 +162,41 @@ def test_a_backend_that_lacks_an_operation_refuses_only_what_uses_it():
     assert nunn.MlpMatrixNN([2, nunn.Layer(3, "relu"), 1], backend=Older()).predict([1, 2]) > 0
     result = dict(conformance.backend_checks(Older()))["optional operations-float32"]()
     assert result.status == "passed" and "lacks erf" in result.detail
+
+
+def test_a_fixed_case_shrinks_to_the_features_that_show_its_fault():
+    broken = Broken(nunn.get_backend("numpy"), "repeated mask")
+    check = Check("stages", stages, always=FIXED_WITH_STAGES[:1])
+    with mock.patch.object(runner, "CHECKS", [check]):
+        detail = dict(conformance.backend_checks(broken))["stages-float32"]().detail
+    case = detail.splitlines()[0]
+    assert "dropout=0.3" in case and "hidden=Linear()" in case and "batch=1," in case
+    assert "scaled" not in case and "clip_norm" not in case
+
+
+@pytest.mark.parametrize(
+    "subject", ["layer_norm", "rms_norm", "gaussian", "quantile:quantile=0.2,0.7", "muon"]
+)
+def test_the_built_in_stages_and_matrix_formulas_pass(subject, cli):
+    report = cli("check", subject, "--backend=c", "--dtype=float64").out
+    assert "0 failed" in report and "recorded step" in report
+
+
+def test_a_container_is_checked_at_its_own_width():
+    block = nunn.Residual([nunn.Layer(20, "tanh", dropout=0.2), nunn.Layer(21, "linear")])
+    results = [run() for _, run in conformance.formula_checks(block, backends=["c"])]
+    assert [result.status for result in results] == ["passed"] * 4
+
+
+@pytest.mark.parametrize(
+    ("method", "wrong", "finding"),
+    [
+        ("backward", lambda _, a, delta, x, p: delta * p[0], "the gradient of x"),
+        ("gradients", lambda _, a, delta, x, p: [delta.sum(axis=0)], "the gradient of gain"),
+        ("export", lambda *_: [], "the export is wrong"),
+        ("forward_keeping", lambda _, a, x, p: (x * p[0], x), "forward_keeping"),
+    ],
+)
+def test_a_stage_that_disagrees_with_its_forward_pass_is_caught(method, wrong, finding, cli):
+    nunn.register(type("Wrong", (nunn.RmsNorm,), {"name": "wrong", method: wrong}))
+    assert finding in cli("check", "wrong", "--only=gradient", "--only=export", status=1).out

@@ -11,6 +11,7 @@ import ctypes
 import os
 import re
 import sys
+import threading
 import traceback
 from ctypes import c_char_p, c_int, c_size_t, c_void_p, py_object, pythonapi
 from importlib import import_module
@@ -18,6 +19,7 @@ from importlib import import_module
 NOT_SUPPORTED, FAILED = 801, 999
 MODULES = ["cuda.bindings.cyruntime", "cuda.bindings.cydriver", "nvmath.bindings.cycublas"]
 
+_one_call_at_a_time = threading.RLock()  # kernels run on fibers that are global
 
 pythonapi.PyCapsule_GetName.argtypes, pythonapi.PyCapsule_GetName.restype = [py_object], c_char_p
 pythonapi.PyCapsule_New.argtypes = [c_void_p, c_char_p, c_void_p]
@@ -36,12 +38,13 @@ def _capsule(name, signature, function):
         each for each in signature.decode().partition("(")[2][:-1].split(", ") if each != "void"
     ]
 
-    def call(*arguments):
+    def call(*arguments, lock=_one_call_at_a_time):  # globals are gone while Python ends
         if function is None:
             print(f"The stand-in has no {name}", file=sys.stderr)
             return NOT_SUPPORTED
         try:
-            return function(*arguments) or 0
+            with lock:
+                return function(*arguments) or 0
         except Exception:
             traceback.print_exc()
             return FAILED

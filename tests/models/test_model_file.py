@@ -74,8 +74,8 @@ def edited(**changes):
         (lambda: edited(inputs=900_000), "does not hold"),
         (lambda: edited(steps=1), "moments"),
         (
-            lambda: edited(loss={"name": "focal"}, plugins={"loss": {"focal": "nunn-focal"}}),
-            "loss 'focal': install the plugin nunn-focal",
+            lambda: edited(plugins={"activation": {"softmax": "nunn-other"}}),
+            "activation 'softmax': install the plugin nunn-other",
         ),
     ],
 )

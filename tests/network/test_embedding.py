@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import PATHS, flat
+from support import PATHS, RECORDED_PATHS, flat
 
 import nunn
 from nunn.network.embedding import RAMP_GAIN, Embedding
@@ -57,11 +57,11 @@ def test_every_backend_learns_the_same(backend):
 
 
 @pytest.mark.parametrize("before", [[nunn.Layer(5, "tanh")], []])
-def test_after_another_stage_it_runs_on_the_default_program(before):
+def test_after_another_stage_it_runs_as_a_recorded_step(before):
     topology = [5, *before, STAGE, nunn.Layer(2, "linear")]
     net = nunn.MlpMatrixNN(topology, dtype="float64", seed=0, standardize=not before)
     net.fit(X, Y)
-    assert net.path.startswith("default program")
+    assert net.path.startswith(RECORDED_PATHS[net.backend.name])
     assert all(layer.relative < 1e-5 for layer in nunn.check_gradients(net, X, Y))
 
 

@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from support import bits, examples, flat, run_python, to_edit
+from support import RECORDED_PATHS, bits, examples, flat, run_python, to_edit
 
 import nunn
 from nunn import conformance
@@ -54,9 +54,11 @@ def gained(**settings):
     return nunn.MlpMatrixNN(topology, seed=0, dtype="float64", standardize=True, **settings)
 
 
-def test_it_trains_on_the_default_program_of_every_backend_which_says_why(backend):
+def test_it_trains_as_a_recorded_step_on_every_backend(backend):
     net, expected = gained(backend=backend), gained(backend="numpy")
-    assert net.path.startswith("default program") and "gain" in net.path
+    assert (
+        net.path.startswith(RECORDED_PATHS[backend]) and "no dropout, stage gain" in expected.path
+    )
     net.fit(X, Y, epochs=2), expected.fit(X, Y, epochs=2)
     np.testing.assert_allclose(flat(net.get_weights()), flat(expected.get_weights()), atol=1e-12)
     assert (net.get_weights()[0][0] != 0.5).all()
@@ -92,10 +94,12 @@ def test_a_stage_cannot_pass_for_another():
     for stage in (Twice(), InputScaling(center=[0, 0], scale=[1, 1])):
         with pytest.raises(nunn.ConfigError, match="a `name` of its own"):
             nunn.MlpMatrixNN([2, stage, 1])
-    with pytest.raises(nunn.PluginError, match="nunn's own"):
 
-        class Impostor(Gain):
-            name = "dropout"
+    class Impostor(Gain):
+        name = "dropout"
+
+    with pytest.raises(nunn.PluginError, match="nunn's own"):
+        nunn.MlpMatrixNN([2, Impostor(), 1])
 
 
 @pytest.mark.parametrize(
@@ -117,7 +121,7 @@ def test_a_damaged_stage_in_a_file_is_refused(entry):
         nunn.load(io.StringIO(json.dumps(document)))
 
 
-def test_a_stage_may_change_the_width_and_need_not_be_exportable():
+def test_a_stage_may_change_the_width():
     class Total(Stage):
         name = "total"
 
@@ -133,8 +137,6 @@ def test_a_stage_may_change_the_width_and_need_not_be_exportable():
     net = nunn.MlpMatrixNN([5, 4, Total(), 3], dtype="float64")
     assert max(layer.relative for layer in nunn.check_gradients(net, X, Y)) < 1e-6
     assert "<svg" in net._repr_svg_()
-    with pytest.raises(nunn.ConfigError, match="no export rule"):
-        nunn.export(net, "m.h")
 
 
 def test_known_stages_in_a_new_order_are_not_given_to_a_program_by_layer(backend):

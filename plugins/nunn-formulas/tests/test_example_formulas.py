@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from nunn_formulas import Focal, Lion, Mish
+from nunn_formulas import Cosine, Focal, Glu, Lion, Mish
 
 import nunn
 from nunn.conformance import formula_tests
@@ -10,6 +10,8 @@ from nunn.conformance import formula_tests
 test_lion = formula_tests(Lion(weight_decay=0.1))
 test_mish = formula_tests(Mish())
 test_focal = formula_tests(Focal(gamma=1.5))
+test_cosine = formula_tests(Cosine())
+test_glu = formula_tests(Glu())
 
 
 @pytest.mark.parametrize("z", [-30, -1.5, 0, 0.7, 19, 50])
@@ -48,3 +50,15 @@ def test_all_three_stay_in_the_native_epoch_and_learn():
 def test_settings_are_validated(kind, settings):
     with pytest.raises(nunn.ConfigError):
         kind(**settings)
+
+
+def test_cosine_matches_its_definition_and_learns_directions_through_a_gate():
+    x = np.random.default_rng(0).normal(size=(400, 3))
+    t = 5 * x[:, ::-1]
+    layers = [3, nunn.Layer(16, "linear"), {"stage": "glu"}, nunn.Layer(3, "linear")]
+    net = nunn.MlpMatrixNN(layers, loss="cosine", backend="c", dtype="float64", seed=0)
+    net.fit(x, t, epochs=150)
+    y = net.predict(x)
+    cosines = (y * t).sum(axis=1) / np.linalg.norm(y, axis=1) / np.linalg.norm(t, axis=1)
+    assert net.path.startswith("recorded step")
+    assert net.cost(x, t) == pytest.approx(1 - cosines.mean()) and cosines.mean() > 0.99

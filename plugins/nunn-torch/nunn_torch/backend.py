@@ -1,6 +1,6 @@
 """The eight array methods over PyTorch tensors, on any device that PyTorch reaches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,9 @@ from torch import Tensor
 
 from nunn import BackendError
 from nunn.backend import Array, ComputeBackend, Reduction, Settings, Shape
-from nunn.formulas import OPERATIONS, Formula
-
-TORCH_OPERATIONS: dict[str, Callable[..., Tensor]] = {
-    **{name: getattr(torch, name) for name in OPERATIONS if not name.startswith("if_")},
-    "if_less": lambda a, b, then, otherwise: torch.where(a < b, then, otherwise),
-    "if_less_equal": lambda a, b, then, otherwise: torch.where(a <= b, then, otherwise),
-    "if_equal": lambda a, b, then, otherwise: torch.where(a == b, then, otherwise),
-}
+from nunn.formulas import Formula
+from nunn_torch.operations import TORCH_OPERATIONS, reduced
+from nunn_torch.replay import TorchReplay
 
 
 class TorchOptions(Settings):
@@ -29,6 +24,7 @@ class TorchBackend(ComputeBackend[Tensor]):
     """Matrices are contiguous tensors."""
 
     Options = TorchOptions
+    Replay = TorchReplay
 
     def __init__(self, options: TorchOptions | None = None) -> None:
         super().__init__(options)
@@ -70,11 +66,7 @@ class TorchBackend(ComputeBackend[Tensor]):
             output.copy_(result)
 
     def reduce(self, reduction: Reduction, matrix: Tensor, axis: int, out: Tensor) -> None:
-        out.copy_(
-            matrix.sum(axis, keepdim=True)
-            if reduction == "sum"
-            else matrix.amax(axis, keepdim=True)
-        )
+        out.copy_(reduced(reduction, matrix, axis))
 
     def gather(self, matrix: Tensor, rows: Array, out: Tensor) -> None:
         torch.index_select(matrix, 0, torch.tensor(rows, device=self.place), out=out)

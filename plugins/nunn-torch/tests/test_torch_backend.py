@@ -11,10 +11,10 @@ if not os.environ.get("CI"):
 test_conformance = backend_tests("torch")
 
 
-def test_is_found_by_entry_point_and_runs_the_default_program():
+def test_is_found_by_entry_point_and_runs_recorded_steps():
     net = nunn.MlpMatrixNN([2, 3, 1], backend={"name": "torch", "device": "cpu"})
     assert net.backend.device.startswith("cpu, PyTorch")
-    assert net.path.startswith("default program")
+    assert net.path == "recorded step (TorchScript)"
 
 
 def test_a_wrong_device_is_explained():

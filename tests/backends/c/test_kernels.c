@@ -115,17 +115,18 @@ static const Embedding *embedding;
 /* Trains a ReLU classifier, and returns its plain weights and the cost before and after. */
 static real *train_network(int layers, const int *sizes, int parts, bool slice_inputs, int batch,
                            double costs[2]) {
-    /* Interpreted formulas. Values are numbered: inputs, scalars, registers. */
+    /* Interpreted formulas. Values are numbered: inputs, outputs, scalars, registers. */
 #define NUMBER(number, arity, name) name##_operation = number,
     enum { OPERATIONS(NUMBER) };
     static const real zero_one[] = {0, 1};
-    static const Instruction relu_code[] = {{maximum_operation, 3, {0, 1}},
-                                            {if_less_operation, 4, {1, 0, 2, 1}}};
-    static const Instruction loss_code[] = {{negative_operation, 2, {1}},
-                                            {multiply_operation, 3, {2, 0}}};
-    const Formula relu = {-1, 1, 2, 2, 1, relu_code, (int[]){3}, zero_one};
-    const Formula with_slope = {-1, 1, 2, 2, 2, relu_code, (int[]){3, 4}, zero_one};
-    const Formula loss = {-1, 2, 0, 2, 2, loss_code, (int[]){3, 2}, NULL};
+    static const Instruction relu_code[] = {{maximum_operation, 1, {0, 2}}};
+    static const Instruction slope_code[] = {{maximum_operation, 5, {0, 3}},
+                                             {if_less_operation, 2, {3, 0, 4, 3}}};
+    static const Instruction loss_code[] = {{negative_operation, 4, {1}},
+                                            {multiply_operation, 2, {4, 0}}};
+    const Formula relu = {-1, 1, 2, 1, 1, 0, relu_code, (int[]){1}, zero_one};
+    const Formula with_slope = {-1, 1, 2, 2, 2, 1, slope_code, (int[]){5, 2}, zero_one};
+    const Formula loss = {-1, 2, 0, 2, 2, 1, loss_code, (int[]){2, 4}, NULL};
     const Formula sgd = {.builtin = 0, .inputs = 3, .scalars = 2, .outputs = 2};
     Pace paces[2] = {0};
     Network net = {.kernels = &KERNELS,
@@ -148,9 +149,9 @@ static real *train_network(int layers, const int *sizes, int parts, bool slice_i
                    .training = paces,
                    .inference = paces + 1};
     static const Instruction add_code[] = {{add_operation, 3, {0, 1}}};
-    static const Instruction clip_code[] = {{minimum_operation, 2, {0, 1}}};
-    const Formula add = {-1, 3, 0, 1, 1, add_code, (int[]){3}, NULL};
-    const Formula clip = {-1, 1, 1, 1, 1, clip_code, (int[]){2}, (real[]){0.9f}};
+    static const Instruction clip_code[] = {{minimum_operation, 1, {0, 2}}};
+    const Formula add = {-1, 3, 0, 1, 1, 0, add_code, (int[]){3}, NULL};
+    const Formula clip = {-1, 1, 1, 1, 1, 0, clip_code, (int[]){1}, (real[]){0.9f}};
     const Dropout dropouts[] = {{1, 1u << 28, 1}, {2, 1u << 28, 1}};
     if (with_stages) {
         const size_t input_bytes = stride_for(sizes[0]) * sizeof(real);
