@@ -68,6 +68,7 @@ FIXED = [
     Case([5, 1100, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], 3, stages=NORMS),
     Case([3, 5, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], 1100, stages=NORMS),
     Case([40, 70, 20, 4], Tanh(), (Linear(), Gaussian()), Muon(iterations=2), 64, scaled=True),
+    Case([129, 170, 200, 2], Tanh(), ENDINGS[0], Muon(iterations=1), 9),
     Case([4, 6, 6], Tanh(), (Linear(), Quantile(quantile=(0.1, 0.5, 0.9))), Adam(), 1),
     Case([40, 9, 5], Tanh(), (Softmax(), Angle()), Factored(), 33, seed=1, embedded=(4, 8)),
 ]

@@ -40,6 +40,6 @@ def orthogonalized(x: Matrix, iterations: int) -> Matrix:
     x = x * (1 / (sqrt((x * x).sum()) + MIN_NORM))
     for _ in range(iterations):
         gram = x.T @ x if is_tall else x @ x.T  # the smaller of the two
-        polynomial = b * gram + c * (gram @ gram)
+        polynomial = b * gram + c * (gram.T @ gram)  # its square, in a form that shows symmetry
         x = a * x + (x @ polynomial if is_tall else polynomial @ x)
     return x

@@ -1,7 +1,6 @@
 """Recorded steps in C. This side owns the memory and checks everything that C will trust."""
 
 import math
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,10 @@ from nunn.backend import (
     Variable,
 )
 from nunn.errors import DataError, NotFiniteError
-from nunn_backends.c.description import dropout_fields, embedding_struct
+from nunn_backends.c.description import embedding_struct
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 from nunn_backends.c.program import STEP_NUMBERS
+from nunn_backends.c.rewriting import HalfProduct, Mirror, Transfer, native_calls
 from nunn_backends.c.scheduling import schedule
 
 # Costs are in vector multiply-adds, as in `threads.py`.
@@ -32,14 +32,7 @@ ELEMENT_COST = 4  # of one operation on one vector, outside a product
 THREAD_COST = 12_000  # the least work in a step that is worth one more thread
 JOB_COST = 2e7
 THREAD_ROWS = 8  # of a batch, at least
-SPARE = 32  # numbers after an embedding's spare row, since its kernels reach past an end
-
-
-@dataclass(frozen=True, eq=False)
-class Transfer(Call):
-    """A call that feeds a step, or stores its result."""
-
-    fields: dict[str, Any]
+SPARE = 32  # numbers after a spare row, for the kernels that reach past the end of a matrix
 
 
 class NativeReplay(Replay):
@@ -55,7 +48,7 @@ class NativeReplay(Replay):
         self._kernels = backend.kernels(recording.dtype)
         self._kept: list[Any] = []
         self._tables: dict[Embedding, dict[str, Any]] = {}
-        calls = _with_weights_transposed(_with_transfers(recording))
+        calls = native_calls(recording)
         embeds = [call for call in calls if isinstance(call, Embed | EmbedGradient)]
         overrun = {each for call in embeds for each in (*call.inputs, *call.outputs)}
 
@@ -64,6 +57,7 @@ class NativeReplay(Replay):
         useful = min(1 + int(cost / THREAD_COST) // 2, max(1, rows // THREAD_ROWS))
         threads = 1 if embeds else min(useful, backend.threads_for(recording.one_thread))
         phases, owners, turns = schedule(calls, is_shared=threads > 1, kept=overrun)
+        overrun |= {owners[call.inputs[0]] for call in calls if isinstance(call, Mirror)}
         memory = {each: self._padded(each, each in overrun) for each in set(owners.values())}
         self._memory = {each: memory[owner] for each, owner in owners.items()}
 
@@ -166,7 +160,10 @@ class NativeReplay(Replay):
                 return fields | own
             case Product(transpose_a=transpose_a, transpose_b=transpose_b):
                 flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
-                return fields | flags | {"kind": lib.MULTIPLY, "has_bias": len(call.inputs) == 3}
+                kind = lib.MULTIPLY_HALF if isinstance(call, HalfProduct) else lib.MULTIPLY
+                return fields | flags | {"kind": kind, "has_bias": len(call.inputs) == 3}
+            case Mirror():
+                return fields | {"kind": lib.MIRROR}
             case Map():
                 return fields | self._map_fields(call)
             case Reduce(reduction=reduction, axis=axis):
@@ -218,42 +215,6 @@ class NativeReplay(Replay):
 
     def _bytes(self, count: int) -> Any:
         return self._keep(ffi.from_buffer(aligned(count, np.uint8)))
-
-
-def _with_transfers(recording: Recording) -> list[Call]:
-    """The calls, after those that feed them and before the one that stores their result."""
-    calls: list[Call] = [
-        Transfer((), (each,), {"kind": lib.LOAD_ROWS, "table": number})
-        for number, each in enumerate(recording.inputs)
-    ]
-    calls += [
-        Transfer((), (each,), {"kind": lib.DRAW_MASK, "dropout": dropout_fields(dropout)})
-        for each, dropout in recording.masks.items()
-    ]
-    if recording.scalars:
-        calls.append(Transfer((), (recording.scalars,), {"kind": lib.LOAD_SCALARS}))
-    store = Transfer((recording.result,), (), {"kind": lib.STORE_RESULT})
-    return [*calls, *recording.calls, store]
-
-
-def _with_weights_transposed(calls: list[Call]) -> list[Call]:
-    """Where the state does not change, a factor is transposed as it is copied, not in each step.
-
-    That also gives a row the same bits alone and in any batch.
-    """
-    if any(each.matrix is not None for call in calls for each in call.outputs):
-        return calls
-
-    def rewritten(call: Call) -> Call:
-        if not (isinstance(call, Product) and call.transpose_b):
-            return call
-        a, b, *bias = call.inputs
-        if b.matrix is None:
-            return call
-        copy = Variable(b.shape[::-1], b.matrix.T)
-        return replace(call, inputs=(a, copy, *bias), transpose_b=False)
-
-    return list(map(rewritten, calls))
 
 
 def _with_run_lengths(columns: Array) -> Array:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nunn.backend import Call, Map, Product, Reduce, Shape, Variable
+from nunn_backends.c.rewriting import Mirror
 
 
 class Schedule(NamedTuple):
@@ -25,7 +26,7 @@ def whole_reads(call: Call) -> set[Variable]:
     match call:
         case Product(transpose_a=transpose_a):
             return set(call.inputs if transpose_a else call.inputs[1:])
-        case Reduce(axis=0):
+        case Reduce(axis=0) | Mirror():
             return set(call.inputs)
     return {x for x in call.inputs for out in call.outputs if x.shape[0] != out.shape[0]}
 

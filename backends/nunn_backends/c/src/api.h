@@ -123,6 +123,8 @@ enum {
     LOAD_SCALARS,
     DRAW_MASK,
     MULTIPLY,
+    MULTIPLY_HALF, /* of a symmetric product */
+    MIRROR,        /* fills in the other half */
     MAP,
     REDUCE,
     TAKE,
@@ -130,6 +132,8 @@ enum {
     EMBED_GRADIENT,
     STORE_RESULT
 };
+
+enum { SYMMETRIC_BLOCK = 32 };
 
 /* One call of a recording. Each thread computes a slice of the rows of its outputs. */
 typedef struct {

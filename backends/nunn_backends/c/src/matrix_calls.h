@@ -11,25 +11,82 @@ INLINE real *row_in(const Operand *matrix, int row) {
     return (real *)matrix->data + row * matrix->stride;
 }
 
+/* Some rows of a call's product. */
+INLINE Product product_of(const RecordedCall *call, Slice rows) {
+    const Operand *a = &call->inputs[0], *b = &call->inputs[1], *c = call->outputs;
+    const size_t a_row = call->transpose_a ? 1 : a->stride;
+    return (Product){.rows = rows.end - rows.first,
+                     .depth = call->transpose_a ? a->rows : a->columns,
+                     .columns = c->columns,
+                     .a = (real *)a->data + rows.first * a_row,
+                     .a_row = a_row,
+                     .a_step = call->transpose_a ? a->stride : 1,
+                     .b = b->data,
+                     .b_stride = b->stride,
+                     .b_transposed = call->transpose_b,
+                     .c = row_in(c, rows.first),
+                     .c_stride = c->stride,
+                     .start = call->has_bias ? call->inputs[2].data : NULL};
+}
+
 /* The way is chosen for the whole product, so that its bits do not depend on the slices. */
 static void multiply_rows(const RecordedCall *call, Slice rows, real *pack) {
-    const Operand *a = &call->inputs[0], *b = &call->inputs[1], *c = call->outputs;
-    Product product = {.rows = c->rows,
-                       .depth = call->transpose_a ? a->rows : a->columns,
-                       .columns = c->columns,
-                       .a_row = call->transpose_a ? 1 : a->stride,
-                       .a_step = call->transpose_a ? a->stride : 1,
-                       .b = b->data,
-                       .b_stride = b->stride,
-                       .b_transposed = call->transpose_b,
-                       .c = row_in(c, rows.first),
-                       .c_stride = c->stride,
-                       .start = call->has_bias ? call->inputs[2].data : NULL};
-    const bool by_dots = suits_dots(&product);
-    product.a = (real *)a->data + rows.first * product.a_row;
-    product.rows = rows.end - rows.first;
-    if (by_dots) multiply_by_dots(&product);
-    else multiply_by_tiles(&product, pack);
+    const Product whole = product_of(call, (Slice){0, call->outputs->rows});
+    const Product own = product_of(call, rows);
+    if (suits_dots(&whole)) multiply_by_dots(&own);
+    else multiply_by_tiles(&own, pack);
+}
+
+/* A symmetric product is computed in a band of blocks that starts on the diagonal and wraps
+ * around, so that every row has about the same work. The other blocks are mirror images. */
+INLINE bool is_in_band(int row_block, int column_block, int blocks) {
+    const int distance = (column_block - row_block + blocks) % blocks;
+    return 2 * distance < blocks || (2 * distance == blocks && (row_block < column_block) ==
+                                                                   (least(row_block, column_block) % 2));
+}
+
+INLINE int blocks_in(const Operand *square) {
+    return (square->rows + SYMMETRIC_BLOCK - 1) / SYMMETRIC_BLOCK;
+}
+
+INLINE Slice within_block(Slice slice, int block) {
+    return (Slice){most(slice.first, block * SYMMETRIC_BLOCK),
+                   least(slice.end, (block + 1) * SYMMETRIC_BLOCK)};
+}
+
+/* Each panel of B meets all of its rows in a run, so that a transposed one is packed once. */
+static void multiply_half(const RecordedCall *call, Slice rows, real *pack) {
+    const int blocks = blocks_in(call->outputs);
+    for (int j = 0; j < blocks; j++)
+        for (int first = 0, end; first < blocks; first = end + 1) {
+            for (end = first; end < blocks && is_in_band(end, j, blocks);) end++;
+            const Slice own = {most(rows.first, first * SYMMETRIC_BLOCK),
+                               least(rows.end, end * SYMMETRIC_BLOCK)};
+            if (own.first >= own.end) continue;
+            const Product all = product_of(call, own);
+            const Product panel =
+                part_of(&all, 0, all.rows, 0, all.depth, j * SYMMETRIC_BLOCK, SYMMETRIC_BLOCK);
+            multiply_by_tiles(&panel, pack);
+        }
+}
+
+/* It reads up to a vector past the end of its input. */
+static void mirror(const RecordedCall *call, Slice rows) {
+    const Operand *from = call->inputs, *to = call->outputs;
+    const int blocks = blocks_in(to);
+    for (int i = rows.first / SYMMETRIC_BLOCK; i * SYMMETRIC_BLOCK < rows.end; i++)
+        for (int j = 0; j < blocks; j++) {
+            const Slice own = within_block(rows, i), columns = within_block((Slice){0, to->rows}, j);
+            if (!is_in_band(i, j, blocks)) {
+                transpose(columns.end - columns.first, own.end - own.first,
+                          row_in(from, columns.first) + own.first, from->stride,
+                          row_in(to, own.first) + columns.first, to->stride);
+                continue;
+            }
+            for (int row = own.first; row < own.end; row++)
+                for (int k = columns.first; k < columns.end; k += LANES)
+                    store(row_in(to, row) + k, load(row_in(from, row) + k));
+        }
 }
 
 /* A matrix as the interpreter walks it, in vectors. A repeated row or column has a step of 0. */

@@ -94,6 +94,8 @@ static void run_call(Replay *replay, const RecordedCall *call, int64_t step, Sli
         break;
     case DRAW_MASK: draw_mask(call, feed->first_step + (uint32_t)step, rows); break;
     case MULTIPLY: multiply_rows(call, rows, scratch); break;
+    case MULTIPLY_HALF: multiply_half(call, rows, scratch); break;
+    case MIRROR: mirror(call, rows); break;
     case MAP:
         scalars = call->scalars_at < 0 ? call->formula->values : scalars + call->scalars_at;
         if (call->repeats) map_in_blocks(call, rows, scalars, scratch);
