@@ -140,7 +140,7 @@ typedef struct {
     int kind;
     int waits; /* whether the threads meet before it */
     const Operand *inputs, *outputs;
-    int turn; /* chooses the one thread that computes an output of one row */
+    int turn;                     /* chooses the one thread that computes an output of one row */
     int table;                    /* LOAD_ROWS */
     Dropout dropout;              /* DRAW_MASK */
     int transpose_a, transpose_b; /* MULTIPLY, which with `has_bias` has three inputs */

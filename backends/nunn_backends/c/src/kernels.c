@@ -24,7 +24,20 @@ static void map(const Formula *formula, size_t count, void **inputs, void **outp
     apply(formula, count / LANES, (vec *const *)inputs, (vec *const *)outputs);
 }
 
-const Kernels KERNELS = {LANES,         stride_for,   slot_size,         exchange,
-                         embedding_at,  tables_bytes, fill_tables,       state_is_finite,
-                         train_bytes,   train,        infer_bytes,       infer,
-                         routine_bytes, run_routine, replay, multiply_matrices, map};
+const Kernels KERNELS = {LANES,
+                         stride_for,
+                         slot_size,
+                         exchange,
+                         embedding_at,
+                         tables_bytes,
+                         fill_tables,
+                         state_is_finite,
+                         train_bytes,
+                         train,
+                         infer_bytes,
+                         infer,
+                         routine_bytes,
+                         run_routine,
+                         replay,
+                         multiply_matrices,
+                         map};

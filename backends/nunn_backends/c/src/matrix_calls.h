@@ -41,8 +41,9 @@ static void multiply_rows(const RecordedCall *call, Slice rows, real *pack) {
  * around, so that every row has about the same work. The other blocks are mirror images. */
 INLINE bool is_in_band(int row_block, int column_block, int blocks) {
     const int distance = (column_block - row_block + blocks) % blocks;
-    return 2 * distance < blocks || (2 * distance == blocks && (row_block < column_block) ==
-                                                                   (least(row_block, column_block) % 2));
+    if (2 * distance != blocks) return 2 * distance < blocks;
+    /* Two blocks that are half-way round both ways take turns. */
+    return (row_block < column_block) == least(row_block, column_block) % 2;
 }
 
 INLINE int blocks_in(const Operand *square) {
@@ -76,7 +77,8 @@ static void mirror(const RecordedCall *call, Slice rows) {
     const int blocks = blocks_in(to);
     for (int i = rows.first / SYMMETRIC_BLOCK; i * SYMMETRIC_BLOCK < rows.end; i++)
         for (int j = 0; j < blocks; j++) {
-            const Slice own = within_block(rows, i), columns = within_block((Slice){0, to->rows}, j);
+            const Slice own = within_block(rows, i),
+                        columns = within_block((Slice){0, to->rows}, j);
             if (!is_in_band(i, j, blocks)) {
                 transpose(columns.end - columns.first, own.end - own.first,
                           row_in(from, columns.first) + own.first, from->stride,
@@ -189,7 +191,8 @@ INLINE vec combine_lanes(const bool is_max, vec v) {
 INLINE void reduce_each_row(const bool is_max, Operand from, Operand to, Slice rows) {
     const int last = vectors_for(from.columns) - 1;
     const vec neutral = splat(is_max ? -__builtin_inff() : 0);
-    const vec lanes = {EACH_LANE(LANE_NUMBER, 0)}, rest = splat((real)(from.columns - last * LANES));
+    const vec lanes = {EACH_LANE(LANE_NUMBER, 0)},
+              rest = splat((real)(from.columns - last * LANES));
     for (int i = rows.first; i < rows.end; i++) {
         const vec *row = (const vec *)row_in(&from, i);
         vec total = op_if_less(lanes, rest, row[last], neutral);

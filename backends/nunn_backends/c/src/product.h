@@ -172,7 +172,9 @@ static void multiply_by_tiles(const Product *m, real *pack) {
         multiply_panel(m);
         return;
     }
-    const bool large = m->depth * m->b_stride * sizeof(real) > 2 * L1_BYTES && m->columns > width;
+    const size_t b_bytes = m->depth * m->b_stride * sizeof(real);
+    const bool large = b_bytes > 2 * L1_BYTES && m->columns > width;
+    const bool packs = large && b_bytes > PACKED_BYTES;
     const bool streaming = large && m->rows <= STREAM_ROWS && !m->b_transposed;
     const int longest = streaming ? STREAM_DEPTH : DEPTH_BLOCK;
     const int blocks = (m->depth + longest - 1) / longest;
@@ -181,7 +183,7 @@ static void multiply_by_tiles(const Product *m, real *pack) {
         for (int p = 0; p < m->depth; p += depth)
             for (int j = 0; j < m->columns; j += width) {
                 Product panel = part_of(m, i, ROW_BLOCK, p, depth, j, width);
-                if (m->b_transposed || (large && panel.rows >= PACK_ROWS)) pack_panel(&panel, pack);
+                if (m->b_transposed || (packs && panel.rows >= PACK_ROWS)) pack_panel(&panel, pack);
                 multiply_panel(&panel);
             }
 }

@@ -25,13 +25,14 @@ static bool load_rows(const Replay *replay, const RecordedCall *call, int64_t st
     const int whole = to.columns / LANES * LANES;
     vec tainted = splat(0);
     for (int i = rows.first; i < rows.end; i++) {
-        const real *from = table + order[i] * to.columns, *next = table + next_order[i] * to.columns;
+        const real *from = table + order[i] * to.columns,
+                   *next = table + next_order[i] * to.columns;
         real *row = row_in(&to, i);
         vec seen = splat(0);
         __builtin_prefetch(next + whole, 0, 2);
         __builtin_prefetch(next + whole + LANES - 1, 0, 2);
         for (int j = 0; j < whole; j += LANES) {
-            __builtin_prefetch(next + j, 0, 2);
+            if (j < 2 * LANES) __builtin_prefetch(next + j, 0, 2); /* the hardware does the rest */
             store(row + j, load(from + j));
             seen = taint(seen, load(from + j));
         }

@@ -21,14 +21,15 @@ enum {
     L1_BYTES = 32 * 1024,
     GAP_BYTES = 4096, /* between what different cores write */
 
-    TILE_ROWS = 8,     /* at most: each row takes an address register */
-    ROW_BLOCK = 264,   /* rows of the part of A that stays in the L2 cache */
-    DEPTH_BLOCK = 256, /* and its depth */
-    STREAM_ROWS = 24,  /* with so few rows, B streams through the cache once, */
-    STREAM_DEPTH = 32, /* this many of its rows at a time */
-    PACK_ROWS = 96,    /* from here a strided panel of B is worth copying */
-    DOT_LIMIT = 3,     /* up to this many rows or columns, dot products beat transposing */
-    STRIP_ROWS = 96,   /* of a gradient, for a large batch */
+    TILE_ROWS = 8,             /* at most: each row takes an address register */
+    ROW_BLOCK = 264,           /* rows of the part of A that stays in the L2 cache */
+    DEPTH_BLOCK = 256,         /* and its depth */
+    STREAM_ROWS = 24,          /* with so few rows, B streams through the cache once, */
+    STREAM_DEPTH = 32,         /* this many of its rows at a time */
+    PACK_ROWS = 96,            /* from here a strided panel of B is worth copying, */
+    PACKED_BYTES = 160 * 1024, /* if all of B is larger than this */
+    DOT_LIMIT = 3,             /* up to this many rows or columns, dot products beat transposing */
+    STRIP_ROWS = 96,           /* of a gradient, for a large batch */
 
     SPARSE_INPUT_PERCENT = 40,  /* zeros are skipped below this share of non-zeros */
     SPARSE_HIDDEN_PERCENT = 55, /* likewise, in a product at least */

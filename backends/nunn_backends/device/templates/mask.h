@@ -1,4 +1,5 @@
-/* A dropout's mask, with a group for each row. The cursor is followed by the first step's number. */
+/* A dropout's mask, with a group for each row. The cursor is followed by the first step's number.
+ */
 KERNEL run(ARRAY(real, out), ARRAY(const unsigned, cursor), int columns, int key, int threshold,
            real gain) {
     const unsigned step = cursor[cursor_at] + cursor[cursor_at + 1];
