@@ -106,6 +106,9 @@ static void compress(Examples *examples, int inputs) {
     examples->x = values, examples->starts = starts, examples->columns = columns;
 }
 
+#define NUMBER(number, arity, name) name##_operation = number,
+enum { OPERATIONS(NUMBER) };
+
 /* Whether train_network also scales, drops and clips. */
 static bool with_stages;
 static bool share_output;
@@ -116,8 +119,6 @@ static const Embedding *embedding;
 static real *train_network(int layers, const int *sizes, int parts, bool slice_inputs, int batch,
                            double costs[2]) {
     /* Interpreted formulas. Values are numbered: inputs, outputs, scalars, registers. */
-#define NUMBER(number, arity, name) name##_operation = number,
-    enum { OPERATIONS(NUMBER) };
     static const real zero_one[] = {0, 1};
     static const Instruction relu_code[] = {{maximum_operation, 1, {0, 2}}};
     static const Instruction slope_code[] = {{maximum_operation, 5, {0, 3}},
@@ -237,6 +238,55 @@ static void test_embedding(int layers, int batch) {
     embedding = NULL;
 }
 
+static Operand operand(int rows, int columns, int spare) {
+    const size_t stride = stride_for(columns);
+    return (Operand){memory((rows * stride + spare) * sizeof(real)), rows, columns, stride};
+}
+
+/* With g = x xT, each column of g - (its rows' largest) in reverse order, summed over the rows. */
+static void test_replay(int rows, int columns, int threads) {
+    enum { STEPS = 2 };
+    const Operand x = operand(rows, columns, 0), half = operand(rows, rows, LANES);
+    const Operand gram = operand(rows, rows, 0), largest = operand(rows, 1, 0);
+    const Operand reversed = operand(rows, rows, 0), sums = operand(1, rows, 0);
+    static const Instruction subtract_code[] = {{subtract_operation, 2, {0, 1}}};
+    const Formula subtract = {-1, 2, 0, 1, 1, 0, subtract_code, (int[]){2}, NULL};
+    int *taken = memory(2 * rows * sizeof(int));
+    for (int j = 0; j < rows; j++) taken[2 * j] = rows - 1 - j, taken[2 * j + 1] = 1;
+    const RecordedCall calls[] = {
+        {.kind = LOAD_ROWS, .outputs = &x},
+        {MULTIPLY_HALF, true, (Operand[]){x, x}, &half, .transpose_b = true},
+        {.kind = MIRROR, true, &half, &gram},
+        {REDUCE, false, &gram, &largest, .axis = 1, .is_max = true},
+        {MAP, false, (Operand[]){gram, largest}, &gram, .formula = &subtract, -1, true},
+        {TAKE, false, &gram, &reversed, .columns = taken},
+        {.kind = REDUCE, true, &reversed, &sums},
+        {.kind = STORE_RESULT, .inputs = &sums}};
+    Pace pace = {0};
+    const Recording recording = {
+        &KERNELS, calls, 8, threads, 100, memory(threads * RECORDING_BYTES), &pace};
+    const real *table = numbers(STEPS * rows * columns, 100);
+    int64_t *order = memory(STEPS * rows * sizeof(int64_t));
+    for (int i = 0; i < STEPS * rows; i++) order[i] = i;
+    real *results = memory(STEPS * rows * sizeof(real));
+    const Feed feed = {(const void *[]){table}, order, STEPS, 0, results, 0, results};
+    CHECK(replay(&recording, &feed) == DONE);
+
+    const real *last = table + (STEPS - 1) * rows * columns;
+    real *expected = memory(rows * sizeof(real)), *row = memory(rows * sizeof(real));
+    for (int i = 0; i < rows; i++) {
+        real top = -INFINITY;
+        for (int j = 0; j < rows; j++) {
+            row[j] = 0;
+            for (int p = 0; p < columns; p++) row[j] += last[i * columns + p] * last[j * columns + p];
+            if (row[j] > top) top = row[j];
+        }
+        for (int j = 0; j < rows; j++) expected[rows - 1 - j] += row[j] - top;
+    }
+    for (int j = 0; j < rows; j++) CHECK(results[(STEPS - 1) * rows + j] == expected[j]);
+    free_all();
+}
+
 int main(void) {
     const int sizes[] = {1, 2, 3, 7, 16, 17, 33, 65, 100, 257, 300};
     for (int trial = 0; trial < 250; trial++)
@@ -258,6 +308,7 @@ int main(void) {
     test_training(3, (int[]){130, 300, 210, 19}, -3, false, 20);
     test_training(3, (int[]){2, 2, 2, 2}, -2, false, 37);
     test_training(1, (int[]){5, 3}, -5, false, 7);
+    test_replay(3, 1, 1), test_replay(128, 17, 3), test_replay(131, 70, 2);
     share_output = true;
     test_training(2, (int[]){70, 257, 19}, 3, false, 50);
     test_training(1, (int[]){70, 3}, 2, true, 9);
