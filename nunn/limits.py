@@ -1,6 +1,7 @@
 """Sizes past which input is refused, so that a wrong or hostile file cannot exhaust the machine."""
 
 MAX_LAYER_SIZE = 2**20  # the usual width of hashed text
+MAX_NESTING = 6  # of stages that hold layers
 MAX_LAYERS = 256
 MAX_PARAMETERS = 60_000_000  # with Adam in float64, as many as fit in a model file
 MAX_MODEL_FILE_BYTES = 2**31

@@ -155,7 +155,11 @@ def name_and_options(choice: object) -> tuple[str, dict[str, Any]]:
 
 
 def _text_or_list(text: str) -> str | list[str]:
-    items = [item.strip() for item in text.split(",") if item.strip()]
+    items = [
+        item.strip()
+        for item in text.strip().removeprefix("[").removesuffix("]").split(",")
+        if item.strip()
+    ]
     return items if len(items) > 1 else "".join(items)
 
 

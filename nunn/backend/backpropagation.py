@@ -17,15 +17,15 @@ import numpy as np
 
 from nunn.backend.plan import Plan
 from nunn.formulas import Formula, trace
-from nunn.formulas.matrices import Matrix, variable
+from nunn.formulas.matrices import Matrix
 from nunn.network import passes
 from nunn.network.algebra import Algebra
 from nunn.network.chain import Link
-from nunn.network.row_loss import row_loss_and_delta
+from nunn.network.row_loss import check_row_loss, row_loss_and_delta
 from nunn.network.scaling import TO_STANDARD
 from nunn.network.softmax import softmax, through_log_softmax, through_softmax
 from nunn.network.stage import KernelStage
-from nunn.network.symbolic import WholeFormulaAlgebra
+from nunn.network.traced_stage import check_stage
 
 WEIGH = trace(lambda loss, delta, weight, rows: (loss * weight, delta * (weight / rows)), 4)
 
@@ -49,7 +49,7 @@ def backpropagate(
     return losses, passes.gradients(algebra, visits, delta)
 
 
-def row_losses(
+def losses_by_row(
     algebra: Algebra, plan: Plan, links: Sequence[Link], batch: Batch, *, training: bool
 ) -> Matrix:
     """Each row's loss alone."""
@@ -65,12 +65,11 @@ def row_losses(
 
 def check_tracing(plan: Plan) -> None:
     """Trace any plugin's passes now, so that a fault in one shows when the network is made."""
-    if plan.row_loss or not all(isinstance(stage, KernelStage) for stage in plan.stages):
-        rows = 3
-        links = plan.links(lambda place: variable(place.parameter.matrix_shape))
-        widths = plan.inputs, plan.target_columns, 1
-        batch = Batch(*(variable((rows, width)) for width in widths))
-        backpropagate(WholeFormulaAlgebra("train"), plan, links, batch, training=True)
+    if plan.row_loss:  # first, since its prediction is a stage that relies on its width
+        check_row_loss(plan.row_loss, plan.sizes[-1])
+    for stage, inputs in zip(plan.stages, plan.widths, strict=False):
+        if not isinstance(stage, KernelStage):
+            check_stage(stage, inputs)
 
 
 def clip(algebra: Algebra, clipping: Formula, gradients: Sequence[Matrix]) -> list[Matrix]:

@@ -16,7 +16,8 @@ from nunn.backend.routine import Predictor, Routine
 from nunn.errors import DataError, LackingOperationError
 from nunn.network.algebra import Array
 
-MAX_REPLAYS = 16  # full and short batches, for training, validation and prediction
+MAX_REPLAYS = {"outputs": 12, "losses": 12}  # by goal. These hold no gradient, and vary in size.
+MAX_OTHER_REPLAYS = 4
 
 
 class Loaded(NamedTuple):
@@ -82,7 +83,7 @@ class DefaultProgram(Program):
         """Replay a pass for each of the feed's steps. Only `training` has dropout."""
         is_weighted = len(feed.tables) == 3
         replay = self._replay(Purpose(goal, feed.rows.shape[1], is_weighted, training))
-        if self._kind.checks_finite and not replay.checks_finite:
+        if self._kind.checks_finite and not replay.checks_finite:  # the backend's has declined
             require_finite(*map(self.backend.read, feed.tables))
         if goal in ("step", "update"):
             self._note_change(made_by=replay)
@@ -115,8 +116,9 @@ class DefaultProgram(Program):
     def _replay(self, purpose: Purpose) -> Replay:
         replay = self._replays.pop(purpose, None)
         if replay is None:
-            if len(self._replays) == MAX_REPLAYS:
-                del self._replays[next(iter(self._replays))]
+            alike = [each for each in self._replays if each.goal == purpose.goal]
+            if len(alike) == MAX_REPLAYS.get(purpose.goal, MAX_OTHER_REPLAYS):
+                del self._replays[alike[0]]
             try:
                 replay = self._record(purpose, self._kind)
             except Declined as reason:
@@ -150,8 +152,8 @@ def scalar_rows(steps: Steps) -> Array:
 
 
 def _rounded_up(rows: int) -> int:
-    """To a number with at most three significant bits."""
-    unit = 1 << max(0, rows.bit_length() - 3)
+    """To a number with at most two significant bits."""
+    unit = 1 << max(0, rows.bit_length() - 2)
     return math.ceil(rows / unit) * unit
 
 

@@ -1,9 +1,9 @@
 """What nunn knows of a backend before it imports the backend's code."""
 
 import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -11,14 +11,13 @@ from typing import Any, ClassVar
 from nunn.backend.interface import ComputeBackend
 from nunn.errors import BackendError, ConfigError, NunnError
 
-_redirecting = threading.RLock()  # or two threads could each put back the other's stream
+OWNS_STDOUT = ContextVar("owns_stdout", default=False)
+"""Set by the command line. Inside another program, nunn leaves the streams alone."""
 
 
-@contextmanager
-def printing_to_stderr() -> Iterator[None]:
+def printing_to_stderr() -> AbstractContextManager[object]:
     """For importing a plugin: what it prints must not end up among a command's results."""
-    with _redirecting, redirect_stdout(sys.stderr):
-        yield
+    return redirect_stdout(sys.stderr) if OWNS_STDOUT.get() else nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)

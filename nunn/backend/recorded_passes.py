@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nunn.backend.backpropagation import Batch, backpropagate, clip, row_losses
+from nunn.backend.backpropagation import Batch, backpropagate, clip, losses_by_row
 from nunn.backend.fused_embedding import with_fused_embedding
 from nunn.backend.interface import ComputeBackend
 from nunn.backend.plan import Plan
@@ -81,7 +81,7 @@ class PassRecorder:
         inputs = list(batch) if weighted else [batch.x, batch.y]
         if goal == "losses":
             return recorder.finish(
-                inputs, row_losses(recorder, plan, links, batch, training=training)
+                inputs, losses_by_row(recorder, plan, links, batch, training=training)
             )
 
         losses, found = backpropagate(recorder, plan, links, batch, training=training)
@@ -128,7 +128,7 @@ class PassRecorder:
     def _with_update(
         self, inputs: list[Variable], result: Variable, gradients: list[Variable]
     ) -> Recording:
-        """The scalars are one row: those for weights, and then those for biases."""
+        """Record the update too, and finish. Its scalars are the weights', and then the biases'."""
         plan, recorder = self._plan, self._recorder
         if plan.clipping:
             gradients = clip(recorder, plan.clipping, gradients)

@@ -14,7 +14,7 @@ from nunn.network.algebra import COPY
 
 MAX_FUSED_MATRICES = 16  # its inputs and all its results, whichever of them are needed later
 
-_TRACED_OPERATIONS = {name: partial(Expression, name) for name in OPERATIONS}
+_AS_EXPRESSIONS = {name: partial(Expression, name) for name in OPERATIONS}
 
 
 def simplified(calls: Sequence[Call], result: Variable) -> list[Call]:
@@ -81,7 +81,7 @@ def _as_one_map(group: list[Call], needed: set[Variable]) -> Map:
     for call in group:
         assert isinstance(call, Map)
         operands = [*(values[each] for each in call.inputs), *call.formula.scalars]
-        [values[call.outputs[0]]] = call.formula.evaluate(_TRACED_OPERATIONS, operands)
+        [values[call.outputs[0]]] = call.formula.evaluate(_AS_EXPRESSIONS, operands)
     outputs = [each for each in made if each in needed]
     formula = formula_of(arguments, [values[each] for each in outputs])
     return Map(tuple(inputs), tuple(outputs), formula)
@@ -98,8 +98,8 @@ def _without_copies(calls: list[Call], result: Variable) -> list[Call]:
             [source], [home] = call.inputs, call.outputs
             if source in made_by and source not in homes and source is not result:
                 maker = made_by[source]
-                may_overwrite_input = isinstance(calls[maker], Map)
-                if last_read[home] < maker + may_overwrite_input:
+                works_in_place = last_read[home] == maker and isinstance(calls[maker], Map)
+                if last_read[home] < maker or works_in_place:
                     homes[source] = home
                     continue
         last_read |= dict.fromkeys(call.inputs, number)

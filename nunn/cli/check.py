@@ -11,12 +11,22 @@ from nunn.backend.interface import DTYPES
 from nunn.cli.terminal import note, say
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Loss, Optimizer
+from nunn.models.layers import Layer
+from nunn.models.nesting import Container
 from nunn.network.stage import Stage
 from nunn.plugins.registry import registry, resolve
 from nunn.plugins.selection import get_backend
 from nunn.settings import name_and_options, suggest
 
 KINDS = Activation, Loss, Optimizer, Stage
+
+
+def _resolved(kind: Any, subject: str) -> Any:
+    """A stage that holds layers gets one, unless its settings say which."""
+    name, settings = name_and_options(subject)
+    if issubclass(registry().find(kind.kind, name).item, Container):
+        settings.setdefault("layers", [Layer(8, "tanh")])
+    return resolve(kind, {"name": name, **settings})
 
 
 def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool) -> list[Any]:
@@ -26,7 +36,7 @@ def _pending(subject: str, effort: int, backends: Sequence[str], self_test: bool
     claims = registry().claims
     kinds: list[Any] = [kind for kind in KINDS if name in claims[kind.kind]]
     if kinds and name not in claims["backend"]:
-        formulas = [resolve(kind, subject) for kind in kinds]
+        formulas = [_resolved(kind, subject) for kind in kinds]
         return [
             each for own in formulas for each in conformance.formula_checks(own, effort, backends)
         ]

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from nunn import __version__
+from nunn.backend.entry import OWNS_STDOUT
 from nunn.cli import check, demo, digits, export, inspect, listing, predict, scoring, topo, train
 from nunn.cli.terminal import note
 from nunn.errors import NunnError
@@ -40,6 +41,7 @@ def nunn() -> None:
 
 def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0, 1 for a failure, 2 for wrong usage or 130 for Ctrl-C."""
+    token = OWNS_STDOUT.set(True)
     try:
         with warnings.catch_warnings(), speaking("command"):
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
@@ -54,6 +56,8 @@ def run(command: click.Command, arguments: Sequence[str] | None = None) -> int:
         note(f"Error: {error}")
     except MemoryError:
         note("Error: out of memory. Use a smaller network, batch or data set")
+    finally:
+        OWNS_STDOUT.reset(token)
     return 1
 
 

@@ -166,13 +166,13 @@ def _whole_numbers(device: Device, case: Case) -> None:
     )
     for axis in (0, 1):
         expect(
-            "sum",
+            f"sum over axis {axis}",
             device.reduce("sum", a, axis),
             exact(a.sum(axis, keepdims=True)),
             _in_line(a, axis),
         )
         expect(
-            "max",
+            f"max over axis {axis}",
             device.reduce("max", a - 20, axis),
             exact(a.max(axis, keepdims=True) - 20),
             _in_line(a - 20, axis),
@@ -194,8 +194,9 @@ def _whole_numbers(device: Device, case: Case) -> None:
     row, column, one = a[:1], a[:, :1], a[:1, :1]
     formula = trace(lambda x, r, c, o: (x * r + c - o, x, 3), 4)
     backend.map(formula, [first, *map(device.input, (row, column, one))], [first, second, third])
+    what = f"the map (x·row + column − one, x, 3) of {a.shape}, whose other inputs are repeated,"
     for matrix, expected in [(first, a * row + column - one), (second, a), (third, 0 * a + 3)]:
-        expect("map", backend.read(matrix), exact(expected), in_elements(x=a))
+        expect(what, backend.read(matrix), exact(expected), in_elements(x=a))
 
 
 def many_matrices(backend: Backend, dtype: np.dtype[Any]) -> None:
@@ -239,9 +240,9 @@ def products(backend: Backend, dtype: np.dtype[Any], case: Case) -> None:
     ]
     for axis, (value, error) in enumerate(sums):
         expected = Bounded(value, np.nan_to_num(error))
-        expect("sum", device.reduce("sum", a, axis), expected, _in_line(a, axis))
+        expect(f"sum over axis {axis}", device.reduce("sum", a, axis), expected, _in_line(a, axis))
         expect(
-            "max",
+            f"max over axis {axis}",
             device.reduce("max", a, axis),
             exact(a.max(axis, keepdims=True)),
             _in_line(a, axis),
@@ -262,7 +263,9 @@ def far_values(backend: Backend, dtype: np.dtype[Any]) -> None:
     low[0], low[:, 0] = -np.inf, -np.inf
     for axis in (0, 1):
         largest = exact(low.max(axis, keepdims=True))
-        expect("max", device.reduce("max", low, axis), largest, _in_line(low, axis))
+        expect(
+            f"max over axis {axis}", device.reduce("max", low, axis), largest, _in_line(low, axis)
+        )
 
 
 def tall_matrix(backend: Backend, dtype: np.dtype[Any]) -> None:

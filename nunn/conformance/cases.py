@@ -143,10 +143,11 @@ class Case(NamedTuple):
     residual: bool = False  # whether a block follows them, with a norm, a layer and dropout
     average: float | None = None
     one_thread: bool = False
+    centred: bool = True  # if not, a scaling leaves zeros as they are
 
     def __repr__(self) -> str:
-        """Without the fields that are at their defaults."""
-        usual = self._field_defaults
+        """Without the fields that are at their plainest."""
+        usual = self._plainest()
         fields = (
             f"{k}={v!r}" for k, v in self._asdict().items() if k not in usual or usual[k] != v
         )
@@ -154,8 +155,7 @@ class Case(NamedTuple):
 
     def simpler(self) -> Iterator["Case"]:
         """Variants to try if it fails: each lacks one feature, or is smaller in one size."""
-        plainest: dict[str, Any] = {"hidden": Linear(), "ending": ENDINGS[0], "optimizer": Sgd()}
-        for name, value in (self._field_defaults | plainest).items():
+        for name, value in self._plainest().items():
             if getattr(self, name) != value:
                 yield self._replace(**{name: value})
         for k in range(len(self.stages)):
@@ -174,7 +174,7 @@ class Case(NamedTuple):
         random = np.random.default_rng([self.seed, 1])
 
         def scaling(width: int, magnitude: float = 1) -> dict[str, Any]:
-            center = magnitude * random.normal(0, 0.5, width)
+            center = self.centred * magnitude * random.normal(0, 0.5, width)
             scale = magnitude * random.uniform(0.5, 2, width)
             return {"center": center.tolist(), "scale": scale.tolist()}
 
@@ -198,6 +198,9 @@ class Case(NamedTuple):
         settings = dtype.name, self.clip_norm, self.average
         plan = Plan.of(inputs, stages, loss, self.optimizer, *settings)
         return replace(plan, one_thread=self.one_thread)
+
+    def _plainest(self) -> dict[str, Any]:
+        return self._field_defaults | {"hidden": Linear(), "ending": ENDINGS[0], "optimizer": Sgd()}
 
     def _block(self, width: int) -> Stage:
         # Without validation, which would register the kit's own activation.

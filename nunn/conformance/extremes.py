@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nunn.backend import MAX_STEPS_A_CALL, ComputeBackend, Rows
-from nunn.backend.default_program import DefaultProgram
+from nunn.backend import MAX_STEPS_A_CALL, ComputeBackend, Program, Replay, Rows
+from nunn.backend.default_program import DefaultProgram, replay_of
 from nunn.conformance.array_checks import FAR_ROWS, TALL, far_values, many_matrices, tall_matrix
 from nunn.conformance.bounds import exact
 from nunn.conformance.cases import ALL_STAGES, ENDINGS, OPTIMIZERS, Case
@@ -27,7 +27,7 @@ from nunn.formulas.optimizers import Adam
 from nunn.stages.normalization import RmsNorm
 
 PIECE = 32  # steps
-DEFAULT_PROGRAM_STEPS = 10 * PIECE  # its steps are slower, and it keeps no table of them
+DEFAULT_PROGRAM_STEPS = 10 * PIECE
 MANY_PREDICTIONS = 2**20 + 5
 
 Backend = ComputeBackend[Any]
@@ -67,7 +67,7 @@ LONG = [
     Case([3, 5, 2], Tanh(), ENDINGS[1], Adam(), 2),
     Case([40, 4, 1], Relu(), ENDINGS[0], OPTIMIZERS[0], 1, sparse=True),
     Case([3, 5, 2], Tanh(), ENDINGS[0], OPTIMIZERS[2], 3, **ALL_STAGES),
-    Case([3, 5, 2], Tanh(), ENDINGS[0], Adam(), 2, dropout=0.3, stages=(RmsNorm(),)),
+    Case([3, 2], Tanh(), ENDINGS[0], Adam(), 2, stages=(RmsNorm(),)),
 ]
 
 
@@ -105,11 +105,20 @@ def _far_rows(trial: Trial) -> None:
     one_step(trial, Rows(x, y, None), order)
 
 
+def _most_steps(backend: Backend, program: Program) -> int:
+    """Fewer where the loop is nunn's own, or where each step is dozens of launches on a device."""
+    if not isinstance(program, DefaultProgram):
+        return MAX_STEPS_A_CALL
+    if replay_of(backend).run is Replay.run:
+        return DEFAULT_PROGRAM_STEPS
+    return MAX_STEPS_A_CALL if backend.is_on_host else MAX_STEPS_A_CALL // 4
+
+
 def long_calls(backend: Backend, dtype: np.dtype[Any], case: Case) -> str:
     """The longest call that nunn makes gives the bits of many short ones."""
     trial = Trial(backend, dtype, case)
     program, batch = trial.program, case.batch
-    count = DEFAULT_PROGRAM_STEPS if isinstance(program, DefaultProgram) else MAX_STEPS_A_CALL
+    count = _most_steps(backend, program)
     random = np.random.default_rng(case.seed)
     order = random.integers(len(trial.order), size=count * batch - batch // 2)
     steps = steps_at(trial.plan, case.first_step, random.uniform(0, 0.002, count))

@@ -1,6 +1,5 @@
 """Checks of a plugin's formula: its slope, and the networks in which to train it."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from nunn.conformance import cases
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.conformance.check import SEEDS, Check
 from nunn.conformance.mismatch import expect, in_elements, require
-from nunn.conformance.stage_checks import stage_checks, suited_widths
+from nunn.conformance.stage_checks import stage_checks, suited_sizes, suited_widths
 from nunn.errors import ConfigError
 from nunn.formulas import Activation, Formula, Loss, Optimizer, Value, exp, trace
 from nunn.formulas.activations import Softmax
@@ -19,7 +18,9 @@ from nunn.formulas.kinds import RowLoss
 from nunn.formulas.loss_needs import suited_outputs
 from nunn.formulas.losses import Mse
 from nunn.formulas.tracing import trace_activation_and_slope, trace_loss
+from nunn.network.row_loss import check_row_loss, prediction_stages
 from nunn.network.stage import Stage
+from nunn.network.traced_stage import check_stage
 from nunn.plugins.registry import resolve
 
 STEP = 1e-5
@@ -67,14 +68,12 @@ def _with_outputs(case: cases.Case, outputs: int) -> cases.Case:
 
 
 def _suited_outputs(loss: RowLoss) -> list[int]:
-    suited = []
-    for outputs in range(1, 4 * len(loss.output_units()) + 9):
-        with suppress(ValueError):
-            loss.target_columns(outputs)
-            suited.append(outputs)
-    if not suited:
-        raise ConfigError(f"the loss {loss.name} takes none of the numbers of outputs tried")
-    return suited
+    def attempt(outputs: int) -> None:
+        for stage in prediction_stages(loss):
+            check_stage(stage, outputs)
+        check_row_loss(loss, outputs)
+
+    return suited_sizes(list(range(1, 4 * len(loss.output_units()) + 33)), attempt)[:8]
 
 
 def _expect_slope(formula: Formula, x: Any, targets: list[Bounded]) -> None:

@@ -1,7 +1,9 @@
 """The check of routines. Their steps get numbers so short that no sum or product is rounded."""
 
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +15,39 @@ from nunn.conformance.cases import Case
 from nunn.conformance.check import Check
 from nunn.conformance.mismatch import expect, in_rows
 from nunn.conformance.program_checks import expect_outputs
+from nunn.conformance.shrinking import smaller
 from nunn.conformance.thread_checks import THREADS, at_once
 from nunn.formulas import cos, sin, trace, where
 from nunn.formulas.expression import apply
 
 INPUTS = 5
-NETWORKS = 3
 THREAD_ROWS, THREAD_ROUNDS = 300, 40
 MIXED = trace(lambda a, b, c, d: where(a == a, a * c, d) + apply("remainder", b, 0.75), 4)
 NEGATED = trace(lambda x: -x, 1)
 TURN = trace(lambda x: sin(x) + 2 * cos(x), 1)
+
+Members = list[tuple[Plan, Array]]
+
+
+class Ensemble(NamedTuple):
+    """So many networks, of which every second one has one more hidden layer than the case."""
+
+    case: Case
+    networks: int = 3
+
+    def simpler(self) -> Iterator["Ensemble"]:
+        """Variants to try if it fails."""
+        yield from (self._replace(networks=count) for count in smaller(self.networks))
+        yield from (self._replace(case=case) for case in self.case.simpler())
+
+    def members(self, dtype: np.dtype[Any], random: np.random.Generator) -> Members:
+        """Each one's plan and state."""
+        *earlier, outputs = self.case.sizes
+        kinds = self.case, self.case._replace(sizes=[*earlier, 7, outputs])
+        plans = [(case, case.plan(dtype)) for case in kinds]
+        return [
+            (plan, case.state(plan, random)) for case, plan in islice(cycle(plans), self.networks)
+        ]
 
 
 def _eighths(random: np.random.Generator, *shape: int) -> Array:
@@ -43,39 +68,40 @@ def _steps(features: Array, random: np.random.Generator) -> list[Terms | Ranks]:
     ]
 
 
-def _routine(plan: Plan, states: list[Array], random: np.random.Generator) -> Routine:
+def _routine(members: Members, random: np.random.Generator) -> Routine:
     """Its outputs are the features, and then the networks' outputs with their signs changed."""
+    [(plan, _), *_] = members
     features = INPUTS + np.arange(plan.inputs)
-    results = features[-1] + 1 + np.arange(len(states) * plan.sizes[-1])
+    results = features[-1] + 1 + np.arange(len(members) * plan.sizes[-1])
     negated = results + len(results)
     return Routine(
         inputs=INPUTS,
         width=int(negated[-1]) + 1,
         before=_steps(features, random),
         features_at=INPUTS,
-        networks=[(plan, state[0]) for state in states],
+        networks=[(own, state[0]) for own, state in members],
         results_at=int(results[0]),
         after=[Terms(NEGATED, results[None], np.empty((0, len(results))), negated)],
         outputs=np.concatenate([features, negated]),
     )
 
 
-def _in_turn(backend: ComputeBackend[Any], plan: Plan, states: list[Array], x: Array) -> str:
+def _in_turn(backend: ComputeBackend[Any], members: Members, x: Array) -> str:
     """What nunn does with a table's networks where a backend runs no routine."""
-    programs = [compile_plan(backend, plan) for _ in states]
-    for program, state in zip(programs, states, strict=True):
+    programs = [compile_plan(backend, plan) for plan, _ in members]
+    for program, (_, state) in zip(programs, members, strict=True):
         program.write(state)
-    for program, state in zip(programs, states, strict=True):
+    for program, (plan, state) in zip(programs, members, strict=True):
         expect_outputs("a network's outputs", program.predict(x), plan, state, x)
     return f"in turn, {programs[0].path}"
 
 
-def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> str:
+def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], ensemble: Ensemble) -> str:
     """Steps and networks, on rows in either order of memory, and on one row alone."""
-    plan = case.plan(dtype)
+    case = ensemble.case
     random = np.random.default_rng(case.seed)
-    states = [case.state(plan, random) for _ in range(NETWORKS)]
-    routine = _routine(plan, states, random)
+    members = ensemble.members(dtype, random)
+    routine = _routine(members, random)
     x = _eighths(random, 2 * case.batch, INPUTS)
     x[::3, 0] = np.nan
     numbers = np.zeros((routine.width, len(x)))
@@ -86,15 +112,15 @@ def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> 
     rounded = np.ascontiguousarray(features, dtype)
 
     if not (predictor := compile_routine(backend, routine)):
-        return _in_turn(backend, plan, states, rounded)
+        return _in_turn(backend, members, rounded)
     orders = [x, np.asfortranarray(x), x.repeat(2, axis=1)[:, ::2], x[:1], x[:3]]
     results = [predictor(given) for given in orders]  # first, since none may change later
     expect("x afterwards", x, exact(numbers[:INPUTS].T))
     for given, result in zip(orders, results, strict=True):
         rows = slice(len(given))
-        found, negated = np.hsplit(result, [plan.inputs])
+        found, negated = np.hsplit(result, [case.sizes[0]])
         expect("the features", found, exact(features[rows]), in_rows(x=given))
-        for state, own in zip(states, np.hsplit(negated, NETWORKS), strict=True):
+        for (plan, state), own in zip(members, np.hsplit(negated, len(members)), strict=True):
             expect_outputs("a network's outputs", -own, plan, state, rounded[rows])
     _expect_the_same_in_threads(predictor, x[:THREAD_ROWS])
     _expect_sines(backend, routine)
@@ -117,12 +143,19 @@ def _expect_sines(backend: ComputeBackend[Any], routine: Routine) -> None:
     if predictor := compile_routine(backend, with_turn):
         x = np.linspace(-40, 40, 9 * INPUTS).reshape(-1, INPUTS)
         [expected] = Arithmetic(x.dtype).map(TURN, [exact(x[:, 1:2])])
-        expect("sin(x) + 2 cos(x)", predictor(x), expected, in_rows(x=x))
+        expect(
+            "a step's sin(x) + 2 cos(x), which is float64 whatever the networks are,",
+            predictor(x),
+            expected,
+            in_rows(x=x),
+        )
 
 
+SMALL = Case([3, 4, 2], cases.HIDDEN[0], cases.ENDINGS[1], cases.OPTIMIZERS[0], 2)
 FIXED = [
-    cases.FIXED_WITH_EMBEDDING[0],
-    Case([3, 4, 2], cases.HIDDEN[0], cases.ENDINGS[1], cases.OPTIMIZERS[0], 35_001),
-    Case([1100, 4, 300], cases.HIDDEN[0], cases.ENDINGS[0], cases.OPTIMIZERS[0], 3),
+    Ensemble(cases.FIXED_WITH_EMBEDDING[0]),
+    Ensemble(SMALL._replace(batch=35_001)),
+    Ensemble(SMALL._replace(sizes=[1100, 4, 300])),
+    Ensemble(SMALL, networks=260),
 ]
-CHECKS = [Check("routines", routines, cases.with_embedding(), 4, FIXED)]
+CHECKS = [Check("routines", routines, cases.with_embedding().map(Ensemble), 4, FIXED)]

@@ -29,7 +29,7 @@ from nunn.conformance.check import Check, Skipped
 from nunn.conformance.formula_checks import Plugin, host_checks, networks_with
 from nunn.conformance.mismatch import MismatchError
 from nunn.conformance.shrinking import shrunk
-from nunn.errors import LackingOperationError, NunnError
+from nunn.errors import FormulaError, LackingOperationError, NunnError
 from nunn.plugins.registry import registry
 from nunn.plugins.selection import get_backend
 
@@ -108,9 +108,9 @@ def _run(check: Check, backend: Any, dtype: str, effort: int, *, shrink: bool = 
 
 def _described(case: object, failure: Exception) -> str:
     heading = "" if case is None else f"On {case}:\n"
-    if isinstance(failure, MismatchError):
+    if isinstance(failure, MismatchError | FormulaError):
         return heading + str(failure)
-    return heading + "".join(traceback.format_exception(failure, limit=-4))
+    return heading + "".join(traceback.format_exception(failure, limit=-4, chain=False))
 
 
 def backend_checks(subject: Subject, effort: int = 1) -> Iterator[Pending]:
@@ -133,8 +133,10 @@ def formula_checks(
     for own in host_checks(formula):
         yield own.area, partial(_run, own, None, "float64", effort)
 
+    networks = networks_with(formula)
+
     def run(name: str, dtype: str) -> Result:
-        check = Check(f"on {name}", _training_if_it_can, networks_with(formula), 8)
+        check = Check(f"on {name}", _training_if_it_can, networks, 8)
         try:
             backend = get_backend(name)
         except NunnError as error:

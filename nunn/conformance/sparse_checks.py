@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from nunn.backend import Array, ComputeBackend, Program, SparseMatrix
-from nunn.conformance.cases import ENDINGS, OPTIMIZERS, Case
+from nunn.conformance.cases import ALL_STAGES, ENDINGS, OPTIMIZERS, Case
 from nunn.conformance.check import Check
 from nunn.conformance.mismatch import MismatchError, expect, in_state
 from nunn.conformance.program_checks import Trial, expect_outputs, one_step
 from nunn.conformance.reference import reference_pass
 from nunn.errors import NotFiniteError
 from nunn.formulas.activations import Tanh
+from nunn.formulas.optimizers import Adam
 
 DENSITIES = [0.3, 0, 1, 0.001, 0.02]  # of the rows in turn
 
@@ -53,5 +54,10 @@ CASES = [
     for k, (inputs, units, batch) in enumerate(
         [(300, 70, 4), (1100, 70, 4), (4200, 17, 4), (70_001, 3, 2), (130, 70, 500)]
     )
+]
+CASES += [
+    Case([300, 70, 2], Tanh(), ENDINGS[0], Adam(), 9, centred=False, **ALL_STAGES),
+    Case([300, 70, 3], Tanh(), ENDINGS[1], OPTIMIZERS[0], 9, dropout=0.3, clip_norm=0.05),
+    Case([300, 70, 3], Tanh(), ENDINGS[1], OPTIMIZERS[0], 9, scaled=True, average=0.9),
 ]
 CHECKS = [Check("sparse rows", sparse_rows, always=CASES)]

@@ -1,5 +1,6 @@
 """Checks of a plugin's stage: its backward pass and its export rule, against its forward pass."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,15 +12,16 @@ from nunn.conformance.bounds import Bounded
 from nunn.conformance.cases import trained_parameters
 from nunn.conformance.check import EDGES, SEEDS, Check
 from nunn.conformance.mismatch import expect, in_rows, require, shown
-from nunn.errors import ConfigError
+from nunn.errors import FormulaError
 from nunn.graph.graph import Graph, input_node
 from nunn.models.layers import Layer
 from nunn.models.nesting import all_items
 from nunn.network import passes
 from nunn.network.algebra import HOST
-from nunn.network.chain import Chain, Link
+from nunn.network.chain import Chain, Link, checked_parameters
 from nunn.network.network import Network
 from nunn.network.stage import Stage
+from nunn.network.traced_stage import check_stage
 
 ROWS, STEP = 3, 1e-6
 PROBES = 12  # elements of each array that are nudged
@@ -29,17 +31,26 @@ ROUNDING = 1e-9  # relative: far above float64's, and far below any mistake in a
 def suited_widths(stage: Stage) -> list[int]:
     """The numbers of inputs that it takes, among the usual ones and those of its own layers."""
     own = [item.size for item in all_items([stage]) if isinstance(item, Layer)]
-    suited, refusal = [], None
-    for width in dict.fromkeys([*range(2, 13), *EDGES, *own]):
+    return suited_sizes([*range(2, 13), *EDGES, *own], partial(_try_width, stage))
+
+
+def _try_width(stage: Stage, inputs: int) -> None:
+    checked_parameters(stage, inputs)
+    check_stage(stage, inputs)
+
+
+def suited_sizes(sizes: list[int], attempt: Callable[[int], object]) -> list[int]:
+    """Those for which `attempt` raises no error. If there are none, it is the first one's error."""
+    suited, errors = [], []
+    for size in dict.fromkeys(sizes):
         try:
-            stage.outputs(width)
-            stage.parameters(width)
-        except ValueError as error:
-            refusal = error
+            attempt(size)
+        except (ValueError, FormulaError) as error:
+            errors.append(error)
         else:
-            suited.append(width)
+            suited.append(size)
     if not suited:
-        raise ConfigError(f"the stage {stage.name} takes none of the widths tried: {refusal}")
+        raise errors[0]
     return suited
 
 

@@ -84,6 +84,11 @@ def threads(backend: Backend, dtype: np.dtype[Any], case: Any) -> str | None:
 CASES = [
     array_checks.Case(40, 50, 30, False, True, 0),
     array_checks.Case(130, 90, 140, True, False, 0),
+    array_checks.Case(9, 2100, 7, False, True, 0),
+    array_checks.Case(2100, 5, 9, False, False, 0),
+    array_checks.Case(5, 9, 2100, False, False, 0),
+    Case([1100, 20, 3], Tanh(), ENDINGS[0], Adam(), 3),
+    Case([3, 4, 2], Tanh(), ENDINGS[0], Adam(), 500),
     Case([30, 70, 5], Tanh(), ENDINGS[1], Adam(), 40),
     Case(
         [9, 20, 2],

@@ -16,6 +16,7 @@ from nunn.conformance import array_checks
 from nunn.conformance.cases import ALL_STAGES, ENDINGS, OPTIMIZERS, Case
 from nunn.conformance.check import THRESHOLDS, Check
 from nunn.conformance.program_checks import Trial, gradients, one_step
+from nunn.conformance.recorded_checks import EveryCall
 from nunn.formulas.activations import Relu, Tanh
 
 SMALL = [2, 3, 5, 8, 17]
@@ -53,6 +54,8 @@ def _network_cases() -> Iterator[Case]:
         is_large = max(map(math.prod, combinations([batch, *sizes], 2))) > MAX_VARIED
         choice = 0 if is_large else number % 3
         yield Case(sizes, hidden, ENDINGS[choice], OPTIMIZERS[choice], batch, seed=number, **stages)
+    for batch, inputs in [(2, 70_001), (4097, 3), (2, 4097), (257, 300)]:  # as recorded steps
+        yield Case([inputs, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], batch, stages=(EveryCall(),))
     yield Case([3, *[2] * 70, 2], Tanh(), ENDINGS[0], OPTIMIZERS[0], 2)
 
 

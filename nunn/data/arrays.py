@@ -215,7 +215,13 @@ def fill_weights(chain: Chain, row: Array, given: Iterable[Any]) -> None:
     pairs = list(given) if isinstance(given, Iterable) else []
     lengths = [len(pair) if isinstance(pair, Sized) else None for pair in pairs]
     if lengths != [len(places) for places in layers]:
-        raise DataError(f"give one (W, b) pair for each of the {len(layers)} layers")
+        stages = len(layers) - (len(chain.sizes) - 1)
+        more = (
+            ", and a tuple for each stage that has parameters, as get_weights does"
+            if stages
+            else ""
+        )
+        raise DataError(f"give one (W, b) pair for each of the {len(layers) - stages} layers{more}")
     for number, (places, pair) in enumerate(zip(layers, pairs, strict=True), 1):
         for place, values in zip(places, pair, strict=True):
             name = f"{place.parameter.name} of layer {number}"

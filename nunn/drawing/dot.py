@@ -64,9 +64,9 @@ def _graph(layers: list[DrawnLayer]) -> Any:
                 rank.edge(above, below, style="invis", weight="100")
     for before, layer in pairwise(layers):
         titles = f"title{before.depth}", f"title{layer.depth}"
+        if layer.between:
+            graph.edge(*titles, _text(layer.between), style="dashed", **font)
         if layer.strengths is None:
-            skipped = layer.depth - before.depth - 1
-            graph.edge(*titles, f"{skipped} more layers", style="dashed", **font)
             continue
         for number, row in zip(layer.shown, layer.strengths.tolist(), strict=True):
             for source, strength in zip(before.shown, row, strict=True):

@@ -8,6 +8,7 @@ import numpy as np
 
 from nunn.network.activate import Activate
 from nunn.network.algebra import Array
+from nunn.network.dense import Dense
 from nunn.network.embedding import Embedding
 from nunn.network.network import Network
 
@@ -25,7 +26,8 @@ class DrawnLayer(NamedTuple):
     activation: str
     shown: list[int]  # the neurons' numbers, from both ends if there are too many
     labels: list[str]
-    strengths: Array | None  # [shown, shown before] from -1 to 1; None after layers left out
+    strengths: Array | None  # [shown, shown before] from -1 to 1; None if there are no such weights
+    between: str = ""  # what lies between it and the one drawn before: stages, or layers left out
 
     @property
     def hidden_count(self) -> int:
@@ -73,6 +75,17 @@ def _embedded_labels(embedding: Embedding, labels: Sequence[Any]) -> list[Any]:
     return found
 
 
+def _stages_before_each_layer(network: Network) -> list[list[str]]:
+    """The names of those that are no part of a layer."""
+    names: list[list[str]] = [[]]
+    for stage in network.stages:
+        if isinstance(stage, Dense):
+            names.append([])
+        elif not stage.is_implied and stage is not network.embedding:
+            names[-1].append(stage.name)
+    return names
+
+
 def sketch(
     network: Network,
     input_labels: Sequence[Any] | None = None,
@@ -80,7 +93,9 @@ def sketch(
 ) -> list[DrawnLayer]:
     """All the layers of a small network, and those at the ends of a large one."""
     weights = [matrix for matrix, _ in network.layer_weights()]
-    sizes = [weights[0].shape[1], *map(len, weights)]
+    inputs = network.embedding.width if network.embedding else network.inputs
+    sizes = [inputs, *map(len, weights)]
+    stages = _stages_before_each_layer(network)
     activations = [stage.activation.name for stage in network.stages if isinstance(stage, Activate)]
     titles = ["input", *activations]
     if input_labels and network.embedding:
@@ -90,18 +105,20 @@ def sketch(
     for depth in _ends(len(sizes), MAX_LAYERS, MAX_LAYERS // 2):
         size = sizes[depth]
         shown = _ends(size, MAX_NEURONS, KEPT_AT_EACH_END)
-        strengths = None
-        if layers and layers[-1].depth == depth - 1:
+        strengths, between = None, ""
+        if layers and (skipped := depth - layers[-1].depth - 1):
+            between = f"{skipped} more layers"
+        elif layers:
             matrix, before = weights[depth - 1], layers[-1]
-            part = np.zeros((len(shown), len(before.shown)))
+            between = short(", ".join(stages[depth - 1]))
             if matrix.shape[1] == before.size:  # unless a stage between them changes the width
                 part = matrix[np.ix_(shown, before.shown)]
-            strengths = part / (np.abs(part).max() or 1)
+                strengths = part / (np.abs(part).max() or 1)
         names = labels.get(depth) or []
         texts = [""] * len(shown)
         if len(names) == size:
             texts = told_apart(
                 [names[k] for k in shown], LONGEST_OUTPUT if depth else LONGEST_INPUT
             )
-        layers.append(DrawnLayer(depth, size, titles[depth], shown, texts, strengths))
+        layers.append(DrawnLayer(depth, size, titles[depth], shown, texts, strengths, between))
     return layers

@@ -42,7 +42,7 @@ def cpp_json(snapshot: Snapshot) -> bytes:
     definition = snapshot.definition
     _check(definition)
     assert isinstance(definition.optimizer, Sgd)
-    values, updates = map(definition.chain.split, snapshot.state)
+    values, updates = map(definition.chain.split, snapshot.state[:2])
     layers = [
         [
             {"bias": bias, "weights": row, "deltaW": moved}

@@ -1,6 +1,7 @@
 """Activations, losses and optimizers, each written once as a function of scalars."""
 
 from nunn.formulas.activations import ACTIVATIONS
+from nunn.formulas.concatenation import concatenate
 from nunn.formulas.expression import (
     Value,
     absolute,
@@ -23,7 +24,7 @@ from nunn.formulas.expression import (
 from nunn.formulas.formula import Formula, trace
 from nunn.formulas.kinds import Activation, Initializer, Loss, Optimizer, RowLoss, Schedule, Step
 from nunn.formulas.losses import LOSSES
-from nunn.formulas.matrices import Matrix, concatenate
+from nunn.formulas.matrices import Matrix
 from nunn.formulas.operations import OPERATIONS, OPTIONAL_OPERATIONS
 from nunn.formulas.optimizers import OPTIMIZERS
 from nunn.formulas.render import render

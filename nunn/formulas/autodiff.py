@@ -7,7 +7,7 @@ import numpy as np
 
 from nunn.errors import FormulaError
 from nunn.formulas.derivative import chain_rule, is_exactly, plus, times
-from nunn.formulas.expression import Value, where
+from nunn.formulas.expression import Value, maximum, where
 from nunn.formulas.matrices import (
     Matrix,
     Shape,
@@ -93,7 +93,7 @@ def _through_matrix_operation(matrix: TracedMatrix, delta: Value) -> Sequence[Va
         if reduction == "sum":
             return [delta]
         is_largest = broadcast(where(x == matrix, 1, 0), x.shape)
-        return [is_largest * (delta / is_largest.sum(axis))]  # ties share it
+        return [is_largest * (delta / maximum(is_largest.sum(axis), 1))]  # ties share it
     whole = broadcast(delta, matrix.shape)
     match matrix.operation:
         case "transpose":

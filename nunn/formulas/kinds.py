@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from nunn.errors import ConfigError
+from nunn.errors import ConfigError, PluginError
 from nunn.formulas.derivative import derivative
 from nunn.formulas.expression import Value
 from nunn.formulas.matrices import Matrix
@@ -83,6 +83,12 @@ class Loss(Named):
 class RowLoss(Loss):
     """The cost of a whole row of outputs, whose columns may mean different things."""
 
+    @classmethod
+    def check_definition(cls) -> None:
+        for method in ("slope", "of_logit", "of_log_probability", "adjusted_target"):
+            if getattr(cls, method) is not getattr(Loss, method):
+                raise PluginError(f"{cls.name} is a loss over a row, which takes no `{method}`")
+
     @abstractmethod
     def value(self, y: Matrix, t: Matrix) -> Matrix:
         """One row of costs for each row of predictions `y` and of targets `t`. It is summed."""
@@ -90,7 +96,7 @@ class RowLoss(Loss):
     def output_units(self) -> Sequence[OutputUnit]:
         """What each block of outputs is, where a block has one output for each target.
 
-        `standardize` scales the targets only if the first block is their "value".
+        If any block is in the targets' units, the first is their "value".
         """
         return ["unitless"]
 

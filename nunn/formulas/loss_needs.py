@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nunn.errors import ConfigError
 from nunn.formulas.kinds import Loss, TargetUnits
 from nunn.formulas.operations import OPERATIONS
-from nunn.formulas.tracing import trace_loss_of_outputs
+from nunn.formulas.tracing import refuse_row_loss, trace_loss_of_outputs
 
 Numbers = NDArray[np.float64]
 
@@ -56,6 +56,7 @@ def suited_outputs(loss: Loss) -> list[str]:
 
 def regression_output(loss: Loss) -> str:
     """The activation for a config to end with, when the targets are values."""
+    refuse_row_loss(loss, "a table or an estimator")
     if target_units(loss) != "standardized" and not loss.outputs:
         _, (below, above) = value_and_slope(loss, np.outer([0.5, 2], _TARGETS), _TARGETS)
         if (below > 0).any() or (above < 0).any():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Any, Literal, NoReturn
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nunn.errors import FormulaError
-from nunn.formulas.expression import COMPOSITES, Expression, Value, where
+from nunn.formulas.expression import COMPOSITES, Expression, Value
 from nunn.formulas.operations import OPERATIONS
 
 Shape = tuple[int, int]
@@ -60,24 +61,28 @@ class TracedMatrix(Expression):
         """Some columns, as in `x[:, 0]` or `x[:, :4]`. The result is still a matrix."""
         match index:
             case (slice(start=None, stop=None, step=None), columns):
-                return take(self, np.atleast_2d(np.arange(self.shape[1])[columns]))
-        raise FormulaError("a matrix can only be indexed by column, as in x[:, 0] or x[:, :4]")
+                with suppress(IndexError):
+                    if (numbers := np.arange(self.shape[1])[columns]).ndim < 2:
+                        return take(self, numbers)
+        raise FormulaError(
+            f"a matrix can only be indexed by some of its {self.shape[1]} columns, as in x[:, 0]"
+        )
 
-    def sum(self, axis: int | None = None, *, keepdims: Literal[True] = True) -> TracedMatrix:
+    def sum(self, axis: int | None = None, *, keepdims: bool = True) -> TracedMatrix:
         """One row (axis 0), one column (axis 1) or, with no axis, one element."""
-        return reduce("sum", self, axis)
+        return reduce("sum", self, axis, keepdims)
 
-    def max(self, axis: int | None = None, *, keepdims: Literal[True] = True) -> TracedMatrix:
+    def max(self, axis: int | None = None, *, keepdims: bool = True) -> TracedMatrix:
         """The largest elements, in the shape that `sum` gives."""
-        return reduce("max", self, axis)
+        return reduce("max", self, axis, keepdims)
 
-    def min(self, axis: int | None = None, *, keepdims: Literal[True] = True) -> Matrix:
+    def min(self, axis: int | None = None, *, keepdims: bool = True) -> Matrix:
         """The smallest elements, in the shape that `sum` gives."""
-        return -reduce("max", -self, axis)
+        return -reduce("max", -self, axis, keepdims)
 
-    def mean(self, axis: int | None = None, *, keepdims: Literal[True] = True) -> Matrix:
+    def mean(self, axis: int | None = None, *, keepdims: bool = True) -> Matrix:
         """The means, in the shape that `sum` gives."""
-        total = self.sum(axis)
+        total = self.sum(axis, keepdims=keepdims)
         return total * float(np.prod(total.shape) / np.prod(self.shape))
 
     def refuse(self, what: str) -> NoReturn:
@@ -131,8 +136,12 @@ def matmul(a: TracedMatrix, b: TracedMatrix, plus: TracedMatrix | None = None) -
     return TracedMatrix("matmul", *operands, shape=(a.shape[0], b.shape[1]), setting=transposes)
 
 
-def reduce(reduction: Reduction, matrix: Matrix, axis: int | None) -> TracedMatrix:
+def reduce(
+    reduction: Reduction, matrix: Matrix, axis: int | None, keepdims: bool = True
+) -> TracedMatrix:
     """One row (axis 0), one column (axis 1) or, with no axis, one element."""
+    if not keepdims:
+        raise FormulaError("a sum of a matrix is always a matrix: leave out keepdims")
     if axis is None:
         return reduce(reduction, reduce(reduction, matrix, 0), 1)
     if axis not in (0, 1, -1):
@@ -148,21 +157,10 @@ def take(matrix: TracedMatrix, columns: ArrayLike) -> TracedMatrix:
     rows, width = matrix.shape
     if not (numbers.size and 0 <= numbers.min() <= numbers.max() < width):
         raise FormulaError(f"choose one or more of the matrix's {width} columns")
+    if numbers.ndim > 2 or (rows > 1 and len(numbers) not in (1, rows)):
+        raise FormulaError(f"give one row of column numbers, or one for each of {rows} rows")
     shape = max(rows, len(numbers)), numbers.shape[1]
     return TracedMatrix("take", matrix, shape=shape, setting=numbers)
-
-
-def concatenate(matrices: Sequence[Matrix]) -> Matrix:
-    """The columns of several matrices, side by side."""
-    columns = np.arange(sum(each.shape[1] for each in matrices))
-    joined: Matrix = None
-    start = 0
-    for matrix in matrices:
-        width = matrix.shape[1]
-        repeated = take(matrix, (columns - start) % width)
-        joined = repeated if joined is None else where(constant(columns) < start, joined, repeated)
-        start += width
-    return joined
 
 
 def in_order(results: Iterable[TracedMatrix], known: Any = ()) -> list[TracedMatrix]:
@@ -175,6 +173,20 @@ def in_order(results: Iterable[TracedMatrix], known: Any = ()) -> list[TracedMat
             found[matrix] = None
             waiting += matrix.matrices
     return sorted(found, key=lambda matrix: matrix.serial)
+
+
+def same_computation(a: Sequence[TracedMatrix], b: Sequence[TracedMatrix]) -> bool:
+    """Whether two traces have the same operations and numbers, whatever their numbers of rows."""
+
+    def described(matrix: TracedMatrix) -> object:
+        numbers = [each for each in matrix.operands if not isinstance(each, Expression)]
+        if not isinstance(matrix.setting, np.ndarray):
+            return matrix.operation, repr(numbers)
+        rows = matrix.setting
+        is_repeated = np.array_equal(rows, np.broadcast_to(rows[0], rows.shape), equal_nan=True)
+        return matrix.operation, (rows[0] if is_repeated else rows).tobytes()
+
+    return list(map(described, in_order(a))) == list(map(described, in_order(b)))
 
 
 def require_shape(what: str, value: object, shape: Shape, remedy: str = "") -> TracedMatrix:

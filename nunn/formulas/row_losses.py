@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from nunn.formulas.concatenation import concatenate
 from nunn.formulas.expression import Value, log, softplus, where
 from nunn.formulas.kinds import OutputUnit, RowLoss
-from nunn.formulas.matrices import Matrix, concatenate, constant
+from nunn.formulas.matrices import Matrix, constant
 
 MIN_SPREAD = 1e-6  # so that targets with no noise cannot send the loss to minus infinity
 

@@ -1,5 +1,6 @@
 """Traces activations, losses and optimizers into the formulas of a training step."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -22,10 +23,13 @@ def tracing(owner: Named) -> Iterator[None]:
     except FormulaError as error:
         raise FormulaError(f"{owner.kind} '{owner.name}': {error}") from error
     except (TypeError, AttributeError, IndexError) as error:
-        raise FormulaError(
-            f"{owner.kind} '{owner.name}' cannot be traced: {error}. "
-            "Use arithmetic, where(condition, then, otherwise) and the functions in nunn.formulas"
-        ) from error
+        message = f"{owner.kind} '{owner.name}' cannot be traced: {error}"
+        if re.search("Expression|TracedMatrix|Condition|ufunc", str(error)):
+            message += (
+                ". Use arithmetic, where(condition, then, otherwise) "
+                "and the functions in nunn.formulas"
+            )
+        raise FormulaError(message) from error
 
 
 def trace_activation(activation: Activation) -> Formula:
@@ -77,8 +81,18 @@ def trace_loss(loss: Loss, output: Activation, width: int) -> tuple[LossInput, F
     return "logits", formula
 
 
+def refuse_row_loss(loss: Loss, user: str) -> None:
+    """Raise an error if `loss` is over a row, since `user` needs one output for each target."""
+    if loss.row_form():
+        raise ConfigError(
+            f"{loss.name}, as it is set here, is a loss over a row, and {user} needs a loss of "
+            "each output: choose another, or train with nunn.MlpMatrixNN in Python"
+        )
+
+
 def trace_loss_of_outputs(loss: Loss) -> Formula:
     """(y, target) -> (loss, its slope by y), whatever gave y."""
+    refuse_row_loss(loss, "a table or an estimator")
     with tracing(loss):
         return trace(lambda y, t: (loss.value(y, t), loss.slope(y, t)), 2)
 

@@ -11,7 +11,14 @@ from nunn.errors import FormulaError
 from nunn.formulas.expression import Expression, Value
 from nunn.formulas.formula import flatten, formula_of
 from nunn.formulas.kinds import Optimizer, Step
-from nunn.formulas.matrices import Shape, TracedMatrix, in_order, require_shape, variable
+from nunn.formulas.matrices import (
+    Shape,
+    TracedMatrix,
+    in_order,
+    require_shape,
+    same_computation,
+    variable,
+)
 from nunn.formulas.operations import OPERATIONS
 from nunn.formulas.tracing import tracing
 
@@ -44,7 +51,9 @@ class Update:
         with tracing(optimizer):
             inputs = list(map(Expression, self._names))
             outputs = self._outputs(optimizer.update, inputs)
-            self.formula, self._scalars = flatten(inputs, self._required(outputs))
+            if outputs is None:
+                raise self._wrong_result("update")
+            self.formula, self._scalars = flatten(inputs, outputs)
             traced = {shape: self._trace_matrix(shape) for shape in self._shapes}
         self.matrices = {shape: rule for shape, rule in traced.items() if rule}
         self._of_step = formula_of(self._step, self._scalars)
@@ -57,6 +66,14 @@ class Update:
     def with_optimizer(self, optimizer: Optimizer) -> "Update":
         """The update of the same parameters by another optimizer."""
         return Update(optimizer, self.average, self._shapes)
+
+    def differs_only_in_scalars(self, other: "Update") -> bool:
+        """Whether a program that was compiled for the other can take this one's steps."""
+        own, theirs = (
+            [output for rule in each.matrices.values() for output in rule.outputs]
+            for each in (self, other)
+        )
+        return self.formula.structure == other.formula.structure and same_computation(own, theirs)
 
     def scalars(self, rates: NDArray[Any], first: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         """The scalars for steps from number `first`: [step, weights or biases, scalar]."""
@@ -77,16 +94,16 @@ class Update:
         if result is None:
             return None
         is_whole = isinstance(result, tuple) and len(result) == 2 and len(result[1]) == len(moments)
-        outputs = self._required([result[0], *result[1]] if is_whole else None)
+        if not is_whole:
+            raise self._wrong_result(method.__name__)
+        outputs = [result[0], *result[1]]
         if self.average:
             outputs.append(moving_average(state[-1], outputs[0], self.average, self._step))
         return outputs
 
-    def _required(self, outputs: list[Value] | None) -> list[Value]:
-        if outputs is None:
-            moments = ", ".join(self._optimizer.state)
-            raise FormulaError(f"update must return (parameter, [{moments}])")
-        return outputs
+    def _wrong_result(self, method: str) -> FormulaError:
+        moments = ", ".join(self._optimizer.state)
+        return FormulaError(f"{method} must return (parameter, [{moments}])")
 
     def _trace_matrix(self, shape: Shape) -> MatrixUpdate | None:
         inputs = [variable(shape) for _ in self._names]

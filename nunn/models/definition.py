@@ -203,7 +203,7 @@ class Definition:
             cast(Absent, self.loss).refuse()
 
     def require_training(self) -> None:
-        """Likewise for all that training needs."""
+        """Raise an error if it was opened without the plugin of its loss or its optimizer."""
         self.require_loss()
         if self.optimizer.is_placeholder:
             cast(Absent, self.optimizer).refuse()

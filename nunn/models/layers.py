@@ -62,25 +62,23 @@ Item = Layer | Stage
 """What a topology lists after its input size."""
 
 
-def read_item(given: object) -> Item:
-    """From an object, a bare size, or a config's `{size = 8, ...}` or `{stage = "name", ...}`."""
+def read_item(given: Any) -> Item:
+    """From an object, a bare size, a stage's name, or a mapping as a config file has it."""
+    if isinstance(given, Layer):
+        return given
     if isinstance(given, Mapping):
         settings = dict(given)
         if "stage" not in settings:
             return Layer(**settings)
         name, listed = name_and_options(settings.pop("stage"))
-        given = {**listed, **settings, "name": name}
-    elif isinstance(given, Layer):
-        return given
-    elif not isinstance(given, Stage | type):
-        return Layer(given)  # type: ignore[arg-type]
-    elif getattr(given, "is_implied", False) or "name" not in vars(_class_of(given)):
-        raise ConfigError(f"the stage {_class_of(given).__name__} needs a `name` of its own")
-    return resolve(Stage, given)
-
-
-def _class_of(given: object) -> type:
-    return given if isinstance(given, type) else type(given)
+        return resolve(Stage, {**listed, **settings, "name": name})
+    if isinstance(given, Stage | type):
+        kind = given if isinstance(given, type) else type(given)
+        if getattr(kind, "is_implied", False) or "name" not in vars(kind):
+            raise ConfigError(f"the stage {kind.__name__} needs a `name` of its own")
+        return resolve(Stage, given)
+    is_name = isinstance(given, str) and not given.strip().isdigit()
+    return resolve(Stage, given) if is_name else Layer(given)
 
 
 def describe(named: Named) -> dict[str, Any]:

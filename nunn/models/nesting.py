@@ -1,5 +1,6 @@
 """The stages that a topology stands for, and stages that hold a topology of their own."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 from pydantic import Field, SkipValidation, field_serializer, field_validator
 
 from nunn.backend import Array
+from nunn.errors import ConfigError, FormulaError
 from nunn.formulas.autodiff import with_backward
 from nunn.formulas.matrices import Matrix
-from nunn.limits import MAX_LAYERS
+from nunn.formulas.tracing import tracing
+from nunn.limits import MAX_LAYERS, MAX_NESTING
 from nunn.models.layers import Item, describe_item, read_item, require_hidden
 from nunn.network import passes
 from nunn.network.algebra import Algebra
@@ -30,7 +33,9 @@ class Container(Stage):
     layers: SkipValidation[tuple[Item, ...]]
     key: int = Field(default=0, exclude=True, repr=False)  # seeds the dropout of its layers
 
-    def __init__(self, layers: Iterable[Any] = (), **others: Any) -> None:
+    def __init__(self, layers: Iterable[Any] = (), *more: Any, **others: Any) -> None:
+        if more:
+            raise ConfigError(f"give {type(self).__name__} its layers as one list")
         super().__init__(**others | {"layers": layers})
 
     @field_validator("layers", mode="before")
@@ -42,6 +47,8 @@ class Container(Stage):
         require_hidden(items)
         if any(isinstance(item, KernelStage) for item in items):
             raise ValueError("an embedding can only start a network")
+        if _depth(items) >= MAX_NESTING:
+            raise ValueError(f"stages hold each other at most {MAX_NESTING} deep")
         return items
 
     @field_serializer("layers")
@@ -67,13 +74,13 @@ class Container(Stage):
     def run_layers(self, algebra: Algebra, x: Matrix, parameters: Sequence[Matrix]) -> Matrix:
         """Its layers' output. `parameters` starts with theirs."""
         assert isinstance(algebra, SymbolicAlgebra)
-        inner = WholeFormulaAlgebra(algebra.purpose)
+        inner = WholeFormulaAlgebra(algebra.mode)
         chain = Chain(x.shape[1], self.stages)
         own = dict(zip(chain.all_places(), parameters, strict=False))
         links = chain.links(own.__getitem__)
-        if algebra.purpose == "predict":
+        if algebra.mode == "predict":
             return passes.forward(inner, links, x)
-        visits = list(passes.visit(inner, links, x, training=algebra.purpose == "train"))
+        visits = list(passes.visit(inner, links, x, training=algebra.mode == "train"))
 
         def backward(delta: Matrix) -> list[Matrix]:
             found: list[Matrix] = []
@@ -82,7 +89,7 @@ class Container(Stage):
                 delta = visit.backward(inner, delta)
             return [delta, *found]
 
-        return with_backward(visits[-1].output, [x, *own.values()], backward)
+        return with_backward(visits[-1].output if visits else x, [x, *own.values()], backward)
 
 
 def stages_of(topology: Sequence[Item], seed: int) -> list[Stage]:
@@ -101,6 +108,10 @@ def stages_of(topology: Sequence[Item], seed: int) -> list[Stage]:
             stages += layer_stages(item.size, item.activation)
             stages += [Dropout(rate=item.dropout, key=key(number))] if item.dropout else []
     return stages
+
+
+def _depth(items: Iterable[Item]) -> int:
+    return max((1 + _depth(x.layers) for x in items if isinstance(x, Container)), default=0)
 
 
 def all_items(topology: Iterable[Item]) -> Iterator[Item]:
@@ -122,10 +133,8 @@ def initialize(
     remaining = iter(parameters)
     for item in topology:
         if isinstance(item, Stage):
-            own = list(islice(remaining, len(item.parameters(inputs))))
-            if isinstance(item, Container):
-                initialize(item.layers, inputs, own, random, bounds)
-            item.initialize(own, random)
+            own = tuple(islice(remaining, len(item.parameters(inputs))))
+            _initialize_stage(item, inputs, own, random, bounds)
             inputs = item.outputs(inputs)
             continue
         weights, bias = islice(remaining, 2)
@@ -135,3 +144,25 @@ def initialize(
         else:
             weights[...] = item.first_weights(inputs, random)
         inputs = item.size
+
+
+def _initialize_stage(
+    stage: Stage,
+    inputs: int,
+    parameters: tuple[Array, ...],
+    random: "np.random.Generator",
+    bounds: WeightRange,
+) -> None:
+    if isinstance(stage, Container):
+        inner = Container.parameters(stage, inputs)
+        if stage.parameters(inputs)[: len(inner)] != inner:
+            raise FormulaError(f"stage '{stage.name}': its layers' parameters must come first")
+        initialize(stage.layers, inputs, parameters, random, bounds)
+    given = list(parameters)
+    with tracing(stage):
+        result: Any = stage.initialize(given, random)  # type: ignore[func-returns-value]
+    if result is not None or any(map(operator.is_not, given, parameters)):
+        raise FormulaError(
+            f"stage '{stage.name}': `initialize` must write into the arrays that it is given, as "
+            "in parameters[0][...] = 1, and return nothing"
+        )

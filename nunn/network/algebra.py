@@ -83,7 +83,8 @@ class HostAlgebra(Algebra):
         a = a.mT if transpose_a else a
         b = b.mT if transpose_b else b
         # einsum starts no BLAS threads, which would spin beside those of a training run.
-        product: Array = np.einsum("ri,io->ro", a, b) if a.shape[:-1] == (1,) else a @ b
+        is_one_row = a.shape[:-1] == (1,) and b.ndim == 2
+        product: Array = np.einsum("ri,io->ro", a, b) if is_one_row else a @ b
         return product if plus is None else product + plus
 
     def map(self, formula: Formula, *inputs: Array) -> list[Array]:

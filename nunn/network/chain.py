@@ -7,6 +7,9 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
+from nunn.errors import FormulaError
 from nunn.formulas import Activation
 from nunn.formulas.activations import Softmax
 from nunn.formulas.matrices import Matrix
@@ -16,6 +19,7 @@ from nunn.network.dense import Dense
 from nunn.network.embedding import Embedding
 from nunn.network.softmax import SoftmaxStage
 from nunn.network.stage import Parameter, Stage
+from nunn.settings import whole_number
 
 Weights = list[tuple[Array, ...]]
 """The parameters of each stage that has any. A layer's are (W [outputs, inputs], b [outputs])."""
@@ -61,7 +65,7 @@ class Chain:
     @cached_property
     def widths(self) -> tuple[int, ...]:
         """The number of inputs, then the width of each stage's output."""
-        return tuple(accumulate(self.stages, lambda n, s: s.outputs(n), initial=self.inputs))
+        return tuple(accumulate(self.stages, _checked_outputs, initial=self.inputs))
 
     @property
     def embedding(self) -> Embedding | None:
@@ -120,8 +124,31 @@ class Chain:
 
     def _parameters_by_stage(self) -> Iterator[list[Parameter]]:
         for stage, inputs in zip(self.stages, self.widths, strict=False):
-            yield stage.parameters(inputs)
+            yield checked_parameters(stage, inputs)
 
     def _all_parameters(self) -> Iterator[Parameter]:
         for parameters in self._parameters_by_stage():
             yield from parameters
+
+
+def _checked_outputs(inputs: int, stage: Stage) -> int:
+    width = stage.outputs(inputs)
+    return whole_number(f"the `outputs` of the stage '{stage.name}'", width, 1)
+
+
+def checked_parameters(stage: Stage, inputs: int) -> list[Parameter]:
+    """A stage's parameters, which a plugin may have given wrongly."""
+    parameters = stage.parameters(inputs)
+    if isinstance(parameters, Parameter) or not all(map(_is_sound, parameters)):
+        raise FormulaError(
+            f"stage '{stage.name}': `parameters` must give a list of Parameter(name, shape, "
+            f"is_weight), each with a shape of one or two sizes, not {parameters!r:.200}"
+        )
+    return parameters
+
+
+def _is_sound(parameter: object) -> bool:
+    if not isinstance(parameter, Parameter) or not isinstance(parameter.shape, tuple):
+        return False
+    are_sizes = all(isinstance(size, int | np.integer) and size > 0 for size in parameter.shape)
+    return are_sizes and len(parameter.shape) in (1, 2) and isinstance(parameter.is_weight, bool)

@@ -13,8 +13,11 @@ from nunn.network.activate import Activate
 from nunn.network.algebra import HOST, Array
 from nunn.network.chain import Chain, Link, Weights
 from nunn.network.dense import Dense
+from nunn.network.embedding import Embedding
 from nunn.network.exported import chained
 from nunn.network.graph_algebra import GraphAlgebra, Row
+from nunn.network.scaling import Scaling
+from nunn.network.traced_stage import own_method
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +35,8 @@ class Network(Chain):
         return np.asarray(passes.forward(HOST, self._links, HOST.constant(x)))
 
     def first_layer_inputs(self, x: Array) -> Array:
-        """What any stages before the first layer make of `x`."""
-        before = takewhile(lambda link: not isinstance(link.stage, Dense), self._links)
+        """What a scaling or an embedding before the first layer makes of `x`."""
+        before = takewhile(lambda link: isinstance(link.stage, Scaling | Embedding), self._links)
         return np.asarray(passes.forward(HOST, list(before), HOST.constant(x)))
 
     def layer_visits(self, x: Array) -> Iterator[passes.Visit]:
@@ -51,7 +54,7 @@ class Network(Chain):
     def exported(self, x: Node) -> Node:
         """The network's output as nodes of a graph, from its input."""
         for (stage, own), link in zip(self._views(), self._links, strict=True):
-            rule = stage.export(own)
+            rule = own_method(stage, "export")(own)
             if rule is None:
                 x = passes.forward(GraphAlgebra(), [link], Row(x)).node
             else:

@@ -7,6 +7,7 @@ from nunn.formulas.matrices import Matrix
 from nunn.network.algebra import Algebra
 from nunn.network.chain import Link
 from nunn.network.stage import KernelStage
+from nunn.network.symbolic import Mode
 from nunn.network.traced_stage import TracedStage
 
 
@@ -50,8 +51,8 @@ def visit(algebra: Algebra, links: Sequence[Link], x: Matrix, *, training: bool)
         if isinstance(stage, KernelStage):
             output, kept = stage.forward_keeping(algebra, x, parameters)
         else:
-            purpose: Any = "train" if training else "differentiate"
-            kept = TracedStage(algebra, stage, x, parameters, purpose)
+            mode: Mode = "train" if training else "differentiate"
+            kept = TracedStage(algebra, stage, x, parameters, mode)
             output = kept.output
         yield Visit(link, x, output, kept)
         x = output

@@ -13,7 +13,7 @@ from nunn.formulas.matrices import Matrix, Reduction, Shape, TracedMatrix
 from nunn.network.algebra import Algebra, Array
 from nunn.network.dropout import Dropout
 
-Purpose = Literal["predict", "differentiate", "train"]
+Mode = Literal["predict", "differentiate", "train"]
 
 _TRACED_OPERATIONS = {name: partial(apply, name) for name in OPERATIONS}
 
@@ -21,8 +21,8 @@ _TRACED_OPERATIONS = {name: partial(apply, name) for name in OPERATIONS}
 class SymbolicAlgebra(Algebra):
     """Computes nothing. Its matrices remember how they were made."""
 
-    def __init__(self, purpose: Purpose) -> None:
-        self.purpose = purpose
+    def __init__(self, mode: Mode) -> None:
+        self.mode = mode
 
     def constant(self, values: Array) -> Matrix:
         return matrices.constant(values)
@@ -91,7 +91,9 @@ class Evaluation:
                     a, b, transpose_a=setting[0], transpose_b=setting[1], plus=plus
                 )
             case "transpose", [x]:  # no backend has a method for it
-                identity = algebra.constant(np.eye(matrix.shape[1]))
+                identity = algebra.constant(np.eye(min(matrix.shape)))
+                if matrix.shape[0] < matrix.shape[1]:
+                    return algebra.matmul(identity, x, transpose_b=True)
                 return algebra.matmul(x, identity, transpose_a=True)
             case "reduce", [x]:
                 return algebra.reduce(setting[0], x, setting[1])

@@ -61,9 +61,9 @@ def _numbers(network: Network, x: Array) -> dict[str, Any]:
 
 
 def _first_layer_pictures(network: Network, shape: tuple[int, ...]) -> list[tuple[str, str]]:
-    if len(shape) != 2:
-        return []
     weights, _ = network.layer_weights()[0]
+    if len(shape) != 2 or weights.shape[1] != network.inputs:
+        return []
     strengths = np.einsum("oi,oi->o", weights, weights)
     pictures = []
     for neuron in np.sort(np.argsort(-strengths)[:TILES]):

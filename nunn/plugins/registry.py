@@ -130,6 +130,8 @@ class Registry:
     def _rivals(self, kind: str, name: str) -> list[Registered]:
         """The claims to a name, without nunn's if it gives way."""
         claims = self.claims[kind].get(name, [])
+        if name in SHARED_NAMES and kind == "stage":  # which only a script could have had
+            return [claim for claim in claims if claim.owner == SCRIPT] or claims
         if name in SHARED_NAMES:
             return [claim for claim in claims if claim.owner != CORE] or claims
         return claims
@@ -155,7 +157,7 @@ class Registry:
                 )
         self.claims[item.kind][item.name] = [*others, Registered(item, SCRIPT)]
 
-    def vouch_for(self, item: Any) -> None:
+    def add_from_script(self, item: Any) -> None:
         """`add`, and let it open the files that a script saved, even if a package now has it."""
         self.add(item)
         if not isinstance(item, BackendEntry) and self.owner_of(item) not in (CORE, SCRIPT):
@@ -244,7 +246,7 @@ if hasattr(os, "register_at_fork"):
 
 def register(item: Item) -> Item:
     """Register a class or a `BackendEntry` with no package. Works as a decorator."""
-    registry().vouch_for(item)
+    registry().add_from_script(item)
     return item
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.data.arrays import to_host
 from nunn.drawing.numbers import in_digits
+from nunn.errors import ConfigError
 from nunn.formulas import OPERATIONS, Activation, trace
 from nunn.formulas.activations import Sigmoid, Softmax
 from nunn.formulas.losses import CrossEntropy
@@ -118,6 +119,12 @@ class Examination:
 
     @np.errstate(all="ignore")
     def __init__(self, model: Model, x: Any, y: Any, weights: Any = None) -> None:
+        if model.loss.row_form():
+            raise ConfigError(
+                f"the diagnosis has no baseline for {model.loss.name}, which is a loss over a row: "
+                "plot the history, and compare its training and validation losses"
+            )
+        model.definition.require_loss()
         dataset = model.examples(x, y, weights)
         count = min(SAMPLE_ROWS, SAMPLE_NUMBERS // model.inputs)
         sample = np.sort(np.random.default_rng(0).permutation(dataset.size)[:count])

@@ -13,6 +13,7 @@ from nunn.errors import ConfigError
 from nunn.formulas import Activation, Initializer, Loss, Optimizer, Schedule
 from nunn.formulas.activations import Gain
 from nunn.formulas.loss_needs import regression_output, target_units
+from nunn.formulas.tracing import refuse_row_loss
 from nunn.models.definition import Definition, Safeguards
 from nunn.models.layers import DropoutRate, Layer, describe_item, read_item
 from nunn.models.matrix import MlpMatrixNN
@@ -82,14 +83,6 @@ def _layer_choice(number: int, given: object) -> LayerChoice | Stage:
     )
 
 
-def _refuse_row_loss(loss: Loss) -> None:
-    if loss.row_form():
-        raise ValueError(
-            f"{loss.name}, as it is set here, is a loss over a row, which only MlpMatrixNN trains "
-            "with: use that class, or a loss of one output"
-        )
-
-
 class RunConfig(Safeguards):
     """Names and their settings are checked here, before any data is read."""
 
@@ -139,7 +132,7 @@ class RunConfig(Safeguards):
         if choice is not None:
             match info.field_name:
                 case "loss":
-                    _refuse_row_loss(resolve(Loss, choice))
+                    refuse_row_loss(resolve(Loss, choice), "a table or an image model")
                 case "optimizer":
                     resolve(Optimizer, choice)
                 case "gradient":

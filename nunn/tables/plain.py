@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nunn.backend import Array
-from nunn.errors import DataError
+from nunn.errors import ConfigError, DataError
+from nunn.formulas.kinds import RowLoss
 from nunn.images.model import ImageModel
 from nunn.images.pixels import bytes_to_shares
 from nunn.models.model import Model
@@ -31,7 +32,7 @@ class PlainReader:
         """The `kept` columns are only there to be copied."""
         self.model = model
         inputs, self.targets = _split_names(model, first, kept, labelled=labelled)
-        self.has_labels = model.is_classifier and len(self.targets) == 1
+        self.has_labels = model.definition.outputs.takes_labels and len(self.targets) == 1
         variables = list(map(_number, inputs))
         if labelled and self.has_labels:
             classes = list(model.classes or range(max(2, model.sizes[-1])))
@@ -73,7 +74,9 @@ def _number(name: str) -> Variable:
 
 
 def network_outcomes(model: Model, predicted: Array, actual: Array | None) -> list[Outcome]:
-    """The outcome of each output, or of the classes. `actual` is [rows, outputs]."""
+    """The outcome of each output, or of the classes. `actual` is [rows, targets]."""
+    if actual is not None and (row_loss := model.loss.row_form()):
+        return _row_outcomes(row_loss, predicted, actual)
     if model.multilabel and actual is not None and np.isin(actual, (0, 1)).all():
         return [
             Outcome.of_classifier(None, predicted[:, [k]], actual[:, k].astype(int), str(label))
@@ -88,13 +91,28 @@ def network_outcomes(model: Model, predicted: Array, actual: Array | None) -> li
     ]
 
 
+def _row_outcomes(loss: RowLoss, predicted: Array, actual: Array) -> list[Outcome]:
+    """Those of the outputs that are values of a target."""
+    units, targets = loss.output_units(), actual.shape[1]
+    if "value" not in units or predicted.shape[1] != len(units) * targets:
+        raise ConfigError(
+            f"with the loss {loss.name}, no output is a target's value, so there is nothing to "
+            "score: use the model's `cost`"
+        )
+    return [
+        Outcome(str(k), predicted[:, k].astype(float), actual[:, k % targets])
+        for k in range(predicted.shape[1])
+        if units[k // targets] == "value"
+    ]
+
+
 def _split_names(
     model: Model, table: Table, kept: Sequence[str], *, labelled: bool
 ) -> tuple[list[str], list[str]]:
     """The inputs' names, and the targets'."""
     aside = set(map(table.find, kept))
     names = [name for name in table.columns if not (table.is_index(name) or name in aside)]
-    allowed = {model.sizes[-1]}
+    allowed = {model.definition.outputs.width}
     if model.is_classifier and not model.multilabel:
         allowed.add(1)
     if not labelled:

@@ -58,9 +58,10 @@ class Stepper:
     def change_rate(self, optimizer: Optimizer) -> None:
         """Go on with the same optimizer at another rate. Only the steps' scalars change."""
         update = self._update.with_optimizer(optimizer)
-        if update.formula.structure != self._update.formula.structure:
+        if not update.differs_only_in_scalars(self._update):
             raise ConfigError(
-                f"{optimizer.name} is another formula at that rate: use set_optimizer"
+                f"{optimizer.name} is another formula at that rate: use set_optimizer, or have "
+                "it read step.rate in place of its learning_rate"
             )
         self._rate = optimizer.learning_rate
         self._update = update

@@ -1,6 +1,8 @@
 """What a replay promises beyond right numbers, which are the conformance kit's job."""
 
+import gc
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -98,3 +100,15 @@ def test_c_finds_bad_rows_as_it_gathers_them():
         with pytest.raises(nunn.DataError, match="600"):
             call()
     assert (flat(net.get_weights()) == before).all()
+
+
+def test_c_holds_one_padded_copy_of_the_state_for_all_batch_sizes():
+    layers = [300, nunn.Layer(300, "relu"), nunn.RmsNorm(), 1]
+    net, x = nunn.MlpMatrixNN(layers, backend=need_backend("c")), np.zeros((20, 300), "float32")
+    tracemalloc.start()
+    for rows in range(1, 20):
+        net.train_batch(x[:rows], x[:rows, 0]), net.predict(x[:rows])
+    gc.collect()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 8 * net.snapshot().state.nbytes

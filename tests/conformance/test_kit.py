@@ -1,5 +1,6 @@
 from unittest import mock
 
+import numpy as np
 import pytest
 from support import PATHS, need_backend
 
@@ -170,16 +171,35 @@ def test_a_fixed_case_shrinks_to_the_features_that_show_its_fault():
     with mock.patch.object(runner, "CHECKS", [check]):
         detail = dict(conformance.backend_checks(broken))["stages-float32"]().detail
     case = detail.splitlines()[0]
-    assert "dropout=0.3" in case and "hidden=Linear()" in case and "batch=1," in case
+    assert "dropout=0.3" in case and "Relu" not in case and "batch=1," in case
     assert "scaled" not in case and "clip_norm" not in case
 
 
 @pytest.mark.parametrize(
-    "subject", ["layer_norm", "rms_norm", "gaussian", "quantile:quantile=0.2,0.7", "muon"]
+    "subject", ["layer_norm", "residual", "gaussian", "quantile:quantile=0.2,0.7", "muon"]
 )
 def test_the_built_in_stages_and_matrix_formulas_pass(subject, cli):
     report = cli("check", subject, "--backend=c", "--dtype=float64").out
     assert "0 failed" in report and "recorded step" in report
+
+
+def test_a_plugin_is_checked_at_the_sizes_that_it_takes_and_a_fault_is_said_once(cli):
+    @nunn.register
+    class Pair(nunn.RowLoss):
+        name = "pair"
+
+        def value(self, y, t):
+            return (y * np.array([1, 2]) - t) ** 2 + y[:, 1]
+
+    @nunn.register
+    class Untraceable(nunn.RmsNorm):
+        name = "untraceable"
+
+        def forward(self, algebra, x, parameters):
+            return np.tanh(x)
+
+    assert "2 passed, 0 failed" in cli("check", "pair", "--backend=numpy").out
+    assert cli("check", "untraceable", status=1).err.count("cannot be traced") == 1
 
 
 def test_a_container_is_checked_at_its_own_width():

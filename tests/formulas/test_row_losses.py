@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -6,6 +7,8 @@ from exported import assert_close, in_c, in_javascript, in_onnx, in_python
 from support import RECORDED_PATHS
 
 import nunn
+from nunn.estimators import NunnRegressor
+from nunn.formulas.row_losses import Gaussian
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-1, 1, (4000, 1))
@@ -98,5 +101,30 @@ def test_mistakes_name_their_remedy():
         network(2, "quantile:quantile=0.9,0.1")
     with pytest.raises(nunn.DataError, match=r"1 target columns? for the loss gaussian"):
         network(2, "gaussian").fit(X, np.hstack([X, X]))
-    with pytest.raises(nunn.ConfigError, match="only MlpMatrixNN"):
+    with pytest.raises(nunn.ConfigError, match=r"nunn\.MlpMatrixNN in Python"):
         nunn.fit_table({"x": X[:, 0], "y": NOISE}, "y", loss="gaussian")
+    with pytest.raises(nunn.ConfigError, match="a loss over a row"):
+        NunnRegressor(loss=QUANTILES).fit(X, NOISE)
+    net = network(3, "quantile:quantile=[0.1, 0.5, 0.9]")
+    with pytest.raises(nunn.ConfigError, match="no baseline for quantile"):
+        nunn.diagnose(net, net.fit(X, NOISE), X, NOISE)
+
+
+@pytest.mark.parametrize("units", ["value", ["mean"], ["spread", "value"], []])
+def test_wrong_units_are_refused(units):
+    wrong = type("Wrong", (Gaussian,), {"name": "wrong", "output_units": lambda _: units})
+    with pytest.raises(nunn.FormulaError, match="output_units must be a list"):
+        network(2, wrong)
+
+
+def test_only_the_values_among_the_outputs_are_scored(cli):
+    net, y = network(2, "gaussian", standardize=True), 30 * X[:, 0] + NOISE
+    net.fit(X, y, epochs=3)
+    net.save("m.json")
+    np.savetxt("rows.csv", np.column_stack([X, y]), delimiter=",", header="x,y", comments="")
+    rmse = np.sqrt(np.mean((net.predict(X)[:, 0] - y) ** 2))
+    assert json.loads(cli("evaluate", "m.json", "rows.csv", "--json").out)["rmse"] == pytest.approx(
+        rmse
+    )
+    assert cli("predict", "m.json", "rows.csv").out.count("\n") == 1 + len(X)
+    assert list(nunn.export(net, "m.h", precision="int8", data=(X, y)).int8_loss.after) == ["0"]

@@ -125,3 +125,22 @@ def test_a_table_trained_by_muon_still_predicts_in_one_native_call(monkeypatch):
     assert model.networks[0][0].path.startswith("recorded step")
     monkeypatch.delattr(nunn.models.model.Model, "predict")
     assert np.corrcoef(model.predict(columns)[:, 0], columns["y"])[0, 1] > 0.95
+
+
+def test_the_cpp_format_gets_the_average():
+    net = network(output="sigmoid", optimizer="sgd", average=0.9, dtype="float64")
+    net.fit(X, Y, epochs=3)
+    nunn.export(net, "cpp.json")
+    np.testing.assert_allclose(nunn.load("cpp.json").predict(X), net.predict(X), rtol=1e-12)
+
+
+def test_a_rate_that_is_part_of_a_recording_cannot_change_in_silence():
+    class Unscheduled(nunn.Sgd):
+        name = "unscheduled"
+
+        def update_matrix(self, weights, gradient, state, step):
+            return weights - self.learning_rate * gradient, state
+
+    net = nunn.MlpMatrixNN([5, 4, 3], optimizer=Unscheduled())
+    with pytest.raises(nunn.ConfigError, match=r"step\.rate"):
+        net.learning_rate = 0.5

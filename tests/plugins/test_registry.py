@@ -319,3 +319,18 @@ def test_an_array_s_operation_in_an_elementwise_formula_points_to_the_row_form(f
     loss = type("Mine", (nunn.Loss,), {"name": "mine", "value": lambda _, y, t: formula(y - t)})
     with pytest.raises(nunn.FormulaError, match=r"loss 'mine'.*nunn\.RowLoss.*update_matrix"):
         network(output="linear", loss=loss)
+
+
+def test_a_package_cannot_take_a_built_in_stage_s_name(install):
+    code = """
+        class Rival(nunn.RmsNorm):
+            name = "layer_norm"
+
+        @nunn.hookimpl
+        def nunn_stages():
+            return [Rival]
+    """
+    install("nunn-rival", code)
+    with pytest.warns(UserWarning, match="Using nunn's"):
+        net = nunn.MlpMatrixNN([2, "layer_norm", 1])
+    assert type(net.definition.topology[0]) is nunn.LayerNorm

@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import pickle
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import nunn
 from nunn import Layer, LayerNorm, Residual, RmsNorm
 from nunn.conformance.recorded_checks import EveryCall
 from nunn.formulas import concatenate, cos, log, sin, sqrt, where
+from nunn.network.exported import Affine
 from nunn.stages import Container, Parameter
 from nunn.training.residuals import Residuals
 
@@ -133,10 +135,34 @@ class Highway(Container):
         return parameters[-1] * twice + (1 - parameters[-1]) * x
 
 
+class Doubled(nunn.Stage):
+    name = "doubled"
+
+    def forward(self, algebra, x, parameters):
+        return 2 * x
+
+    def backward(self, algebra, delta, x, parameters):
+        return 2 * delta
+
+    def export(self, parameters):
+        return [Affine(2 * np.eye(6), np.zeros(6))]
+
+
+class Bent(Doubled):
+    name = "bent"
+
+    def forward(self, algebra, x, parameters):
+        return sin(super().forward(algebra, x, parameters))
+
+
 DERIVED = {
     "every call": EveryCall,
     "a container": lambda: Highway([Layer(6, "tanh"), RmsNorm()]),
     "an unused side that is NaN": lambda: stage_of(lambda x: where(x > 0, sqrt(x) * log(x), x)),
+    "an unused largest that is NaN": lambda: stage_of(
+        lambda x: where(x.min(axis=1) > 0, sqrt(x).max(axis=1), 0) + x
+    ),
+    "a forward pass over an inherited backward pass": Bent,
     "more columns": lambda: stage_of(
         lambda x: concatenate([sin(x), x.min(axis=1), cos(x * np.arange(6))]),
         outputs=lambda self, inputs: 2 * inputs + 1,
@@ -176,12 +202,17 @@ def test_blocks_export_to_every_format_and_to_int8():
         (lambda x: x / x.max(), "combines the rows"),
         (lambda x: x @ x.T @ x, "combines the rows"),
         (lambda x: x[:, :2], "says so in `outputs`"),
-        (lambda x: x[0], "indexed by column"),
+        (lambda x: x[0], "indexed by some of its 4 columns"),
         (lambda x: x + x[:, :2], "cannot be combined"),
         (lambda x: x @ np.eye(3), "cannot be multiplied"),
         (lambda x: np.mean(x, axis=1), "the methods sum, mean"),
         (lambda x: np.exp(x), "functions in nunn.formulas"),
         (lambda x: x if x > 0 else 0, "use where"),
+        (lambda x: x[:, 9], "some of its 4 columns"),
+        (lambda x: x[:, np.array([[0, 1], [2, 3]])], "some of its 4 columns"),
+        (lambda x: x.sum(axis=1, keepdims=False) + x, "leave out keepdims"),
+        (lambda x: x / x.shape[0], "size of the batch"),
+        (lambda x: x @ np.random.default_rng().normal(size=(4, 4)), "random numbers"),
         (lambda x: None, "not NoneType"),
     ],
 )
@@ -194,6 +225,8 @@ def test_a_fault_in_a_stage_is_explained_when_the_network_is_made(forward, messa
     ("item", "message"),
     [
         (lambda: Residual([Layer(3, "relu")]), "end it with a layer of size 4"),
+        (lambda: Residual(Layer(4), Layer(4)), "as one list"),
+        (lambda: reduce(lambda item, _: Residual([item]), range(7), Layer(4)), "at most 6 deep"),
         (lambda: Residual([]), "a list of 1 to"),
         (lambda: Residual([Layer(4, "softmax")]), "output layer only"),
         (lambda: {"stage": "layernorm"}, "Did you mean 'layer_norm'"),
@@ -203,6 +236,44 @@ def test_a_fault_in_a_stage_is_explained_when_the_network_is_made(forward, messa
 def test_bad_settings_name_their_remedy(item, message):
     with pytest.raises(nunn.ConfigError, match=message):
         nunn.MlpMatrixNN([4, item(), 1])
+
+
+def rebinding(self, parameters, random):
+    parameters[0] = np.ones(4)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"parameters": lambda _, n: [Parameter("w", (n, n, n), True)]}, "one or two sizes"),
+        ({"parameters": lambda _, n: [Parameter("w", n, True)]}, "one or two sizes"),
+        ({"parameters": lambda _, n: Parameter("w", (n,), True)}, "a list of Parameter"),
+        ({"outputs": lambda _, n: n / 2}, "must be a whole number"),
+        ({"initialize": rebinding}, "must write into"),
+        ({"initialize": lambda *_: [np.ones(4)]}, "must write into"),
+    ],
+)
+def test_a_fault_in_what_a_stage_learns_names_the_stage(members, message):
+    with pytest.raises(nunn.NunnError, match=f"stage 'wrong'.*{message}"):
+        nunn.MlpMatrixNN([4, type("Wrong", (RmsNorm,), {"name": "wrong", **members})(), 1])
+
+
+def test_refine_takes_a_product_of_parameters():
+    class Projected(RmsNorm):
+        name = "projected"
+
+        def forward(self, algebra, x, parameters):
+            return x + x @ (parameters[0].T @ parameters[0])
+
+    net = nunn.MlpMatrixNN([5, Projected(), Layer(1, "linear")], dtype="float64", seed=0)
+    net.refine(X, X[:, 0], method="lm", iterations=20)
+    assert net.cost(X, X[:, 0]) < 1e-8
+
+
+def test_a_drawing_names_the_stages_and_has_no_edges_across_a_change_of_width():
+    net = nunn.MlpMatrixNN([3, EveryCall(), 4, "layer_norm", 2])
+    drawn = [(each.size, each.between, each.strengths is None) for each in net.sketch()]
+    assert drawn == [(3, "", True), (4, "every_call", True), (2, "layer_norm", False)]
 
 
 def test_an_older_file_keeps_a_script_s_stage_that_has_a_built_in_name():

@@ -2,6 +2,7 @@
 
 import math
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -34,6 +35,9 @@ JOB_COST = 2e7
 THREAD_ROWS = 8  # of a batch, at least
 SPARE = 32  # numbers after a spare row, for the kernels that reach past the end of a matrix
 
+# A replay keeps its matrices alive, so no other can come to have their addresses.
+_copies: WeakValueDictionary[object, Array] = WeakValueDictionary()
+
 
 class NativeReplay(Replay):
     """It works on padded copies of the state, and copies back what a run has changed."""
@@ -50,21 +54,21 @@ class NativeReplay(Replay):
         self._tables: dict[Embedding, dict[str, Any]] = {}
         calls = native_calls(recording)
         embeds = [call for call in calls if isinstance(call, Embed | EmbedGradient)]
-        overrun = {each for call in embeds for each in (*call.inputs, *call.outputs)}
+        with_spare = {each for call in embeds for each in (*call.inputs, *call.outputs)}
 
         cost = sum(map(self._cost, calls))
         rows = max(each.shape[0] for call in calls for each in call.outputs)
         useful = min(1 + int(cost / THREAD_COST) // 2, max(1, rows // THREAD_ROWS))
         threads = 1 if embeds else min(useful, backend.threads_for(recording.one_thread))
-        phases, owners, turns = schedule(calls, is_shared=threads > 1, kept=overrun)
-        overrun |= {owners[call.inputs[0]] for call in calls if isinstance(call, Mirror)}
-        memory = {each: self._padded(each, each in overrun) for each in set(owners.values())}
+        phases, owners, turns = schedule(calls, is_shared=threads > 1, kept=with_spare)
+        with_spare |= {owners[call.inputs[0]] for call in calls if isinstance(call, Mirror)}
+        memory = {each: self._padded(each, each in with_spare) for each in set(owners.values())}
         self._memory = {each: memory[owner] for each, owner in owners.items()}
 
         written = {each for call in calls for each in call.outputs}
         state = {each: each.matrix for each in owners if each.matrix is not None}
         self._copies = [(self._values(each), matrix) for each, matrix in state.items()]
-        self._changed = [(self._values(each), state[each]) for each in state if each in written]
+        changes = [(self._operands((x,)), ffi.from_buffer(state[x])) for x in state if x in written]
         self._is_current = False
 
         described = [
@@ -81,6 +85,8 @@ class NativeReplay(Replay):
             "steps_of_a_job": int(JOB_COST / cost),
             "scratch": self._bytes(threads * lib.RECORDING_BYTES),
             "pace": self._new("Pace *", None),
+            "changes": self._new("Change[]", changes),
+            "change_count": len(changes),
         }
         self._native = ffi.new("Recording *", fields)
 
@@ -112,12 +118,7 @@ class NativeReplay(Replay):
             for own, matrix in self._copies:
                 own[...] = matrix
             self._is_current = True
-        try:
-            status = lib.nunn_replay(self._native, ffi.new("Feed *", given))
-        finally:  # Ctrl-C arrives just as the call returns
-            for own, matrix in self._changed:
-                matrix[...] = own
-        if status == lib.NOT_FINITE:
+        if lib.nunn_replay(self._native, ffi.new("Feed *", given)) == lib.NOT_FINITE:
             raise NotFiniteError
         return results
 
@@ -136,18 +137,22 @@ class NativeReplay(Replay):
         rows, columns = (call.outputs or call.inputs)[0].shape
         vectors = rows * math.ceil(columns / lanes)
         if isinstance(call, Product):
-            return vectors * call.inputs[0].shape[not call.transpose_a]
+            return vectors * call.inputs[0].shape[0 if call.transpose_a else 1]
         operations = len(call.formula.instructions) if isinstance(call, Map) else 0
         return ELEMENT_COST * vectors * (1 + operations)
 
-    def _padded(self, variable: Variable, is_overrun: bool) -> Array:
+    def _padded(self, variable: Variable, needs_spare: bool) -> Array:
         rows, columns = variable.shape
         stride = lib.nunn_stride(self._kernels, columns)
-        memory = aligned(rows * stride + is_overrun * (stride + SPARE), self.recording.dtype)
-        padded = memory[: rows * stride].reshape(rows, stride)
+        size = rows * stride + (stride + SPARE if needs_spare else 0)
+        if variable.matrix is None:
+            memory = aligned(size, self.recording.dtype)
+        else:
+            memory = _shared_copy(variable.matrix, size)
+        padded = self._keep(memory)[: rows * stride].reshape(rows, stride)
         if variable.values is not None:
             padded[:, :columns] = variable.values
-        return padded
+        return np.asarray(padded)
 
     def _values(self, variable: Variable) -> Array:
         return self._memory[variable][:, : variable.shape[1]]
@@ -170,7 +175,7 @@ class NativeReplay(Replay):
                 return fields | {"kind": lib.REDUCE, "axis": axis, "is_max": reduction == "max"}
             case Take(columns=columns):
                 pairs = self._keep(ffi.from_buffer("int[]", _with_run_lengths(columns)))
-                stride = 2 * columns.shape[1] * (len(columns) > 1)
+                stride = 2 * columns.shape[1] if len(columns) > 1 else 0
                 return fields | {"kind": lib.TAKE, "columns": pairs, "columns_stride": stride}
         assert isinstance(call, Embed | EmbedGradient)
         kind = lib.EMBED if isinstance(call, Embed) else lib.EMBED_GRADIENT
@@ -190,7 +195,7 @@ class NativeReplay(Replay):
         }
 
     def _embedding_fields(self, embedding: Embedding) -> dict[str, Any]:
-        """Both of its calls have the same, since the gradient reads the tables too."""
+        """The struct and the tables, which `Embed` fills and `EmbedGradient` reads again."""
         if embedding not in self._tables:
             native = embedding_struct(embedding, self._keep)
             net = ffi.new("Network *", {"kernels": self._kernels, "embedding": native})
@@ -215,6 +220,15 @@ class NativeReplay(Replay):
 
     def _bytes(self, count: int) -> Any:
         return self._keep(ffi.from_buffer(aligned(count, np.uint8)))
+
+
+def _shared_copy(matrix: Array, size: int) -> Array:
+    """Memory for a part of a program's state, which all of the program's replays have in common."""
+    key = matrix.ctypes.data, matrix.shape, matrix.strides, size
+    memory = _copies.get(key)
+    if memory is None:
+        memory = _copies[key] = aligned(size, matrix.dtype)
+    return memory
 
 
 def _with_run_lengths(columns: Array) -> Array:

@@ -6,7 +6,7 @@ gradient does, must wait for them. The calls between two barriers are a phase.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nunn.backend import Call, Map, Product, Reduce, Shape, Variable
@@ -36,7 +36,10 @@ def schedule(calls: Sequence[Call], *, is_shared: bool, kept: set[Variable]) -> 
     needs = _dependencies(calls)
     phase_of: dict[Call, int] = {}
     for call in calls:
-        earliest = (phase_of[other] + (waits and is_shared) for other, waits in needs[call].items())
+        earliest = (
+            phase_of[other] + (1 if waits and is_shared else 0)
+            for other, waits in needs[call].items()
+        )
         phase_of[call] = max(earliest, default=0)
     by_phase: list[list[Call]] = [[] for _ in range(max(phase_of.values()) + 1)]
     for call in calls:
@@ -105,23 +108,32 @@ def _shared_memory(
     }
     owners = {each: each for each in last_use}
     free: dict[Shape, list[Variable]] = defaultdict(list)
+
+    def can_share(variable: Variable) -> bool:
+        return variable.is_temporary and variable not in kept
+
+    def release(variables: Iterable[Variable]) -> None:
+        for each in variables:
+            free[each.shape].append(owners[each])
+
+    def allocate(variables: Iterable[Variable]) -> None:
+        for each in filter(can_share, variables):
+            if free[each.shape]:
+                owners[each] = free[each.shape].pop()
+
     for phase in phases:
         being_read: set[Variable] = set()
         after_barrier = []
         for call in phase:
             being_read |= whole_reads(call) if is_shared else set()
-            spent = [x for x in dict.fromkeys(call.inputs) if last_use[x] is call]
-            spent = [x for x in spent if x.is_temporary and x not in kept]
-            after_barrier += [x for x in spent if x in being_read]
-            spent = [x for x in spent if x not in being_read]
-            in_place = isinstance(call, Map)
-            for each in spent if in_place else ():
-                free[each.shape].append(owners[each])
-            for each in call.outputs:
-                if each.is_temporary and each not in kept and free[each.shape]:
-                    owners[each] = free[each.shape].pop()
-            for each in () if in_place else spent:
-                free[each.shape].append(owners[each])
-        for each in after_barrier:
-            free[each.shape].append(owners[each])
+            dead = [x for x in dict.fromkeys(call.inputs) if last_use[x] is call and can_share(x)]
+            after_barrier += [each for each in dead if each in being_read]
+            dead_now = [each for each in dead if each not in being_read]
+            if isinstance(call, Map):  # which may work in place
+                release(dead_now)
+                allocate(call.outputs)
+            else:
+                allocate(call.outputs)
+                release(dead_now)
+        release(after_barrier)
     return owners

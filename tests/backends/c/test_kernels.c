@@ -264,7 +264,7 @@ static void test_replay(int rows, int columns, int threads) {
         {.kind = STORE_RESULT, .inputs = &sums}};
     Pace pace = {0};
     const Recording recording = {
-        &KERNELS, calls, 8, threads, 100, memory(threads * RECORDING_BYTES), &pace};
+        &KERNELS, calls, 8, threads, 100, memory(threads * RECORDING_BYTES), &pace, NULL, 0};
     const real *table = numbers(STEPS * rows * columns, 100);
     int64_t *order = memory(STEPS * rows * sizeof(int64_t));
     for (int i = 0; i < STEPS * rows; i++) order[i] = i;

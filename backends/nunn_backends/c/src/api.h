@@ -155,6 +155,12 @@ typedef struct {
     void *tables, *sums;        /* each of nunn_tables_bytes */
 } RecordedCall;
 
+/* A part of the program's state, which is not padded, and the copy that the calls work on. */
+typedef struct {
+    const Operand *copy;
+    void *state;
+} Change;
+
 typedef struct {
     const Kernels *kernels;
     const RecordedCall *calls;
@@ -162,6 +168,8 @@ typedef struct {
     int threads, steps_of_a_job;
     void *scratch; /* RECORDING_BYTES for each thread */
     Pace *pace;
+    const Change *changes; /* copied back here, so that Ctrl-C cannot leave half of them */
+    int change_count;
 } Recording;
 
 typedef struct {

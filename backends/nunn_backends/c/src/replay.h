@@ -57,10 +57,9 @@ static void draw_mask(const RecordedCall *call, uint32_t step, Slice rows) {
     }
 }
 
-static void store_result(const Feed *feed, const Operand *from, int64_t step, Slice rows) {
+static void store_unpadded(const Operand *from, Slice rows, real *to) {
     for (int i = rows.first; i < rows.end; i++)
-        memcpy((real *)feed->results + (step * from->rows + i) * from->columns, row_in(from, i),
-               from->columns * sizeof(real));
+        memcpy(to + (size_t)i * from->columns, row_in(from, i), from->columns * sizeof(real));
 }
 
 INLINE Matrix as_matrix(const Operand *operand) { return (Matrix){operand->data, operand->stride}; }
@@ -104,7 +103,10 @@ static void run_call(Replay *replay, const RecordedCall *call, int64_t step, Sli
         break;
     case REDUCE: reduce_rows(call, rows); break;
     case TAKE: take_rows(call, rows); break;
-    case STORE_RESULT: store_result(feed, call->inputs, step, rows); break;
+    case STORE_RESULT:
+        store_unpadded(call->inputs, rows,
+                       (real *)feed->results + step * call->inputs->rows * call->inputs->columns);
+        break;
     default: run_embedding(call);
     }
 }
@@ -140,6 +142,10 @@ static int replay(const Recording *recording, const Feed *feed) {
         if (job.end > feed->steps) job.end = feed->steps;
         pool_run(replay_steps, &job, recording->threads, recording->pace,
                  (double)(job.end - job.start));
+    }
+    for (int k = 0; k < recording->change_count; k++) {
+        const Change change = recording->changes[k];
+        store_unpadded(change.copy, (Slice){0, change.copy->rows}, change.state);
     }
     return job.saw_not_finite ? NOT_FINITE : DONE;
 }
