@@ -28,7 +28,8 @@ class TorchReplay(Replay):
         return "recorded step (TorchScript)"
 
     def step(self) -> None:
-        with torch.jit.optimized_execution(False):  # which would change the bits after two steps
+        # Its optimizer would change the bits after two steps.
+        with torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             self._traced(*self._arguments)
 
     def _run_calls(self, *arguments: Tensor) -> Tensor:
