@@ -17,7 +17,7 @@ from nunn.backend.recording import (
     Variable,
 )
 from nunn.backend.replay import Replay
-from nunn.backend.routine import Predictor, Ranks, Routine, Terms
+from nunn.backend.routine import Lookups, Predictor, Ranks, Routine, Terms
 from nunn.backend.sparse import SparseMatrix
 from nunn.cores import available_threads
 from nunn.extras import install_hint
@@ -47,6 +47,7 @@ __all__ = [
     "EmbedGradient",
     "Embedding",
     "Feed",
+    "Lookups",
     "Map",
     "Plan",
     "Predictor",

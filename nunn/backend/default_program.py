@@ -182,8 +182,7 @@ def replay_of(backend: ComputeBackend[Any]) -> type[Replay]:
 
 def compile_routine(backend: ComputeBackend[Any], routine: Routine) -> Predictor | None:
     """None unless the backend can run all of it."""
-    needs = {"routine"}.union(*(plan.needs for plan, _ in routine.networks))
     try:
-        return backend.compile_routine(routine) if needs <= set(backend.compiles) else None
+        return backend.compile_routine(routine) if routine.needs <= set(backend.compiles) else None
     except Declined:
         return None

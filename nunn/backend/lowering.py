@@ -5,38 +5,38 @@ from collections.abc import Sequence
 import numpy as np
 
 from nunn.backend.interface import Declined
-from nunn.backend.routine import Ranks, Routine, Terms
+from nunn.backend.routine import Lookups, Ranks, Routine, RoutineStep, Terms
 from nunn.formulas import Formula
 from nunn.graph.graph import Cast, Graph, Node
+from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import CallNetwork, Elementwise, Gather, Interpolate, Scatter, Sum
 from nunn.network.algebra import COPY, Array
 
 
 def lowered(graph: Graph) -> Routine:
-    """The routine for a graph in which all the networks read one node.
-
-    It raises `Declined` if they do not, or if some other operation has no step.
-    """
+    """The routine for a graph. It raises `Declined` if some operation has no step."""
     [values] = graph.inputs
     calls = {
         node: node.operation for node in graph.nodes if isinstance(node.operation, CallNetwork)
     }
     networks = [call.net.plan_and_parameters() for call in calls.values()]
-    features, *others = {node.inputs[0] for node in calls}
-    if others or any(plan.dtype != features.dtype for plan, _ in networks):
+    features = [node.inputs[0] for node in calls]
+    if len({each.dtype for each in features} | {plan.dtype.name for plan, _ in networks}) > 1:
         raise Declined("the networks do not all read the features as they are")
 
     steps = _Steps(graph)
     steps.places[values] = steps.reserve(values.width)
-    feature_places = steps.places[features] = steps.computed(features)
+    for node in dict.fromkeys(features):
+        steps.places[node] = steps.computed(node)
     before, results_at = list(steps.written), steps.width
     for node in calls:
         steps.places[node] = steps.reserve(node.width)
     outputs = steps.places_of(graph.output)
     after = steps.written[len(before) :]
-    features_at = int(feature_places[0])
+    firsts = [int(steps.places[node][0]) for node in features]
+    offsets = [first - firsts[0] for first in firsts] if len(set(firsts)) > 1 else []
     return Routine(
-        values.width, steps.width, before, features_at, networks, results_at, after, outputs
+        values.width, steps.width, before, firsts[0], networks, results_at, after, outputs, offsets
     )
 
 
@@ -47,7 +47,7 @@ class _Steps:
         self._readers = graph.readers
         self.width = 0
         self.places: dict[Node, Array] = {}
-        self.written: list[Terms | Ranks] = []
+        self.written: list[RoutineStep] = []
 
     def reserve(self, count: int) -> Array:
         """New places, which hold zeros."""
@@ -90,6 +90,8 @@ class _Steps:
                 self._add(node.inputs[0], np.tile(places, node.inputs[0].width // width))
             case Interpolate(knots):
                 self.written.append(Ranks(self.places_of(node.inputs[0]), knots, places))
+            case HashLookup() as lookup:
+                self.written.append(Lookups(self.places_of(node.inputs[0]), lookup, places))
             case Elementwise(formula, vectors):
                 self._write_terms(formula, node.inputs, vectors, places)
             case _:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nunn.backend.plan import Plan
 from nunn.formulas import Formula
+from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import Interpolate
 from nunn.network.algebra import HOST, Array
 
@@ -44,14 +45,40 @@ class Ranks(NamedTuple):
         sums[self.places] += Interpolate(self.knots).apply(numbers[self.sources].T).T
 
 
+class Lookups(NamedTuple):
+    """A row from each of some hash tables, under the hash of some numbers."""
+
+    sources: Array  # [number]
+    lookup: HashLookup
+    places: Array  # [tables × the size of a row]
+
+    def add(self, numbers: Array, sums: Array) -> None:
+        """As for `Terms`."""
+        sums[self.places] += self.lookup.apply(numbers[self.sources].T).T
+
+
+RoutineStep = Terms | Ranks | Lookups
+
+
 class Routine(NamedTuple):
-    """Steps, then networks of one dtype that all read the same places, and then more steps."""
+    """Steps, then networks of one dtype, and then more steps."""
 
     inputs: int
     width: int  # the length of a row's list
-    before: Sequence[Terms | Ranks]
+    before: Sequence[RoutineStep]
     features_at: int  # the first place that the networks read
     networks: Sequence[tuple[Plan, Array]]  # each with its parameters
     results_at: int  # their outputs are written from here, one network after another
-    after: Sequence[Terms | Ranks]
+    after: Sequence[RoutineStep]
     outputs: Array  # places
+    offsets: Sequence[int] = ()  # of each network's first place from `features_at`, if they differ
+
+    @property
+    def needs(self) -> set[str]:
+        """What a backend's `compiles` must have."""
+        needs = {"routine"}.union(*(plan.needs for plan, _ in self.networks))
+        if self.offsets:
+            needs.add("feature_offsets")
+        if any(isinstance(step, Lookups) for step in [*self.before, *self.after]):
+            needs.add("hash_lookups")
+        return needs

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nunn.backend import Array, ComputeBackend, Plan, Predictor, Ranks, Routine, Terms
+from nunn.backend import Array, ComputeBackend, Lookups, Plan, Predictor, Ranks, Routine, Terms
 from nunn.backend.default_program import compile_plan, compile_routine
 from nunn.conformance import cases
 from nunn.conformance.bounds import Arithmetic, exact
@@ -19,6 +19,7 @@ from nunn.conformance.shrinking import smaller
 from nunn.conformance.thread_checks import THREADS, at_once
 from nunn.formulas import cos, sin, trace, where
 from nunn.formulas.expression import apply
+from nunn.graph.hash_lookup import HashLookup, HashTable, whole_numbers
 
 INPUTS = 5
 THREAD_ROWS, THREAD_ROUNDS = 300, 40
@@ -124,6 +125,8 @@ def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], ensemble: Ensem
             expect_outputs("a network's outputs", -own, plan, state, rounded[rows])
     _expect_the_same_in_threads(predictor, x[:THREAD_ROWS])
     _expect_sines(backend, routine)
+    _expect_offsets(backend, members, random)
+    _expect_lookups(backend, routine, len(x), random)
     return "one call"
 
 
@@ -149,6 +152,48 @@ def _expect_sines(backend: ComputeBackend[Any], routine: Routine) -> None:
             expected,
             in_rows(x=x),
         )
+
+
+def _expect_offsets(
+    backend: ComputeBackend[Any], members: Members, random: np.random.Generator
+) -> None:
+    """The networks read other places of the inputs, and the last has more inputs of its own."""
+    wider = SMALL._replace(sizes=[members[0][0].inputs + 3, 4, 2])
+    plan = wider.plan(members[0][0].dtype)
+    members = [*members[:3], (plan, wider.state(plan, random))]
+    offsets = [0, 2, 2, 2][: len(members)]
+    x = _eighths(random, 70, plan.inputs + 3)
+    results = x.shape[1] + np.arange(sum(own.sizes[-1] for own, _ in members))
+    networks = [(own, state[0]) for own, state in members]
+    width = int(results[-1]) + 1
+    routine = Routine(x.shape[1], width, [], 1, networks, x.shape[1], [], results, offsets)
+    if predictor := compile_routine(backend, routine):
+        by_network = np.hsplit(predictor(x), np.cumsum([own.sizes[-1] for own, _ in members])[:-1])
+        for (own, state), offset, found in zip(members, offsets, by_network, strict=True):
+            features = np.ascontiguousarray(x[:, 1 + offset :][:, : own.inputs], own.dtype)
+            expect_outputs(f"a network at the offset {offset}", found, own, state, features)
+
+
+def _expect_lookups(
+    backend: ComputeBackend[Any], routine: Routine, rows: int, random: np.random.Generator
+) -> None:
+    """The tables have the hashes of some of the rows, among others, and their rows are added."""
+    sources = np.array([4, 1, 2])
+    x = _eighths(random, rows, INPUTS) - 1e-12  # which the rounding to float32 undoes
+    x[::2, 4] *= 2**23
+    multipliers = random.integers(2**32, size=(3, 3), dtype=np.uint32) * np.tri(3, dtype=np.uint32)
+    tables = []
+    by_table = multipliers @ whole_numbers(x[:, sources]).T
+    for own, others in zip(by_table, [0, 5, 70_000], strict=True):
+        hashes = np.union1d(own[::3], random.integers(2**32, size=others, dtype=np.uint32))
+        tables.append(HashTable(hashes, _eighths(random, len(hashes), 2).astype(np.float32)))
+    lookup = HashLookup(multipliers, tables)
+    places = routine.width + random.permutation(6)
+    twice = [Lookups(sources, lookup, places)] * 2
+    with_lookups = routine._replace(width=routine.width + 6, before=[], after=twice, outputs=places)
+    if predictor := compile_routine(backend, with_lookups):
+        expected = exact(2 * lookup.apply(x[:, sources]))
+        expect("the rows of hash tables, added twice,", predictor(x), expected, in_rows(x=x))
 
 
 SMALL = Case([3, 4, 2], cases.HIDDEN[0], cases.ENDINGS[1], cases.OPTIMIZERS[0], 2)

@@ -9,6 +9,7 @@ from nunn.formats.c_types import REALS, Real, read_constant, type_of
 from nunn.formats.definitions import Definitions, as_type
 from nunn.formats.quantizing import QuantizedAffine, QuantizedEmbed
 from nunn.graph.graph import Graph, Node
+from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import (
     Affine,
     Elementwise,
@@ -151,8 +152,23 @@ class Statements:
                 yield f"{name}_softmax({self._array(x)}, {y}, {node.width});"
             case Embed() as embed:
                 yield from self._embedding(node, embed)
+            case HashLookup() as lookup:
+                yield self._hash_lookup(node, lookup)
             case _:
                 yield _loop(node.width, f"({y})[k] = {self._expression(node, 'k')}")
+
+    def _hash_lookup(self, node: Node, lookup: HashLookup) -> str:
+        array, [x], (hashes, rows) = self._define.array, node.inputs, lookup.joined
+        arguments = [
+            array("multipliers", lookup.multipliers),
+            array("starts", lookup.starts, "int32"),
+            array("hashes", hashes),
+            array("rows", rows, "float32"),
+            f"{x.width}, {len(lookup.tables)}, {lookup.size}",
+            self._array(x),
+            self._array(node),
+        ]
+        return f"{self._name}_hash_lookup({', '.join(arguments)});"
 
     def _embedding(self, node: Node, embed: Embed) -> Iterator[str]:
         array, real, [x] = self._define.array, self.reals[node.dtype], node.inputs

@@ -14,6 +14,7 @@ from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
 from nunn.formulas import Formula
 from nunn.graph.graph import Cast, Node
+from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import (
     Affine,
     Elementwise,
@@ -174,6 +175,27 @@ class _Builder:
         steps = self.formula(QUANTILE.formula, [self.pick(x, units)], [lows, widths], DOUBLE)
         return self.add("MatMul", steps, self.constant(units[:, None] == np.unique(units), DOUBLE))
 
+    def hash_lookup(self, operation: HashLookup, x: str) -> str:
+        add, indices = self.add, self.indices
+        whole = add("Cast", add("Floor", add("Cast", x, to=FLOAT)), to=INT64)
+        terms = add("Mul", add("Unsqueeze", whole, indices([1])), indices(operation.multipliers))
+        # Each term is reduced first, since runtimes may add whole numbers up as doubles.
+        total = add("ReduceSum", add("Mod", terms, indices(2**32)), indices([2]), keepdims=0)
+        hashes = add("Mod", total, indices(2**32))
+        # With its table's number above each hash, one map serves all the tables.
+        prefixes = 2**32 * np.arange(len(operation.tables))
+        stored, rows = operation.joined
+        place = add(
+            "LabelEncoder",
+            add("Add", hashes, indices(prefixes)),
+            domain="ai.onnx.ml",
+            keys_int64s=(stored + prefixes.repeat(np.diff(operation.starts))).tolist(),
+            values_int64s=list(range(len(rows))),
+            default_int64=len(rows),
+        )
+        then_zeros = self.constant(np.pad(rows, [(0, 1), (0, 0)]), FLOAT)
+        return add("Cast", add("Flatten", add("Gather", then_zeros, place), axis=1), to=DOUBLE)
+
     def emit(self, node: Node, inputs: list[str]) -> str:
         """Add the ONNX nodes for any node but the input."""
         x, element = inputs[0], _ELEMENTS[node.dtype]
@@ -194,6 +216,8 @@ class _Builder:
                 return self.formula(formula, inputs, vectors, element)
             case Interpolate() as operation:
                 return self.interpolate(operation, x)
+            case HashLookup() as lookup:
+                return self.hash_lookup(lookup, x)
             case Affine(weights, bias):
                 return self.add("Gemm", x, self.constant(weights.T), self.constant(bias))
             case Embed() as embed:

@@ -16,6 +16,7 @@ from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
 from nunn.graph.graph import Node
+from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import Affine, Elementwise, Embed, Gather, Interpolate, Scatter, Sum
 from nunn.markup import render_code
 from nunn.tables.columns.schema import Schema
@@ -116,6 +117,10 @@ def _call(node: Node, inputs: list[str], define: Definitions, dialect: Dialect, 
             arguments = [define.formula(formula, dialect), *inputs, *settings]
         case Interpolate(knots) as operation:
             arguments += [array("knots", np.concatenate(knots)), array("starts", operation.starts)]
+        case HashLookup(multipliers) as lookup:
+            hashes, rows = lookup.joined
+            arguments += [array("multipliers", multipliers), array("starts", lookup.starts)]
+            arguments += [array("hashes", hashes), array("rows", rows)]
         case Affine(weights, bias):
             arguments += [array("weights", weights), array("biases", bias)]
         case Embed(factors, all_tables):

@@ -35,7 +35,7 @@ class CBackend(NumpyBackend):
     Options = COptions
     Replay = NativeReplay
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
-    compiles |= OPTIONAL_OPERATIONS | {"routine"}
+    compiles |= OPTIONAL_OPERATIONS | {"routine", "feature_offsets", "hash_lookups"}
 
     def __init__(self, options: COptions | None = None) -> None:
         super().__init__(options)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nunn.backend import Array, Ranks, Routine, Terms
+from nunn.backend import Array, Lookups, Ranks, Routine, Terms
 from nunn.errors import DataError, NotFiniteError
 from nunn_backends.c.native import Formulas, ffi, lib
 from nunn_backends.c.program import NativeProgram
@@ -29,6 +29,7 @@ class NativePredictor:
         networks = [program.ready_to_predict() for program in programs]
         steps = [*routine.before, *routine.after]
         formulas = [step.formula for step in steps if isinstance(step, Terms)]
+        offsets = routine.offsets or [0] * len(networks)
         fields = {
             "kernels": kernels,
             "inputs": routine.inputs,
@@ -41,8 +42,9 @@ class NativePredictor:
             "networks": self._new("Network *[]", networks),
             "network_count": len(networks),
             "is_double": programs[0].plan.dtype == np.float64,
-            "features_at": routine.features_at,
+            "features_at": self._new("int[]", [routine.features_at + each for each in offsets]),
             "results_at": routine.results_at,
+            "widest_input": max(program.plan.inputs for program in programs),
             "widest_output": max(program.plan.sizes[-1] for program in programs),
             "outputs": self._new("int[]", routine.outputs.tolist()),
             "output_count": self._outputs,
@@ -78,12 +80,27 @@ class NativePredictor:
         self._kept.append(ffi.new(kind, values))
         return self._kept[-1]
 
-    def _step(self, step: Terms | Ranks) -> dict[str, Any]:
+    def _tables(self, step: Lookups) -> Any:
+        lookup = step.lookup
+        hashes, rows = lookup.joined
+        fields = {
+            "count": len(lookup.tables),
+            "size": lookup.size,
+            "multipliers": self._new("uint32_t[]", lookup.multipliers.ravel().tolist()),
+            "hashes": self._new("uint32_t[]", hashes.tolist()),
+            "starts": self._new("int[]", lookup.starts.tolist()),
+            "rows": self._new("float[]", rows.ravel().tolist()),
+        }
+        return self._new("HashTables *", fields)
+
+    def _step(self, step: Terms | Ranks | Lookups) -> dict[str, Any]:
         fields = {
             "terms": len(step.places),
             "sources": self._new("int[]", step.sources.ravel().tolist()),
             "places": self._new("int[]", step.places.tolist()),
         }
+        if isinstance(step, Lookups):
+            return fields | {"tables": self._tables(step), "source_count": len(step.sources)}
         if isinstance(step, Ranks):
             first_knots = np.cumsum([0, *map(len, step.knots)])
             fields["first_knots"] = self._new("int[]", first_knots.tolist())

@@ -90,9 +90,19 @@ typedef struct {
     const int32_t *columns;
 } Examples;
 
-/* Python's `Terms` or, with no formula, its `Ranks`. Their knots are then the settings. */
+/* Python's `HashLookup`. */
+typedef struct {
+    int count, size;
+    const uint32_t *multipliers, *hashes;
+    const int *starts; /* [count + 1] */
+    const float *rows;
+} HashTables;
+
+/* With a formula, Python's `Terms`; with tables, its `Lookups`; or else its `Ranks`, whose knots
+ * are the settings. */
 typedef struct {
     const Formula *formula;
+    const HashTables *tables;
     int terms, source_count;
     const int *sources, *places;
     const double *settings;
@@ -106,7 +116,8 @@ typedef struct {
     const RoutineStep *before, *after;
     int before_count, after_count;
     Network *const *networks;
-    int network_count, is_double, features_at, results_at, widest_output;
+    const int *features_at; /* of each network */
+    int network_count, is_double, results_at, widest_input, widest_output;
     const int *outputs;
     int output_count;
 } Routine;

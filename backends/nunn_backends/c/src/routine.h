@@ -35,7 +35,7 @@ static RoutineBuffers take_routine_buffers(Arena *arena, const Routine *routine,
     buffers.numbers = take(arena, routine->width * rows + LANES, sizeof(real));
     for (int k = 0; k < routine->arguments; k++)
         buffers.arguments[k] = take(arena, ROUTINE_CHUNK + LANES, sizeof(real));
-    buffers.features = take(arena, routine->networks[0]->inputs * rows, sizeof(double));
+    buffers.features = take(arena, routine->widest_input * rows, sizeof(double));
     buffers.results = take(arena, routine->widest_output * rows, sizeof(double));
     size_t most_bytes = 0;
     for (int n = 0; n < routine->network_count; n++) {
@@ -105,18 +105,57 @@ static void add_ranks(const RoutineStep *step, const RoutineBuffers *buffers) {
     }
 }
 
+/* As in `rank_of`, the search has no branch. */
+INLINE const uint32_t *last_not_above(uint32_t hash, const uint32_t *low, int count) {
+    for (int left = count; left > 1; left -= left / 2) low += (low[left / 2] <= hash) * (left / 2);
+    return low;
+}
+
+static void hash_rows(const RoutineStep *step, int table, const RoutineBuffers *buffers,
+                      uint32_t *hashes) {
+    const size_t rows = buffers->rows;
+    const uint32_t *multipliers = step->tables->multipliers + (size_t)table * step->source_count;
+    memset(hashes, 0, rows * sizeof *hashes);
+    for (int k = 0; k < step->source_count; k++) {
+        const real *x = buffers->numbers + step->sources[k] * rows;
+        if (!multipliers[k]) continue;
+        for (size_t i = 0; i < rows; i++) {
+            const float value = (float)x[i];
+            const int32_t truncated = (int32_t)value;
+            hashes[i] += multipliers[k] * (uint32_t)(truncated - ((float)truncated > value));
+        }
+    }
+}
+
+static void add_lookups(const RoutineStep *step, const RoutineBuffers *buffers) {
+    const HashTables *tables = step->tables;
+    const size_t rows = buffers->rows;
+    uint32_t hashes[INFER_ROWS];
+    for (int t = 0; t < tables->count; t++) {
+        const int start = tables->starts[t], count = tables->starts[t + 1] - start;
+        const int *places = step->places + t * tables->size;
+        hash_rows(step, t, buffers, hashes);
+        for (size_t i = 0; i < rows; i++) {
+            const uint32_t *found = last_not_above(hashes[i], tables->hashes + start, count);
+            const float *row = tables->rows + (found - tables->hashes) * tables->size;
+            for (int j = 0; j < tables->size; j++)
+                buffers->numbers[places[j] * rows + i] += *found == hashes[i] ? row[j] : 0;
+        }
+    }
+}
+
 static void run_routine_steps(const RoutineStep *steps, int count, const RoutineBuffers *buffers) {
     for (const RoutineStep *step = steps; step < steps + count; step++) {
         if (step->formula) add_terms(step, buffers);
+        else if (step->tables) add_lookups(step, buffers);
         else add_ranks(step, buffers);
     }
 }
 
-/* Returns false if a feature is not finite. */
-static bool run_networks(const Routine *routine, const RoutineBuffers *buffers) {
-    const size_t rows = buffers->rows, inputs = routine->networks[0]->inputs;
-    const real *features = buffers->numbers + routine->features_at * rows;
-    void *x = buffers->features, *y = buffers->results;
+static void copy_features(const Routine *routine, int network, const RoutineBuffers *buffers) {
+    const size_t rows = buffers->rows, inputs = routine->networks[network]->inputs;
+    const real *features = buffers->numbers + routine->features_at[network] * rows;
+    void *x = buffers->features;
     for (size_t j = 0; j < inputs; j++) {
         const real *feature = features + j * rows;
         if (routine->is_double)
@@ -124,11 +163,23 @@ static bool run_networks(const Routine *routine, const RoutineBuffers *buffers) 
         else
             for (size_t i = 0; i < rows; i++) ((float *)x)[i * inputs + j] = (float)feature[i];
     }
-    const Examples examples = {.rows = buffers->rows, .x = x};
+}
+
+INLINE bool reads_as_previous(const Routine *routine, int n) {
+    return n > 0 && routine->features_at[n] == routine->features_at[n - 1] &&
+           routine->networks[n]->inputs == routine->networks[n - 1]->inputs;
+}
+
+/* Returns false if a feature is not finite. */
+static bool run_networks(const Routine *routine, const RoutineBuffers *buffers) {
+    const size_t rows = buffers->rows;
+    const Examples examples = {.rows = buffers->rows, .x = buffers->features};
+    void *y = buffers->results;
     real *results = buffers->numbers + routine->results_at * rows;
     for (int n = 0; n < routine->network_count; n++) {
         const Network *net = routine->networks[n];
         const size_t outputs = net->sizes[net->layers];
+        if (!reads_as_previous(routine, n)) copy_features(routine, n, buffers);
         if (net->kernels->infer(net, &examples, y, 1, buffers->for_networks) != DONE) return false;
         for (size_t j = 0; j < outputs; j++)
             for (size_t i = 0; i < rows; i++) {
