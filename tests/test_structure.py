@@ -33,7 +33,7 @@ TABLE_LEVELS = [
     {"parsing"},
     {"io"},
     {"columns"},
-    {"candidate"},
+    {"candidate", "generation"},
     {"config", "data"},
     {"ensemble"},
     {"evaluation", "forward"},

@@ -140,7 +140,17 @@ class SingleNetworkRun:
             net.set_weights([*earlier, (last, np.log(shares / (1 - shares)))])
         if has_values and not outputs:
             *earlier, (last, _) = net.get_weights()
-            net.set_weights([*earlier, (0 * last, mean_as_logits(net.layers[-1].activation, rows))])
+            net.set_weights(
+                [
+                    *earlier,
+                    (
+                        0 * last,
+                        mean_as_logits(
+                            net.layers[-1].activation, np.average(rows.y, 0, rows.weights)
+                        ),
+                    ),
+                ]
+            )
         return net
 
 

@@ -118,9 +118,8 @@ def _call(node: Node, inputs: list[str], define: Definitions, dialect: Dialect, 
         case Interpolate(knots) as operation:
             arguments += [array("knots", np.concatenate(knots)), array("starts", operation.starts)]
         case HashLookup(multipliers) as lookup:
-            hashes, rows = lookup.joined
             arguments += [array("multipliers", multipliers), array("starts", lookup.starts)]
-            arguments += [array("hashes", hashes), array("rows", rows)]
+            arguments += [*map(array, ("hashes", "rows"), lookup.joined)]
         case Affine(weights, bias):
             arguments += [array("weights", weights), array("biases", bias)]
         case Embed(factors, all_tables):

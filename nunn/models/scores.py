@@ -22,6 +22,11 @@ def as_probabilities(outputs: Array) -> Array:
     return np.asarray(scores / scores.sum(axis=1, keepdims=True))
 
 
+def one_hot(actual: Array, classes: int) -> Array:
+    """[rows, classes], with a 1 at each row's class number."""
+    return np.asarray(actual[:, None] == np.arange(classes), float)
+
+
 def class_counts(actual: Array, classes: int) -> Array:
     """The rows of each class. A negative number is a label that is not among the classes."""
     return np.bincount(actual[actual >= 0], minlength=classes)
@@ -74,7 +79,7 @@ def fractional_ranks(probabilities: Array) -> Array:
     return ranks
 
 
-def _ranking_scores(actual: Array, probabilities: Array, classes: Sequence[Any]) -> Scores:
+def ranking_scores(actual: Array, probabilities: Array, classes: Sequence[Any]) -> Scores:
     """Of the positive class or, with over two, the mean of each class against the rest."""
     counts = class_counts(actual, len(classes))
     numbers = [positive_class(actual, classes)] if len(classes) == 2 else range(len(classes))
@@ -107,7 +112,7 @@ def classification_scores(
         "rows": len(actual),
         "accuracy": float(np.mean(actual == predicted)),
         "log_loss": float(log_losses(actual, probabilities).mean()),
-        **_ranking_scores(actual, probabilities if ranks is None else ranks, classes),
+        **ranking_scores(actual, probabilities if ranks is None else ranks, classes),
         "classes": [
             {
                 "label": label,

@@ -44,6 +44,10 @@ class Link(NamedTuple):
     parameters: Sequence[Matrix]
 
 
+def _views(places_by_stage: list[list[ParameterPlace]], row: Array) -> Weights:
+    return [tuple(place.view(row) for place in places) for places in places_by_stage if places]
+
+
 def layer_stages(size: int, activation: Activation) -> list[Stage]:
     """The two stages of a plain layer."""
     kind = SoftmaxStage if isinstance(activation, Softmax) else Activate
@@ -111,11 +115,11 @@ class Chain:
 
     def split(self, row: Array) -> Weights:
         """Views of the parameters in a row: for a dense chain, each layer's (W, b)."""
-        return [tuple(place.view(row) for place in places) for places in self.places if places]
+        return _views(self.places, row)
 
     def split_layers(self, row: Array) -> Weights:
         """`split`, without the parameters of `embedding`."""
-        return self.split(row)[1:] if self.embedding else self.split(row)
+        return _views(self.places[1:] if self.embedding else self.places, row)
 
     def links(self, matrix_at: Callable[[ParameterPlace], Matrix]) -> list[Link]:
         """Each stage, with the matrix that `matrix_at` gives for each of its parameters."""

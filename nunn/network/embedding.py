@@ -64,7 +64,7 @@ class Embedding(KernelStage):
         """How many inputs are only gated."""
         return len(self.columns) - len(self.ramps) - len(self.levels)
 
-    @property
+    @cached_property
     def gate_count(self) -> int:
         return max(self.columns) + 1
 
@@ -85,7 +85,7 @@ class Embedding(KernelStage):
             offset += count * size
         return tuple(found)
 
-    @property
+    @cached_property
     def gates_offset(self) -> int:
         """Its parameters are those of each lookup in turn, and then the gates'."""
         return sum(lookup.count * lookup.size for lookup in self.lookups)

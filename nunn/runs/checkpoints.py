@@ -1,5 +1,6 @@
 """Saving a run as it goes, so that resuming it ends with the bits of an unbroken one."""
 
+import base64
 import glob
 import time
 from dataclasses import asdict, dataclass, replace
@@ -27,6 +28,7 @@ class Saved(NamedTuple):
     snapshot: Snapshot
     history: History
     nested_state: Array
+    epoch_snapshots: dict[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Checkpoints:
         snapshot = job.net.snapshot()
         nested_state = job.nested.state().tolist() if job.nested else []
         saved = {"run": self.identity, "history": asdict(history), "fair": nested_state}
+        saved["snapshots"] = job.snapshots.state() if job.snapshots else {}
         notes = {"checkpoint": saved}
         document = to_document(replace(snapshot, notes=notes))
         model_file.write_model(snapshot.kind, document, self._path(job))
@@ -105,7 +108,11 @@ def _read(path: Path) -> tuple[Saved, dict[str, Any]]:
         history = TypeAdapter(History).validate_python(saved["history"])
         if not (history.best_epoch or 1) <= len(history.loss):
             raise ValueError("its history is cut short")
-        return Saved(snapshot, history, np.array(saved["fair"], float)), dict(saved["run"])
+        by_epoch = {key: base64.b64decode(text) for key, text in dict(saved["snapshots"]).items()}
+        if any(len(own) != snapshot.state[0].nbytes for own in by_epoch.values()):
+            raise ValueError("its snapshots are cut short")
+        nested_state = np.array(saved["fair"], float)
+        return Saved(snapshot, history, nested_state, by_epoch), dict(saved["run"])
     except (KeyError, TypeError, ValueError):
         raise ModelFileError(
             f"{path} is not a whole checkpoint of this release: delete it, or run without --resume"

@@ -1,8 +1,8 @@
 """A fit job: one network, its training rows, and the arguments of its `fit`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from nunn.data.arrays import LazyRows
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.model import Callback
 from nunn.runs.nested_stopping import NestedStopping
+from nunn.runs.snapshots import EpochSnapshots
 from nunn.training.history import History
 from nunn.training.refining import RefineSettings
 
@@ -60,6 +61,8 @@ class FitJob:
     training: SplitMaker
     validation: SplitMaker | None
     nested: NestedStopping | None = None  # filled as it trains
+    snapshots: EpochSnapshots | None = None  # likewise
+    kept_epoch: int | None = None  # if `net` is made from one of those
     refinement: RefineSettings | None = None  # which follows the epochs
     has_failed: bool = False  # whether it diverged before it had learned anything
 
@@ -67,6 +70,11 @@ class FitJob:
     def length(self) -> int:
         """The most epochs that its history can have."""
         return self.arguments.epochs + (self.refinement.iterations if self.refinement else 0)
+
+    def history_in(self, histories: Mapping[str, History]) -> History:
+        """Its own, from those of a run by job name."""
+        history = histories[self.name]
+        return replace(history, best_epoch=self.kept_epoch) if self.kept_epoch else history
 
     def fit(
         self,
@@ -81,6 +89,8 @@ class FitJob:
         if (nested := self.nested) and validation:
             predict = partial(self.net.predict, validation.x)
             callbacks = [lambda *_: nested.after_epoch(predict), *callbacks]
+        if self.snapshots:
+            callbacks = [self.snapshots.after_epoch, *callbacks]
         shared: dict[str, Any] = {
             "sample_weight": weights,
             "validation": validation,

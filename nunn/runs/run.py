@@ -45,7 +45,7 @@ class Run(ABC, Generic[ModelType]):
             self._train(Runner(trainer, self.n_jobs, self.progress, self._saved))
         finally:
             trainer.is_stopping = True
-        self.histories = [trainer.finished[job.name] for job in self.jobs]
+        self.histories = [job.history_in(trainer.finished) for job in self.jobs]
 
     @abstractmethod
     def _train(self, runner: Runner) -> None:

@@ -16,6 +16,7 @@ from nunn.runs.checkpoints import Saved
 from nunn.runs.job import FitJob
 from nunn.runs.nested_stopping import NestedStopping
 from nunn.runs.progress import RunProgress
+from nunn.runs.snapshots import EpochSnapshots
 from nunn.runs.trainer import Trainer
 from nunn.training.history import History
 
@@ -39,7 +40,7 @@ def _work(job: FitJob) -> int:
 
 def _train(
     trainer: Trainer, job: FitJob, progress: RunProgress
-) -> tuple[History, MlpMatrixNN, NestedStopping | None]:
+) -> tuple[History, MlpMatrixNN, NestedStopping | None, EpochSnapshots | None]:
     advance = partial(progress.after_epoch, job.name, job.length)
     start = job.net.snapshot()
     latest = deque([trainer.earlier.get(job.name, History())], maxlen=1)
@@ -50,7 +51,7 @@ def _train(
         trainer.finish(job, history)
     if job.name in trainer.finished:
         progress.after_job(job.name)
-    return history, job.net, job.nested
+    return history, job.net, job.nested, job.snapshots
 
 
 def _after_divergence(job: FitJob, start: Snapshot, history: History) -> History:
@@ -61,7 +62,7 @@ def _after_divergence(job: FitJob, start: Snapshot, history: History) -> History
     job.net.restore(start)
     if history.loss and best_cost <= job.net.cost(*rows):
         job.net.restore(best)
-    else:
+    elif not (job.snapshots and job.snapshots.parameters):
         history, job.nested = History(), None
     history.stopped_by = "divergence"
     return history
@@ -132,8 +133,9 @@ class Runner:
             parallel = partial(joblib.Parallel, prefer="threads", batch_size=1, mmap_mode="c")
             with _start_method_left_open():
                 results = parallel(workers)(calls)
-            for job, (history, net, nested) in zip(waiting, results, strict=True):
-                job.net, job.nested = net, nested  # these are copies, if another process trained it
+            for job, (history, *trained) in zip(waiting, results, strict=True):
+                # These are copies, if another process trained it.
+                job.net, job.nested, job.snapshots = trained
                 job.has_failed = not history.loss
                 self.finished[job.name] = history
 
@@ -152,6 +154,8 @@ class Runner:
         job.net.restore(saved.snapshot)
         if job.nested:
             job.nested.restore(saved.nested_state)
+        if job.snapshots:
+            job.snapshots.restore(saved.epoch_snapshots, job.net.dtype)
         if not saved.history.stopped_by:
             self.trainer.earlier[job.name] = saved.history
             return

@@ -76,6 +76,12 @@ class RowStructure:
         part_of[order] = np.arange(self.group_count) % count
         return part_of[self.groups]
 
+    def parts(self, count: int) -> Array:
+        """A part number for each row, [rows], that no target has a say in. Times give blocks."""
+        if self.times is not None and (blocks := self._time_blocks(self.times, count)):
+            return np.asarray(np.argmax([masks.test for masks in blocks], axis=0))
+        return self.assign_folds(count, None, seed=0)
+
     def hold_out(self, share: float, classes: Array | None, seed: int) -> SplitMasks:
         """A split that holds out the latest rows, or random ones while each class keeps some."""
         if self.times is not None:

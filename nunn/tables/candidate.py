@@ -1,7 +1,7 @@
 """The contract for candidates: the kinds of network that are tried on a table."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -10,6 +10,7 @@ from nunn.models.layers import DropoutRate, Layer
 from nunn.network.stage import Stage
 
 VECTOR_UNITS = 16  # a layer takes as long as if its size were rounded up to a multiple of this
+MUON_ITERATIONS = 3  # which did as well on tables as the usual five, in three quarters of the time
 MAX_REGULARIZED_ROWS = 6000  # with more rows, noise matters less, and regularization is reduced
 
 
@@ -29,6 +30,11 @@ class Candidate(Named):
     # Far above Adam's usual epsilon, so that weights with next to no gradient stay nearly still.
     epsilon: float = Field(default=1e-4, gt=0)
     epoch_share: float = Field(default=0.5, gt=0)  # of the epochs that the table's size calls for
+    batch_factor: PositiveInt = 1  # on the batch size that the table's size calls for
+    uses_muon: bool = False  # for the hidden matrices, in place of AdamW
+    # The share of all the steps that a moving average of the weights spans. With 0, there is none.
+    average_share: float = Field(default=0.0, ge=0, le=1)
+    generated_features: Literal["arithmetic", "target_means"] | None = None
     is_gated: bool = True  # whether each column is multiplied by a learned gate
     widenings: tuple[float, ...] = ()  # the factors by which nunn widens `layers`
 
@@ -44,6 +50,8 @@ class Candidate(Named):
     def optimizer(self) -> dict[str, Any]:
         """The optimizer's name and settings."""
         settings = self.model_dump(include={"learning_rate", "weight_decay", "epsilon"})
+        if self.uses_muon:
+            return {"name": "muon", "beta2": 0.99, "iterations": MUON_ITERATIONS, **settings}
         return {"name": "adamw", "beta2": 0.99, **settings}
 
     def adapted(self, rows: int, targets: int) -> Self:

@@ -14,11 +14,13 @@ from nunn.formulas.loss_needs import target_units
 from nunn.formulas.optimizers import Adam
 from nunn.models.definition import Definition
 from nunn.models.layers import Layer
+from nunn.models.metrics import METRIC_NAMES
 from nunn.network.embedding import Embedding
 from nunn.plugins.registry import resolve
 from nunn.remedies import setting
 from nunn.runs.config import RunConfig
 from nunn.runs.job import FitArguments, FitJob
+from nunn.settings import suggest
 from nunn.tables.candidate import Candidate
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.targets import Target
@@ -53,6 +55,7 @@ class TableConfig(RunConfig, CellOptions):
     time: str | None = Field(default=None, min_length=1)
     effort: int | None = Field(default=None, ge=0, le=MAX_EFFORT)
     candidates: list[Any] | None = Field(default=None, min_length=1)
+    metric: Any = None  # a name, or a function of the true and the predicted values
     folds: int | None = Field(default=None, ge=1, le=100)
     refine: RefineSettings | None = None
     max_parameters: int | None = Field(default=None, ge=1)
@@ -70,6 +73,17 @@ class TableConfig(RunConfig, CellOptions):
             resolve(Candidate, choice)
         return choices
 
+    @field_validator("metric")
+    @classmethod
+    def _check_metric(cls, metric: object) -> object:
+        if (
+            metric is None
+            or callable(metric)
+            or (isinstance(metric, str) and metric in METRIC_NAMES)
+        ):
+            return metric
+        raise ValueError(f"{metric!r:.60} is not known. {suggest(str(metric), METRIC_NAMES)}")
+
     @field_validator("n_jobs")
     @classmethod
     def _check_workers(cls, n_jobs: int) -> int:
@@ -83,6 +97,10 @@ class TableConfig(RunConfig, CellOptions):
             raise ValueError(
                 "max_parameters chooses the network: leave it out, or set no layers, sizes, "
                 "activation or refine"
+            )
+        if self.metric and (self.patience or self.refine):
+            raise ValueError(
+                "metric chooses the epochs: leave it out, or set no patience or refine"
             )
         if self.candidates and self.describes_network:
             raise ValueError(
@@ -176,7 +194,17 @@ class TableConfig(RunConfig, CellOptions):
         epochs = max(round(candidate.epoch_share * max(needed, affordable)), MIN_EPOCHS)
         # A user who sets the epochs gets them all.
         patience = self.epochs or max(round(PATIENCE * epochs), MIN_PATIENCE)
-        return FitArguments(epochs, batch_size, SCHEDULE, patience)
+        return FitArguments(epochs, candidate.batch_factor * batch_size, SCHEDULE, patience)
+
+    def average_for(self, candidate: Candidate, rows: int) -> float | None:
+        """The decay of the moving average of a network's weights, if it has one."""
+        if self.average or not candidate.average_share:
+            return self.average
+        epochs, batch_size, *_ = self.default_fit_arguments(candidate, rows)
+        steps = (self.epochs or epochs) * math.ceil(rows / (self.batch_size or batch_size))
+        span = candidate.average_share * steps
+        # Rounded, so that the folds, whose sizes differ a little, have the same.
+        return 1 - 2.0 ** -round(math.log2(span)) if span >= 2 else None
 
     def fit_job(self, *arguments: Any, **keywords: Any) -> FitJob:
         job = super().fit_job(*arguments, **keywords)

@@ -20,6 +20,8 @@ from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.target_scaling import fit_target
 from nunn.tables.io.table import Table
 
+DUPLICATE_ROWS = "duplicate rows"  # one of the reasons to group rows
+
 
 class RawData(NamedTuple):
     """A table of cells, and what the user says of each row."""

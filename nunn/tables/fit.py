@@ -20,9 +20,13 @@ from nunn.runs.trainer import Monitoring
 from nunn.settings import passes_keywords, require_type
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.config import TableConfig
+from nunn.tables.data import DUPLICATE_ROWS
 from nunn.tables.ensemble.bagging import Bags
 from nunn.tables.ensemble.distillation import Distillation, students_within
+from nunn.tables.ensemble.duplicate_rows import DuplicateRows
+from nunn.tables.ensemble.feature_screening import first_model_jobs, with_generated_features
 from nunn.tables.ensemble.multi_target import first_bags, share_networks
+from nunn.tables.ensemble.objective import check_metric
 from nunn.tables.ensemble.saved_bags import saved_bags
 from nunn.tables.ensemble.selection import (
     BaggedEnsemble,
@@ -71,6 +75,7 @@ class TableRun(Run[TableModel]):
         self._finished: Mapping[str, History] = {}
         for bags in self.target_groups if self.config.max_parameters else ():
             students_within(self._student_budget, bags[0])  # so that too few are refused now
+        check_metric([bags[0] for bags in self.target_groups])
         _refuse_oversized([bags[:1] for bags in self.target_groups])
         self.jobs = [bags[0].job(0) for bags in self.target_groups]
         self.notices += [*prepared.notices, *self._ignored_settings()]
@@ -82,24 +87,58 @@ class TableRun(Run[TableModel]):
         self.target_groups = share_networks(self.target_groups, data, self.config, runner)
         _refuse_oversized(self.target_groups)
 
+        # Generate features that explain what the first candidate gets wrong.
+        first = [job for bags in self.target_groups for job in first_model_jobs(bags)]
+        runner.fit(first, self._share_of(first))
+        self.target_groups = list(map(with_generated_features, self.target_groups))
+
         # Try every candidate on the first folds, and drop those that add nothing.
         screening = [job for bags in self.target_groups for job in screening_jobs(bags)]
-        runner.fit(screening, len(screening) / len(_definitions(self.target_groups)))
+        runner.fit(screening, self._share_of(screening))
         self.target_groups = [prune(bags) for bags in self.target_groups]
 
         # Train the others on all the folds. The holdouts train beside them, so no core is idle.
         self.evaluation = Evaluation(
             data, prepared.validation, prepared.high_cardinality, self.target_groups
         )
-        jobs = [job for bags in self.target_groups for bag in bags for job in bag.jobs()]
+        jobs: list[FitJob] = [
+            job for bags in self.target_groups for bag in bags for job in bag.jobs()
+        ]
         jobs += [job for holdout in self.evaluation.holdouts for job in holdout.jobs]
         runner.fit(jobs, TEACHERS_SHARE if self.config.max_parameters else 1)
 
         ensembles = [select_ensemble(bags) for bags in self.target_groups]
+        for each in () if self.config.max_parameters else ensembles:
+            self._remember_duplicates(each)
         self.selected = self._distil(ensembles, runner) if self.config.max_parameters else ensembles
         self.jobs = [job for each in self.selected for job in each.jobs]
         self.model.ensembles = [each.ensemble for each in self.selected]
         self.evaluation.score(self.selected, self.model.outputs)
+
+    def _share_of(self, jobs: Sequence[FitJob]) -> float:
+        """Their share of the progress bar."""
+        return len(jobs) / len(_definitions(self.target_groups))
+
+    def _remember_duplicates(self, selected: BaggedEnsemble) -> None:
+        """Give an ensemble a table of duplicate rows, if that helps, or add to a saved one."""
+        folds, start = selected.folds, self.prepared.start
+        features, loss = folds.features_of(slice(None)), selected.bags[0].loss_on(folds.scored)
+        if start:
+            [earlier] = [
+                each.duplicates for each in start.ensembles if each.targets == folds.targets
+            ]
+            loss = selected.bags[0].loss_on(np.arange(len(folds.y)))
+            selected.ensemble.duplicates = earlier and earlier.updated(
+                features.values, loss.y, folds.labelled.weights
+            )
+        elif (
+            DUPLICATE_ROWS in self.data.group_reasons
+            and folds.holds_rows_out
+            and folds.scored.all()
+        ):
+            selected.ensemble.duplicates = DuplicateRows.fit(
+                features, selected.out_of_fold.outputs, loss
+            )
 
     def _distil(self, teachers: list[BaggedEnsemble], runner: Runner) -> list[Distillation]:
         """Train a student of each ensemble, and then more students that only serve to score it."""
@@ -167,13 +206,15 @@ class TableRun(Run[TableModel]):
 
     def _ignored_settings(self) -> Iterator[Notice]:
         config = self.config
-        if has_choice(self.target_groups[0]):
+        if len(self.target_groups[0]) > 1 and has_choice(self.target_groups[0]):
             return
         if config.effort and config.describes_network:
             yield Notice("effort is ignored, since the settings describe one network", False)
         elif not self.target_groups[0][0].folds.holds_rows_out:
             if config.effort:
                 yield Notice("effort is ignored, since no rows are held out", False)
+            if config.metric:
+                yield Notice("metric is ignored, since no rows are held out")
             if len(config.candidates or ()) > 1:
                 yield Notice("Only the first candidate is trained, since no rows are held out")
 

@@ -10,10 +10,11 @@ from nunn.backend.default_program import compile_routine
 from nunn.backend.lowering import lowered
 from nunn.backend.routine import Predictor
 from nunn.graph.graph import Graph, Node, input_node
-from nunn.graph.operations import CallNetwork, Gather, concatenated
+from nunn.graph.operations import Gather, concatenated
 from nunn.models.matrix import MlpMatrixNN
 from nunn.tables.columns.schema import Schema
-from nunn.tables.ensemble.weighted import WeightedEnsemble
+from nunn.tables.columns.targets import normalized
+from nunn.tables.ensemble.weighted import WeightedEnsemble, call_network
 
 
 def forward(
@@ -31,7 +32,10 @@ def forward(
     features = encoder.encode(values, scaled)
     outputs = {}
     for ensemble in ensembles:
-        mean = ensemble.mean([call(net, features) for net in ensemble.networks])
+        mean = ensemble.mean(values, features, call)
+        if ensemble.duplicates:
+            has_classes = schema.targets[ensemble.targets[0]].classes
+            mean = ensemble.duplicates.node(values, normalized(mean) if has_classes else mean)
         for position, number in enumerate(ensemble.targets):
             own = mean if len(ensemble.targets) == 1 else Gather(np.array([position]))(mean)
             outputs[number] = schema.targets[number].decode(own, scaled, encoder)
@@ -41,7 +45,7 @@ def forward(
 def prediction_graph(schema: Schema, ensembles: Sequence[WeightedEnsemble]) -> Graph:
     """The graph in which each network runs on its own backend."""
     values = input_node(len(schema.encoder.owners))
-    return Graph([values], forward(schema, ensembles, values, lambda net, x: CallNetwork(net)(x)))
+    return Graph([values], forward(schema, ensembles, values, call_network))
 
 
 def compile_predictor(graph: Graph, backend: ComputeBackend[Any]) -> Predictor | None:

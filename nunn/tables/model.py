@@ -228,7 +228,7 @@ class TableModel:
     def _forward_pass(self) -> _Compiled:
         parts: list[object] = [*self.targets]
         for ensemble in self.ensembles:
-            parts += ensemble.weights
+            parts += [*ensemble.weights, *ensemble.distinct_generated, id(ensemble.duplicates)]
             parts += [net.revision for net in ensemble.networks]
         compiled = self._compiled
         if compiled is None or compiled.parts != parts:
@@ -323,7 +323,8 @@ class TableModel:
         ensemble = self.ensembles[0]
         targets = [self.targets[number] for number in ensemble.targets]
         outputs = targets[0].classes or [target.name for target in targets]
-        return sketch(ensemble.networks[0].network(), self.schema.encoder.names, outputs)
+        encoder = (ensemble.generated[0] or self.schema).encoder
+        return sketch(ensemble.networks[0].network(), encoder.names, outputs)
 
     def __repr__(self) -> str:
         targets = ", ".join(f"{target.name} ({target.describe()})" for target in self.targets)
@@ -354,11 +355,9 @@ class TableModel:
                 raise DataError(f"column '{target.name}' is empty, so nothing can be scored")
 
     def _jacobian(self, features: Features) -> Array:
-        x = features[:]
         slopes = {}
         for ensemble in self.ensembles:
-            means = by_target(ensemble.targets, ensemble.outputs(x))
-            by_column = features.encoder.by_column(ensemble.jacobian(x), features.values)
-            for number, own in by_target(ensemble.targets, by_column).items():
+            means = by_target(ensemble.targets, ensemble.outputs(features))
+            for number, own in by_target(ensemble.targets, ensemble.jacobian(features)).items():
                 slopes[number] = self.targets[number].slopes(own, means[number], features)
         return np.concatenate([slopes[number] for number in sorted(slopes)], axis=1)

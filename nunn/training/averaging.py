@@ -86,5 +86,5 @@ class AveragedProgram(Program):
 
 
 def _swapped(state: Array) -> Array:
-    state[[0, -1]] = state[[-1, 0]]
+    state[0], state[-1] = state[-1], state[0].copy()
     return state

@@ -1,5 +1,6 @@
 """The networks' inputs for the rows of a table."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -39,9 +40,9 @@ class Features(LazyRows):
                 return self
         return Features(self.encoder, self.values[rows])
 
-    def ready(self) -> "Array | Features":
-        """All the features, [rows, features], or this object itself if they are too many."""
-        if np.dtype(self.encoder.dtype).itemsize * self.shape[0] * self.shape[1] > WHOLE_BYTES:
+    def ready(self, copies: int = 1) -> "Array | Features":
+        """All the features, [rows, features], or this object if so many copies are too large."""
+        if copies * np.dtype(self.encoder.dtype).itemsize * math.prod(self.shape) > WHOLE_BYTES:
             return self
         whole = np.empty(self.shape, self.encoder.dtype)
         for rows in blocks(self):

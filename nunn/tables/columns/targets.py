@@ -1,6 +1,7 @@
 """How the networks' outputs become a target's value or probabilities."""
 
 import math
+from collections.abc import Callable
 from typing import Self, cast
 
 import numpy as np
@@ -28,6 +29,12 @@ from nunn.tables.parsing.levels import UNSEEN
 LINE = trace(lambda x, slope, offset: slope * x + offset, 3)
 AT_LEAST_MIN_PROBABILITY = trace(lambda probability: maximum(probability, MIN_PROBABILITY), 1)
 MAX_EXPONENT = 700.0  # e to this power still fits in a float64
+
+
+def normalized(outputs: Node) -> Node:
+    """The node of a classifier's outputs as probabilities, which add up to 1."""
+    floored = Elementwise(AT_LEAST_MIN_PROBABILITY)(outputs)
+    return Elementwise(DIVIDE)(floored, Sum()(floored))
 
 
 class Target(Variable):
@@ -97,8 +104,7 @@ class Target(Variable):
     def decode(self, mean: Node, scaled: Node, encoder: Encoder) -> Node:
         """The node of its probabilities or its value, from its networks' mean."""
         if self.classes:
-            floored = Elementwise(AT_LEAST_MIN_PROBABILITY)(mean)
-            return Elementwise(DIVIDE)(floored, Sum()(floored))
+            return normalized(mean)
         if self.trend:
             return Elementwise(trace(self._decode, 2))(mean, self._trend_line(scaled, encoder))
         return Elementwise(trace(self._decode, 2), [np.array([self.center])])(mean)
@@ -109,6 +115,11 @@ class Target(Variable):
         inputs = input_node(self.width), input_node(len(encoder.owners))
         output = self.decode(inputs[0], encoder.scaled(inputs[1]), encoder)
         return Graph(inputs, output).run(mean, features.values)
+
+    def decoder(self, features: Features) -> Callable[[Array], Array]:
+        """`outputs` for many calls on the same rows, from and to [rows]. Only a value has one."""
+        formula, baseline = trace(self._decode, 2), self._baseline(features)
+        return lambda mean: HOST.map(formula, mean, baseline)[0]
 
     def bounded(self, values: Array) -> Array:
         """The values, raised to the least that it can predict."""

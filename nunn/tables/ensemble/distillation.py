@@ -16,7 +16,7 @@ from nunn.tables.config import MIN_EPOCHS, SCHEDULE, TableConfig
 from nunn.tables.data import TableData
 from nunn.tables.ensemble.bagging import Bag
 from nunn.tables.ensemble.out_of_fold import OutOfFold
-from nunn.tables.ensemble.selection import BaggedEnsemble, JobWeights
+from nunn.tables.ensemble.selection import BaggedEnsemble, has_choice
 from nunn.tables.ensemble.transfer_set import TransferSet
 from nunn.tables.ensemble.weighted import WeightedEnsemble, from_averaging_space, to_averaging_space
 
@@ -105,7 +105,7 @@ class Distillation:
         return self.trials[self._best_shape]
 
     @property
-    def jobs(self) -> JobWeights:
+    def jobs(self) -> dict[FitJob, float]:
         """The one job whose network is kept."""
         return {self.student: 1}
 
@@ -136,7 +136,9 @@ class Distillation:
         snapshot = student.net.snapshot().with_loss(self._bag.definition.loss)
         network = MlpMatrixNN.from_snapshot(snapshot, SideBySide(self._config.backend))
         network.forget_moments()
-        return WeightedEnsemble(self.folds.targets, [network], [1.0], self._bag.is_geometric)
+        return WeightedEnsemble(
+            self.folds.targets, [network], [1.0], self._bag.is_geometric, [None]
+        )
 
     def describe(self) -> str:
         """The student, in words."""
@@ -157,19 +159,19 @@ class Distillation:
         """
         folds, geometric = self.folds, self._bag.is_geometric
         if not folds.holds_rows_out:
-            return OutOfFold(folds.outputs(self.ensemble.outputs, slice(None)))
+            return OutOfFold(self.ensemble.outputs(folds.features_of(slice(None))))
         as_term = partial(to_averaging_space, geometric=geometric)
         students, teachers = self.fold_ensembles(), self.teacher.fold_ensembles()
         by_fold = []
         for fold, unbiased in enumerate(self.teacher.fold_outputs):
-            held = folds.splits[fold].test
-            of_student = as_term(folds.outputs(students[fold].outputs, held))
-            of_teacher = as_term(folds.outputs(teachers[fold].outputs, held))
+            held = folds.features_of(folds.splits[fold].test)
+            of_student = as_term(students[fold].outputs(held))
+            of_teacher = as_term(teachers[fold].outputs(held))
             terms = as_term(unbiased.by_part) + (of_student - of_teacher)
             by_fold.append(
                 unbiased._replace(by_part=from_averaging_space(terms, geometric=geometric))
             )
-        return OutOfFold.joined(folds, by_fold)
+        return OutOfFold.joined(folds, by_fold, were_selected=has_choice(self.teacher.bags))
 
     def _transfer_set(
         self, teacher: WeightedEnsemble, data: TableData, rows: Array | slice
@@ -181,6 +183,7 @@ class Distillation:
     def _job(self, name: str, shape: str, transfer_set: TransferSet, schema: Schema) -> FitJob:
         """A student's job. Its network starts by predicting a constant, as its teachers did."""
         config, bag = self._config, replace(self._bag, schema=schema)
+        labels = bag.labels._replace(inputs=schema.encoder.names)
         definition = config.definition_for(self._shapes[shape], schema.encoder, bag.targets)
         net = MlpMatrixNN(**config.arguments(definition, backend=SideBySide(config.backend)))
         *earlier, (last, bias) = net.get_weights()
@@ -189,4 +192,4 @@ class Distillation:
             max(ROWS_SEEN // transfer_set.rows, MIN_EPOCHS), BATCH_SIZE, SCHEDULE
         )
         name = bag.job_name(Student.name, name)
-        return config.fit_job(name, bag.labels, net, defaults, transfer_set.training, None)
+        return config.fit_job(name, labels, net, defaults, transfer_set.training, None)

@@ -1,8 +1,8 @@
 """The folds of a cross-validation."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,9 +12,12 @@ from nunn.errors import DataError
 from nunn.remedies import setting
 from nunn.runs.job import Split
 from nunn.runs.splits import RowStructure, SplitMasks
-from nunn.tables.columns.features import ChosenRows, map_blocks
+from nunn.tables.columns.encoder import Encoder
+from nunn.tables.columns.features import ChosenRows, Features
 from nunn.tables.config import FOLDS, TableConfig
 from nunn.tables.data import TableData
+from nunn.tables.generation.generated import GeneratedFeatures
+from nunn.tables.generation.generator import LabelledRows
 
 MIN_FOLD_ROWS = 4
 MIN_SCREENING_ROWS = 500  # on fewer, noise would decide which candidates go on
@@ -27,7 +30,9 @@ class Folds:
     """The rows that have some targets, cut into folds. Masks and row numbers refer to those."""
 
     targets: list[int]  # their numbers in the schema
-    x: Array | LazyRows  # the features of all the table's rows
+    classes: int  # their count, or 0 for values
+    features: Features  # of all the table's rows
+    x: Array | LazyRows  # the same, computed once if they fit in memory
     is_known: Array  # a mask of the rows of `x` that have the targets
     y: Array  # what the networks are to output: class numbers, or [rows, targets]
     weights: Array | None
@@ -57,28 +62,46 @@ class Folds:
             return self.numbers
         return self.numbers[: math.ceil(MIN_SCREENING_ROWS / self.splits[0].test.sum())]
 
+    @property
+    def encoder(self) -> Encoder:
+        """That of the features that the networks read."""
+        return self.features.encoder
+
+    @cached_property
+    def labelled(self) -> LabelledRows:
+        """The rows as generated features learn from them."""
+        values = self.features_of(slice(None)).values
+        return LabelledRows.of(values, self.y, self.classes, self.weights, self.structure)
+
+    def generated(self, held_out: int | None) -> GeneratedFeatures | None:
+        """Any generated features for new rows. They know no target of the fold `held_out`."""
+        return None
+
     def training(self, fold: int) -> Split:
         """The rows that a fold's networks learn from."""
-        return self.split(self.splits[fold].train)
+        return self._split(fold, np.flatnonzero(self.splits[fold].train))
 
     def validation(self, fold: int) -> Split:
         """The rows that a fold holds out."""
-        return self.split(self.splits[fold].test)
+        return self._split(fold, np.flatnonzero(self.splits[fold].test))
 
-    def compared(self, fold: int, classes: int) -> Split:
-        """Enough of a fold's held-out rows to compare networks on, evenly spread."""
+    def compared(self, fold: int, outputs: int) -> Array:
+        """The numbers of enough of a fold's held-out rows to compare networks on, evenly spread."""
         rows = np.flatnonzero(self.splits[fold].test)
-        most = min(MAX_COMPARED_ROWS, math.ceil(MAX_COMPARED_PROBABILITIES / classes))
-        return self.split(rows[:: math.ceil(len(rows) / most)])
+        most = min(MAX_COMPARED_ROWS, math.ceil(MAX_COMPARED_PROBABILITIES / outputs))
+        return rows[:: math.ceil(len(rows) / most)]
 
-    def split(self, rows: Array | slice) -> Split:
-        """The features, targets and weights of some rows."""
+    def _split(self, fold: int, rows: Array) -> Split:
         weights = None if self.weights is None else self.weights[rows]
-        return Split(ChosenRows(self.x, self.places(rows)), self.y[rows], weights)
+        return Split(self.inputs(fold, rows), self.y[rows], weights)
 
-    def outputs(self, predict: Callable[[Array], Array], rows: Array | slice) -> Array:
-        """The predictions for some rows, [rows, outputs]."""
-        return np.concatenate(map_blocks(self.split(rows).x, predict))
+    def inputs(self, fold: int, rows: Array) -> ChosenRows:
+        """What a fold's networks read for some row numbers."""
+        return ChosenRows(self.x, self.places(rows))
+
+    def features_of(self, rows: Array | slice) -> Features:
+        """The table's own features of some rows."""
+        return self.features.take(self.places(rows))
 
     def places(self, rows: Array | slice) -> Array:
         """The positions of some rows in `x`."""
@@ -125,7 +148,10 @@ def make_folds(
     if count > 1 and len(y) >= MIN_FOLD_ROWS * count:
         splits = structure.folds(count, y if classes else None, config.seed)
     splits = splits or [SplitMasks.holding(np.zeros(len(y), bool))] * count
-    return Folds(targets, data.x if x is None else x, is_known, y, weights, structure, splits)
+    x = data.x if x is None else x
+    return Folds(
+        targets, len(classes or ()), data.features, x, is_known, y, weights, structure, splits
+    )
 
 
 def model_folds(

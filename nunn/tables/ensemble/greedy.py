@@ -1,66 +1,45 @@
 """Greedy ensemble selection (Caruana and others, 2004), on arrays of held-out predictions."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable
 
 import numpy as np
 
 from nunn.backend import Array
-from nunn.formulas import Formula
-from nunn.models.scores import as_probabilities
-from nunn.network.algebra import HOST
-from nunn.tables.ensemble.weighted import from_averaging_space
 
-# So few steps cannot fit the noise of the held-out rows, as free weights would.
-MIN_STEPS, STEPS_PER_CANDIDATE = 16, 2
+Objective = Callable[[Array], float]
+"""How bad an ensemble is, from the mean of its members' terms: [rows, outputs]."""
 
-
-class HeldOutLoss(NamedTuple):
-    """A loss on some held-out rows, as a function of their predictions, [rows, outputs]."""
-
-    formula: Formula  # (prediction, target) -> loss
-    y: Array  # [rows, outputs], one-hot for classes
-    weights: Array  # [rows]
-    has_classes: bool
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """The same loss, on the rows of all the parts."""
-        y = np.concatenate([part.y for part in parts])
-        return parts[0]._replace(y=y, weights=np.concatenate([part.weights for part in parts]))
-
-    def by_output(self, predictions: Array) -> Array:
-        """The weighted losses, [rows, outputs]."""
-        if self.has_classes:
-            predictions = as_probabilities(predictions)
-        [losses] = HOST.map(self.formula, predictions, self.y)
-        return np.asarray(losses * self.weights[:, None])
-
-    def by_row(self, predictions: Array) -> Array:
-        """The weighted losses, [rows]."""
-        losses = self.in_column_order().by_output(np.asfortranarray(predictions))
-        return np.asarray(losses.sum(axis=1))
-
-    def in_column_order(self) -> Self:
-        """Outputs are few, and NumPy is far faster if its inner loops run along the rows."""
-        return self._replace(y=np.asfortranarray(self.y))
+# Most steps try only the members that came closest in the last step that tried them all.
+FULL_SEARCH_EVERY, SHORTLIST = 4, 12
+TEMPERATURES = 1.5 ** np.linspace(-1, 1, 17)
 
 
-def greedy_weights(terms: Array, loss: HeldOutLoss, *, geometric: bool) -> list[int]:
-    """Each candidate's weight, which is zero for one that adds nothing.
+def greedy_weights(terms: Array, objective: Objective, steps: int, costs: Array) -> Array:
+    """Each member's weight, which is zero for one that adds nothing.
 
-    `terms` is [candidates, rows, outputs]: the predictions, or their logarithms if `geometric`.
-    Each step adds 1 to the weight of the candidate that most improves the ensemble so far.
+    `terms` is [members, rows, outputs]: the predictions, or their logarithms for a geometric mean.
+    Each step adds 1 to the weight of the member that most improves the ensemble so far. A few
+    steps cannot fit the noise of the held-out rows, as free weights would. After the first, a
+    member joins only if the `costs` of all then add up to at most 1.
     """
-    loss = loss.in_column_order()
-    by_candidate = list(map(np.asfortranarray, terms))
-    weights = [0] * len(terms)
-    total = np.zeros_like(loss.y, float)
-    for step in range(1, 1 + max(MIN_STEPS, STEPS_PER_CANDIDATE * len(terms))):
-        means = ((total + own) / step for own in by_candidate)
-        ensembles = (from_averaging_space(mean, geometric=geometric) for mean in means)
-        losses = [loss.by_output(predictions).sum() for predictions in ensembles]
-        best = np.nan_to_num(losses, nan=np.inf).argmin()
-        weights[best] += 1
-        total += by_candidate[best]
+    weights = np.zeros(len(terms), int)
+    total = np.zeros_like(terms[0])
+    shortlist = everyone = np.arange(len(terms))
+    for step in range(steps):
+        is_full_search = step < 2 or step % FULL_SEARCH_EVERY == 0
+        chosen = np.flatnonzero(weights)
+        tried = everyone if is_full_search else shortlist
+        if step:
+            tried = np.union1d(chosen, tried[costs[tried] + costs[chosen].sum() <= 1])
+        losses = [objective((total + terms[member]) / (step + 1)) for member in tried]
+        best_first = tried[np.argsort(losses, kind="stable")]  # with NaN last
+        if is_full_search:
+            shortlist = best_first[:SHORTLIST]
+        weights[best_first[0]] += 1
+        total += terms[best_first[0]]
     return weights
+
+
+def fit_temperature(logits: Array, loss: Objective) -> float:
+    """The divisor of the logits that calibrates them best (Guo and others, 2017)."""
+    return float(min(TEMPERATURES.tolist(), key=lambda temperature: loss(logits / temperature)))

@@ -12,7 +12,6 @@ from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
 from nunn.tables.ensemble.bagging import Bag, Bags, new_bags
 from nunn.tables.ensemble.folds import model_folds
-from nunn.tables.ensemble.selection import compare
 
 # A target keeps its own networks if sharing adds this share to its loss, beyond chance.
 TOLERATED_RISE, STANDARD_ERRORS = 0.05, 2
@@ -52,9 +51,8 @@ def share_networks(
     sharing = {number for bags in groups for number in bags[0].folds.targets}
     alone = [bags for number, bags in enumerate(by_target) if number not in sharing]
     if len(alone) > MANY_TARGETS and config.effort is None and not config.candidates:
-        alone = [bags[:1] for bags in alone]
-        for [bag] in alone:
-            bag.fixed_weight = 1
+        quick = config.changed(effort=0)
+        alone = [new_bags(data.schema, bags[0].folds, quick) for bags in alone]
     return sorted(groups + alone, key=lambda bags: bags[0].folds.targets)
 
 
@@ -93,9 +91,11 @@ def _targets_that_lose_nothing(shared: Bag, by_target: list[Bags]) -> list[int]:
 
 
 def _screening_losses(bag: Bag) -> Array:
-    """The losses on the screening folds' held-out rows, [rows, targets]."""
-    by_fold = (compare([bag], fold) for fold in bag.folds.screening)
-    return np.concatenate([loss.by_output(terms[0]) for terms, loss in by_fold])
+    """The losses of the best checkpoint on the screening folds' held-out rows, [rows, targets]."""
+    folds = bag.folds.screening
+    loss = bag.loss_on(np.concatenate([bag.compared_rows(fold) for fold in folds]))
+    by_checkpoint = np.concatenate([bag.held_out_terms(fold) for fold in folds], axis=1)
+    return loss.by_output(min(by_checkpoint, key=loss.total))
 
 
 def _is_worse(shared: Array, own: Array) -> bool:

@@ -41,8 +41,11 @@ class OutOfFold(NamedTuple):
     ranks: Array | None = None
 
     @classmethod
-    def joined(cls, folds: Folds, by_fold: Sequence[FoldOutputs]) -> Self:
-        """The folds' held-out predictions, put in the order of the rows."""
+    def joined(cls, folds: Folds, by_fold: Sequence[FoldOutputs], *, were_selected: bool) -> Self:
+        """The folds' held-out predictions, put in the order of the rows.
+
+        If they `were_selected`, each fold has checkpoints of its own.
+        """
 
         def in_row_order(arrays: list[Array]) -> Array:
             whole = np.empty((len(folds.y), arrays[0].shape[1]))
@@ -51,9 +54,8 @@ class OutOfFold(NamedTuple):
             return np.asarray(whole[folds.scored])
 
         outputs = in_row_order([fold.own(fold.by_part) for fold in by_fold])
-        has_classes = folds.y.ndim == 1
-        has_parts = any(len(fold.by_part) > 1 for fold in by_fold)
-        if not (has_classes and has_parts and _are_stratified(folds)):
+        epochs_differ = were_selected or any(len(fold.by_part) > 1 for fold in by_fold)
+        if not (folds.classes and epochs_differ and _are_stratified(folds)):
             return cls(outputs)
         return cls(outputs, in_row_order([fold.ranks() for fold in by_fold]))
 

@@ -15,6 +15,12 @@ from nunn.tables.config import TableConfig
 Sizes = tuple[PositiveInt, ...]
 
 
+class Mlp(Candidate):
+    """Each entry of the default portfolio is one of these, with settings of its own."""
+
+    name = "mlp"
+
+
 class Quick(Candidate):
     """Suits most tables, and is the only candidate at effort 0."""
 
@@ -87,7 +93,7 @@ class Surrogate(Candidate):
         return self
 
 
-CANDIDATES = (Quick, Long, Sharp, Smooth, Exact, Additive)
+CANDIDATES = (Mlp, Quick, Long, Sharp, Smooth, Exact, Additive)
 
 
 def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Candidate]:
@@ -109,7 +115,7 @@ def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Can
 
 def _defaults(schema: Schema) -> list[Candidate]:
     if not is_wide(schema.columns):
-        return [candidate() for candidate in CANDIDATES]
+        return [candidate() for candidate in CANDIDATES[1:]]
     # With hundreds of numbers, the first layer is nearly all of the work, and soon overfits.
     return [
         Quick(hidden=(64, 64), weight_decay=0.2),

@@ -9,11 +9,11 @@ from nunn.errors import ConfigError
 from nunn.models.definition import Definition
 from nunn.models.matrix import MlpMatrixNN
 from nunn.plugins.selection import SideBySide
-from nunn.runs.job import FitJob
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
-from nunn.tables.ensemble.bagging import Bag, Bags
+from nunn.tables.ensemble.bagging import Bag, BagJob, Bags
 from nunn.tables.ensemble.folds import model_folds
+from nunn.tables.ensemble.generated_folds import GeneratedFolds
 from nunn.tables.ensemble.portfolio import Quick
 from nunn.tables.ensemble.weighted import WeightedEnsemble
 
@@ -46,7 +46,7 @@ class SavedBag(Bag):
     def is_geometric(self) -> bool:
         return self.was_geometric
 
-    def new_job(self, suffix: str, fold: int, *, seed: int, rows: int) -> FitJob:
+    def new_job(self, suffix: str, fold: int, *, seed: int, rows: int) -> BagJob:
         job, config = super().new_job(suffix, fold, seed=seed, rows=rows), self.config
         peak = WARM_START_PEAK * min(1, rows / ROWS_FOR_THE_PEAK)
         arguments = job.arguments._replace(
@@ -68,17 +68,21 @@ class SavedBag(Bag):
 def saved_bags(ensemble: WeightedEnsemble, data: TableData, config: TableConfig) -> Bags:
     """A saved ensemble's networks, in the bags that they came from and with their weights."""
     # The networks of a bag are listed together, and differ only in their seeds.
-    pairs = zip(ensemble.networks, ensemble.weights, strict=True)
-    alike = groupby(pairs, lambda pair: (pair[0].definition.changed(seed=0), pair[1]))
+    definitions = (net.definition.changed(seed=0) for net in ensemble.networks)
+    alike = groupby(zip(definitions, ensemble.weights, ensemble.generated, strict=True))
     count = math.gcd(*(len(list(run)) for _, run in alike))
     is_one_surrogate = config.refine and count == 1
     folds = model_folds(data, config, ensemble.targets, None if is_one_surrogate else count)
+    by_features = {None: folds} | {
+        each: GeneratedFolds.of(folds, each.updated(folds.labelled))
+        for each in ensemble.distinct_generated
+    }
     return [
         SavedBag(
             f"saved{number}",
             Quick(),
             data.schema,
-            folds,
+            by_features[ensemble.generated[first]],
             config,
             fixed_weight=ensemble.weights[first],
             networks=ensemble.networks[first : first + count],

@@ -7,7 +7,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.models.scores import as_probabilities
 from nunn.runs.job import Split
-from nunn.tables.columns.features import Features, map_blocks
+from nunn.tables.columns.features import Features
 from nunn.tables.ensemble.weighted import WeightedEnsemble
 
 SYNTHETIC_ROWS, MAX_REAL_ROWS, TEST_ROWS = 60_000, 200_000, 5000
@@ -60,6 +60,6 @@ class TransferSet:
         return np.asarray(np.where(is_swapped[:, encoder.value_columns], other, own))
 
     def _labelled(self, values: Array) -> Split:
-        x = Features(self.features.encoder, values).ready()
-        answers = np.concatenate(map_blocks(x, self.teacher.outputs))
-        return Split(x, as_probabilities(answers) if self.has_classes else answers)
+        features = Features(self.features.encoder, values)
+        answers = self.teacher.outputs(features)
+        return Split(features.ready(), as_probabilities(answers) if self.has_classes else answers)

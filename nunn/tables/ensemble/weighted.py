@@ -1,6 +1,6 @@
 """A weighted ensemble: several networks that predict as one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +8,14 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formulas import exp, log, maximum, trace
 from nunn.graph.graph import Cast, Graph, Node, input_node
-from nunn.graph.operations import Elementwise, Sum, concatenated
+from nunn.graph.operations import CallNetwork, Elementwise, Sum, concatenated
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.scores import MIN_PROBABILITY, as_probabilities
 from nunn.network.algebra import DIVIDE, HOST, MULTIPLY
+from nunn.tables.columns.features import Features, blocks
+from nunn.tables.ensemble.duplicate_rows import DuplicateRows
+from nunn.tables.generation.generated import GeneratedFeatures
+from nunn.threads import map_in_threads
 
 # A geometric mean is a mean between these two.
 TO_LOGARITHM = trace(lambda probability: log(maximum(probability, MIN_PROBABILITY)), 1)
@@ -34,6 +38,31 @@ def by_target(targets: list[int], outputs: Array) -> dict[int, Array]:
     return dict(zip(targets, np.hsplit(outputs, len(targets)), strict=True))
 
 
+def weighted_mean(
+    predictions: Sequence[Node], weights: Sequence[float], *, geometric: bool
+) -> Node:
+    """The node of the mean, in float64, from a node for each network."""
+    terms = Cast("float64")(concatenated(predictions))
+    if len(predictions) == 1:
+        return terms
+    if geometric:
+        terms = Elementwise(TO_LOGARITHM)(terms)
+    width = predictions[0].width
+    total = Sum(width)(Elementwise(MULTIPLY, [np.repeat(weights, width)])(terms))
+    mean = Elementwise(DIVIDE, [np.full(width, float(sum(weights)))])(total)
+    return Elementwise(FROM_LOGARITHM)(mean) if geometric else mean
+
+
+def average(predictions: Sequence[Array], weights: Sequence[float], *, geometric: bool) -> Array:
+    """`weighted_mean` of each network's predictions, which are [..., outputs] and broadcast."""
+    arrays = np.broadcast_arrays(*predictions)
+    shape = arrays[0].shape
+    inputs = [input_node(shape[-1]) for _ in arrays]
+    matrices = (each.reshape(-1, shape[-1]).astype(np.float64) for each in arrays)
+    mean = weighted_mean(inputs, weights, geometric=geometric)
+    return Graph(inputs, mean).run(*matrices).reshape(shape)
+
+
 @dataclass(eq=False)
 class WeightedEnsemble:
     """The weighted mean of networks, for one classification target or some regression targets.
@@ -45,43 +74,54 @@ class WeightedEnsemble:
     networks: list[MlpMatrixNN]
     weights: list[float]
     geometric: bool
+    generated: list[GeneratedFeatures | None]  # that each network reads, beside the table's own
+    duplicates: DuplicateRows | None = None  # which follows the mean, in a model's predictions
 
-    def mean(self, predictions: Sequence[Node]) -> Node:
-        """The node of the weighted mean, in float64, from a node for each network."""
-        terms = Cast("float64")(concatenated(predictions))
-        if len(predictions) == 1:
-            return terms
-        if self.geometric:
-            terms = Elementwise(TO_LOGARITHM)(terms)
-        width = predictions[0].width
-        total = Sum(width)(Elementwise(MULTIPLY, [np.repeat(self.weights, width)])(terms))
-        mean = Elementwise(DIVIDE, [np.full(width, float(sum(self.weights)))])(total)
-        return Elementwise(FROM_LOGARITHM)(mean) if self.geometric else mean
+    @property
+    def distinct_generated(self) -> list[GeneratedFeatures]:
+        """Each set of generated features, once."""
+        return list(dict.fromkeys(filter(None, self.generated)))
 
-    def outputs(self, x: Array) -> Array:
-        """The mean prediction, [rows, outputs], for features of [rows, features]."""
-        return self.average([net.predict(x) for net in self.networks])
+    def mean(self, values: Node, features: Node, call: Callable[[MlpMatrixNN, Node], Node]) -> Node:
+        """The node of the mean, from those of the parsed values and of the table's features.
 
-    def average(self, predictions: Sequence[Array]) -> Array:
-        """The mean of each network's predictions, which are [..., outputs] and broadcast."""
-        arrays = np.broadcast_arrays(*predictions)
-        shape = arrays[0].shape
-        inputs = [input_node(shape[-1]) for _ in arrays]
-        matrices = (each.reshape(-1, shape[-1]).astype(np.float64) for each in arrays)
-        return Graph(inputs, self.mean(inputs)).run(*matrices).reshape(shape)
+        `call` gives the node of a network's prediction, from that of its inputs.
+        """
+        inputs = {None: features} | {each: each.node(values) for each in self.distinct_generated}
+        pairs = zip(self.networks, self.generated, strict=True)
+        predictions = [call(net, inputs[generated]) for net, generated in pairs]
+        return weighted_mean(predictions, self.weights, geometric=self.geometric)
 
-    def jacobian(self, x: Array) -> Array:
-        """∂output/∂feature, [rows, outputs, features]. A geometric mean is scaled to sum to 1."""
+    def outputs(self, features: Features) -> Array:
+        """The mean prediction, [rows, outputs]."""
+        encoder, values = features.encoder, input_node(features.values.shape[1])
+        mean = self.mean(values, encoder.encode(values, encoder.scaled(values)), call_network)
+        run = Graph([values], mean).run
+        by_block = map_in_threads(lambda rows: run(features.values[rows]), blocks(features))
+        return np.concatenate(list(by_block))
+
+    def jacobian(self, features: Features) -> Array:
+        """∂output/∂column, [rows, outputs, columns]. A geometric mean is scaled to sum to 1."""
+        total = sum(self._weighted_slopes(own, features) for own in dict.fromkeys(self.generated))
+        slopes = np.asarray(total / sum(self.weights))
         if not self.geometric:
-            return self._mean_of(net.jacobian(x) for net in self.networks)
-        of_logarithms = self._mean_of(_jacobian_of_logarithms(net, x) for net in self.networks)
-        probabilities = as_probabilities(self.outputs(x))[:, :, None]
-        of_total = (probabilities * of_logarithms).sum(axis=1, keepdims=True)
-        return np.asarray(probabilities * (of_logarithms - of_total))
+            return slopes
+        probabilities = as_probabilities(self.outputs(features))[:, :, None]
+        of_total = (probabilities * slopes).sum(axis=1, keepdims=True)
+        return np.asarray(probabilities * (slopes - of_total))
 
-    def _mean_of(self, arrays: Iterable[Array]) -> Array:
-        total = sum(weight * array for weight, array in zip(self.weights, arrays, strict=True))
-        return np.asarray(total / sum(self.weights))
+    def _weighted_slopes(self, generated: GeneratedFeatures | None, features: Features) -> Array:
+        """The sum over the networks that read these features, of the slopes of what is averaged."""
+        x = (generated.features(features.values) if generated else features)[:]
+        slopes_of = _jacobian_of_logarithms if self.geometric else MlpMatrixNN.jacobian
+        members = zip(self.networks, self.weights, self.generated, strict=True)
+        total = sum(weight * slopes_of(net, x) for net, weight, own in members if own is generated)
+        return (generated or features.encoder).by_column(np.asarray(total), features.values)
+
+
+def call_network(net: MlpMatrixNN, inputs: Node) -> Node:
+    """The node of a network's prediction on its own backend."""
+    return CallNetwork(net)(inputs)
 
 
 def _jacobian_of_logarithms(net: MlpMatrixNN, x: Array) -> Array:

@@ -13,7 +13,7 @@ from nunn.tables.columns.detection import decide_time
 from nunn.tables.columns.identifiers import GROUP, PERSON, ROW_NUMBER, counter_columns
 from nunn.tables.columns.reader import CellReader
 from nunn.tables.columns.schema import Schema
-from nunn.tables.data import RawData, TableData
+from nunn.tables.data import DUPLICATE_ROWS, RawData, TableData
 from nunn.tables.evaluation.duplicates import duplicate_groups
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells
@@ -99,7 +99,7 @@ def _grouping_keys(table: Table, data: TableData) -> Iterator[tuple[str, Array]]
     if counters := counter_columns(data.features):  # duplicates may each have their own number
         inputs = np.delete(inputs, counters, axis=1)
     if inputs.size and (groups := duplicate_groups(inputs, data.targets)) is not None:
-        yield "duplicate rows", groups
+        yield DUPLICATE_ROWS, groups
 
 
 def _without_placeholders(numbers: Array) -> Array:

@@ -11,15 +11,16 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nunn.backend import Array
-from nunn.runs.job import FitJob
 from nunn.runs.splits import LATEST_SHARE, RowStructure, SplitMasks
-from nunn.tables.columns.features import Features, map_blocks
+from nunn.tables.columns.features import Features
 from nunn.tables.config import FOLDS
 from nunn.tables.data import TableData
-from nunn.tables.ensemble.bagging import Bag, Bags
+from nunn.tables.ensemble.bagging import Bag, BagJob, Bags
 from nunn.tables.ensemble.folds import MIN_FOLD_ROWS, Folds, make_folds
+from nunn.tables.ensemble.generated_folds import GeneratedFolds
 from nunn.tables.ensemble.selection import ensemble_of, leaders
 from nunn.tables.ensemble.weighted import WeightedEnsemble, by_target
+from nunn.tables.generation.generated import GeneratedFeatures
 
 MIN_TEST_ROWS = 2000  # with new levels. Fewer would give a noisy score.
 EPOCH_SHARE = 0.7  # of the usual epochs, so that a backtest adds under a quarter to a fit
@@ -68,17 +69,20 @@ class Holdout:
     @cached_property
     def ensemble(self) -> WeightedEnsemble:
         """Its trained networks. A distillation replaces them with their student."""
-        return ensemble_of(self.bags[0], self.jobs)
+        return ensemble_of(self.bags[0], self.jobs, held_out=STOPPING_FOLD)
 
     def outputs(self, features: Features) -> dict[int, Array]:
         """By target number, the predictions in the target's own units, [rows, its width]."""
         targets, ensemble = self.split.data.schema.targets, self.ensemble
-        means = by_target(ensemble.targets, np.concatenate(map_blocks(features, ensemble.outputs)))
+        means = by_target(ensemble.targets, ensemble.outputs(features))
         return {number: targets[number].outputs(mean, features) for number, mean in means.items()}
 
-    def _job(self, bag: Bag, folds: Folds) -> FitJob:
+    def _job(self, bag: Bag, folds: Folds) -> BagJob:
         # As if on all the rows, since fewer could get smaller batches, which take longer.
         rows = round((1 - 1 / FOLDS) * len(bag.folds.y))
+        if generated := bag.folds.generated(None):
+            own = GeneratedFeatures(folds.encoder, generated.generator.fitted(folds.labelled))
+            folds = GeneratedFolds.of(folds, own)
         inner = replace(bag, schema=self.split.data.schema, folds=folds)
         job = inner.new_job(self.split.name, STOPPING_FOLD, seed=bag.seed, rows=rows)
         epochs = math.ceil(EPOCH_SHARE * job.arguments.epochs)

@@ -31,19 +31,16 @@ def permutation_importances(
     steps = np.linspace(1, max(1, len(rows) - 1), shuffles).astype(int)
     donors = np.concatenate([np.roll(np.arange(len(rows)), step) for step in steps])
     features, actual = features.take(np.tile(rows, shuffles)), actual[np.tile(rows, shuffles)]
-    x = features[:]
 
     def losses(shuffled: int | None) -> list[float]:
         """Each target's loss, with one column shuffled or with none."""
-        own_x, values = x.copy(), features.values.copy()
+        values = features.values.copy()
         if shuffled is not None:
-            places = np.flatnonzero(schema.encoder.feature_columns == shuffled)
-            own_x[:, places] = x[np.ix_(donors, places)]
             parts = np.flatnonzero(schema.encoder.value_columns == shuffled)
             values[:, parts] = values[np.ix_(donors, parts)]
         own = Features(schema.encoder, values)
         found = []
-        for number, mean in by_target(ensemble.targets, ensemble.outputs(own_x)).items():
+        for number, mean in by_target(ensemble.targets, ensemble.outputs(own)).items():
             target = schema.targets[number]
             found.append(target.outcome(target.outputs(mean, own), actual[:, number]).loss())
         return found

@@ -15,6 +15,7 @@ from nunn.remedies import column_setting, setting
 from nunn.reports.findings import Finding
 from nunn.reports.score_findings import against_the_latest, is_clearly_worse
 from nunn.reports.score_text import in_a_line
+from nunn.runs.job import FitJob
 from nunn.runs.review import Review, Scored, review
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.outliers import outliers
@@ -152,7 +153,7 @@ class Evaluation:
             selected = self._selected_for[number]
             # Only a teacher's curves say anything of the data.
             bagged = selected.teacher if isinstance(selected, Distillation) else selected
-            own = {job: histories[job.name] for job in bagged.jobs}
+            own: dict[FitJob, History] = {job: job.history_in(histories) for job in bagged.jobs}
             # The curves are of known levels, and so the verdict is too.
             judged, findings = known or main, list(self._trend(number))
             if others := self._without_outliers(number, judged):

@@ -14,6 +14,7 @@ from nunn.network.embedding import Embedding
 from nunn.plugins.selection import SideBySide
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.new_levels import grown_column
+from nunn.tables.ensemble.weighted import WeightedEnsemble
 from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel
 
@@ -33,15 +34,20 @@ def with_new_inputs(model: TableModel, table: Table, values: Array, *, min_rows:
         return model
     larger = copy(model)
     larger.schema = schema.changed(columns=columns)
-    encoder = larger.schema.encoder
-    places = _new_places(schema.encoder, encoder)
     larger.ensembles = [
-        replace(
-            ensemble, networks=[_grown_network(net, encoder, places) for net in ensemble.networks]
-        )
-        for ensemble in model.ensembles
+        _grown_ensemble(each, schema.encoder, larger.schema.encoder) for each in model.ensembles
     ]
     return larger
+
+
+def _grown_ensemble(ensemble: WeightedEnsemble, old: Encoder, new: Encoder) -> WeightedEnsemble:
+    grown = {each: replace(each, base=new) for each in ensemble.distinct_generated}
+    networks = []
+    for net, generated in zip(ensemble.networks, ensemble.generated, strict=True):
+        before, after = (generated.encoder, grown[generated].encoder) if generated else (old, new)
+        networks.append(_grown_network(net, after, _new_places(before, after)))
+    generated_now = [each and grown[each] for each in ensemble.generated]
+    return replace(ensemble, networks=networks, generated=generated_now)
 
 
 def _new_places(old: Encoder, new: Encoder) -> Array:

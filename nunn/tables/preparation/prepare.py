@@ -39,7 +39,7 @@ from nunn.tables.preparation.warm_start import matched, unknown_columns
 
 ROWS_TO_COMPARE = 256  # between a trained model and its saved file
 # The settings that a saved table model has fixed, beyond those of any model.
-FIXED_TABLE_KEYS = {"task", "columns", "effort", "candidates", "folds", "max_parameters"}
+FIXED_TABLE_KEYS = {"task", "columns", "effort", "candidates", "metric", "folds", "max_parameters"}
 
 
 class Prepared(NamedTuple):

@@ -1,0 +1,1 @@
+"""Generated features: arithmetic of pairs of numbers, and target means of sets of columns."""
