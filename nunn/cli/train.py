@@ -167,6 +167,11 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     multiple=True,
     help="For a table: a kind of network to try, in place of the default portfolio.",
 )
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="For a table: what chooses the epochs and the ensemble, such as auc.  [default: the loss]",
+)
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the data.")
 @click.option("--batch-size", type=click.IntRange(1), help="Rows in each update.")
 @click.option("--optimizer", metavar="NAME", help="As in adam, or sgd:learning_rate=0.1.")

@@ -43,7 +43,7 @@ from nunn.training.history import History
 
 RATE_AFTER_FIT = 0.1  # as a share. At its full rate, a new optimizer would undo much of a fit.
 SCHEMA_ROWS = 100  # that partial fits need, before the preprocessing can be trusted
-_TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal", "max_parameters", "candidates")
+_TABLE_PARAMETERS = ("columns", "time", "gaps", "decimal", "max_parameters", "candidates", "metric")
 
 
 class Estimator(Parameters):
@@ -210,6 +210,7 @@ class Estimator(Parameters):
             decimal=self.decimal,
             max_parameters=self.max_parameters,
             candidates=self.candidates,
+            metric=self.metric,
         )
         table, names = targets.beside(inputs)
         options: dict[str, Any] = {
@@ -269,10 +270,10 @@ class Estimator(Parameters):
             is_known = np.asarray(~np.isnan(actual[:, ensemble.targets]).any(axis=1))
             if is_known.any():
                 known = features.take(is_known)
-                x = known.ready()
                 y = model.schema.transform(ensemble.targets, actual[is_known], known)
-                for net in ensemble.networks:
-                    losses += self._go_on(net, x, y, None if weights is None else weights[is_known])
+                own_weights = None if weights is None else weights[is_known]
+                for net, x in ensemble.take_in(known, y, own_weights):
+                    losses += self._go_on(net, x, y, own_weights)
         return losses[:1]
 
     def _go_on(self, net: MlpMatrixNN, x: Any, y: Array, weights: Array | None) -> list[float]:

@@ -40,6 +40,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     refine: Any = None
     effort: int | None = None
     candidates: Any = None
+    metric: Any = None
     folds: int | None = None
     max_parameters: int | None = None
     columns: Any = None

@@ -23,11 +23,11 @@ from nunn.tables.config import TableConfig
 from nunn.tables.data import DUPLICATE_ROWS
 from nunn.tables.ensemble.bagging import Bags
 from nunn.tables.ensemble.distillation import Distillation, students_within
-from nunn.tables.ensemble.duplicate_rows import DuplicateRows
+from nunn.tables.ensemble.duplicate_rows import DUPLICATES_NOTICE, DuplicateRows
 from nunn.tables.ensemble.feature_screening import first_model_jobs, with_generated_features
 from nunn.tables.ensemble.multi_target import first_bags, share_networks
 from nunn.tables.ensemble.objective import check_metric
-from nunn.tables.ensemble.saved_bags import saved_bags
+from nunn.tables.ensemble.saved_bags import FROZEN_NOTICE, SavedBag, saved_bags
 from nunn.tables.ensemble.selection import (
     BaggedEnsemble,
     best_so_far,
@@ -79,6 +79,12 @@ class TableRun(Run[TableModel]):
         _refuse_oversized([bags[:1] for bags in self.target_groups])
         self.jobs = [bags[0].job(0) for bags in self.target_groups]
         self.notices += [*prepared.notices, *self._ignored_settings()]
+        if any(
+            isinstance(bag, SavedBag) and bag.is_frozen
+            for bags in self.target_groups
+            for bag in bags
+        ):
+            self.notices.append(FROZEN_NOTICE)
         self._keep(TrainingRecord())
 
     def fit(self, runner: Runner) -> None:
@@ -109,7 +115,7 @@ class TableRun(Run[TableModel]):
 
         ensembles = [select_ensemble(bags) for bags in self.target_groups]
         for each in () if self.config.max_parameters else ensembles:
-            self._remember_duplicates(each)
+            each.ensemble.duplicates = self._duplicates_for(each)
         self.selected = self._distil(ensembles, runner) if self.config.max_parameters else ensembles
         self.jobs = [job for each in self.selected for job in each.jobs]
         self.model.ensembles = [each.ensemble for each in self.selected]
@@ -119,26 +125,17 @@ class TableRun(Run[TableModel]):
         """Their share of the progress bar."""
         return len(jobs) / len(_definitions(self.target_groups))
 
-    def _remember_duplicates(self, selected: BaggedEnsemble) -> None:
-        """Give an ensemble a table of duplicate rows, if that helps, or add to a saved one."""
+    def _duplicates_for(self, selected: BaggedEnsemble) -> DuplicateRows | None:
+        """An ensemble's table of duplicate rows, if one helps. A warm start adds to its own."""
         folds, start = selected.folds, self.prepared.start
-        features, loss = folds.features_of(slice(None)), selected.bags[0].loss_on(folds.scored)
         if start:
-            [earlier] = [
-                each.duplicates for each in start.ensembles if each.targets == folds.targets
-            ]
-            loss = selected.bags[0].loss_on(np.arange(len(folds.y)))
-            selected.ensemble.duplicates = earlier and earlier.updated(
-                features.values, loss.y, folds.labelled.weights
-            )
-        elif (
-            DUPLICATE_ROWS in self.data.group_reasons
-            and folds.holds_rows_out
-            and folds.scored.all()
-        ):
-            selected.ensemble.duplicates = DuplicateRows.fit(
-                features, selected.out_of_fold.outputs, loss
-            )
+            [saved] = [each.duplicates for each in start.ensembles if each.targets == folds.targets]
+            return saved and saved.updated(folds.labelled)
+        has_all_out_of_fold = folds.holds_rows_out and folds.scored.all()
+        if DUPLICATE_ROWS not in self.data.group_reasons or not has_all_out_of_fold:
+            return None
+        features, loss = folds.features_of(folds.scored), selected.bags[0].loss_on(folds.scored)
+        return DuplicateRows.fit(features, selected.out_of_fold.outputs, loss)
 
     def _distil(self, teachers: list[BaggedEnsemble], runner: Runner) -> list[Distillation]:
         """Train a student of each ensemble, and then more students that only serve to score it."""
@@ -170,6 +167,8 @@ class TableRun(Run[TableModel]):
                 self._keep_finished_jobs()
             raise
         self.notices += [*divergences(runner.finished), *self.evaluation.notices()]
+        if any(ensemble.duplicates for ensemble in self.model.ensembles):
+            self.notices.append(DUPLICATES_NOTICE)
         self._keep(self.evaluation.record())
         for job in self.jobs:
             job.net.forget_moments()

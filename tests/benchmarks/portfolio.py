@@ -32,7 +32,6 @@ from nunn.tables.config import TableConfig
 from nunn.tables.ensemble.feature_screening import first_model_jobs, with_generated_features
 from nunn.tables.ensemble.greedy import greedy_weights
 from nunn.tables.ensemble.multi_target import first_bags
-from nunn.tables.ensemble.selection import Member, Selection, ensemble_of
 from nunn.tables.ensemble.weighted import to_averaging_space
 from nunn.tables.io.objects import as_table
 from nunn.tables.preparation.prepare import prepare
@@ -53,7 +52,7 @@ SPACE = {
     "average_share": [0, 0.02, 0.05, 0.1],
     "generated_features": [None] * 5 + ["arithmetic"] * 3 + ["target_means"] * 2,
 }
-MAX_WORK = 50_000  # weights of the hidden layers, times the share of the epochs
+MAX_WORK, TYPICAL_INPUTS = 30_000, 100  # about the weights, times the share of the epochs
 FIRST_MODEL = {"name": "mlp", "hidden": [32, 32], "average_share": 0.05}  # for the residuals
 MUTATED, MUTATION_RATE = 16, 0.25
 SHARES = 0.08, 0.16, 0.3, 0.5, 0.75, 1  # that a new member is tried at, in an ensemble
@@ -71,7 +70,8 @@ def random_settings(random, parent=None):
         depth, width = drawn.pop("depth"), drawn.pop("width")
         # Muon's step takes as long as several small batches do.
         is_slow_muon = drawn["uses_muon"] and (drawn["batch_factor"] == 1 or not depth)
-        work = depth * width**2 * drawn["epoch_share"] * (1 + drawn["uses_muon"])
+        weights = width * (TYPICAL_INPUTS + depth * width)
+        work = weights * drawn["epoch_share"] * (1 + 4 * drawn["uses_muon"] / drawn["batch_factor"])
         if work <= MAX_WORK and not is_slow_muon:
             return {"hidden": [width] * depth, **drawn}
 
@@ -111,14 +111,17 @@ def train_table(file, task, all_settings, folder):
         runner.fit(bag.jobs())
         held_out = np.concatenate([bag.held_out_terms(fold) for fold in folds.numbers], axis=1)
         seconds = 1000 * (time.process_time() - started) / len(folds.y)
-        test = [outputs_at(bag, number, features) for number in range(bag.checkpoint_count)]
+        test = mean_terms(bag, features)
         np.savez(folder / f"{key_of(settings)}.npz", held_out=held_out, test=test, seconds=seconds)
 
 
-def outputs_at(bag, checkpoint, features):
-    jobs = Selection({Member(bag, checkpoint): 1}).jobs(bag.folds.numbers)
-    outputs = ensemble_of(bag, jobs).outputs(features)
-    return to_averaging_space(outputs, geometric=bag.is_geometric).astype(np.float32)
+def mean_terms(bag, features):
+    """The mean over the folds' networks, [checkpoints, rows, outputs]."""
+    generated = bag.folds.generated(None)
+    x = (generated.features(features.values) if generated else features)[:]
+    outputs = [[net.predict(x) for net in bag.at_checkpoints(fold)] for fold in bag.folds.numbers]
+    terms = to_averaging_space(np.array(outputs), geometric=bag.is_geometric)
+    return terms.mean(axis=0, dtype=np.float32)
 
 
 def train(arguments):

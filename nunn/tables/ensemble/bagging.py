@@ -149,7 +149,7 @@ class Bag:
         """What an ensemble averages, for `compared_rows`: [checkpoints, rows, outputs]."""
         if fold not in self.known_terms:
             x = self.folds.inputs(fold, self.compared_rows(fold))[:]
-            outputs = [net.predict(x) for net in self._at_checkpoints(fold)]
+            outputs = [net.predict(x) for net in self.at_checkpoints(fold)]
             terms = to_averaging_space(np.array(outputs), geometric=self.is_geometric)
             self.known_terms[fold] = terms.astype(self.definition.dtype)
         return self.known_terms[fold]
@@ -165,7 +165,7 @@ class Bag:
         net = self.kept_job(fold, checkpoint, temperature=1).net
         return np.concatenate(map_blocks(rows.x, net.predict))[None]
 
-    def _at_checkpoints(self, fold: int) -> Iterator[MlpMatrixNN]:
+    def at_checkpoints(self, fold: int) -> Iterator[MlpMatrixNN]:
         """One network that takes each checkpoint's weights in turn, so as to compile only once."""
         first, *others = self._checkpoints(self.job(fold))
         net = MlpMatrixNN.from_snapshot(first, SideBySide(self.config.backend))

@@ -15,11 +15,13 @@ from nunn.formulas import Value, trace
 from nunn.graph.graph import Node
 from nunn.graph.operations import Elementwise, Gather
 from nunn.models.scores import as_probabilities
+from nunn.notices import Notice
 from nunn.runs.splits import label_encode
 from nunn.settings import Settings
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.identifiers import counter_columns
 from nunn.tables.ensemble.held_out_loss import HeldOutLoss
+from nunn.tables.generation.generator import LabelledRows
 from nunn.tables.generation.key_tables import (
     KeyCodes,
     KeyTables,
@@ -31,6 +33,12 @@ from nunn.tables.generation.key_tables import (
 PRIOR_ROWS = 0.25, 0.5, 1.0, 2.0, 4.0
 MIN_GAIN, STANDARD_ERRORS = 0.03, 2  # as a share of the loss, and beyond chance
 MAX_STORED_NUMBERS = 200_000
+
+DUPLICATES_NOTICE = Notice(
+    "Rows recur in this table, so a row that repeats a training row is predicted partly from that "
+    "row's target. The cross-validation is for rows that repeat none",
+    is_warning=False,
+)
 
 
 def _shrunk_mean(total: Value, count: Value, prediction: Value, prior_rows: Value) -> Value:
@@ -76,9 +84,9 @@ class DuplicateRows(Settings):
         tables = KeyTables(codes=codes, multipliers=multipliers.tolist(), max_entries=max_entries)
         return cls(tables=tables.fitted(values, loss.y, weights), prior_rows=prior_rows)
 
-    def updated(self, values: Array, y: Array, weights: Array) -> Self:
+    def updated(self, rows: LabelledRows) -> Self:
         """A copy that knows these rows too, for a warm start."""
-        return self.changed(tables=self.tables.updated(values, y, weights))
+        return self.changed(tables=self.tables.updated(rows.values, rows.y, rows.weights))
 
     def node(self, values: Node, prediction: Node) -> Node:
         """The node of the new prediction. Probabilities must add up to 1."""

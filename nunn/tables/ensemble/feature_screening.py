@@ -53,7 +53,7 @@ def _residuals(bags: Bags) -> Array:
     if (first := _first_model(bags)) and folds.scored.all():
         outputs = select_ensemble([first]).out_of_fold.outputs
         if first.targets[0].classes:
-            outputs = as_probabilities(outputs)[:, -residuals.shape[1] :]
+            outputs = as_probabilities(outputs)
         residuals = np.nan_to_num(residuals - outputs)
-    weights = folds.labelled.weights
+    residuals, weights = folds.labelled.informative(residuals), folds.labelled.weights
     return np.asarray(weights[:, None] * (residuals - np.average(residuals, 0, weights)))

@@ -1,6 +1,10 @@
 """The portfolio: the candidates that are tried on a table. No one of them suits every table."""
 
-from itertools import product
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from itertools import cycle, islice, product
 from typing import Self
 
 from pydantic import PositiveInt
@@ -95,36 +99,55 @@ class Surrogate(Candidate):
 
 CANDIDATES = (Mlp, Quick, Long, Sharp, Smooth, Exact, Additive)
 
+CANDIDATES_PER_EFFORT = 12
+# With hundreds of numbers, the first layer is nearly all of the work, and soon overfits.
+FOR_WIDE_TABLES = (
+    Quick(hidden=(64, 64), weight_decay=0.2),
+    Smooth(
+        hidden=(128, 64), dropout=0.15, weight_decay=0.7, epoch_share=0.4, number_embedding_size=4
+    ),
+    Additive(number_embedding_size=4),
+)
+
+
+@cache
+def chosen_sequence() -> list[Mlp]:
+    """The default portfolio, in the order that `tests/benchmarks/portfolio.py` chose."""
+    text = files(__package__).joinpath("portfolio.json").read_text(encoding="utf-8")
+    return [Mlp(**settings) for settings in json.loads(text)]
+
 
 def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Candidate]:
-    """The candidates to try, by name. Each step of effort above 1 adds wider copies of them all."""
+    """The candidates to try, by name."""
     if config.refine:
         return {Surrogate.name: Surrogate()}
-    named = [resolve(Candidate, choice) for choice in config.candidates or ()]
-    first, *others = named or _defaults(schema)
+    if named := [resolve(Candidate, choice) for choice in config.candidates or ()]:
+        return _with_wider_copies(named, effort)
     if effort == 0:
-        return {first.name: first}
+        return {Quick.name: FOR_WIDE_TABLES[0] if is_wide(schema.columns) else Quick()}
+    prefix = islice(cycle(chosen_sequence()), CANDIDATES_PER_EFFORT * effort)
+    candidates = {f"{Mlp.name}{number}": each for number, each in enumerate(prefix, 1)}
+    if is_wide(schema.columns):
+        own = {each.name: each for each in FOR_WIDE_TABLES}
+        return own | _without(candidates, "arithmetic", "target_means")
+    # A teacher's lookup tables would know the targets of the rows that it labels.
+    return _without(candidates, "target_means") if config.max_parameters else dict(candidates)
+
+
+def _without(candidates: Mapping[str, Candidate], *generated: str) -> dict[str, Candidate]:
+    return {
+        name: own for name, own in candidates.items() if own.generated_features not in generated
+    }
+
+
+def _with_wider_copies(named: list[Candidate], effort: int) -> dict[str, Candidate]:
+    """Each step of effort above 1 adds a wider copy of each candidate. With 0, there is one."""
+    if effort == 0:
+        return {named[0].name: named[0]}
     candidates: dict[str, Candidate] = {}
-    for step, candidate in product(range(1, effort + 1), [first, *others]):
+    for step, candidate in product(range(1, effort + 1), named):
         name = candidate.name if step == 1 else f"{candidate.name}{step}"
         while name in candidates:  # a user may name one candidate twice, with other settings
             name += "_"
         candidates[name] = candidate.widened(step**0.5)
     return candidates
-
-
-def _defaults(schema: Schema) -> list[Candidate]:
-    if not is_wide(schema.columns):
-        return [candidate() for candidate in CANDIDATES[1:]]
-    # With hundreds of numbers, the first layer is nearly all of the work, and soon overfits.
-    return [
-        Quick(hidden=(64, 64), weight_decay=0.2),
-        Smooth(
-            hidden=(128, 64),
-            dropout=0.15,
-            weight_decay=0.7,
-            epoch_share=0.4,
-            number_embedding_size=4,
-        ),
-        Additive(number_embedding_size=4),
-    ]

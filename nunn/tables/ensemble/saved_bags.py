@@ -8,6 +8,7 @@ from itertools import groupby
 from nunn.errors import ConfigError
 from nunn.models.definition import Definition
 from nunn.models.matrix import MlpMatrixNN
+from nunn.notices import Notice
 from nunn.plugins.selection import SideBySide
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
@@ -21,6 +22,10 @@ from nunn.tables.ensemble.weighted import WeightedEnsemble
 # At a higher rate, a few dozen rows would raise the error by a fifth.
 WARM_START_PEAK, ROWS_FOR_THE_PEAK = 0.1, 400
 FROZEN_SCHEDULE = {"name": "cosine", "peak": 1e-12}
+FROZEN_NOTICE = Notice(
+    "Some networks read target means, and keep their weights: only their lookup tables learn from "
+    "so few rows. If the target has drifted, give the earlier rows too, or train a new model"
+)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -29,6 +34,7 @@ class SavedBag(Bag):
 
     networks: list[MlpMatrixNN]  # one for each fold
     was_geometric: bool
+    is_frozen: bool  # whether only its lookup tables learn from the new rows
 
     @cached_property
     def definition(self) -> Definition:
@@ -56,6 +62,8 @@ class SavedBag(Bag):
             config.check_refinement(self.definition)
             # Epochs would only undo an earlier refinement, so this one just measures the start.
             arguments = arguments._replace(epochs=1, schedule=FROZEN_SCHEDULE)
+        if self.is_frozen:
+            arguments = arguments._replace(epochs=1, schedule=FROZEN_SCHEDULE)
         return replace(job, arguments=arguments)
 
     def _network(self, fold: int, seed: int) -> MlpMatrixNN:
@@ -77,6 +85,9 @@ def saved_bags(ensemble: WeightedEnsemble, data: TableData, config: TableConfig)
         each: GeneratedFolds.of(folds, each.updated(folds.labelled))
         for each in ensemble.distinct_generated
     }
+    frozen = [
+        each for each in by_features if each and not each.generator.can_train_on(folds.labelled)
+    ]
     return [
         SavedBag(
             f"saved{number}",
@@ -87,6 +98,7 @@ def saved_bags(ensemble: WeightedEnsemble, data: TableData, config: TableConfig)
             fixed_weight=ensemble.weights[first],
             networks=ensemble.networks[first : first + count],
             was_geometric=ensemble.geometric,
+            is_frozen=ensemble.generated[first] in frozen,
         )
         for number, first in enumerate(range(0, len(ensemble.networks), count), 1)
     ]

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from nunn.backend import Array
+from nunn.data.arrays import LazyRows
 from nunn.formulas import exp, log, maximum, trace
 from nunn.graph.graph import Cast, Graph, Node, input_node
 from nunn.graph.operations import CallNetwork, Elementwise, Sum, concatenated
 from nunn.models.matrix import MlpMatrixNN
 from nunn.models.scores import MIN_PROBABILITY, as_probabilities
 from nunn.network.algebra import DIVIDE, HOST, MULTIPLY
+from nunn.runs.splits import RowStructure
 from nunn.tables.columns.features import Features, blocks
 from nunn.tables.ensemble.duplicate_rows import DuplicateRows
 from nunn.tables.generation.generated import GeneratedFeatures
+from nunn.tables.generation.generator import LabelledRows
 from nunn.threads import map_in_threads
 
 # A geometric mean is a mean between these two.
@@ -99,6 +102,24 @@ class WeightedEnsemble:
         run = Graph([values], mean).run
         by_block = map_in_threads(lambda rows: run(features.values[rows]), blocks(features))
         return np.concatenate(list(by_block))
+
+    def take_in(
+        self, features: Features, y: Array, weights: Array | None
+    ) -> list[tuple[MlpMatrixNN, Array | LazyRows]]:
+        """Add a stream's batch to the lookup tables. It gives each network to train its inputs."""
+        classes = self.networks[0].sizes[-1] if y.ndim == 1 else 0
+        ungrouped = RowStructure(np.arange(len(y)))
+        rows = LabelledRows.of(features.values, y, classes, weights, ungrouped)
+        inputs: dict[GeneratedFeatures | None, Array | LazyRows] = {None: features.ready()}
+        for each in self.distinct_generated:
+            if each.generator.can_train_on(rows):
+                inputs[each] = each.cross_fitted(rows, np.ones(len(y), bool)).ready()
+        pairs = zip(self.networks, self.generated, strict=True)
+        to_train = [(net, inputs[generated]) for net, generated in pairs if generated in inputs]
+        updated = {each: each.updated(rows) for each in self.distinct_generated}
+        self.generated = [each and updated[each] for each in self.generated]
+        self.duplicates = self.duplicates and self.duplicates.updated(rows)
+        return to_train
 
     def jacobian(self, features: Features) -> Array:
         """∂output/∂column, [rows, outputs, columns]. A geometric mean is scaled to sum to 1."""

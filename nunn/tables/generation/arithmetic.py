@@ -163,7 +163,7 @@ def _z_score(binned: Array) -> float:
     """
     sums, squares = binned.sum(axis=1), np.square(binned).sum(axis=1)
     # A bin that happens to have no row of a rare class would understate its own variance.
-    variances = np.maximum(squares, squares.mean(axis=0)) + np.finfo(binned.dtype).tiny
+    variances = (squares + squares.mean(axis=0)) / 2 + np.finfo(binned.dtype).tiny
     freedom = (BINS - 1) * binned.shape[2]
     chi_squared = float((sums**2 / variances).sum())
     spread = 2 / (9 * freedom)

@@ -22,25 +22,29 @@ class LabelledRows(NamedTuple):
     """Parsed rows, with their targets as numbers."""
 
     values: Array  # [rows, values]
-    y: Array  # [rows, outputs]
+    y: Array  # [rows, outputs], one-hot for classes
     weights: Array  # [rows], with a mean of about 1
     structure: RowStructure
+    classes: int  # their count, or 0 for values
 
     @classmethod
     def of(
         cls, values: Array, y: Array, classes: int, weights: Array | None, structure: RowStructure
     ) -> "LabelledRows":
-        """From values of [rows, targets], or from class numbers. Two classes need one output."""
+        """From values of [rows, targets], or from the numbers of so many classes."""
         if classes:
-            y = one_hot(y, classes)[:, 1 if classes == 2 else 0 :]
+            y = one_hot(y, classes)
         weights = np.ones(len(y)) if weights is None else weights / (weights.mean() or 1)
-        return cls(values, y, weights, structure)
+        return cls(values, y, weights, structure, classes)
+
+    def informative(self, by_output: Array) -> Array:
+        """[rows, outputs] without the first of two classes, which follows from the second."""
+        return by_output[:, 1:] if self.classes == 2 else by_output
 
     def take(self, rows: Array) -> "LabelledRows":
         """Some of the rows."""
-        return LabelledRows(
-            self.values[rows], self.y[rows], self.weights[rows], self.structure.take(rows)
-        )
+        values, y, weights = self.values[rows], self.y[rows], self.weights[rows]
+        return LabelledRows(values, y, weights, self.structure.take(rows), self.classes)
 
 
 class FeatureGenerator(Settings):
@@ -76,6 +80,10 @@ class FeatureGenerator(Settings):
     def updated(self, rows: LabelledRows) -> Self:
         """A copy that has learned from these rows too, for a warm start."""
         return self
+
+    def can_train_on(self, rows: LabelledRows) -> bool:
+        """Whether these rows alone give features that are much like its own, in a warm start."""
+        return True
 
 
 def significant(z_scores: Sequence[float]) -> Array:

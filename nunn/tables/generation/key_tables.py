@@ -3,7 +3,7 @@
 The tables hold a 32-bit hash of each key, and none of the cells.
 """
 
-import base64
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -102,6 +102,30 @@ def _summed(hashes: Array, terms: Array, max_entries: int) -> HashTable:
     return HashTable(distinct[kept], rows[kept])
 
 
+class _SavedTable(Settings):
+    """Little-endian arrays in base64."""
+
+    hashes: str
+    rows: str
+
+    @classmethod
+    def of(cls, table: HashTable) -> Self:
+        hashes, rows = table.hashes.astype("<u4"), table.rows.astype("<f4")
+        return cls(
+            hashes=b64encode(hashes.tobytes()).decode(), rows=b64encode(rows.tobytes()).decode()
+        )
+
+    def table(self) -> HashTable:
+        hashes = np.frombuffer(b64decode(self.hashes, validate=True), "<u4").astype(np.uint32)
+        numbers = np.frombuffer(b64decode(self.rows, validate=True), "<f4").astype(np.float32)
+        if not len(hashes) or (hashes[1:] <= hashes[:-1]).any():
+            raise ValueError("a table's hashes must rise")
+        rows = numbers.reshape(len(hashes), -1)
+        if not np.isfinite(rows).all() or (rows[:, :1] < 0).any():
+            raise ValueError("a table's counts and sums are damaged")
+        return HashTable(hashes, rows)
+
+
 class KeyTables(Settings):
     """A table for each key. Its rows are a weighted count, and then a sum for each output."""
 
@@ -113,13 +137,13 @@ class KeyTables(Settings):
     @field_validator("tables", mode="before")
     @classmethod
     def _read_tables(cls, tables: Any) -> Any:
-        return [each if isinstance(each, HashTable) else _decoded(**each) for each in tables]
+        if not isinstance(tables, list):
+            return tables
+        return [_SavedTable(**each).table() if isinstance(each, dict) else each for each in tables]
 
     @field_serializer("tables")
     def _write_tables(self, tables: list[HashTable]) -> list[dict[str, str]]:
-        return [
-            {"hashes": _text(hashes, "<u4"), "rows": _text(rows, "<f4")} for hashes, rows in tables
-        ]
+        return [dict(_SavedTable.of(table)) for table in tables]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -159,18 +183,3 @@ class KeyTables(Settings):
     def node(self, values: Node) -> Node:
         """The node of one key's count and sums after another's. An unseen key has zeros."""
         return self.lookup(self.codes.operation(values))
-
-
-def _text(array: Array, dtype: str) -> str:
-    return base64.b64encode(array.astype(dtype).tobytes()).decode()
-
-
-def _decoded(hashes: str = "", rows: str = "", **others: object) -> HashTable:
-    keys = np.frombuffer(base64.b64decode(hashes, validate=True), "<u4").astype(np.uint32)
-    numbers = np.frombuffer(base64.b64decode(rows, validate=True), "<f4").astype(np.float32)
-    if others or not len(keys) or (keys[1:] <= keys[:-1]).any():
-        raise ValueError("a table needs rising hashes, and their rows")
-    table = HashTable(keys, numbers.reshape(len(keys), -1))
-    if not np.isfinite(numbers).all() or (table.rows[:, :1] < 0).any():
-        raise ValueError("a table's counts and sums are damaged")
-    return table

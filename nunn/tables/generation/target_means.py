@@ -9,7 +9,7 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, model_validator
 
 from nunn.backend import Array
 from nunn.formulas import log1p, trace, where
@@ -33,6 +33,7 @@ from nunn.tables.generation.key_tables import (
 MAX_FEATURES = 48
 MAX_STORED_NUMBERS = 600_000  # which take 3.2 MB of a model file
 PRIOR_ROWS = 3.0  # a mean is shrunk as if so many more rows had the mean of all
+MIN_WARM_START_SHARE = 0.5  # of the rows that the tables have counted
 COUNT_SCALE = 2.0  # of a count's logarithm
 
 MAX_SCREENING_ROWS, SCREENING_PARTS = 50_000, 5
@@ -57,10 +58,18 @@ class TargetMeans(FeatureGenerator):
     scales: list[PositiveFloat]
     count_centers: list[float]  # of each key's logarithm
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        keys = len(self.tables.multipliers)
+        if len(self.centers) != len(self.scales) or len(self.count_centers) != keys:
+            raise ValueError("its scalings do not match its tables")
+        return self
+
     @classmethod
     def screen(cls, encoder: Encoder, rows: LabelledRows, residuals: Array) -> Self | None:
         codes = KeyCodes.fit(encoder, rows.values)
-        size = 1 + rows.y.shape[1]
+        y = rows.informative(rows.y)
+        size = 1 + y.shape[1]
         best_keys = _KeySearch(codes, rows, residuals).best(max(1, MAX_FEATURES // size))
         if not best_keys:
             return None
@@ -74,8 +83,8 @@ class TargetMeans(FeatureGenerator):
         )
         return cls(
             tables=tables,
-            centers=np.average(rows.y, 0, rows.weights).tolist(),
-            scales=[deviation or 1.0 for deviation in rows.y.std(axis=0).tolist()],
+            centers=np.average(y, 0, rows.weights).tolist(),
+            scales=[deviation or 1.0 for deviation in y.std(axis=0).tolist()],
             count_centers=[np.average(np.log(own), weights=own) for own in counts[:affordable]],
         ).fitted(rows)
 
@@ -85,8 +94,13 @@ class TargetMeans(FeatureGenerator):
     def updated(self, rows: LabelledRows) -> Self:
         return self.changed(tables=self.tables.updated(*self._standardized(rows)))
 
+    def can_train_on(self, rows: LabelledRows) -> bool:
+        """Its tables may know their targets, so they get means of their own. On a few rows those
+        would be nearly blank, and a network would unlearn them."""
+        return bool(len(rows.y) >= MIN_WARM_START_SHARE * self.tables.tables[0].rows[:, 0].sum())
+
     def _standardized(self, rows: LabelledRows) -> tuple[Array, Array, Array]:
-        return rows.values, (rows.y - self.centers) / self.scales, rows.weights
+        return rows.values, (rows.informative(rows.y) - self.centers) / self.scales, rows.weights
 
     def node(self, values: Node) -> Node:
         found = self.tables.node(values)
@@ -157,8 +171,10 @@ class _KeySearch:
 
     def _z_score(self, means: Array, residuals: Array) -> float:
         by_group = np.bincount(self._groups, (means * residuals).sum(axis=1))
+        # A key that happens to have no row of a rare class would understate its own variance.
+        pooled = np.square(means).sum(axis=0) @ np.square(residuals).mean(axis=0)
         # Each pair of rows is counted from both sides, which doubles the variance.
-        variance = 2 * np.square(by_group).sum()
+        variance = 2 * max(np.square(by_group).sum(), pooled)
         return float(by_group.sum() / np.sqrt(variance)) if variance else 0.0
 
     def _least_redundant(self, shortlist: list[Key], count: int) -> list[Key]:
