@@ -51,7 +51,7 @@ def share_networks(
     sharing = {number for bags in groups for number in bags[0].folds.targets}
     alone = [bags for number, bags in enumerate(by_target) if number not in sharing]
     if len(alone) > MANY_TARGETS and config.effort is None and not config.candidates:
-        quick = config.changed(effort=0)
+        quick = config.model_copy(update={"effort": 0})
         alone = [new_bags(data.schema, bags[0].folds, quick) for bags in alone]
     return sorted(groups + alone, key=lambda bags: bags[0].folds.targets)
 

@@ -98,7 +98,9 @@ def prepare(
     start = start and _grown(start, raw.table)
     data = _read(raw, options, start)
     config.check_class_weight([k for target in data.schema.targets for k in target.classes or []])
-    if not options.is_partial_fit:
+    if options.is_partial_fit:  # a stream has no held-out rows to compare candidates on
+        config = config.model_copy(update={"effort": 0})
+    else:
         data = _settle_by_pilot_fits(data, config)
     notices += training_notices(raw.table, data)
 
