@@ -164,8 +164,8 @@ def test_the_networks_that_score_the_latest_rows_never_meet_them(settings):
     [backtest] = run.evaluation.holdouts
     for job in backtest.jobs:
         assert job.net.epochs_trained
-        rows = np.concatenate([job.training().x._rows, job.validation().x._rows])
-        assert sorted(table.day[rows]) == sorted(table.day)[:320]
+        assert len(job.training().y) + len(job.validation().y) == 320
+        assert sorted(table.day[job.folds.is_known]) == sorted(table.day)[:320]
     assert (run.model.latest_scores or run.model.scores)["y"]["rows"] == 80
     assert len(run.model.networks[0]) % 5 == 0
 

@@ -162,10 +162,10 @@ def test_counts_with_a_small_mean_always_give_a_model(diverge):
     random = np.random.default_rng(0)
     x = random.normal(size=3000)
     table = {"x": x, "y": random.poisson(0.1 * np.exp(x / 2))}
-    diverge([f"1-long-{fold}" for fold in range(1, 6)], 1)
+    diverge([f"1-mlp1-{fold}" for fold in range(1, 6)], 1)
     model = nunn.fit_table(table, "y", loss="poisson", effort=1, epochs=6)
     model.save(io.StringIO())
-    assert "diverged (1-long-1" in model.notices[0]
+    assert "diverged (1-mlp1-1" in model.notices[0]
     assert model.predict(table).mean() == pytest.approx(table["y"].mean(), rel=0.1)
 
 

@@ -17,8 +17,10 @@ from nunn.formulas import trace
 from nunn.formulas.losses import Mae, Mse
 from nunn.runs.runner import worker_count
 from nunn.runs.trainer import Monitoring
-from nunn.tables.ensemble.greedy import HeldOutLoss, greedy_weights
-from nunn.tables.ensemble.portfolio import CANDIDATES
+from nunn.tables.ensemble.greedy import greedy_weights
+from nunn.tables.ensemble.held_out_loss import HeldOutLoss
+from nunn.tables.ensemble.objective import selection_objective
+from nunn.tables.ensemble.portfolio import CANDIDATES_PER_EFFORT, chosen_sequence
 from nunn.tables.ensemble.selection import select_ensemble
 
 SHOPS = pd.DataFrame(table_of_shops(300))
@@ -33,7 +35,7 @@ def trained(data, targets, **settings):
 
 
 def candidates(names):
-    return {name.split("-")[1] for name in names}
+    return {name.split("-")[1].split("+")[0] for name in names}
 
 
 def saved(model):
@@ -44,9 +46,10 @@ def saved(model):
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
-        ({"loss": "mae"}, 6),
+        ({"loss": "mae"}, CANDIDATES_PER_EFFORT),
         ({"effort": 0}, 1),
-        ({"effort": 2, "epochs": 2}, 12),
+        ({"effort": 2, "epochs": 2}, 2 * CANDIDATES_PER_EFFORT),
+        ({"effort": 2, "epochs": 2, "candidates": ["quick", "sharp"]}, 4),
         ({"epochs": 2}, 1),
         ({"folds": 1}, 1),
         ({"optimizer": "sgd", "effort": 2}, 1),
@@ -56,6 +59,40 @@ def saved(model):
 def test_how_many_candidates_are_tried(settings, count):
     _, histories = trained(SHOPS[[*INPUTS, "low"]][:60], ["low"], **{"folds": 2} | settings)
     assert len(candidates(histories)) == count
+
+
+def test_more_effort_takes_a_longer_prefix_of_one_sequence():
+    def tried(effort):
+        [bags] = table_run(SHOPS[[*INPUTS, "low"]], ["low"], effort=effort).target_groups
+        return [bag.candidate for bag in bags]
+
+    assert tried(3)[: len(tried(1))] == tried(1)
+    assert tried(3) == chosen_sequence()[: 3 * CANDIDATES_PER_EFFORT]
+    assert len({each.model_dump_json() for each in chosen_sequence()}) == len(chosen_sequence())
+    assert {each.generated_features for each in tried(1)} == {None, "arithmetic", "target_means"}
+
+
+def test_an_early_checkpoint_is_kept_of_a_network_that_goes_on_to_overfit():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(1300, 8))).add_prefix("x")
+    table["y"] = table.x0 + random.normal(size=1300)
+    settings = {"candidates": ["exact:weight_decay=0", "long"], "epochs": 60, "folds": 3}
+    run, histories = trained(table[:300], ["y"], **settings)
+    assert {len(history.loss) for history in histories.values()} == {60}
+    assert run.jobs[0].kept_epoch < 30
+    assert run.model.evaluate(table[300:])["y"]["rmse"] < 1.1  # the noise is 1
+
+
+def test_no_member_joins_an_ensemble_that_has_its_budget_of_parameters(monkeypatch):
+    settings = {"effort": 1, "epochs": 3, "folds": 2}
+
+    def parameters():
+        [networks] = nunn.fit_table(SHOPS[[*INPUTS, "low"]], "low", **settings).networks
+        return [len(net.network().parameters) for net in networks]
+
+    assert len(parameters()) > 2
+    monkeypatch.setattr("nunn.tables.ensemble.selection.PARAMETERS_PER_EFFORT", 1)
+    assert len(parameters()) == 2
 
 
 def test_a_users_own_settings_are_used_exactly():
@@ -78,30 +115,35 @@ def test_an_estimator_tries_the_portfolio_unless_it_is_told_a_network():
 def test_a_candidate_that_adds_nothing_is_dropped_after_a_fold_and_not_saved():
     x = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
     table = {"a": x[:, 0], "b": x[:, 1], "y": x[:, 0] * x[:, 1]}
-    run, histories = trained(table, ["y"], effort=1, epochs=10, folds=3)
+    run, histories = trained(table, ["y"], candidates=["quick", "additive"], epochs=10, folds=3)
     assert [name for name in histories if "additive" in name] == ["1-additive-1"]
     [networks] = nunn.load(io.StringIO(saved(run.model))).networks
-    assert len(networks) == 3 * len(candidates(job.name for job in run.jobs))
+    assert len(networks) == len(run.jobs) and len(networks) % 3 == 0
     assert all(len(net.layers) > 1 for net in networks)
 
 
-def test_noise_stops_early_and_its_score_is_not_flattered_by_the_weights(monkeypatch):
+def test_the_score_of_noise_is_not_flattered_by_the_weights(monkeypatch):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(200, 6))).add_prefix("x")
     voters = []
 
-    def recorded(terms, loss, *, geometric):
-        voters.append(loss.y)
-        return greedy_weights(terms, loss, geometric=geometric)
+    def recorded(bag, rows):
+        voters.append(rows)
+        return selection_objective(bag, rows)
 
-    monkeypatch.setattr("nunn.tables.ensemble.selection.greedy_weights", recorded)
-    run, histories = trained(table, ["x0"])
-    # On noise the best epoch is a matter of luck, so one network in thirty may have a late one.
-    assert sum(history.stopped_by != "patience" for history in histories.values()) <= 1
+    monkeypatch.setattr("nunn.tables.ensemble.selection.selection_objective", recorded)
+    run, _ = trained(table, ["x0"], candidates=["quick", "sharp", "smooth", "additive"])
     assert run.model.scores["x0"]["r2"] < 0.05
     # Each row has a say in pruning, in the model's weights, and in those of every other fold.
     _, counts = np.unique(np.concatenate(voters), return_counts=True)
     assert (len(voters), counts.tolist()) == (7, [6] * 200)
+
+
+def test_one_candidate_stops_early_on_noise():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 6))).add_prefix("x")
+    _, histories = trained(table, ["x0"], effort=0)
+    # On noise the best epoch is a matter of luck, so one network may have a late one.
+    assert sum(history.stopped_by != "patience" for history in histories.values()) <= 1
 
 
 def test_the_best_epoch_finds_no_pattern_in_a_few_rows_of_noise():
@@ -138,7 +180,7 @@ def test_votes_follow_the_loss_and_the_rows_weights():
 
     def votes(loss, weights):
         held_out = HeldOutLoss(trace(loss.value, 2), y, np.array(weights), has_classes=False)
-        return greedy_weights(terms, held_out, geometric=False)
+        return greedy_weights(terms, held_out.total, 16, costs=np.zeros(3)).tolist()
 
     assert votes(Mse(), [1, 1, 1, 1]) == [12, 4, 0]
     assert votes(Mae(), [1, 1, 1, 1]) == [16, 0, 0]
@@ -215,7 +257,7 @@ def test_workers_and_a_cluster_of_processes_give_the_same_file():
 
 
 @pytest.mark.usefixtures("always_share")
-@pytest.mark.parametrize("count", [1, 6, 15])  # in each of the three rounds
+@pytest.mark.parametrize("count", [1, 6, 15, 30])  # in each of the four rounds
 def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, cli, monkeypatch):
     pd.DataFrame(table_of_shops(1100)).to_csv("t.csv", index=False)
     Path("run.toml").write_text(
@@ -243,7 +285,7 @@ def test_an_interrupted_portfolio_is_usable_and_resumes_to_the_same_bits(count, 
 def test_ctrl_c_keeps_a_finished_network_rather_than_one_that_has_just_started():
     x = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
     table = {"a": x[:, 0], "b": x[:, 1], "y": np.sin(3 * x[:, 0]) * x[:, 1]}
-    run = table_run(table, ["y"], effort=1, epochs=20, folds=2, n_jobs=1)
+    run = table_run(table, ["y"], candidates=["quick", "long"], epochs=20, folds=2, n_jobs=1)
     [quick] = run.jobs
     quick.arguments = quick.arguments._replace(epochs=1)
 
@@ -318,7 +360,7 @@ def test_one_bar_rises_through_the_whole_fit(monkeypatch, capsys):
         table_of_shops(1100), ["low", "high"], effort=1, epochs=2, folds=2, progress=True
     )
     bars, places = zip(*shown, strict=True)
-    assert len(set(bars)) == 1 and len(set(places)) > 2 * len(CANDIDATES)
+    assert len(set(bars)) == 1 and len(set(places)) > CANDIDATES_PER_EFFORT
     assert list(places) == sorted(places) and places[-1] == 1000
 
 

@@ -100,7 +100,9 @@ def test_a_wide_table_has_no_ranks_and_its_own_candidates():
     x = np.random.default_rng(0).normal(size=(800, 120))
     table = {f"e{k}": column for k, column in enumerate(x.T)} | {"y": x[:, 0] * x[:, 1] > 0}
     run = table_run({name: cells[:600] for name, cells in table.items()}, ["y"])
-    assert {bag.name for bag in run.target_groups[0]} == {"quick", "smooth", "additive"}
+    [bags] = run.target_groups
+    assert [bag.name for bag in bags[:3]] == ["quick", "smooth", "additive"]
+    assert not any(bag.candidate.generated_features for bag in bags)
     run.train()
     assert run.model.networks[0][0].inputs == 120
     assert (run.model.classify(x[600:]) == table["y"][600:]).mean() > 0.85
