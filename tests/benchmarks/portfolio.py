@@ -1,14 +1,16 @@
 """Chooses the default portfolio, as TabRepo does (Salinas and Erickson, 2024).
 
-    python tests/benchmarks/portfolio.py train TABLES CACHE --count 150
-    python tests/benchmarks/portfolio.py train TABLES CACHE --count 80 --mutate
+    python tests/benchmarks/portfolio.py train TABLES CACHE --count 130
+    python tests/benchmarks/portfolio.py train TABLES CACHE --count 64 --settings mutated
+    python tests/benchmarks/portfolio.py train TABLES CACHE --count 12 --settings enlarged
     python tests/benchmarks/portfolio.py choose CACHE > nunn/tables/ensemble/portfolio.json
 
 TABLES is a folder of shuffled NAME.csv.gz files, with a tasks.json that gives each one's `target`
 and `task`. `train` cross-validates random settings on the first half of each table, and keeps
-their out-of-fold predictions, their predictions for the second half, and their CPU time. With
-`--mutate`, the settings are variations of the best so far. `choose` then takes one setting after
-another: whichever most improves the ensembles on the second halves, for its time.
+their out-of-fold predictions, their predictions for the second half, and their CPU time. Mutated
+settings are random variations of the best so far, and enlarged ones are wider copies of those that
+train longer. `choose` then takes one setting after another: whichever most improves the ensembles
+on the second halves, for its time.
 """
 
 import argparse
@@ -55,6 +57,7 @@ SPACE = {
 MAX_WORK, TYPICAL_INPUTS = 30_000, 100  # about the weights, times the share of the epochs
 FIRST_MODEL = {"name": "mlp", "hidden": [32, 32], "average_share": 0.05}  # for the residuals
 MUTATED, MUTATION_RATE = 16, 0.25
+ENLARGED_WIDTH, ENLARGED_EPOCHS = 2, 3  # as factors
 SHARES = 0.08, 0.16, 0.3, 0.5, 0.75, 1  # that a new member is tried at, in an ensemble
 OVERHEAD = 0.03  # CPU seconds for 1,000 rows, that any candidate adds in selection
 LENGTH, RETRIED, RETRY_ALL_EVERY = 64, 30, 8
@@ -74,6 +77,24 @@ def random_settings(random, parent=None):
         work = weights * drawn["epoch_share"] * (1 + 4 * drawn["uses_muon"] / drawn["batch_factor"])
         if work <= MAX_WORK and not is_slow_muon:
             return {"hidden": [width] * depth, **drawn}
+
+
+def enlarged(settings):
+    hidden = [ENLARGED_WIDTH * size for size in settings["hidden"] or [16]]
+    epoch_share = round(ENLARGED_EPOCHS * settings["epoch_share"], 2)
+    return settings | {"hidden": hidden, "epoch_share": epoch_share}
+
+
+def new_settings(arguments, known):
+    if arguments.settings == "enlarged":
+        return list(map(enlarged, chosen(arguments.cache, arguments.count)))
+    random, new = np.random.default_rng(len(known)), []
+    parents = chosen(arguments.cache, MUTATED) if arguments.settings == "mutated" else [None]
+    while len(new) < arguments.count:
+        settings = random_settings(random, parents[len(new) % len(parents)])
+        if settings not in known + new:
+            new.append(settings)
+    return new
 
 
 def key_of(settings):
@@ -128,12 +149,7 @@ def train(arguments):
     arguments.cache.mkdir(exist_ok=True)
     listed = arguments.cache / "settings.json"
     all_settings = json.loads(listed.read_text()) if listed.exists() else []
-    random = np.random.default_rng(len(all_settings))
-    parents = chosen(arguments.cache, MUTATED) if arguments.mutate else [None]
-    for number in range(arguments.count):
-        while (settings := random_settings(random, parents[number % len(parents)])) in all_settings:
-            pass
-        all_settings.append(settings)
+    all_settings += new_settings(arguments, all_settings)
     tasks = json.loads((arguments.tables / "tasks.json").read_text())
     Parallel(-1, verbose=10)(
         delayed(train_table)(
@@ -239,8 +255,8 @@ def main():
     training = commands.add_parser("train")
     training.add_argument("tables", type=Path)
     training.add_argument("cache", type=Path)
-    training.add_argument("--count", type=int, default=150)
-    training.add_argument("--mutate", action="store_true")
+    training.add_argument("--count", type=int, default=130)
+    training.add_argument("--settings", choices=["random", "mutated", "enlarged"], default="random")
     training.set_defaults(command=train)
     choosing = commands.add_parser("choose")
     choosing.add_argument("cache", type=Path)
