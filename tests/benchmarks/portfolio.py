@@ -112,7 +112,8 @@ def train_table(file, task, all_settings, folder):
         table[task["target"]] = table[task["target"]].astype(str)
     first_half, second_half = table[: len(table) // 2], table[len(table) // 2 :]
     candidates = [FIRST_MODEL, *({"name": "mlp", **each} for each in wanted)]
-    config = TableConfig(task=task["task"], candidates=candidates, n_jobs=1, seed=len(all_settings))
+    # Every call must make the same folds, or the stored predictions would be of different rows.
+    config = TableConfig(task=task["task"], candidates=candidates, n_jobs=1, seed=0)
     data = prepare(as_table(first_half), [task["target"]], config).data
     features, actual = SchemaReader(data.schema, labelled=True).read(as_table(second_half))
     runner = Runner(Trainer(Monitoring(), is_one_of_many=True), n_jobs=1)
@@ -128,6 +129,7 @@ def train_table(file, task, all_settings, folder):
     np.savez(folder / "truth.npz", held_out=loss.y, weights=loss.weights, test=test_y)
     for settings in wanted:
         bag = bags.pop(0)
+        bag.seed = int(key_of(settings), 16) // 2
         started = time.process_time()
         runner.fit(bag.jobs())
         held_out = np.concatenate([bag.held_out_terms(fold) for fold in folds.numbers], axis=1)
