@@ -99,7 +99,7 @@ class Surrogate(Candidate):
 
 CANDIDATES = (Mlp, Quick, Long, Sharp, Smooth, Exact, Additive)
 
-CANDIDATES_PER_EFFORT = 12
+CANDIDATES_PER_EFFORT = 16
 # With hundreds of numbers, the first layer is nearly all of the work, and soon overfits.
 FOR_WIDE_TABLES = (
     Quick(hidden=(64, 64), weight_decay=0.2),
