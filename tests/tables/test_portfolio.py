@@ -67,7 +67,9 @@ def test_more_effort_takes_a_longer_prefix_of_one_sequence():
         return [bag.candidate for bag in bags]
 
     assert tried(3)[: len(tried(1))] == tried(1)
-    assert tried(3) == chosen_sequence()[: 3 * CANDIDATES_PER_EFFORT]
+    assert tried(1) == chosen_sequence()[:CANDIDATES_PER_EFFORT]
+    last, original = tried(3)[-1], chosen_sequence()[3 * CANDIDATES_PER_EFFORT - 1]
+    assert last == original.changed(widenings=(3**0.5,), epoch_share=3 * original.epoch_share)
     assert len({each.model_dump_json() for each in chosen_sequence()}) == len(chosen_sequence())
     assert {each.generated_features for each in tried(1)} == {None, "arithmetic", "target_means"}
 

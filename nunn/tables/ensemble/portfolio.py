@@ -1,7 +1,7 @@
 """The portfolio: the candidates that are tried on a table. No one of them suits every table."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import cycle, islice, product
@@ -125,13 +125,23 @@ def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Can
         return _with_wider_copies(named, effort)
     if effort == 0:
         return {Quick.name: FOR_WIDE_TABLES[0] if is_wide(schema.columns) else Quick()}
-    prefix = islice(cycle(chosen_sequence()), CANDIDATES_PER_EFFORT * effort)
-    candidates = {f"{Mlp.name}{number}": each for number, each in enumerate(prefix, 1)}
+    candidates = {f"{Mlp.name}{number}": each for number, each in enumerate(_prefix(effort), 1)}
     if is_wide(schema.columns):
         own = {each.name: each for each in FOR_WIDE_TABLES}
         return own | _without(candidates, "arithmetic", "target_means")
     # A teacher's lookup tables would know the targets of the rows that it labels.
-    return _without(candidates, "target_means") if config.max_parameters else dict(candidates)
+    return _without(candidates, "target_means") if config.max_parameters else candidates
+
+
+def _prefix(effort: int) -> Iterator[Candidate]:
+    """The start of the sequence. Each step's candidates are wider and train longer than the last's.
+
+    The sequence was chosen for its gain per second, so it is short of large networks.
+    """
+    sequence = cycle(chosen_sequence())
+    for step in range(1, effort + 1):
+        for candidate in islice(sequence, CANDIDATES_PER_EFFORT):
+            yield candidate.widened(step**0.5).changed(epoch_share=step * candidate.epoch_share)
 
 
 def _without(candidates: Mapping[str, Candidate], *generated: str) -> dict[str, Candidate]:
