@@ -187,8 +187,11 @@ def _no_better(history: History, baseline: float) -> Finding | None:
 
 def _stopped_early(history: History, _: float) -> Finding | None:
     loss, kept = history.loss, history.kept_epoch
-    is_early = history.stopped_by == "patience" or kept <= _last_quarter_start(history)
-    if not (is_early and loss[-1] < (1 - CLEAR_CHANGE) * loss[kept - 1]):
+    # An ensemble may keep a checkpoint from before the network's own best epoch.
+    _, curve = _judged_curve(history)
+    best = max(kept, int(curve.argmin()) + 1)
+    is_early = history.stopped_by == "patience" or best <= _last_quarter_start(history)
+    if not (is_early and loss[-1] < (1 - CLEAR_CHANGE) * loss[best - 1]):
         return None
     advice = f"The weights of epoch {kept} are kept, so more epochs would not help"
     return Finding("stopped before overfitting", _since_the_best(history), advice)

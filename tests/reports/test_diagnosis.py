@@ -103,6 +103,12 @@ def test_a_restored_epoch_is_read_from_the_curves():
     assert verdict(falling, [*falling[:19], 0.02], **stop).advice == "Raise the patience"
 
 
+def test_an_early_checkpoint_of_a_network_that_never_turned_is_not_overfitting():
+    falling = np.geomspace(1, 0.01, 20)
+    level = np.maximum(falling, 0.3) - np.arange(20) * 1e-5
+    assert verdict(falling, level, best_epoch=10).kind == "converged"
+
+
 def test_a_loss_that_only_reaches_the_mean_has_not_converged():
     labels = np.random.default_rng(0).random(400) < 0.28
     net = network([5, 1], output="sigmoid", loss="cross_entropy", optimizer="sgd:learning_rate=0.1")
