@@ -185,7 +185,7 @@ def _no_better(history: History, baseline: float) -> Finding | None:
     return Finding(NO_BETTER, evidence, "Check that the inputs are related to the targets")
 
 
-def _stopped_early(history: History, _: float) -> Finding | None:
+def _stopped_early(history: History, _baseline: float) -> Finding | None:
     loss, kept = history.loss, history.kept_epoch
     # An ensemble may keep a checkpoint from before the network's own best epoch.
     _, curve = _judged_curve(history)

@@ -24,7 +24,8 @@ from nunn.tables.data import DUPLICATE_ROWS
 from nunn.tables.ensemble.bagging import Bags
 from nunn.tables.ensemble.distillation import Distillation, students_within
 from nunn.tables.ensemble.duplicate_rows import DUPLICATES_NOTICE, DuplicateRows
-from nunn.tables.ensemble.feature_screening import first_model_jobs, with_generated_features
+from nunn.tables.ensemble.feature_screening import with_generated_features
+from nunn.tables.ensemble.first_model import first_model_jobs, without_long_if_noisy
 from nunn.tables.ensemble.multi_target import first_bags, share_networks
 from nunn.tables.ensemble.objective import check_metric
 from nunn.tables.ensemble.saved_bags import FROZEN_NOTICE, SavedBag, saved_bags
@@ -93,9 +94,10 @@ class TableRun(Run[TableModel]):
         self.target_groups = share_networks(self.target_groups, data, self.config, runner)
         _refuse_oversized(self.target_groups)
 
-        # Generate features that explain what the first candidate gets wrong.
+        # The first candidate shows how noisy a target is, and what features must explain.
         first = [job for bags in self.target_groups for job in first_model_jobs(bags)]
         runner.fit(first, self._share_of(first))
+        self.target_groups = list(map(without_long_if_noisy, self.target_groups))
         self.target_groups = list(map(with_generated_features, self.target_groups))
 
         # Try every candidate on the first folds, and drop those that add nothing.

@@ -31,7 +31,8 @@ from nunn.runs.runner import Runner
 from nunn.runs.trainer import Monitoring, Trainer
 from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.config import TableConfig
-from nunn.tables.ensemble.feature_screening import first_model_jobs, with_generated_features
+from nunn.tables.ensemble.feature_screening import with_generated_features
+from nunn.tables.ensemble.first_model import first_model_jobs
 from nunn.tables.ensemble.greedy import greedy_weights
 from nunn.tables.ensemble.multi_target import first_bags
 from nunn.tables.ensemble.weighted import to_averaging_space

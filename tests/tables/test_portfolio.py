@@ -58,13 +58,24 @@ def saved(model):
 )
 def test_how_many_candidates_are_tried(settings, count):
     _, histories = trained(SHOPS[[*INPUTS, "low"]][:60], ["low"], **{"folds": 2} | settings)
-    assert len(candidates(histories)) == count
+    assert len(candidates(histories) - {"long"}) == count
+
+
+@pytest.mark.parametrize(
+    ("noise", "settings", "is_tried"),
+    [(0.1, {}, True), (3, {}, False), (3, {"candidates": ["quick", "long"]}, True)],
+)
+def test_the_default_trains_long_only_on_a_target_with_little_noise(noise, settings, is_tried):
+    x, errors = np.random.default_rng(0).normal(size=(2, 200))
+    table = {"x": x, "y": x + noise * errors}
+    _, histories = trained(table, ["y"], folds=2, effort=1, epochs=20, **settings)
+    assert ("long" in candidates(histories)) == is_tried
 
 
 def test_more_effort_takes_a_longer_prefix_of_one_sequence():
     def tried(effort):
         [bags] = table_run(SHOPS[[*INPUTS, "low"]], ["low"], effort=effort).target_groups
-        return [bag.candidate for bag in bags]
+        return [bag.candidate for bag in bags if bag.name != "long"]
 
     assert tried(3)[: len(tried(1))] == tried(1)
     assert tried(1) == chosen_sequence()[:CANDIDATES_PER_EFFORT]

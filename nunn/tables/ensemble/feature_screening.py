@@ -5,24 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from nunn.backend import Array
-from nunn.models.scores import as_probabilities
-from nunn.runs.job import FitJob
-from nunn.tables.ensemble.bagging import Bag, Bags
+from nunn.tables.ensemble.bagging import Bags
+from nunn.tables.ensemble.first_model import first_model, residuals_of
 from nunn.tables.ensemble.generated_folds import GeneratedFolds
-from nunn.tables.ensemble.selection import select_ensemble
 from nunn.tables.generation.generated import GENERATORS, GeneratedFeatures
 from nunn.threads import map_in_threads
-
-
-def _first_model(bags: Bags) -> Bag | None:
-    """The bag whose residuals are screened, if any features are wanted."""
-    plain = [bag for bag in bags if not bag.candidate.generated_features]
-    return plain[0] if 0 < len(plain) < len(bags) else None
-
-
-def first_model_jobs(bags: Bags) -> list[FitJob]:
-    """The jobs that must finish before `with_generated_features`."""
-    return [*first.jobs()] if (first := _first_model(bags)) else []
 
 
 def with_generated_features(bags: Bags) -> Bags:
@@ -50,10 +37,7 @@ def _residuals(bags: Bags) -> Array:
     """The first model's, out of fold. If there is no first model, they are a constant's."""
     folds = bags[0].folds
     residuals = folds.labelled.y
-    if (first := _first_model(bags)) and folds.scored.all():
-        outputs = select_ensemble([first]).out_of_fold.outputs
-        if first.targets[0].classes:
-            outputs = as_probabilities(outputs)
-        residuals = np.nan_to_num(residuals - outputs)
+    if (first := first_model(bags)) and folds.scored.all():
+        residuals = residuals_of(first)
     residuals, weights = folds.labelled.informative(residuals), folds.labelled.weights
     return np.asarray(weights[:, None] * (residuals - np.average(residuals, 0, weights)))

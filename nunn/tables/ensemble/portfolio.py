@@ -129,6 +129,8 @@ def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Can
     if is_wide(schema.columns):
         own = {each.name: each for each in FOR_WIDE_TABLES}
         return own | _without(candidates, "arithmetic", "target_means")
+    # The sequence was chosen for its gain per second, which is low for long training.
+    candidates[Long.name] = _enlarged(Long(), effort)
     # A teacher's lookup tables would know the targets of the rows that it labels.
     return _without(candidates, "target_means") if config.max_parameters else candidates
 
@@ -141,7 +143,11 @@ def _prefix(effort: int) -> Iterator[Candidate]:
     sequence = cycle(chosen_sequence())
     for step in range(1, effort + 1):
         for candidate in islice(sequence, CANDIDATES_PER_EFFORT):
-            yield candidate.widened(step**0.5).changed(epoch_share=step * candidate.epoch_share)
+            yield _enlarged(candidate, step)
+
+
+def _enlarged(candidate: Candidate, step: int) -> Candidate:
+    return candidate.widened(step**0.5).changed(epoch_share=step * candidate.epoch_share)
 
 
 def _without(candidates: Mapping[str, Candidate], *generated: str) -> dict[str, Candidate]:
