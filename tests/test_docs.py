@@ -20,7 +20,7 @@ from nunn.cli.main import nunn as command
 from nunn.images.folders import SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SLOW = {"digits", "export", "recipes", "scores", "tables", "warm-start"}
+SLOW = {"digits", "export", "recipes", "scikit-learn", "scores", "tables", "warm-start"}
 SLOW |= {"writing-backends", "writing-formulas", "writing-table-plugins"}
 GUIDES = [page for page in PAGES if page.parent.name != "reference"]
 

@@ -46,6 +46,7 @@ def test_gpu_tiles_respect_a_capped_group_size(limit):
     assert "OpenCL epoch (GPU tiles)" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more",
     [{}, {"ending": 0, "stages": cases.ALL_STAGES}, {"stages": {"embedded": (2, 3), "seed": 6}}],

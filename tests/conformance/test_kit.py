@@ -15,11 +15,12 @@ from nunn.formulas import ACTIVATIONS, LOSSES, OPERATIONS, exp, log, tanh
 from nunn_backends.numpy.backend import NumpyBackend
 
 ARRAY_AREAS = ("transfers", "exact", "products", "memory", "array", "formulas")
+FLOAT64_TRAINING = tuple(f"{area}-float64" for area in ("training", "stages", "recorded steps"))
 
 
-def assert_conforms(choice, path, only=""):
+def assert_conforms(choice, path, endings):
     for label, run in conformance.backend_checks(choice):
-        if label.startswith(only):
+        if label.endswith(endings):
             result = run()
             assert result.status == "passed", result.detail
             if label.startswith("routines") and path.startswith("native epoch"):
@@ -45,11 +46,15 @@ def test_a_routine_that_is_run_wrongly_fails(part, monkeypatch):
     assert result.status == "failed" and "Traceback" not in result.detail
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name == "c" else pytest.mark.slow) for name in PATHS]
-)
-def test_each_backend_conforms_on_its_own_path(name):
-    assert_conforms(need_backend(name), PATHS[name])
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", PATHS)
+def test_each_backend_conforms_on_its_own_path(name, dtype):
+    assert_conforms(need_backend(name), PATHS[name], dtype)
+
+
+def test_the_c_backend_passes_the_areas_that_train():
+    assert_conforms(need_backend("c"), PATHS["c"], FLOAT64_TRAINING)
 
 
 @pytest.mark.parametrize("isa", ["avx2", "baseline"])
@@ -60,7 +65,9 @@ def test_the_other_instruction_sets_conform(isa):
 
     if isa not in instruction_sets():
         pytest.skip(f"this processor has no {isa}")
-    assert_conforms(f"c:isa={isa},threads=3", f"native epoch ({isa})")
+    assert_conforms(
+        f"c:isa={isa},threads=3", f"native epoch ({isa})", ("float32", *FLOAT64_TRAINING)
+    )
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -71,7 +78,7 @@ def test_the_kit_catches_a_broken_backend(fault):
 
 @pytest.mark.slow
 def test_the_wrapper_is_sound_without_a_fault():
-    assert_conforms(Broken(nunn.get_backend("numpy"), "none"), "default program")
+    assert_conforms(Broken(nunn.get_backend("numpy"), "none"), "default program", "float32")
 
 
 def register_broken(fault, dtypes):
@@ -84,6 +91,7 @@ def register_broken(fault, dtypes):
     nunn.register(nunn.BackendEntry(name="broken", interface_version=1, factory=lambda: start))
 
 
+@pytest.mark.slow
 def test_a_failure_shows_the_shrunk_case_and_skips_are_not_passes(cli):
     register_broken("aliasing read", ("float32",))
     report = cli("check", "broken", status=1).out

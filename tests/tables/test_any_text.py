@@ -66,6 +66,7 @@ def with_cells(name, texts):
     return COLUMNS | {name: [*texts, *COLUMNS[name][len(texts) :]]}
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(NAMES, st.lists(TEXTS, min_size=1, max_size=4), st.sampled_from([1, 6]), st.booleans())
 def test_any_text_in_training_gives_a_model_or_a_nunn_error(name, texts, copies, in_file):

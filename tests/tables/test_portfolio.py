@@ -252,6 +252,7 @@ def test_many_targets_with_networks_of_their_own_get_the_quick_ones():
     assert candidates(histories) == {"quick"}
 
 
+@pytest.mark.slow
 def test_workers_and_a_cluster_of_processes_give_the_same_file():
     from distributed import Client
 

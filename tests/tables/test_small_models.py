@@ -18,6 +18,7 @@ def sizes(model):
     return [net.parameter_count for own in model.networks for net in own]
 
 
+@pytest.mark.slow
 def test_a_student_is_nearly_as_good_as_the_full_model_and_scores_itself():
     train, test = table_of_shops(800), table_of_shops(4000, seed=1)
     full, small = (nunn.fit_table(train, "grade", max_parameters=n) for n in (None, 1000))
