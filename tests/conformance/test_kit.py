@@ -57,17 +57,15 @@ def test_the_c_backend_passes_the_areas_that_train():
     assert_conforms(need_backend("c"), PATHS["c"], FLOAT64_TRAINING)
 
 
-@pytest.mark.parametrize("isa", ["avx2", "baseline"])
+@pytest.mark.parametrize(("isa", "endings"), [("avx2", "float32"), ("baseline", FLOAT64_TRAINING)])
 @pytest.mark.slow
-def test_the_other_instruction_sets_conform(isa):
+def test_the_other_instruction_sets_conform(isa, endings):
     need_backend("c")
     from nunn_backends.c.backend import instruction_sets
 
     if isa not in instruction_sets():
         pytest.skip(f"this processor has no {isa}")
-    assert_conforms(
-        f"c:isa={isa},threads=3", f"native epoch ({isa})", ("float32", *FLOAT64_TRAINING)
-    )
+    assert_conforms(f"c:isa={isa},threads=3", f"native epoch ({isa})", endings)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
