@@ -19,17 +19,18 @@ FLOAT64_TRAINING = tuple(f"{area}-float64" for area in ("training", "stages", "r
 
 
 def assert_conforms(choice, path, endings):
-    for label, run in conformance.backend_checks(choice):
-        if label.endswith(endings):
-            result = run()
-            assert result.status == "passed", result.detail
-            if label.startswith("routines") and path.startswith("native epoch"):
-                assert result.detail == "one call"
-            elif label.startswith("recorded steps"):
-                assert result.detail.startswith(("recorded step", "default program"))
-                assert ("default program" in result.detail) == (path == "default program")
-            elif not label.startswith(ARRAY_AREAS):
-                assert path in result.detail
+    checks = [each for each in conformance.backend_checks(choice) if each[0].endswith(endings)]
+    assert checks, f"no check's label ends with {endings}"
+    for label, run in checks:
+        result = run()
+        assert result.status == "passed", result.detail
+        if label.startswith("routines") and path.startswith("native epoch"):
+            assert result.detail == "one call"
+        elif label.startswith("recorded steps"):
+            assert result.detail.startswith(("recorded step", "default program"))
+            assert ("default program" in result.detail) == (path == "default program")
+        elif not label.startswith(ARRAY_AREAS):
+            assert path in result.detail
 
 
 @pytest.mark.parametrize("part", ["before", "networks"])

@@ -58,7 +58,7 @@ def saved(model):
 )
 def test_how_many_candidates_are_tried(settings, count):
     _, histories = trained(SHOPS[[*INPUTS, "low"]][:60], ["low"], **{"folds": 2} | settings)
-    assert len(candidates(histories) - {"long"}) == count
+    assert len(candidates(histories)) == count
 
 
 @pytest.mark.parametrize(
