@@ -8,5 +8,6 @@ MAX_MODEL_FILE_BYTES = 2**31
 MAX_IDX_DIMENSIONS = 4
 MAX_IDX_BYTES = 2**32
 MAX_IMAGE_PIXELS = 64_000_000
-MAX_CATEGORIES = 1_000
+MAX_CLASSES = 1_000
+MAX_LEVELS = 1_000_000  # of a category
 MAX_LINE_CHARACTERS = 2**23  # of a table in a text file: 400,000 numbers in full precision

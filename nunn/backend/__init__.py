@@ -9,10 +9,12 @@ from nunn.backend.recording import (
     Embed,
     EmbedGradient,
     Feed,
+    GatherSum,
     Map,
     Product,
     Recording,
     Reduce,
+    ScatterAdd,
     Take,
     Variable,
 )
@@ -25,6 +27,7 @@ from nunn.formulas.matrices import Reduction, Shape
 from nunn.network.algebra import Array
 from nunn.network.dropout import Dropout
 from nunn.network.embedding import Embedding
+from nunn.network.embedding_bag import EmbeddingBag
 from nunn.network.lookups import RANK_PIECE
 from nunn.network.scaling import FROM_STANDARD, TO_STANDARD, Scaling
 from nunn.settings import Settings
@@ -46,7 +49,9 @@ __all__ = [
     "Embed",
     "EmbedGradient",
     "Embedding",
+    "EmbeddingBag",
     "Feed",
+    "GatherSum",
     "Lookups",
     "Map",
     "Plan",
@@ -61,6 +66,7 @@ __all__ = [
     "Routine",
     "Rows",
     "Scaling",
+    "ScatterAdd",
     "Settings",
     "Shape",
     "SparseMatrix",

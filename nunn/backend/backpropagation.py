@@ -19,7 +19,7 @@ from nunn.backend.plan import Plan
 from nunn.formulas import Formula, trace
 from nunn.formulas.matrices import Matrix
 from nunn.network import passes
-from nunn.network.algebra import Algebra
+from nunn.network.algebra import CHOOSE, Algebra
 from nunn.network.chain import Link
 from nunn.network.row_loss import check_row_loss, row_loss_and_delta
 from nunn.network.scaling import TO_STANDARD
@@ -28,6 +28,7 @@ from nunn.network.stage import KernelStage
 from nunn.network.traced_stage import check_stage
 
 WEIGH = trace(lambda loss, delta, weight, rows: (loss * weight, delta * (weight / rows)), 4)
+ABSOLUTE = trace(abs, 1)
 
 
 class Batch(NamedTuple):
@@ -84,6 +85,20 @@ def clip(algebra: Algebra, clipping: Formula, gradients: Sequence[Matrix]) -> li
             sum_of_squares = algebra.matmul(by_column, ones, transpose_b=True, plus=sum_of_squares)
     [factor] = algebra.map(clipping, sum_of_squares)
     return [algebra.multiply(part, factor) for part in gradients]
+
+
+def in_rows_with_gradient(
+    algebra: Algebra, plan: Plan, gradient: Matrix, new: Sequence[Matrix], old: Sequence[Matrix]
+) -> list[Matrix]:
+    """The next state of a bag's table: the `new` one, but the `old` in rows with no gradient.
+
+    A moving average of a row that is seldom used would lag far behind, so it is the row itself.
+    """
+    if plan.update.average:
+        new = [*new[:-1], new[0]]
+    has_gradient = algebra.reduce("max", *algebra.map(ABSOLUTE, gradient), 1)
+    pairs = zip(new, old, strict=True)
+    return [algebra.map(CHOOSE, has_gradient, *pair)[0] for pair in pairs]
 
 
 def _output(algebra: Algebra, plan: Plan, z: Matrix, batch: Batch) -> tuple[Matrix, Matrix]:

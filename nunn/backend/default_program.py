@@ -128,6 +128,8 @@ class DefaultProgram(Program):
         return replay
 
     def _record(self, purpose: Purpose, kind: type[Replay]) -> Replay:
+        if self.plan.bags and kind is not Replay and "embedding_bag" not in kind.fuses:
+            raise Declined("this backend's replay takes no embedding_bag")
         recorder = PassRecorder(self.backend, kind, self.plan, self.state, self.gradient)
         recording = recorder.record(purpose)._replace(one_thread=self.plan.one_thread)
         maps = (call for call in recording.calls if isinstance(call, Map))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from nunn.backend.plan import Plan
 from nunn.backend.recording import Embed, EmbedGradient, Variable
 from nunn.network.embedding import Embedding
@@ -23,6 +25,14 @@ class FusedEmbedding(Embedding):
         algebra.calls.append(Embed((x, *parameters), (output,), self))
         return output, x
 
+    def backward(
+        self, algebra: Any, delta: Variable, kept: Any, parameters: Sequence[Variable]
+    ) -> Any:
+        """Only for the plain inputs, which the bags before it give."""
+        gates = algebra.take(parameters[0], self.gates_offset + np.arange(self.gate_count)[None])
+        gated = algebra.multiply(delta, self._gates_by_output(algebra, gates))
+        return self._of_plain_inputs(algebra, gated)
+
     def gradients(
         self, algebra: Any, delta: Variable, kept: Any, parameters: Sequence[Variable]
     ) -> list[Variable]:
@@ -33,6 +43,8 @@ class FusedEmbedding(Embedding):
 
 def with_fused_embedding(plan: Plan) -> Plan:
     """The same network, with the same layout of its state."""
-    if plan.embedding is None:
+    embedding = plan.embedding
+    if embedding is None or (plan.bags and embedding.plain < sum(plan.bags.sizes)):
         return plan
-    return replace(plan, stages=(FusedEmbedding(**plan.embedding.model_dump()), *plan.stages[1:]))
+    fused = FusedEmbedding(**embedding.model_dump())
+    return replace(plan, stages=tuple(fused if own is embedding else own for own in plan.stages))

@@ -26,7 +26,7 @@ _NO_FORMULA = Formula(2, (), (), ())
 
 # The order of stages that `Plan`'s view by layer describes in full.
 _BY_LAYER = re.compile(
-    r"(input_scaling |embedding )?(dense activation (dropout )?)*"
+    r"(input_scaling |(embedding_bag )?embedding )?(dense activation (dropout )?)*"
     r"dense (activation|softmax)( output_scaling)?"
 )
 

@@ -7,7 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nunn.backend.backpropagation import Batch, backpropagate, clip, losses_by_row
+from nunn.backend.backpropagation import (
+    Batch,
+    backpropagate,
+    clip,
+    in_rows_with_gradient,
+    losses_by_row,
+)
 from nunn.backend.fused_embedding import with_fused_embedding
 from nunn.backend.interface import ComputeBackend
 from nunn.backend.plan import Plan
@@ -101,7 +107,7 @@ class PassRecorder:
         }
 
         def kind(place: ParameterPlace) -> object:
-            is_alone = rules.get(place) or not self._takes_views
+            is_alone = rules.get(place) or place in plan.bag_tables or not self._takes_views
             return place if is_alone else place.parameter.is_weight
 
         in_order = sorted(plan.all_places(), key=lambda place: place.offset)
@@ -139,12 +145,20 @@ class PassRecorder:
             moments += state[1:]
             if group.rule:
                 self._update_matrix(group.rule, gradient, state, scalars)
+            elif group.places[0] in plan.bag_tables:
+                self._update_table(gradient, state)
             else:
                 start = 0 if group.places[0].parameter.is_weight else plan.update.scalar_count
                 recorder.calls.append(
                     Map((gradient, *state), tuple(state), plan.update.formula, start)
                 )
         return recorder.finish(inputs, result, scalars, moments)
+
+    def _update_table(self, gradient: Variable, state: list[Variable]) -> None:
+        recorder, update = self._recorder, self._plan.update
+        updated = [Variable(gradient.shape) for _ in state]
+        recorder.calls.append(Map((gradient, *state), tuple(updated), update.formula, 0))
+        recorder.store(in_rows_with_gradient(recorder, self._plan, gradient, updated, state), state)
 
     def _update_matrix(
         self, rule: MatrixUpdate, gradient: Variable, state: list[Variable], scalars: Variable

@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nunn.backend.recording import Call, Map, Product, Recording, Reduce, Take, Variable
+from nunn.backend.recording import (
+    Call,
+    GatherSum,
+    Map,
+    Product,
+    Recording,
+    Reduce,
+    ScatterAdd,
+    Take,
+    Variable,
+)
 from nunn.backend.simplifying import simplified
 from nunn.formulas import Formula
 from nunn.formulas.matrices import Reduction, Shape
@@ -59,6 +69,16 @@ class Recorder(Algebra):
     def take(self, matrix: Variable, columns: Array) -> Variable:
         out = Variable((max(matrix.shape[0], columns.shape[0]), columns.shape[1]))
         self.calls.append(Take((matrix,), (out,), columns))
+        return out
+
+    def gather_sum(self, table: Variable, ids: Variable) -> Variable:
+        out = Variable((ids.shape[0], table.shape[1]))
+        self.calls.append(GatherSum((table, ids), (out,)))
+        return out
+
+    def scatter_add(self, ids: Variable, values: Variable, count: int) -> Variable:
+        out = Variable((count, values.shape[1]))
+        self.calls.append(ScatterAdd((ids, values), (out,)))
         return out
 
     def mask(self, dropout: Dropout, shape: Shape) -> Variable:

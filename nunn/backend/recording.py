@@ -90,6 +90,19 @@ class EmbedGradient(Call):
     embedding: Embedding
 
 
+@dataclass(frozen=True, eq=False)
+class GatherSum(Call):
+    """From the inputs (a table, ids): for each row of ids, the sum of those rows of the table.
+
+    An id is rounded, and adds nothing if the table has no such row.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class ScatterAdd(Call):
+    """From the inputs (ids, values): zeros, with each row of values added under each of its ids."""
+
+
 class Recording(NamedTuple):
     """In each step, `inputs`, `scalars` and `masks` get new values, and then the calls run."""
 

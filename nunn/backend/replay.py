@@ -5,9 +5,20 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nunn.backend.program import SMALLEST_MOMENT
-from nunn.backend.recording import Call, Feed, Map, Product, Recording, Reduce, Take, Variable
+from nunn.backend.recording import (
+    Call,
+    Feed,
+    GatherSum,
+    Map,
+    Product,
+    Recording,
+    Reduce,
+    ScatterAdd,
+    Take,
+    Variable,
+)
 from nunn.formulas import trace, where
-from nunn.network.algebra import COPY, Array
+from nunn.network.algebra import COPY, HOST, Array
 
 if TYPE_CHECKING:
     from nunn.backend.interface import ComputeBackend
@@ -70,6 +81,16 @@ class Replay:
         for moment in self.recording.moments if step % FLUSH_EVERY == 0 else ():
             self.backend.map(FLUSH, [moment.matrix], [moment.matrix])
 
+    def run_on_host(self, call: GatherSum | ScatterAdd) -> None:
+        """Run one of a bag's calls in NumPy, since no array method looks rows up by a matrix."""
+        first, second = (self.backend.read(self.matrices[each]) for each in call.inputs)
+        [out] = call.outputs
+        if isinstance(call, GatherSum):
+            result = HOST.gather_sum(first, second)
+        else:
+            result = HOST.scatter_add(first, second, out.shape[0])
+        self.backend.write(self.matrices[out], result.astype(self.recording.dtype))
+
     def _matrix_for(self, variable: Variable) -> Any:
         if variable.values is not None:
             return self.backend.upload(variable.values)
@@ -109,6 +130,8 @@ class Replay:
                 return [partial(self._map, call, inputs, outputs)]
             case Reduce(reduction=reduction, axis=axis):
                 return [partial(backend.reduce, reduction, inputs[0], axis, out)]
+            case GatherSum() | ScatterAdd():
+                return [partial(self.run_on_host, call)]
         assert isinstance(call, Take)
         rows, columns = call.inputs[0].shape
         places = call.flat_places()

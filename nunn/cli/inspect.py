@@ -29,9 +29,11 @@ def _in_words(value: Any) -> str:
 
 def _layer_facts(net: Model) -> Facts:
     facts: Facts = [("inputs", net.inputs)]
+    if bags := net.definition.chain.bags:
+        facts.append(("embedding bags", f"{sum(bags.sizes)} values, {sum(bags.counts):,} rows"))
     if embedding := net.definition.chain.embedding:
         facts.append(("embedding", f"{embedding.width} values, {embedding.gate_count} gates"))
-    items = [item for item in net.definition.topology if item is not embedding]
+    items = [item for item in net.definition.topology if item not in (bags, embedding)]
     return [*facts, *_item_facts(items, count(1))]
 
 

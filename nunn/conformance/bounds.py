@@ -3,7 +3,7 @@
 Nothing here is tuned to a backend: each bound follows from the rounding of the operations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -123,6 +123,13 @@ class Arithmetic:
         value, worst = self.worst_product(a.value, b.value)
         carried = a.error**2 @ (np.abs(b.value) + b.error) ** 2 + a.value**2 @ b.error**2
         return Bounded(value, np.sqrt(carried) + LOST_IN_SQUARES + worst / len(b.value) ** 0.5)
+
+    def sums(self, add_up: Callable[[Array], Array], terms: Bounded) -> Bounded:
+        """Sums of some terms each, bounded as a product's are. A sum of none is exactly zero."""
+        counts = add_up(np.ones(terms.shape))
+        rounding = counts**0.5 * (self.eps * add_up(np.abs(terms.value)) + self.flushed)
+        # A term may come several times, with the same error in each.
+        return Bounded(add_up(terms.value), add_up(terms.error) + rounding)
 
 
 class _Fusing:

@@ -56,6 +56,8 @@ FAULTS = {
     "unscaled inputs": Fault("stages", "the program says that it scales the inputs, and does not"),
     "frozen gates": Fault("embedding", "an embedding's gates get no gradient"),
     "nearest level": Fault("embedding", "a number below the first level is taken for that level"),
+    "eager tables": Fault("embedding bag", "momentum moves the rows that a batch does not use"),
+    "short bags": Fault("embedding bag", "a bag's ids after the first 32 are not read"),
     "stale weights": Fault("program sequences", "predict_row does not see what training changed"),
     "latest data": Fault("program sequences", "it trains on whichever data was loaded last"),
     "shared settings": Fault("program sequences", "programs of one structure share a loss"),
@@ -78,7 +80,7 @@ class Broken(ComputeBackend[Any]):
     """A working backend with one of `FAULTS` added."""
 
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
-    compiles |= {"routine"}
+    compiles |= {"embedding_bag", "routine"}
 
     def __init__(self, sound: ComputeBackend[Any], fault: str) -> None:
         super().__init__()

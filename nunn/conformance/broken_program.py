@@ -1,6 +1,6 @@
 """A program, a replay and a predictor, each with the faults that only it can have."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -70,10 +70,18 @@ class SharedPredictor:
         return np.asarray(self._numbers[routine.outputs].T)
 
 
+class EagerTables(Plan):
+    """Its bags' tables are updated as any other weights are."""
+
+    bag_tables = property(lambda _: [])  # type: ignore[assignment]
+
+
 class BrokenProgram(DefaultProgram):
     """Any other `fault` leaves it sound."""
 
     def __init__(self, backend: ComputeBackend[Any], plan: Plan, fault: str) -> None:
+        if fault == "eager tables":
+            plan = EagerTables(**{own.name: getattr(plan, own.name) for own in fields(plan)})
         super().__init__(backend, plan, fault, REPLAY_FAULTS.get(fault, Replay))
         self.fault = fault
         self._predicting_state: Array | None = None
@@ -154,6 +162,9 @@ class BrokenProgram(DefaultProgram):
         if isinstance(x, SparseMatrix):
             is_read = np.arange(len(x.values)) - x.starts[x.entry_rows()] < 1024
             return x.with_values(x.values * is_read).dense()
+        if self.fault == "short bags" and (bags := self.plan.bags):
+            is_late = np.concatenate([np.arange(slots) >= 32 for slots in bags.slots])
+            return np.where(np.pad(is_late, (x.shape[1] - len(is_late), 0)), -1, x)
         levels = len(self.plan.embedding.levels) if self.plan.embedding else 0
         is_level = np.arange(x.shape[1]) >= x.shape[1] - levels
         if self.fault == "nearest level":

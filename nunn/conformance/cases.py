@@ -20,6 +20,7 @@ from nunn.network.chain import Chain, layer_stages
 from nunn.network.dense import Dense
 from nunn.network.dropout import Dropout
 from nunn.network.embedding import Embedding
+from nunn.network.embedding_bag import EmbeddingBag
 from nunn.network.row_loss import prediction_stages
 from nunn.network.scaling import InputScaling, OutputScaling
 from nunn.network.stage import KernelStage, Stage
@@ -76,6 +77,9 @@ class Delayed(Optimizer):
         return parameter - step.rate * state[2], [gradient, state[0], state[1]]
 
 
+BagShape = tuple[int, int, int]  # its slots, and the rows and columns of its table
+
+
 def _random_embedding(
     inputs: int, rank_size: int, level_size: int, random: np.random.Generator
 ) -> Embedding:
@@ -104,7 +108,32 @@ def _spread_lookups(embedding: Embedding, x: Array, random: np.random.Generator)
     for lookup in embedding.lookups:
         values = random.uniform(-1.4, lookup.count + 1, len(x))
         is_whole = random.random(len(x)) < (0.3 if lookup.is_rank else 0.9)
-        x[:, lookup.input] = np.where(is_whole, values.round(), values)
+        x[:, lookup.input - len(embedding.columns)] = np.where(is_whole, values.round(), values)
+
+
+def _embedding_bag(shapes: Sequence[BagShape], random: np.random.Generator) -> EmbeddingBag:
+    slots, counts, sizes = zip(*shapes, strict=True)
+    gains = random.uniform(0.5, 2, len(shapes)).tolist()
+    return EmbeddingBag(slots=slots, counts=counts, sizes=sizes, gains=gains)
+
+
+def _after_bags(embedding: Embedding, bags: EmbeddingBag) -> Embedding:
+    """The embedding, with the bags' values as more plain inputs."""
+    columns = [number // 2 for number in range(sum(bags.sizes))]
+    return Embedding(**embedding.model_dump() | {"columns": [*columns, *embedding.columns]})
+
+
+def _random_ids(bags: EmbeddingBag, rows: int, random: np.random.Generator) -> Array:
+    """Bags of any length, with repeats. Some slots are empty, or are past either end."""
+    by_bag = []
+    for lookup in bags.lookups:
+        shape = rows, lookup.slots
+        ids = random.uniform(-1.4, lookup.count + 1, shape)
+        ids = np.where(random.random(shape) < 0.9, ids.round(), ids)
+        ids = np.where(random.random(shape) < 0.2, lookup.count - 1, ids)
+        lengths = random.integers(lookup.slots + 2, size=(rows, 1))
+        by_bag.append(np.where(np.arange(lookup.slots) < lengths, ids, -1))
+    return np.hstack(by_bag)
 
 
 def trained_parameters(
@@ -144,6 +173,7 @@ class Case(NamedTuple):
     average: float | None = None
     one_thread: bool = False
     centred: bool = True  # if not, a scaling leaves zeros as they are
+    bags: tuple[BagShape, ...] = ()  # whose slots follow the inputs
 
     def __repr__(self) -> str:
         """Without the fields that are at their plainest."""
@@ -185,6 +215,10 @@ class Case(NamedTuple):
             stages.append(_random_embedding(inputs, *self.embedded, random))
         elif self.scaled:
             stages.append(InputScaling(**scaling(inputs, self.magnitude)))
+        if self.bags:
+            bags = _embedding_bag(self.bags, random)
+            stages = [bags, *(_after_bags(s, bags) for s in stages if isinstance(s, Embedding))]
+            inputs += sum(bags.slots)
         for number, size in enumerate(hidden):
             stages += layer_stages(size, self.second if self.second and number % 2 else self.hidden)
             if self.dropout and number % 2 == 0:
@@ -211,9 +245,8 @@ class Case(NamedTuple):
         """One from part-way through training."""
         state = random.uniform(0.001, 0.1, plan.state_shape).astype(plan.dtype)
         state[1:] *= self.moments
-        if plan.embedding:
-            size = plan.embedding.parameter_count
-            state[0, :size] = random.normal(0, 0.4, size)
+        size = sum(own.parameter_count for own in (plan.bags, plan.embedding) if own)
+        state[0, :size] = random.normal(0, 0.4, size)
         for stage, inputs, places in zip(plan.stages, plan.widths, plan.places, strict=False):
             parameters = [place.view(state[0]) for place in places]
             if isinstance(stage, Dense):
@@ -227,11 +260,13 @@ class Case(NamedTuple):
 
     def rows(self, plan: Plan, count: int, random: np.random.Generator) -> Rows:
         """Examples."""
-        x = random.normal(0, self.magnitude, (count, plan.inputs))
+        x = random.normal(0, self.magnitude, (count, self.sizes[0]))
         if self.sparse:
-            x *= random.random(x.shape) < random.choice([0, 0.1, 0.4], plan.inputs)
+            x *= random.random(x.shape) < random.choice([0, 0.1, 0.4], self.sizes[0])
         if plan.embedding:
             _spread_lookups(plan.embedding, x, random)
+        if plan.bags:
+            x = np.hstack([x, _random_ids(plan.bags, count, random)])
         y = max(0, self.ending[1].least_target) + random.random((count, plan.target_columns))
         weights = random.choice([0, 0.5, 1, 2], count).astype(plan.dtype) if self.weighted else None
         return Rows(x.astype(plan.dtype), y.astype(plan.dtype), weights)
@@ -294,6 +329,15 @@ FIXED_WITH_EMBEDDING = [  # each of these seeds gives inputs of all three kinds
         ]
     ),
 ]
+FIXED_WITH_BAGS = [
+    Case([9, 20, 3], Tanh(), ENDINGS[1], optimizer, batch, embedded=(2, 3), bags=bags, **more)
+    for optimizer, batch, bags, more in [
+        (OPTIMIZERS[2], 40, ((70, 900, 4), (1, 70_001, 1), (17, 5, 2)), {"average": 0.9}),
+        (OPTIMIZERS[0], 33, ((40, 3000, 8), (3, 64, 3)), ALL_STAGES),
+        (Adagrad(), 5, ((33, 100, 64),), {"weighted": True}),
+        (Adam(), 7, ((20, 200, 5),), {"residual": True, "average": 0.5}),
+    ]
+]
 
 
 def dense(
@@ -328,3 +372,11 @@ def with_embedding() -> st.SearchStrategy[Case]:
     """Random networks that start with an embedding."""
     sizes = st.tuples(st.integers(0, 9), st.integers(1, 9))
     return st.builds(lambda case, own: case._replace(embedded=own), with_stages(), sizes)
+
+
+def with_bags() -> st.SearchStrategy[Case]:
+    """Random networks that start with embedding bags, mostly before an embedding."""
+    shape = st.tuples(st.integers(1, 40), st.integers(1, 300), st.integers(1, 9))
+    shapes = st.lists(shape, min_size=1, max_size=3).map(tuple)
+    networks = with_embedding() | with_stages()
+    return st.builds(lambda case, own: case._replace(bags=own), networks, shapes)

@@ -182,6 +182,7 @@ def stages(backend: ComputeBackend[Any], dtype: np.dtype[Any], case: Case) -> st
 BAD_NUMBER_CASES = [
     *cases.FIXED_WITH_STAGES[:1],
     *cases.FIXED_WITH_EMBEDDING[:1],
+    *cases.FIXED_WITH_BAGS[1:2],
     Case([3, 4, 2], HIDDEN[0], ENDINGS[0], OPTIMIZERS[1], 5000),
     Case([5000, 60, 2], HIDDEN[0], ENDINGS[0], OPTIMIZERS[1], 3),
 ]
@@ -190,6 +191,7 @@ CHECKS = [
     Check("training", training, cases.dense(), 20, cases.FIXED),
     Check("stages", stages, cases.with_stages(), 12, cases.FIXED_WITH_STAGES),
     Check("embedding", stages, cases.with_embedding(), 6, cases.FIXED_WITH_EMBEDDING),
+    Check("embedding bag", stages, cases.with_bags(), 4, cases.FIXED_WITH_BAGS),
     Check(
         "bad numbers",
         bad_numbers,

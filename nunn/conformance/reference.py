@@ -1,11 +1,12 @@
 """Backpropagation on bounded values: what any program's results are compared with."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nunn.backend import Array, Plan, Reduction, Rows, Shape
-from nunn.backend.backpropagation import Batch, backpropagate, clip
+from nunn.backend.backpropagation import Batch, backpropagate, clip, in_rows_with_gradient
 from nunn.backend.program import SMALLEST_MOMENT
 from nunn.conformance.bounds import Arithmetic, Bounded, exact
 from nunn.formulas import Formula
@@ -66,6 +67,12 @@ class BoundedAlgebra(Algebra):
 
     def take(self, matrix: Bounded, columns: Array) -> Bounded:
         return Bounded(HOST.take(matrix.value, columns), HOST.take(matrix.error, columns))
+
+    def gather_sum(self, table: Bounded, ids: Bounded) -> Bounded:
+        return self.arithmetic.sums(partial(HOST.gather_sum, ids=ids.value), table)
+
+    def scatter_add(self, ids: Bounded, values: Bounded, count: int) -> Bounded:
+        return self.arithmetic.sums(partial(HOST.scatter_add, ids.value, count=count), values)
 
     def softmax_shift(self, z: Bounded) -> Bounded:
         return exact(z.value.max(1, keepdims=True))
@@ -129,6 +136,14 @@ def reference_update(plan: Plan, state: Array, gradient: Bounded, scalars: Array
             for slot, result in enumerate(_updated_matrix(plan, rule, inputs, scalars[0])):
                 place.view(updated.value[slot])[...] = result.value
                 place.view(updated.error[slot])[...] = SAFETY * result.error
+    for place in plan.bag_tables:
+        new = [Bounded(*map(place.view, row)) for row in zip(*updated, strict=True)]
+        old = [exact(place.view(row)) for row in state]
+        own = Bounded(*map(place.view, gradient))
+        results = in_rows_with_gradient(BoundedAlgebra(plan.dtype, None), plan, own, new, old)
+        for slot, result in enumerate(results):
+            place.view(updated.value[slot])[...] = result.value
+            place.view(updated.error[slot])[...] = result.error
     updated.error[1:] += SMALLEST_MOMENT
     return updated
 

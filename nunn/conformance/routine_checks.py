@@ -119,7 +119,7 @@ def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], ensemble: Ensem
     expect("x afterwards", x, exact(numbers[:INPUTS].T))
     for given, result in zip(orders, results, strict=True):
         rows = slice(len(given))
-        found, negated = np.hsplit(result, [case.sizes[0]])
+        found, negated = np.hsplit(result, [plan.inputs])
         expect("the features", found, exact(features[rows]), in_rows(x=given))
         for (plan, state), own in zip(members, np.hsplit(negated, len(members)), strict=True):
             expect_outputs("a network's outputs", -own, plan, state, rounded[rows])
@@ -199,6 +199,7 @@ def _expect_lookups(
 SMALL = Case([3, 4, 2], cases.HIDDEN[0], cases.ENDINGS[1], cases.OPTIMIZERS[0], 2)
 FIXED = [
     Ensemble(cases.FIXED_WITH_EMBEDDING[0]),
+    Ensemble(cases.FIXED_WITH_BAGS[1]),
     Ensemble(SMALL._replace(batch=35_001)),
     Ensemble(SMALL._replace(sizes=[1100, 4, 300])),
     Ensemble(SMALL, networks=260),

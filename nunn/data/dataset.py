@@ -202,7 +202,7 @@ def blocks(plan: Plan, x: Any, kept_width: int = 0) -> Iterator[slice]:
     """
     width = stored_width(x)
     skipped_weights = max(0, plan.inputs - width) * plan.sizes[1]
-    rows = max(1, int(CALL_FLOPS / (plan.parameter_count - skipped_weights)))
+    rows = max(1, int(CALL_FLOPS / (plan.weights_read - skipped_weights)))
     if not is_ready(x, plan.dtype):
         rows = min(rows, block_rows(width, plan.dtype))
     rows = min(rows, 16 * block_rows(width + kept_width + plan.sizes[-1], plan.dtype))

@@ -10,6 +10,7 @@ from nunn.network.activate import Activate
 from nunn.network.algebra import Array
 from nunn.network.dense import Dense
 from nunn.network.embedding import Embedding
+from nunn.network.embedding_bag import EmbeddingBag
 from nunn.network.network import Network
 
 MAX_NEURONS, KEPT_AT_EACH_END = 16, 5
@@ -67,6 +68,15 @@ def told_apart(texts: Sequence[object], length: int) -> list[str]:
     return [line if counts[line] == 1 else f"{line} #{k}" for k, line in enumerate(lines, 1)]
 
 
+def _bag_labels(bags: EmbeddingBag, labels: Sequence[Any]) -> list[Any]:
+    """A label for each of its outputs, from those of its inputs."""
+    found = [labels[source] for source in bags.output_sources(len(labels))]
+    for lookup in bags.lookups:
+        for k in range(lookup.size):
+            found[lookup.output + k] = f"{short(found[lookup.output + k], 20)} {k + 1}"
+    return found
+
+
 def _embedded_labels(embedding: Embedding, labels: Sequence[Any]) -> list[Any]:
     """A label for each of its outputs, from those of its inputs."""
     found = list(labels[: embedding.plain])
@@ -81,7 +91,7 @@ def _stages_before_each_layer(network: Network) -> list[list[str]]:
     for stage in network.stages:
         if isinstance(stage, Dense):
             names.append([])
-        elif not stage.is_implied and stage is not network.embedding:
+        elif not stage.is_implied and stage not in (network.bags, network.embedding):
             names[-1].append(stage.name)
     return names
 
@@ -98,6 +108,8 @@ def sketch(
     stages = _stages_before_each_layer(network)
     activations = [stage.activation.name for stage in network.stages if isinstance(stage, Activate)]
     titles = ["input", *activations]
+    if input_labels and network.bags:
+        input_labels = _bag_labels(network.bags, input_labels)
     if input_labels and network.embedding:
         input_labels = _embedded_labels(network.embedding, input_labels)
     labels = {0: input_labels, len(weights): output_labels}

@@ -13,7 +13,7 @@ from nunn.images.augment import Augmented, Distortion
 from nunn.images.folders import Images, has_test_pair, read_images
 from nunn.images.model import ImageModel, check_shape, image_outcome
 from nunn.images.pixels import Pixels
-from nunn.limits import MAX_CATEGORIES
+from nunn.limits import MAX_CLASSES
 from nunn.models.layers import Layer
 from nunn.notices import Notice
 from nunn.runs.config import FIXED_KEYS, RunConfig
@@ -166,10 +166,9 @@ class ImageRun(Run[ImageModel]):
     def _new_model(self) -> ImageModel:
         pixels, labels = self.images
         classes = np.unique(labels).tolist()
-        if not 2 <= len(classes) <= MAX_CATEGORIES:
+        if not 2 <= len(classes) <= MAX_CLASSES:
             raise DataError(
-                f"{self.folder} needs 2 to {MAX_CATEGORIES:,} different labels, "
-                f"not {len(classes):,}"
+                f"{self.folder} needs 2 to {MAX_CLASSES:,} different labels, not {len(classes):,}"
             )
         config = self.config
         hidden = [Layer(size, "relu") for size in config.defaults.hidden]

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nunn.formulas import Formula, trace
+from nunn.formulas import Formula, trace, where
 from nunn.formulas.host import evaluate
 from nunn.formulas.matrices import Matrix, Reduction, Shape
+from nunn.graph.gather_sum import gather_sum, scatter_add
 
 if TYPE_CHECKING:
     from nunn.network.dropout import Dropout
@@ -18,6 +19,7 @@ Array = NDArray[Any]
 COPY = trace(lambda a: a, 1)
 MULTIPLY = trace(lambda a, b: a * b, 2)
 DIVIDE = trace(lambda a, b: a / b, 2)
+CHOOSE = trace(lambda is_first, first, second: where(is_first > 0, first, second), 3)
 
 
 class Algebra(ABC):
@@ -64,6 +66,29 @@ class Algebra(ABC):
         """A dropout's mask, which is new in each training step."""
         raise NotImplementedError("this algebra does not train")
 
+    def gather_sum(self, table: Matrix, ids: Matrix) -> Matrix:
+        """For each row of `ids`, the sum of those rows of the table. Other numbers add nothing."""
+        raise NotImplementedError("only an embedding bag looks rows up")
+
+    def scatter_add(self, ids: Matrix, values: Matrix, count: int) -> Matrix:
+        """A table of zeros, with each row of `values` added to the rows that its ids name."""
+        raise NotImplementedError("only an embedding bag looks rows up")
+
+
+def taken_where(algebra: Algebra, matrix: Matrix, columns: Array, is_wanted: Array) -> Matrix:
+    """Some columns of a matrix, with zeros for the ones that are not wanted."""
+    taken = algebra.take(matrix, np.where(is_wanted, columns, 0))
+    return algebra.multiply(taken, algebra.constant(is_wanted))
+
+
+def with_columns(algebra: Algebra, matrix: Matrix, columns: Array, values: Matrix) -> Matrix:
+    """A matrix with `values` in place of some of its columns."""
+    sources = np.full((1, matrix.shape[-1]), -1)
+    sources[0, columns] = np.arange(len(columns))
+    taken = algebra.take(values, sources.clip(0))
+    [result] = algebra.map(CHOOSE, algebra.constant(sources >= 0), taken, matrix)
+    return result
+
 
 class HostAlgebra(Algebra):
     """NumPy in float64, for looking inside a network. A matrix may also be a stack of them."""
@@ -96,6 +121,12 @@ class HostAlgebra(Algebra):
 
     def take(self, matrix: Array, columns: Array) -> Array:
         return np.asarray(matrix[..., np.arange(matrix.shape[-2])[:, None], columns])
+
+    def gather_sum(self, table: Array, ids: Array) -> Array:
+        return gather_sum(table, ids)
+
+    def scatter_add(self, ids: Array, values: Array, count: int) -> Array:
+        return scatter_add(ids, values, count)
 
 
 HOST = HostAlgebra()

@@ -17,6 +17,7 @@ from nunn.network.activate import Activate
 from nunn.network.algebra import Array
 from nunn.network.dense import Dense
 from nunn.network.embedding import Embedding
+from nunn.network.embedding_bag import EmbeddingBag
 from nunn.network.softmax import SoftmaxStage
 from nunn.network.stage import Parameter, Stage
 from nunn.settings import whole_number
@@ -72,9 +73,32 @@ class Chain:
         return tuple(accumulate(self.stages, _checked_outputs, initial=self.inputs))
 
     @property
-    def embedding(self) -> Embedding | None:
+    def bags(self) -> EmbeddingBag | None:
         """Its first stage, if that is one."""
-        return self.stages[0] if isinstance(self.stages[0], Embedding) else None
+        return self.stages[0] if isinstance(self.stages[0], EmbeddingBag) else None
+
+    @property
+    def embedding(self) -> Embedding | None:
+        """Its first stage after any `bags`, if that is one."""
+        first = self.stages[1 if self.bags else 0]
+        return first if isinstance(first, Embedding) else None
+
+    @property
+    def lookup_stages(self) -> int:
+        """How many stages `bags` and `embedding` are."""
+        return bool(self.bags) + bool(self.embedding)
+
+    @property
+    def bag_tables(self) -> list[ParameterPlace]:
+        """The parameters of which an update changes only the rows that have a gradient."""
+        return self.places[0] if self.bags else []
+
+    @cached_property
+    def weights_read(self) -> int:
+        """About how many parameters one example goes through."""
+        lookups = self.bags.lookups if self.bags else ()
+        unread = sum((each.count - each.slots) * each.size for each in lookups)
+        return self.parameter_count - unread
 
     @cached_property
     def weight_count(self) -> int:
@@ -110,7 +134,7 @@ class Chain:
             for stage, places in zip(self.stages[:last], self.places, strict=False)
             for place in places
             if place.parameter.is_weight and len(place.parameter.shape) == 2
-            if not isinstance(stage, Embedding)
+            if not isinstance(stage, Embedding | EmbeddingBag)
         ]
 
     def split(self, row: Array) -> Weights:
@@ -118,8 +142,8 @@ class Chain:
         return _views(self.places, row)
 
     def split_layers(self, row: Array) -> Weights:
-        """`split`, without the parameters of `embedding`."""
-        return _views(self.places[1:] if self.embedding else self.places, row)
+        """`split`, without the parameters of `bags` and `embedding`."""
+        return _views(self.places[self.lookup_stages :], row)
 
     def links(self, matrix_at: Callable[[ParameterPlace], Matrix]) -> list[Link]:
         """Each stage, with the matrix that `matrix_at` gives for each of its parameters."""

@@ -12,11 +12,10 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
 from nunn.errors import ConfigError
-from nunn.formulas import trace, where
 from nunn.formulas.matrices import Matrix
 from nunn.graph.graph import Operation
 from nunn.graph.operations import Embed
-from nunn.network.algebra import Algebra, Array
+from nunn.network.algebra import Algebra, Array, taken_where, with_columns
 from nunn.network.lookups import Lookup, LookupGroup
 from nunn.network.stage import KernelStage, Parameter
 
@@ -25,8 +24,6 @@ RAMP_GAIN = 4.0  # over the root of their count, so that many ramps learn no fas
 MAX_VALUES = 64  # of one lookup
 
 Count = Annotated[int, Field(ge=1, le=2**22)]  # a float32 holds each half up to there
-
-CHOOSE = trace(lambda is_first, first, second: where(is_first > 0, first, second), 3)
 
 
 class Kept(NamedTuple):
@@ -135,7 +132,7 @@ class Embedding(KernelStage):
             pieces = group.pieces(algebra, x)
             ramps = pieces if group.are_ranks else ramps
             values = algebra.matmul(pieces, group.weights(algebra, table))
-            ungated = _overwritten(algebra, ungated, group.outputs(), values)
+            ungated = with_columns(algebra, ungated, group.outputs(), values)
         output = algebra.multiply(ungated, self._gates_by_output(algebra, gates))
         return output, Kept(x, ramps, ungated)
 
@@ -145,13 +142,12 @@ class Embedding(KernelStage):
         """A level's number has no slope."""
         *tables, gates = parameters
         delta = algebra.multiply(delta, self._gates_by_output(algebra, gates))
-        inputs = np.arange(len(self.columns))[None]
-        by_input = _taken_where(algebra, delta, inputs, inputs < self.plain)
+        by_input = self._of_plain_inputs(algebra, delta)
         for group, table in zip(self._groups(), tables, strict=True):
             if group.are_ranks:
                 own = algebra.take(delta, group.outputs()[None])
                 by_rank = group.input_delta(algebra, own, kept.x, table)
-                by_input = _overwritten(algebra, by_input, group.inputs(), by_rank)
+                by_input = with_columns(algebra, by_input, group.inputs(), by_rank)
         return by_input
 
     def gradients(
@@ -180,6 +176,11 @@ class Embedding(KernelStage):
         categories = [[lookup] for lookup in self.lookups if not lookup.is_rank]
         return [LookupGroup(each) for each in (ranks, *categories) if each]
 
+    def _of_plain_inputs(self, algebra: Algebra, gated_delta: Matrix) -> Matrix:
+        """The δ of the inputs, with zeros for those that are looked up."""
+        inputs = np.arange(len(self.columns))[None]
+        return taken_where(algebra, gated_delta, inputs, inputs < self.plain)
+
     def _output_gates(self) -> Array:
         return np.asarray(np.array(self.columns)[self.output_sources()])
 
@@ -196,19 +197,4 @@ class Embedding(KernelStage):
         depths = np.arange(counts.max())[:, None]
         firsts = np.cumsum(counts) - counts
         outputs = np.argsort(gates).take(firsts + depths, mode="clip")
-        return algebra.reduce("sum", _taken_where(algebra, by_output, outputs, depths < counts), 0)
-
-
-def _taken_where(algebra: Algebra, matrix: Matrix, columns: Array, is_wanted: Array) -> Matrix:
-    """Some columns of a matrix, with zeros for the ones that are not wanted."""
-    taken = algebra.take(matrix, np.where(is_wanted, columns, 0))
-    return algebra.multiply(taken, algebra.constant(is_wanted))
-
-
-def _overwritten(algebra: Algebra, matrix: Matrix, columns: Array, values: Matrix) -> Matrix:
-    """A matrix with `values` in place of some of its columns."""
-    sources = np.full((1, matrix.shape[-1]), -1)
-    sources[0, columns] = np.arange(len(columns))
-    taken = algebra.take(values, sources.clip(0))
-    [result] = algebra.map(CHOOSE, algebra.constant(sources >= 0), taken, matrix)
-    return result
+        return algebra.reduce("sum", taken_where(algebra, by_output, outputs, depths < counts), 0)

@@ -7,6 +7,7 @@ import numpy as np
 from nunn.formulas import Formula, maximum, trace
 from nunn.formulas.formula import Instruction
 from nunn.formulas.matrices import Matrix, Reduction, Shape
+from nunn.graph.gather_sum import GatherSum
 from nunn.graph.graph import Node
 from nunn.graph.operations import Affine, Elementwise, Gather, Sum
 from nunn.network.algebra import Array, HostAlgebra
@@ -68,6 +69,9 @@ class GraphAlgebra(HostAlgebra):
         if not isinstance(matrix, Row):
             return super().take(matrix, columns)
         return Row(Gather(columns[0])(matrix.node))
+
+    def gather_sum(self, table: Matrix, ids: Matrix) -> Matrix:
+        return Row(GatherSum(table.astype(ids.node.dtype))(ids.node))
 
 
 def _with_inputs_in_order(formula: Formula, order: list[int]) -> Formula:

@@ -14,10 +14,13 @@ from nunn.network.algebra import HOST, Array
 from nunn.network.chain import Chain, Link, Weights
 from nunn.network.dense import Dense
 from nunn.network.embedding import Embedding
+from nunn.network.embedding_bag import EmbeddingBag
 from nunn.network.exported import chained
 from nunn.network.graph_algebra import GraphAlgebra, Row
 from nunn.network.scaling import Scaling
 from nunn.network.traced_stage import own_method
+
+_BEFORE_LAYERS = Scaling, EmbeddingBag, Embedding
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class Network(Chain):
 
     def first_layer_inputs(self, x: Array) -> Array:
         """What a scaling or an embedding before the first layer makes of `x`."""
-        before = takewhile(lambda link: isinstance(link.stage, Scaling | Embedding), self._links)
+        before = takewhile(lambda link: isinstance(link.stage, _BEFORE_LAYERS), self._links)
         return np.asarray(passes.forward(HOST, list(before), HOST.constant(x)))
 
     def layer_visits(self, x: Array) -> Iterator[passes.Visit]:

@@ -13,7 +13,8 @@ from nunn.graph.graph import Operation
 from nunn.network.algebra import Algebra, Array
 
 KERNEL_STAGES = frozenset(
-    {"dense", "activation", "softmax", "dropout", "embedding", "input_scaling", "output_scaling"}
+    {"dense", "activation", "softmax", "dropout", "input_scaling", "output_scaling"}
+    | {"embedding", "embedding_bag"}
 )
 
 

@@ -16,6 +16,7 @@ from nunn.models.definition import Definition
 from nunn.models.layers import Layer
 from nunn.models.metrics import METRIC_NAMES
 from nunn.network.embedding import Embedding
+from nunn.network.embedding_bag import EmbeddingBag
 from nunn.plugins.registry import resolve
 from nunn.remedies import setting
 from nunn.runs.config import RunConfig
@@ -43,6 +44,7 @@ PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cos
 MIN_PATIENCE = 4
 
 MAX_NUMBER_EMBEDDING_VALUES = 384  # of all the columns together
+MAX_BAG_VALUES = 2**17  # of a table, unless it has more rows than that
 GATE_GAIN = 4.0  # so that gates learn faster than weights
 
 
@@ -161,8 +163,8 @@ class TableConfig(RunConfig, CellOptions):
                 "standardized, so it can be: end with a linear layer"
             )
         topology = definition.topology
-        if candidate.is_gated or encoder.ramps or encoder.levels:
-            topology = self._embedding(candidate, encoder), *topology
+        if candidate.is_gated or encoder.ramps or encoder.levels or encoder.bags:
+            topology = *self._lookup_stages(candidate, encoder), *topology
         # The encoding has scaled the inputs already, and a level's number must stay as it is.
         definition = definition.changed(topology=topology, standardize=False)
         self.check_refinement(definition)
@@ -173,18 +175,21 @@ class TableConfig(RunConfig, CellOptions):
         if self.refine:
             self.refine.solver(definition.loss, definition.chain.parameter_count)
 
-    def _embedding(self, candidate: Candidate, encoder: Encoder) -> Embedding:
+    def _lookup_stages(self, candidate: Candidate, encoder: Encoder) -> list[Any]:
+        """The embedding, after any embedding bags."""
+        bags = _embedding_bags(candidate, encoder)
         affordable = MAX_NUMBER_EMBEDDING_VALUES // max(1, len(encoder.ramps))
         # A step of Adam grows with the gain, but a step of plain descent with its square.
         is_adam = isinstance(resolve(Optimizer, self.optimizer or candidate.optimizer()), Adam)
-        return Embedding(
-            columns=encoder.feature_columns.tolist(),
+        embedding = Embedding(
+            columns=gate_columns(encoder, bags),
             ramps=encoder.ramps,
             levels=encoder.levels,
             rank_size=min(candidate.number_embedding_size, affordable),
             level_size=candidate.category_embedding_size,
             gate_gain=GATE_GAIN if is_adam else 1,
         )
+        return [bags, embedding] if bags else [embedding]
 
     def default_fit_arguments(self, candidate: Candidate, rows: int) -> FitArguments:
         """The batch size, epochs and patience that suit a candidate on so many training rows."""
@@ -211,6 +216,21 @@ class TableConfig(RunConfig, CellOptions):
         if self.refine:
             self.refine.require_validation(job.validation is not None)
         return replace(job, refinement=self.refine)
+
+
+def _embedding_bags(candidate: Candidate, encoder: Encoder) -> EmbeddingBag | None:
+    if not encoder.bags:
+        return None
+    slots, counts, gains = zip(*encoder.bags, strict=True)
+    affordable = (2 ** max(0, math.floor(math.log2(MAX_BAG_VALUES / count))) for count in counts)
+    sizes = [min(candidate.category_embedding_size, size) for size in affordable]
+    return EmbeddingBag(slots=slots, counts=counts, sizes=sizes, gains=gains)
+
+
+def gate_columns(encoder: Encoder, bags: EmbeddingBag | None) -> list[int]:
+    """The column of each input of the embedding."""
+    sources = bags.output_sources(encoder.width) if bags else slice(None)
+    return list(encoder.feature_columns[sources].tolist())
 
 
 def _batch_size_for(rows: int) -> int:

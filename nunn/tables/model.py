@@ -341,7 +341,8 @@ class TableModel:
             self.warn_if_unfinished()
             return Features(self.schema.encoder, values), values[:, :0], is_row
         variables = [*self.columns, *(self.targets if labelled else [])]
-        table, is_row = as_rows(data, [variable.name for variable in variables])
+        list_names = [each.name for each in self.columns if not each.type.has_separate_parts]
+        table, is_row = as_rows(data, [variable.name for variable in variables], list_names)
         reader = SchemaReader(self.schema, labelled=labelled)
         features, actual = reader.read(table)
         warn_of(reader.notices())

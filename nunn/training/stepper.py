@@ -188,7 +188,7 @@ class Stepper:
     def _calls(self, epoch: Epoch) -> Iterator[tuple[Any, Array]]:
         """Loaded examples and row numbers for each call. The split never changes the result."""
         plan, batch_size = self.program.plan, epoch.batch_size
-        first_guess = CALL_FLOPS / (6 * plan.parameter_count * (batch_size + 8))
+        first_guess = CALL_FLOPS / (6 * plan.weights_read * (batch_size + 8))
         length = self._lengths.setdefault(batch_size, CallLength(first_guess))
         most = MAX_STEPS_A_CALL
         if epoch.loaded is None:

@@ -35,7 +35,8 @@ class CBackend(NumpyBackend):
     Options = COptions
     Replay = NativeReplay
     compiles = DENSE_CHAIN | {"dropout", "input_scaling", "output_scaling", "clipping", "embedding"}
-    compiles |= OPTIONAL_OPERATIONS | {"routine", "feature_offsets", "hash_lookups"}
+    compiles |= {"embedding_bag", "routine", "feature_offsets", "hash_lookups"}
+    compiles |= OPTIONAL_OPERATIONS
 
     def __init__(self, options: COptions | None = None) -> None:
         super().__init__(options)
@@ -47,6 +48,8 @@ class CBackend(NumpyBackend):
         self.device = f"CPU, {self.isa}, up to {self.threads} thread{'s' * (self.threads > 1)}"
 
     def compile(self, plan: Plan) -> NativeProgram:
+        if plan.bags and not (plan.embedding and plan.embedding.plain >= sum(plan.bags.sizes)):
+            raise Declined("its bags' values are not plain inputs of an embedding")
         threads = self.threads_for(plan.one_thread)
         return NativeProgram(plan, self.kernels(plan.dtype), self.isa, threads)
 

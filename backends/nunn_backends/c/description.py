@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from nunn.backend import FROM_STANDARD, TO_STANDARD, Array, Dropout, Embedding, Plan, Scaling
+from nunn.backend import (
+    FROM_STANDARD,
+    TO_STANDARD,
+    Array,
+    Dropout,
+    Embedding,
+    EmbeddingBag,
+    Plan,
+    Scaling,
+)
 from nunn.formulas import Formula
 from nunn_backends.c.native import Formulas, aligned, ffi, lib
 
@@ -39,6 +48,8 @@ class Description:
             self.fields["dropouts"] = self._keep(ffi.new("Dropout[]", dropouts))
         if plan.embedding:
             self.fields["embedding"] = embedding_struct(plan.embedding, self._keep)
+        if plan.bags:
+            self.fields["bags"] = self._bags(plan.bags, has_average=bool(plan.update.average))
         if plan.input_scaling:
             stride = lib.nunn_stride(kernels, plan.inputs)
             self.fields["input_scaling"] = self._scaling(TO_STANDARD, plan.input_scaling, 1, stride)
@@ -56,6 +67,18 @@ class Description:
         native = self._keep(Formulas(list(formulas), self._dtype))
         self.is_interpreted |= native.interpreted > 0
         return native.pointer
+
+    def _bags(self, bags: EmbeddingBag, *, has_average: bool) -> Any:
+        lookups = [lookup._asdict() for lookup in bags.lookups]
+        fields = {
+            "count": len(lookups),
+            "slots": sum(bags.slots),
+            "values": sum(bags.sizes),
+            "lookups": self._keep(ffi.new("BagLookup[]", lookups)),
+            "parameters": bags.parameter_count,
+            "has_average": has_average,
+        }
+        return self._keep(ffi.new("Bags *", fields))
 
     def _scaling(self, formula: Formula, scaling: Scaling, repeats: int, size: int) -> Any:
         def padded(vector: Array, filler: float) -> Any:

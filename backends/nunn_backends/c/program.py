@@ -66,7 +66,7 @@ class NativeProgram(Program):
         self._step_bytes = tuple(count * plan.dtype.itemsize for count in counts)
         self._one_output = np.empty(plan.sizes[-1], plan.dtype)
         self._one_output_at = ffi.from_buffer(self._one_output)
-        self.row_cost = plan.parameter_count / self._lanes + 30  # of a prediction
+        self.row_cost = plan.weights_read / self._lanes + 30  # of a prediction
         self._sparse_inputs = SparseInputs(plan, self._lanes)
 
     @property
@@ -244,9 +244,12 @@ class NativeProgram(Program):
 
     def _matching_views(self, slot: Array, row: Array) -> Iterator[tuple[Array, Array]]:
         """The parameters in C's memory and in a row. The layers' are in the plain layout."""
-        if self.plan.embedding:  # its parameters start a row, and are in the same order in a slot
+        # The parameters of bags and of an embedding start a row, and keep their order in a slot.
+        in_bags = self.plan.bags.parameter_count if self.plan.bags else 0
+        yield slot[lib.nunn_bags_at(self._net) :][:in_bags], row[:in_bags]
+        if self.plan.embedding:
             count = self.plan.embedding.parameter_count
-            yield slot[lib.nunn_embedding_at(self._net) :][:count], row[:count]
+            yield slot[lib.nunn_embedding_at(self._net) :][:count], row[in_bags:][:count]
         start = 0
         by_layer = self.plan.split_layers(row)
         for (rows, stride), (weights, bias) in zip(self._shapes, by_layer, strict=True):

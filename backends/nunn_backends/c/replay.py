@@ -13,11 +13,13 @@ from nunn.backend import (
     Embedding,
     EmbedGradient,
     Feed,
+    GatherSum,
     Map,
     Product,
     Recording,
     Reduce,
     Replay,
+    ScatterAdd,
     Take,
     Variable,
 )
@@ -35,6 +37,8 @@ JOB_COST = 2e7
 THREAD_ROWS = 8  # of a batch, at least
 SPARE = 32  # numbers after a spare row, for the kernels that reach past the end of a matrix
 
+LOOKUPS = Embed, EmbedGradient, GatherSum, ScatterAdd  # which run on one thread
+
 # A replay keeps its matrices alive, so no other can come to have their addresses.
 _copies: WeakValueDictionary[object, Array] = WeakValueDictionary()
 
@@ -43,7 +47,7 @@ class NativeReplay(Replay):
     """It works on padded copies of the state, and copies back what a run has changed."""
 
     takes_views = False
-    fuses = frozenset({"embedding"})
+    fuses = frozenset({"embedding", "embedding_bag"})
     checks_finite = True
     block_rows = 192
 
@@ -53,7 +57,7 @@ class NativeReplay(Replay):
         self._kept: list[Any] = []
         self._tables: dict[Embedding, dict[str, Any]] = {}
         calls = native_calls(recording)
-        embeds = [call for call in calls if isinstance(call, Embed | EmbedGradient)]
+        embeds = [call for call in calls if isinstance(call, LOOKUPS)]
         with_spare = {each for call in embeds for each in (*call.inputs, *call.outputs)}
 
         cost = sum(map(self._cost, calls))
@@ -177,6 +181,10 @@ class NativeReplay(Replay):
                 pairs = self._keep(ffi.from_buffer("int[]", _with_run_lengths(columns)))
                 stride = 2 * columns.shape[1] if len(columns) > 1 else 0
                 return fields | {"kind": lib.TAKE, "columns": pairs, "columns_stride": stride}
+            case GatherSum():
+                return fields | {"kind": lib.GATHER_SUM}
+            case ScatterAdd():
+                return fields | {"kind": lib.SCATTER_ADD}
         assert isinstance(call, Embed | EmbedGradient)
         kind = lib.EMBED if isinstance(call, Embed) else lib.EMBED_GRADIENT
         return fields | self._embedding_fields(call.embedding) | {"kind": kind}

@@ -11,6 +11,8 @@ from nunn_backends.device.driver import Launch, Span
 from nunn_backends.device.kernels import Kernels, formula_macros
 from nunn_backends.device.tiling import CHUNK
 
+CPU_SCATTER_GROUPS, GPU_SCATTER_GROUPS = 4, 128
+
 
 class Matrix(NamedTuple):
     """A contiguous matrix on the device."""
@@ -82,3 +84,16 @@ def gather(kernels: Kernels, source: Span, order: Span, out: Matrix) -> Launch:
     flag = kernels.driver.allocate(1, np.int32)
     spans = source, order, out.span, flag, source  # the last stands for a scaling
     return kernels.get("gather").over(out.rows, *spans, out.columns, out.columns, True)
+
+
+def gather_sum(kernels: Kernels, table: Matrix, ids: Matrix, out: Matrix) -> Launch:
+    """The way forward through an embedding bag."""
+    sizes = table.rows, table.columns, ids.columns
+    return kernels.get("gather_sum").over(ids.rows, table.span, ids.span, out.span, *sizes)
+
+
+def scatter_add(kernels: Kernels, ids: Matrix, values: Matrix, out: Matrix) -> Launch:
+    """The gradient of its table."""
+    groups = CPU_SCATTER_GROUPS if kernels.driver.is_cpu else GPU_SCATTER_GROUPS
+    sizes = out.rows, out.columns, ids.columns, ids.rows, -(-out.rows // groups)
+    return kernels.get("scatter_add").over(groups, ids.span, values.span, out.span, *sizes)

@@ -14,11 +14,13 @@ from nunn.backend import (
     Call,
     Dropout,
     Feed,
+    GatherSum,
     Map,
     Product,
     Recording,
     Reduce,
     Replay,
+    ScatterAdd,
     Take,
     Variable,
 )
@@ -33,6 +35,8 @@ STAGED_STEPS, STAGED_VALUES = 64, 1 << 22  # at most
 
 class DeviceReplay(Replay):
     """The host queues each step with one call, and waits once for all the staged ones."""
+
+    fuses = frozenset({"embedding_bag"})
 
     def __init__(self, backend: Any, recording: Recording) -> None:
         super().__init__(backend, recording)
@@ -96,6 +100,10 @@ class DeviceReplay(Replay):
                 return launches.elementwise(kernels, formula, inputs, outputs, scalars)
             case Reduce(reduction=reduction, axis=axis):
                 return launches.reduction(kernels, reduction, inputs[0], axis, outputs[0])
+            case GatherSum():
+                return launches.gather_sum(kernels, inputs[0], inputs[1], outputs[0])
+            case ScatterAdd():
+                return launches.scatter_add(kernels, inputs[0], inputs[1], outputs[0])
         assert isinstance(call, Take)
         places = call.flat_places()
         as_column = outputs[0]._replace(rows=len(places), columns=1)

@@ -8,7 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from nunn.backend import Array, Call, ComputeBackend, Map, Product, Recording, Reduce, Replay, Take
+from nunn.backend import (
+    Array,
+    Call,
+    ComputeBackend,
+    GatherSum,
+    Map,
+    Product,
+    Recording,
+    Reduce,
+    Replay,
+    ScatterAdd,
+    Take,
+)
 from nunn.formulas import OPERATIONS, Formula
 from nunn.formulas.operations import ERF
 
@@ -20,7 +32,9 @@ _COMPARISONS = {"if_less": np.less, "if_less_equal": np.less_equal, "if_equal": 
 
 
 class NumpyReplay(Replay):
-    """A step runs no Python code, and allocates no array."""
+    """A step runs no Python code, and allocates no array, except for an embedding bag."""
+
+    fuses = frozenset({"embedding_bag"})
 
     def __init__(self, backend: ComputeBackend[Any], recording: Recording) -> None:
         super().__init__(backend, recording)
@@ -47,6 +61,8 @@ class NumpyReplay(Replay):
                 yield partial(x.reshape(-1).take, call.flat_places(), 0, out.reshape(-1), "clip")
             case Map():
                 yield from self._bound_map(call)
+            case GatherSum() | ScatterAdd():
+                yield partial(self.run_on_host, call)
 
     def _bound_map(self, call: Map) -> Iterator[Function]:
         row = np.array(call.formula.scalars, self.recording.dtype)

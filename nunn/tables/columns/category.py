@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -12,29 +13,34 @@ from pydantic import Field
 
 from nunn.backend import Array
 from nunn.data.labels import Label
-from nunn.limits import MAX_CATEGORIES
-from nunn.tables.columns.column_type import CONSTANT, EMPTY, ColumnType, Feature, TextLookup
-from nunn.tables.columns.encodings import LEVEL_NUMBER, ONE_HOT
-from nunn.tables.columns.limits import MAX_ONE_HOT_LEVELS, EncodingLimits
+from nunn.limits import MAX_LEVELS
+from nunn.tables.columns.column_type import (
+    CONSTANT,
+    EMPTY,
+    BagShape,
+    ColumnType,
+    Feature,
+    TextLookup,
+)
+from nunn.tables.columns.encodings import BAG_ID, LEVEL_NUMBER, ONE_HOT
+from nunn.tables.columns.limits import MAX_DENSE_LEVELS, MAX_ONE_HOT_LEVELS, EncodingLimits
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells, as_objects
 from nunn.tables.parsing.levels import (
     UNSEEN,
+    LevelReader,
     ascii_lower,
     count_levels,
     level_text,
     loose_key,
     places_by_loose_key,
-    read_levels,
 )
 from nunn.tables.parsing.missing import MISSING_MARKERS, is_missing_marker
 from nunn.tables.parsing.murmur import murmur
 from nunn.tables.parsing.readings import Readings
 
-# Free text has this many words a cell on average, and its rare cells fill this share of the rows.
-FREE_TEXT_WORDS, FREE_TEXT_SHARE = 4, 0.1
-MAX_RARE_ROWS = 2  # of a level that hardly repeats
 MIN_IDENTIFIER_LEVELS = 21  # fewer texts are a category, however rarely they repeat
+BAG_GAIN = 0.5
 
 # Reasons to leave a column out.
 IDENTIFIER = "an identifier"
@@ -46,7 +52,7 @@ class CategoryType(ColumnType):
     """A cell's number is the position of its level in `levels`, or UNSEEN."""
 
     name = "category"
-    learned_fields = (*ColumnType.learned_fields, "spellings", "hash_seed", "is_embedded")
+    learned_fields = (*ColumnType.learned_fields, "spellings", "hash_seed", "is_embedded", "is_bag")
     expected = "one level, as text"
     is_categorical = True
     has_quantiles = False
@@ -55,6 +61,7 @@ class CategoryType(ColumnType):
     spellings: dict[str, str | None] = Field(default_factory=dict)  # of a level, or None: missing
     hash_seed: int | None = Field(default=None, ge=0, lt=2**31)  # if the texts are stored as hashes
     is_embedded: bool = False
+    is_bag: bool = False  # whether that embedding is an embedding bag
 
     def learn_format(
         self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
@@ -65,12 +72,15 @@ class CategoryType(ColumnType):
         # Levels that rarely repeat in the first rows of a stream may well do so later.
         if reason and not (is_partial_fit and reason == RARELY_REPEATS):
             return reason
-        commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
+        commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         return self.changed(levels=sorted(commonest), spellings=spellings)
 
     def parse(self, cells: Cells, markers: Sequence[str]) -> Readings:
-        numbers = read_levels(cells, self.levels, self.spellings, markers, self.hash_seed)
-        return Readings.certain(numbers)
+        return Readings.certain(self._reader.read(cells, markers))
+
+    @cached_property
+    def _reader(self) -> LevelReader:
+        return LevelReader(self.levels, self.spellings, self.hash_seed)
 
     def counts(self, values: Array) -> Array:
         """The number of rows of each level, [levels], among some parsed values."""
@@ -94,6 +104,7 @@ class CategoryType(ColumnType):
             levels=levels,
             spellings=self.spellings | self._spellings_of_dropped(levels),
             is_embedded=len(levels) > MAX_ONE_HOT_LEVELS,
+            is_bag=len(levels) > MAX_DENSE_LEVELS,
             unseen_share=(np.count_nonzero(~np.isnan(values)) - sure_rows) / len(values),
         )
 
@@ -109,23 +120,35 @@ class CategoryType(ColumnType):
         pairs = zip(texts, numbers, strict=True)
         return {text: None if np.isnan(k) else int(k) for text, k in pairs if k != UNSEEN}
 
+    @property
+    def bag(self) -> BagShape | None:
+        return BagShape(1, len(self.levels), BAG_GAIN) if self.is_bag else None
+
     def features(self) -> list[Feature]:
+        if self.is_bag:
+            return [Feature("", BAG_ID, [(1,)])]
         if self.is_embedded:
             return [Feature("", LEVEL_NUMBER)]
         return [Feature(str(level), ONE_HOT, [(k,)]) for k, level in enumerate(self.levels)]
 
     def text_lookup(self, markers: Sequence[str], *, has_missing: bool) -> TextLookup:
+        exact = self.exact_numbers(markers, has_missing=has_missing)
+        if self.hash_seed is not None:
+            return TextLookup(exact, {}, self.hash_seed)
+        return TextLookup(exact, self._in_any_case(sorted(MISSING_MARKERS) * has_missing), None)
+
+    def exact_numbers(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, int | None]:
+        """The level number of each text or hash that an export knows as it is written."""
         # Without an indicator, the networks cannot tell a missing value from an unseen level.
-        usual = sorted(MISSING_MARKERS) if has_missing else []
-        missing = [*usual, *markers] if has_missing else []
+        missing = [*sorted(MISSING_MARKERS), *markers] if has_missing else []
         if (seed := self.hash_seed) is None:
             texts = _with_float_spellings([*map(str, self.levels), *self.spellings, *missing])
-            return TextLookup(self.numbers_of(texts, markers), self._in_any_case(usual), None)
+            return self.numbers_of(texts, markers)
         by_hash = {str(level): number for number, level in enumerate(self.levels)}
         spelt = {text: by_hash.get(str(level)) for text, level in self.spellings.items()}
         # A warm start may have brought missing values since the hashes were made.
         later = self.numbers_of(_with_float_spellings(missing), markers)
-        return TextLookup(spelt | by_hash | {murmur(k, seed): later[k] for k in later}, {}, seed)
+        return spelt | by_hash | {murmur(k, seed): later[k] for k in later}
 
     def _in_any_case(self, markers: list[str]) -> dict[str, int | None]:
         """C and ONNX can fold only the letters A to Z, so other letters are listed in each case."""
@@ -140,7 +163,7 @@ class CategoryType(ColumnType):
         return {text: number for text, number in numbers.items() if text and number != UNSEEN}
 
     def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
-        texts = list(self.text_lookup(markers, has_missing=has_missing).exact.items())
+        texts = list(self.exact_numbers(markers, has_missing=has_missing).items())
         levels = list(map(str, self.levels))
         return {"parser": "level", "levels": levels, "texts": texts, "hash_seed": self.hash_seed}
 
@@ -154,7 +177,7 @@ class CategoryType(ColumnType):
         return random.integers(len(self.levels), size=(rows, 1)).astype(float)
 
     def describe(self) -> list[str]:
-        words = [self.name, f"{len(self.levels)} levels"]
+        words = [self.name, f"{len(self.levels):,} levels"]
         return words if self.hash_seed is None else [*words, "stored as hashes"]
 
 
@@ -165,12 +188,6 @@ def _with_float_spellings(texts: list[str]) -> list[str]:
 
 
 def _why_no_category(counts: Counter[str]) -> str | None:
-    rare = [count for count in counts.values() if count <= MAX_RARE_ROWS]
-    words = sum(len(level.split()) for level in counts)
-    # A category may have a tail of long, rare levels, but they fill few of its rows.
-    is_varied = len(rare) > len(counts) / 2 and sum(rare) > FREE_TEXT_SHARE * counts.total()
-    if words >= FREE_TEXT_WORDS * len(counts) and is_varied:
-        return "free text"
     if len(counts) >= MIN_IDENTIFIER_LEVELS and len(counts) > counts.total() / 2:
         return IDENTIFIER if len(counts) == counts.total() else RARELY_REPEATS
     return None

@@ -49,9 +49,8 @@ class Column(Variable):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        is_fitted = len(self.type.scalings) == len(self.type.parts)
-        if not (self.levels if self.type.is_categorical else is_fitted):
-            raise ValueError("a category needs levels, and any other column a scaling")
+        if not self.type.is_fitted:
+            raise ValueError("a category needs levels, text needs buckets, and others a scaling")
         return self
 
     @classmethod
@@ -71,6 +70,8 @@ class Column(Variable):
         if self.type.is_categorical:
             values[(values >= 0) & ~np.isin(values, values[rows])] = UNSEEN
             return self
+        if self.type.bag:  # whose encoding learns nothing from the rows but its size
+            return self
         has_knots = any(scaling.knots for scaling in self.type.scalings)
         limits = EncodingLimits(limits.max_ramps if has_knots else 0, keep_constants=True)
         fitted = self.fit(self, values[rows], limits)
@@ -87,8 +88,14 @@ class Column(Variable):
 
 
 def is_wide(variables: Iterable[Variable]) -> bool:
-    """Whether a table has so many numbers that they get no quantiles, and their own portfolio."""
+    """Whether a table has so many numbers that they get no quantiles."""
     return sum(isinstance(each.type, NumberType) for each in variables) >= WIDE_NUMBERS
+
+
+def has_wide_features(columns: Sequence[Column]) -> bool:
+    """Whether a table is wide, or is so with the numbers in its vectors."""
+    in_lists = (each.type.scalings for each in columns if not each.type.has_separate_parts)
+    return is_wide(columns) or sum(map(len, in_lists)) >= WIDE_NUMBERS
 
 
 def encoding_limits(
@@ -99,7 +106,9 @@ def encoding_limits(
     if not max_parameters:
         return limits
     numbers = sum(len(each.type.parts) for each in inputs if each.type.has_quantiles)
-    categories = sum(len(each.levels) > MAX_ONE_HOT_LEVELS for each in inputs)
+    categories = sum(
+        len(each.levels) > MAX_ONE_HOT_LEVELS or each.type.bag is not None for each in inputs
+    )
     return limits.within(max_parameters, numbers, categories)
 
 

@@ -39,6 +39,14 @@ class Feature(NamedTuple):
     parts: Sequence[int] = (0,)  # which of the cell's numbers the encoding takes
 
 
+class BagShape(NamedTuple):
+    """A column's embedding bag."""
+
+    slots: int
+    count: int  # type: ignore[assignment]  # of the rows of its table
+    gain: float  # the lower it is, the more slowly the table learns
+
+
 class ColumnType(Named):
     """One kind of column. Its fields are its settings, and whatever it learned in training.
 
@@ -63,6 +71,7 @@ class ColumnType(Named):
     is_timestamp: ClassVar[bool] = False
     has_slope: ClassVar[bool] = False  # a prediction has a derivative by it
     has_quantiles: ClassVar[bool] = True  # its numbers are embedded by their quantiles
+    has_separate_parts: ClassVar[bool] = True  # each of its numbers means something by itself
     may_be_identifier: ClassVar[bool] = False  # its values may name things, such as customers
 
     levels: list[Label] = Field(default_factory=list)
@@ -131,6 +140,11 @@ class ColumnType(Named):
             limits = limits._replace(max_ramps=0)
         return self.changed(scalings=[NumberScaling.fit(part, limits) for part in values.T])
 
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has what `fit` learns."""
+        return bool(self.levels) if self.is_categorical else len(self.scalings) == len(self.parts)
+
     def with_derived_scalings(self, values: Array) -> Self:
         """A copy that scales its derived features. They may use what `fit` has learned."""
         scalings = {}
@@ -171,6 +185,16 @@ class ColumnType(Named):
             settings = scaling.center, scaling.scale, scaling.limit
             features.append(Feature(name, encoding, [settings], range(len(self.parts))))
         return features
+
+    @property
+    def bag(self) -> BagShape | None:
+        """Its embedding bag, if its features are the ids in one."""
+        return None
+
+    @property
+    def tokenizer(self) -> dict[str, Any] | None:
+        """How an export hashes a cell into tokens, if it does."""
+        return None
 
     def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
         """How the JavaScript and Python exports parse a cell, as data for their templates."""

@@ -14,14 +14,18 @@ from nunn.tables.columns.column import Variable
 from nunn.tables.columns.column_type import ColumnType
 from nunn.tables.columns.date import DateType
 from nunn.tables.columns.duration import DurationType
-from nunn.tables.columns.identifiers import is_about_people
+from nunn.tables.columns.identifiers import is_about_people, may_hold_titles
 from nunn.tables.columns.number import NumberType
+from nunn.tables.columns.text import TextType
+from nunn.tables.columns.text_recognition import are_sentences
 from nunn.tables.columns.time_of_day import TimeType
+from nunn.tables.columns.vector import VectorType
 from nunn.tables.io.table import Table
-from nunn.tables.io.values import is_single
+from nunn.tables.io.values import is_list, is_single
 from nunn.tables.parsing.cells import Cells
 
-COLUMN_TYPES = (NumberType, BooleanType, DateType, TimeType, DurationType, CategoryType)
+_SINGLE_VALUES = NumberType, BooleanType, DateType, TimeType, DurationType
+COLUMN_TYPES = *_SINGLE_VALUES, VectorType, TextType, CategoryType
 AS_ASKED, INDEX = "as asked", "an index"  # reasons to leave a column out
 
 _TYPE_OF_DTYPE: dict[str, type[ColumnType]] = {"b": BooleanType, "M": DateType, "m": DurationType}
@@ -38,8 +42,11 @@ def decide_input(
     if given is None and table.is_index(name):
         return INDEX
     if cells.values.dtype == object and not all(map(is_single, cells.values)):
-        return "it holds lists or mappings"
-    chosen = given or guess_type(cells, table.gaps, _plugin_types(name))()
+        if not (list_type := _type_of_lists(cells)) or (given and given.has_separate_parts):
+            return "it holds lists or mappings"
+        chosen = given or list_type()
+    else:
+        chosen = given or guess_type(cells, table.gaps, name)()
     learned = chosen.learn_format(
         table, name, is_declared=bool(given), is_partial_fit=is_partial_fit
     )
@@ -75,6 +82,17 @@ def declared_type(name: str, declared: Any) -> ColumnType:
     return chosen
 
 
+def _type_of_lists(cells: Cells) -> type[ColumnType] | None:
+    """Lists of texts are tags, and other flat lists may be vectors."""
+    collections = [value for value in cells.values if not is_single(value)]
+    if not all(map(is_list, collections)):
+        return None
+    firsts = [value[0] for value in collections if len(value)]
+    if not all(map(is_single, firsts)):
+        return None
+    return TextType if any(isinstance(item, str) for item in firsts) else VectorType
+
+
 def _plugin_types(name: str) -> list[type[ColumnType]]:
     """The plugins' types that may claim a column. None may take one from the rules for people."""
     if is_about_people(name):
@@ -84,11 +102,12 @@ def _plugin_types(name: str) -> list[type[ColumnType]]:
 
 
 def guess_type(
-    cells: Cells, markers: Sequence[str], plugins: Sequence[type[ColumnType]] = ()
+    cells: Cells, markers: Sequence[str], input_name: str | None = None
 ) -> type[ColumnType]:
     """The type that the source declares, or else the first that recognises the text.
 
-    Plugins are asked last, so that installing one changes no column but text and categories.
+    Only an input, which has an `input_name`, may be a vector, text or of a plugin's type. Plugins
+    are asked late, so that installing one changes no column but text and categories.
     """
     if cells.origin == "category":
         return CategoryType
@@ -101,5 +120,9 @@ def guess_type(
             return typed
     if not sample.is_present.any():
         return CategoryType
-    tried: list[type[ColumnType]] = [*COLUMN_TYPES[:-1], *plugins]
+    tried: list[type[ColumnType]] = [*_SINGLE_VALUES]
+    if input_name is not None:
+        tried += [*_plugin_types(input_name), VectorType]
+        if may_hold_titles(input_name) or are_sentences(sample):
+            tried.append(TextType)
     return next((each for each in tried if each.recognises(sample)), CategoryType)

@@ -13,6 +13,7 @@ from nunn.graph.operations import Elementwise, Gather, Interpolate, Scatter
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import Feature
 from nunn.tables.columns.encodings import (
+    BAG_ID,
     LEVEL_NUMBER,
     MISSING_INDICATOR,
     QUANTILE,
@@ -34,8 +35,8 @@ class Group(NamedTuple):
 
 
 def _sort_key(feature: Feature) -> int:
-    """An embedding takes the plain features, then the quantiles, and then the level numbers."""
-    return {QUANTILE: 1, LEVEL_NUMBER: 2}.get(feature.encoding, 0)
+    """An embedding takes the plain features, the quantiles and the level numbers. Bags follow."""
+    return {QUANTILE: 1, LEVEL_NUMBER: 2, BAG_ID: 3}.get(feature.encoding, 0)
 
 
 class Encoder:
@@ -49,7 +50,14 @@ class Encoder:
         widths = [len(column.type.parts) for column in columns]
         self.value_columns = np.repeat(np.arange(len(columns)), widths)
         self.first_values = np.cumsum(widths) - widths
-        scalings = [own for each in columns for own in each.type.scalings or [NumberScaling()]]
+        is_separate = np.array([column.type.has_separate_parts for column in self.owners])
+        self.compared = np.union1d(np.flatnonzero(is_separate), self.first_values)
+        """The values that rows are compared by. A text's or a vector's first stands for it all."""
+        scalings = [
+            scaling
+            for column in columns
+            for scaling in column.type.scalings or [NumberScaling()] * len(column.type.parts)
+        ]
         self.centers = np.array([scaling.center for scaling in scalings])
         self.scales = np.array([scaling.scale for scaling in scalings])
         self._has_slope = np.array([column.type.has_slope for column in self.owners])
@@ -65,6 +73,7 @@ class Encoder:
         self.levels = tuple(
             len(columns[k].levels) for k, each in found if each.encoding == LEVEL_NUMBER
         )
+        self.bags = tuple(bag for column in columns if (bag := column.type.bag))
 
         terms: dict[Encoding, list[tuple[Array, int, tuple[float, ...]]]] = defaultdict(list)
         for place, (number, feature) in enumerate(found):
@@ -120,8 +129,10 @@ class Encoder:
         return np.asarray(self._of_values(SCALED.slope(), values) * self._has_slope)
 
     def trend_terms(self, values: Array) -> Array:
-        """The scaled values that a trend may use, and zeros for the others: [rows, values]."""
-        return np.asarray(self._of_values(SCALED.formula, values) * self.can_trend)
+        """The scaled values that a trend may use, and else zeros: [rows, compared values]."""
+        own = self.compared
+        scaled = Elementwise(SCALED.formula, (self.centers[own], self.scales[own]))
+        return np.asarray(scaled.apply(values[:, own]) * self.can_trend[own])
 
     def _of_values(self, formula: Formula, values: Array) -> Array:
         return Elementwise(formula, (self.centers, self.scales)).apply(values)

@@ -90,6 +90,11 @@ def _level_number(value: Value) -> Value:
     return where(value == value, value, UNSEEN)
 
 
+def _bag_id(value: Value, scale: Value) -> Value:
+    """The bag rounds it, and so takes the whole part of the product. A missing value is no id."""
+    return _level_number(value) * scale - 0.5
+
+
 def _missing_indicator(value: Value) -> Value:
     return where(value == value, 0, 1)
 
@@ -102,4 +107,5 @@ SINE = _traced(_sine, reads_scaled=False)
 COSINE = _traced(_cosine, reads_scaled=False)
 ONE_HOT = _traced(_one_hot, reads_scaled=False)
 LEVEL_NUMBER = _traced(_level_number, reads_scaled=False)
+BAG_ID = _traced(_bag_id, reads_scaled=False)
 MISSING_INDICATOR = _traced(_missing_indicator, reads_scaled=False)

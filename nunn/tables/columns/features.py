@@ -29,8 +29,8 @@ class Features(LazyRows):
         return self.encoder.graph.run(self.values[rows])
 
     def by_value(self) -> Iterator[tuple[Column, Array]]:
-        """Each parsed value's column, and that value in every row."""
-        return zip(self.encoder.owners, self.values.T, strict=True)
+        """For each value that rows are compared by: its column, and that value in every row."""
+        return ((self.encoder.owners[k], self.values[:, k]) for k in self.encoder.compared)
 
     def take(self, rows: slice | Array) -> "Features":
         """Some of the rows. All of them, in order, make no copy."""
@@ -50,8 +50,8 @@ class Features(LazyRows):
         return whole
 
     def trend_terms(self) -> Array:
-        """The scaled values that a trend may use, and zeros for the others: [rows, values]."""
-        terms = np.empty(self.values.shape)
+        """The scaled values that a trend may use, and else zeros: [rows, compared values]."""
+        terms = np.empty((len(self), len(self.encoder.compared)))
         for rows in blocks(self):
             terms[rows] = self.encoder.trend_terms(self.values[rows])
         return terms

@@ -1,8 +1,6 @@
 """Replaces the levels of a category with hashes, where they could identify people."""
 
-import re
 from collections.abc import Sequence
-from itertools import count
 
 import numpy as np
 
@@ -15,10 +13,11 @@ from nunn.tables.columns.identifiers import (
     has_personal_name,
     identifies_people,
 )
+from nunn.tables.columns.text_recognition import EMAIL
 from nunn.tables.parsing.levels import level_text, places_by_loose_key
 from nunn.tables.parsing.murmur import murmur
 
-_EMAIL = re.compile(r"[^@\s]@[^@\s]+\.\w")
+MAX_SEEDS, MAX_SEPARABLE = 16, 100_000  # with more texts, 32 bits seldom keep them all apart
 
 
 def may_identify_people(category: Variable, values: Array) -> bool:
@@ -31,7 +30,7 @@ def may_identify_people(category: Variable, values: Array) -> bool:
         return False
     if has_personal_name(category.name) or identifies_people(category, values):
         return True
-    if any(_EMAIL.search(str(level)) for level in category.levels):
+    if any(EMAIL.search(str(level)) for level in category.levels):
         return True
     return bool(np.count_nonzero(category.type.counts(values) <= FEW_ROWS) > MANY_LEVELS)
 
@@ -39,19 +38,22 @@ def may_identify_people(category: Variable, values: Array) -> bool:
 def hashed(column: Column, markers: Sequence[str], seed: int | None = None) -> Column:
     """A copy of a category, with a hash for each level and spelling.
 
-    Unless it is given, the seed is the first with which no two of those texts collide.
+    Unless it is given, the seed is one with which no two of those texts collide. Among some
+    hundred thousand levels, a few do with any seed, and are then read as one level.
     """
+    category = column.type
+    assert isinstance(category, CategoryType)
     texts = list(map(level_text, column.levels))
-    lookup = column.type.text_lookup(markers, has_missing=column.has_missing)
-    assert lookup
-    numbers = places_by_loose_key(column.levels) | lookup.exact
-    if seed is None:
-        seed = next(
-            k for k in count() if len({murmur(text, k) for text in numbers}) == len(numbers)
-        )
-    levels = [murmur(text, seed) for text in texts]
+    exact = category.exact_numbers(markers, has_missing=column.has_missing)
+    numbers = places_by_loose_key(column.levels) | exact
+    seeds = range(MAX_SEEDS if len(numbers) < MAX_SEPARABLE else 1) if seed is None else [seed]
+    for seed in seeds:
+        hashes = {text: murmur(text, seed) for text in {*texts, *numbers}}
+        if len(set(hashes.values())) == len(hashes):
+            break
+    levels = [hashes[text] for text in texts]
     spellings = {
-        murmur(text, seed): None if number is None else levels[number]
+        hashes[text]: None if number is None else levels[number]
         for text, number in numbers.items()
         if number is None or text != texts[number]
     }

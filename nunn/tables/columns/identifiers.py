@@ -82,6 +82,11 @@ def is_about_people(name: str) -> bool:
     return has_personal_name(name) or _bare(name) in PEOPLE
 
 
+def may_hold_titles(name: str) -> bool:
+    """Whether short phrases under this name need not be people's. A bare `name` is often a thing's."""
+    return _bare(name) == "name" or not is_about_people(name)
+
+
 def never_repeats(variable: Variable, values: Array) -> bool:
     """Whether a column has whole numbers with no unit, and another in nearly every row."""
     if not variable.type.is_plain_number:
@@ -94,9 +99,8 @@ def never_repeats(variable: Variable, values: Array) -> bool:
 
 def counter_columns(features: Features) -> list[int]:
     """The positions of the parsed values that may only number the rows."""
-    return [
-        k for k, (column, values) in enumerate(features.by_value()) if is_counter(column, values)
-    ]
+    by_position = zip(features.encoder.compared.tolist(), features.by_value(), strict=True)
+    return [k for k, (column, values) in by_position if is_counter(column, values)]
 
 
 def is_counter(variable: Variable, values: Array) -> bool:
@@ -114,7 +118,8 @@ def identifies_people(variable: Variable, values: Array) -> bool:
     """Whether a column has a name from the list of people, and many codes or whole numbers."""
     is_id = has_person_id_name(variable.name)
     is_bare_word = _bare(variable.name) in PEOPLE
-    if not variable.type.may_be_identifier or not (is_id or is_bare_word):
+    holds_codes = variable.type.may_be_identifier and variable.type.has_separate_parts
+    if not holds_codes or not (is_id or is_bare_word):
         return False
     known = values[values >= 0] if variable.type.is_categorical else values[~np.isnan(values)]
     distinct = np.unique(known)

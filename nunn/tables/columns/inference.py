@@ -181,6 +181,8 @@ def _fit_inputs(
             [(_, values)] = _parse(table, [column])
         if may_identify_people(column, values[:, 0]):
             column = hashed(column, table.gaps)
+            if len(set(column.levels)) < len(column.levels):  # some have the same hash
+                [(_, values)] = _parse(table, [column])
         kept.append((column, values[is_used]))
     if not kept:
         example = column_setting(next(iter(left_out), "NAME"), "category")

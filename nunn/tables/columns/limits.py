@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from nunn.limits import MAX_CATEGORIES
+from nunn.limits import MAX_LEVELS
 
 MAX_RAMPS_IN_ALL = 2048
 MIN_LEVEL_ROWS = 2  # a level seen once teaches nothing, and is treated as an unseen one will be
 MAX_ONE_HOT_LEVELS = 8  # a category with more is embedded
+MAX_DENSE_LEVELS = 1000  # with more it is a bag of one id, so that a step skips the other levels
 # Under `max_parameters`, a ramp or a level is allowed for each so many of the parameters.
 MIN_RAMPS, PARAMETERS_PER_RAMP, PARAMETERS_PER_LEVEL = 4, 60, 6
 
@@ -15,7 +16,7 @@ class EncodingLimits(NamedTuple):
     """The limits for one column. A ramp is a piece of a piecewise linear encoding."""
 
     max_ramps: int
-    max_levels: int = MAX_CATEGORIES
+    max_levels: int = MAX_LEVELS
     min_level_rows: int = MIN_LEVEL_ROWS
     keep_constants: bool = False
     is_partial_fit: bool = False  # whether later rows may well lie outside the range of these

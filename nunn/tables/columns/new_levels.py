@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nunn.backend import Array
-from nunn.limits import MAX_CATEGORIES
+from nunn.limits import MAX_LEVELS
 from nunn.tables.columns.category import CategoryType
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.hashing import hashed, may_identify_people
 from nunn.tables.columns.identifiers import MANY_LEVELS
+from nunn.tables.columns.limits import MAX_DENSE_LEVELS
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.levels import UNSEEN, count_levels
 
@@ -23,9 +24,11 @@ def grown_column(
     """
     if np.isnan(values).any() and not column.has_missing:
         column = column.changed(has_missing=True, missing_share=None)
-    category, room = column.type, MAX_CATEGORIES - len(column.levels)
-    if not (isinstance(category, CategoryType) and room and (values == UNSEEN).any()):
+    category = column.type
+    if not (isinstance(category, CategoryType) and (values == UNSEEN).any()):
         return column
+    # A network's inputs keep their encoding, and a one-hot level takes a whole row of weights.
+    room = (MAX_LEVELS if category.is_embedded else MAX_DENSE_LEVELS) - len(column.levels)
     counts, _ = count_levels(table[column.name].take(values == UNSEEN), markers, join=False)
     new = {level: rows for level, rows in counts.most_common(room) if rows >= min_rows}
     if not new:

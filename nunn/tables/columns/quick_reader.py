@@ -19,9 +19,9 @@ from nunn.tables.columns.reader import values_alone
 from nunn.tables.columns.schema import Schema
 from nunn.tables.columns.unusual import UnusualValues
 from nunn.tables.io import frames
-from nunn.tables.io.values import cells_of_values, is_single
+from nunn.tables.io.values import cells_of_values, is_list, is_single
 from nunn.tables.parsing.levels import UNSEEN
-from nunn.tables.parsing.readings import MISSING, UNREADABLE
+from nunn.tables.parsing.readings import MISSING
 
 MAX_REMEMBERED = 4096  # cells of a column, besides its levels
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -30,41 +30,49 @@ _REMEMBERED = _NUMBERS | {str, bool, date, type(None)}
 
 
 class _ColumnReader:
-    """Parses one part of a column's cells, a cell at a time, and caches the results."""
+    """Parses a column's cells, a cell at a time, and caches the results."""
 
-    def __init__(self, column: Column, part: int, markers: Sequence[str]) -> None:
+    def __init__(self, column: Column, markers: Sequence[str]) -> None:
         self._column = column
-        self._part = part
         self._markers = markers
+        self.width = len(column.type.parts)
         self.takes_numbers = isinstance(column.type, NumberType) and column.type.unit != "%"
-        keys = [(type(level), level) for level in column.levels]
-        self._levels = dict(zip(keys, self.read_all(column.levels).tolist(), strict=True))
-        self._known: dict[tuple[type, Any], float] = dict(self._levels)
+        # A large category's levels are remembered as they come.
+        levels = [] if column.type.bag else column.levels
+        keys = [(type(level), level) for level in levels]
+        self._levels = dict(zip(keys, self.read_all(levels).tolist(), strict=True))
+        self._known: dict[tuple[type, Any], Any] = dict(self._levels)
 
     def read_all(self, cells: Any) -> Array:
-        """The values of a list or a vector of cells."""
+        """The values of a list or a vector of cells: [cells], or [cells, parts] for several."""
         if not len(cells):
             return np.empty(0)
-        values = values_alone(
-            self._column, cells_of_values(self._column.name, cells), self._markers
-        )
-        return values if values.ndim == 1 else values[:, self._part]
+        column = self._column
+        values = values_alone(column, cells_of_values(column.name, cells), self._markers)
+        return values.reshape(-1) if self.width == 1 else values
 
     def read(self, cell: Any) -> Any:
-        """A number, MISSING or UNREADABLE."""
+        """A number, MISSING or UNREADABLE, or an array of those if a cell has several."""
         kind = type(cell)
         if self.takes_numbers and kind in _NUMBERS:
             return cell
         if kind not in _REMEMBERED:
-            return self.read_all([cell])[0] if is_single(cell) else UNREADABLE
+            if not is_single(cell) and not self._is_one_list(cell):
+                raise ValueError("it may be a column of cells")
+            return self.read_all([cell])[0]
         if (value := self._known.get((kind, cell))) is not None:
             return value
         if cell != cell:
-            return MISSING
+            return MISSING if self.width == 1 else np.full(self.width, MISSING)
         if len(self._known) > len(self._levels) + MAX_REMEMBERED:
             self._known = dict(self._levels)
-        value = self._known[kind, cell] = self.read_all([cell]).item()
+        value = self._known[kind, cell] = self.read_all([cell])[0]
         return value
+
+    def _is_one_list(self, cell: Any) -> bool:
+        """A list of texts may be several rows, but a list of numbers can only be one vector."""
+        takes_lists = not self._column.type.has_separate_parts
+        return takes_lists and is_list(cell) and len(cell) > 0 and type(cell[0]) in _NUMBERS
 
 
 class QuickReader:
@@ -72,15 +80,13 @@ class QuickReader:
 
     def __init__(self, schema: Schema) -> None:
         self._encoder = schema.encoder
-        columns = schema.encoder.owners  # a column of several parts comes once for each
-        self._names = [column.name for column in columns]
+        self._names = [column.name for column in schema.columns]
         self._usual_order = schema.names
-        self._readers = [
-            _ColumnReader(column, part, schema.gaps)
-            for column in schema.columns
-            for part in range(len(column.type.parts))
-        ]
-        self._others = [k for k, each in enumerate(self._readers) if not each.takes_numbers]
+        self._readers = [_ColumnReader(column, schema.gaps) for column in schema.columns]
+        columns = schema.encoder.owners  # a column of several parts comes once for each
+        self._has_parts = len(columns) > len(schema.columns)
+        by_value = (self._readers[number] for number in schema.encoder.value_columns)
+        self._others = [k for k, each in enumerate(by_value) if not each.takes_numbers]
         ranges = [bounds for column in schema.columns for bounds in column.type.usual_ranges()]
         self._low, self._high = np.array(ranges).T
         self._had_missing = np.array([column.has_missing for column in columns])
@@ -149,7 +155,7 @@ class QuickReader:
 
     def _of_cells(self, rows: Sequence[Iterable[Any]]) -> Array:
         values = [list(map(_ColumnReader.read, self._readers, cells)) for cells in rows]
-        return np.array(values, np.float64)
+        return np.array(list(map(np.hstack, values)) if self._has_parts else values, np.float64)
 
     def _of_matrix(self, matrix: Array, places: Array) -> Array | None:
         is_few = len(matrix) <= frames.FEW_ROWS
@@ -158,8 +164,8 @@ class QuickReader:
         is_in_order = np.array_equal(places, np.arange(matrix.shape[1]))
         will_change = bool(self._others or self._codes)
         cells = matrix if is_in_order and not will_change else matrix.take(places, axis=1)
-        if matrix.dtype.kind == "O":
-            return self._of_cells(cells.tolist())
+        if matrix.dtype.kind == "O" or self._has_parts:
+            return self._of_cells(cells.tolist()) if is_few else None
         values = cells.astype(np.float64, copy=False)
         for k in self._others:
             reader, own = self._readers[k], cells[:, k]

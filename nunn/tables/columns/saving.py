@@ -47,7 +47,7 @@ class _SavedVariable(Settings):
     writing: Document = Field(default_factory=dict)
     levels: list[Any] = Field(default_factory=list)
     plugin: str | None = None  # the distribution that provides its type
-    settings: Document = Field(default_factory=dict)  # of a plugin's type
+    settings: Document = Field(default_factory=dict)  # of text, a vector or a plugin's type
 
 
 class _SavedSchema(Settings):
@@ -75,18 +75,16 @@ def schema_from_document(document: Document) -> Schema:
 def _column_document(column: Column) -> Document:
     own = {"has_gaps": column.has_missing, "missing_share": column.missing_share}
     owner = registry().owner_of(type(column.type))
-    if owner != CORE:
+    if owner != CORE or not column.type.has_separate_parts:
         settings = column.type.model_dump(mode="json")
-        return {
-            "name": column.name,
-            "kind": column.kind,
-            "plugin": owner,
-            "settings": settings,
-        } | own
+        plugin = {} if owner == CORE else {"plugin": owner}
+        return {"name": column.name, "kind": column.kind, **plugin, "settings": settings} | own
     fields = dict(column.type)
     for scaling in column.type.scalings:
         fields |= dict(scaling)
     encoding = {key: fields.get(key, default) for key, default in _ENCODING_KEYS.items()}
+    if column.type.bag:
+        encoding["is_bag"] = True
     return _variable_document(column) | own | encoding
 
 
@@ -115,6 +113,8 @@ def _column(saved: _SavedVariable) -> Column:
     if saved.plugin:
         column_type = saved_class(ColumnType, saved.kind, saved.plugin)(**saved.settings)
         return Column(name=saved.name, type=column_type, **own)
+    if not _built_in(saved.kind).has_separate_parts:
+        return Column(name=saved.name, type=_built_in(saved.kind)(**saved.settings), **own)
     if not _built_in(saved.kind).is_categorical:
         scaling = {key: keys.pop(key) for key in NumberScaling.model_fields if key in keys}
         keys["scalings"] = [NumberScaling(**scaling)]

@@ -137,7 +137,8 @@ def _trend(features: Features, values: Array, spread: float) -> Fields | None:
     left = float(np.std(values - terms @ fitted))
     if left**2 > (1 - TREND_FIT) * spread**2:
         return None
-    slopes = np.where(terms.any(axis=0), fitted, 0)[1:]
+    slopes = np.zeros(features.values.shape[1])
+    slopes[features.encoder.compared] = np.where(terms.any(axis=0), fitted, 0)[1:]
     scale = max(left, MIN_RESIDUAL * spread)
     return {"center": center + fitted[0], "scale": scale, "trend": slopes.tolist()}
 

@@ -12,7 +12,7 @@ from nunn.data.labels import Label
 from nunn.errors import ConfigError, DataError
 from nunn.formulas import Loss
 from nunn.formulas.loss_needs import suited_outputs
-from nunn.limits import MAX_CATEGORIES
+from nunn.limits import MAX_CLASSES
 from nunn.remedies import column_setting, missing_setting, setting
 from nunn.settings import suggest
 from nunn.tables.columns.category import CategoryType
@@ -141,10 +141,10 @@ def as_classes(table: Table, name: str, *, is_declared: bool = False) -> Variabl
         values = [value for value in cells.objects() if value is not None]
         values = [value for value in values if not is_user_marker(level_text(value), markers)]
         labels = list(dict.fromkeys(map(_as_label, values)))
-    if not 2 <= len(labels) <= MAX_CATEGORIES:
+    if not 2 <= len(labels) <= MAX_CLASSES:
         raise DataError(
             f"the target '{name}' has {len(labels):,} class{'' if len(labels) == 1 else 'es'}, "
-            f"and needs 2 to {MAX_CATEGORIES:,}: choose another column, or correct this one. "
+            f"and needs 2 to {MAX_CLASSES:,}: choose another column, or correct this one. "
             f"If it holds numbers, set {setting('task', 'regression')}"
         )
     labels.sort(key=lambda label: (isinstance(label, str), label))
@@ -170,7 +170,7 @@ def _labels_of_texts(texts: list[str], cells: Cells) -> list[Label]:
 
 
 def _respelt(level: str | None, labels: list[Label]) -> str | None:
-    """A level's text as `read_levels` knows it, now that 1.0 may have become a number."""
+    """A level's text as `LevelReader` knows it, now that 1.0 may have become a number."""
     return next((level_text(label) for label in labels if str(label) == level), None)
 
 

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 from nunn.models.layers import DropoutRate
 from nunn.plugins.registry import resolve
 from nunn.tables.candidate import Candidate
-from nunn.tables.columns.column import is_wide
+from nunn.tables.columns.column import has_wide_features
 from nunn.tables.columns.schema import Schema
 from nunn.tables.config import TableConfig
 
@@ -124,9 +124,11 @@ def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Can
     if named := [resolve(Candidate, choice) for choice in config.candidates or ()]:
         return _with_wider_copies(named, effort)
     if effort == 0:
-        return {Quick.name: FOR_WIDE_TABLES[0] if is_wide(schema.columns) else Quick()}
+        return {Quick.name: FOR_WIDE_TABLES[0] if has_wide_features(schema.columns) else Quick()}
     candidates = {f"{Mlp.name}{number}": each for number, each in enumerate(_prefix(effort), 1)}
-    if is_wide(schema.columns):
+    if schema.encoder.bags:  # Muon runs as a recorded step, which passes over all of a bag's table
+        candidates = {name: own.changed(uses_muon=False) for name, own in candidates.items()}
+    if has_wide_features(schema.columns):
         own = {each.name: each for each in FOR_WIDE_TABLES}
         return own | _without(candidates, "arithmetic", "target_means")
     # The sequence was chosen for its gain per second, which is low for long training.

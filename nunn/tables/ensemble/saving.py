@@ -107,4 +107,7 @@ def _reads(net: MlpMatrixNN, encoder: Encoder) -> bool:
     """Whether a network takes the features as an encoder gives them."""
     embedding = net.definition.chain.embedding
     lookups = (embedding.ramps, embedding.levels) if embedding else ((), ())
-    return net.inputs == encoder.width and lookups == (encoder.ramps, encoder.levels)
+    bags = net.definition.chain.bags
+    shapes = [(each.slots, each.count) for each in bags.lookups] if bags else []
+    has_bags = shapes == [(each.slots, each.count) for each in encoder.bags]
+    return has_bags and net.inputs == encoder.width and lookups == (encoder.ramps, encoder.levels)

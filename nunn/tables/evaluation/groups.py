@@ -17,7 +17,7 @@ from nunn.tables.data import DUPLICATE_ROWS, RawData, TableData
 from nunn.tables.evaluation.duplicates import duplicate_groups
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells
-from nunn.tables.parsing.levels import count_levels, read_levels
+from nunn.tables.parsing.levels import LevelReader, count_levels
 
 MIN_TIMES = 3
 PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "unknown"
@@ -47,7 +47,7 @@ def level_numbers(cells: Cells, markers: Collection[str]) -> Array:
     """A number for each row, the same where the cells are, and NaN for a missing value."""
     cells = cells.distinct()
     counts, spellings = count_levels(cells, markers, join=cells.origin != "category")
-    return np.asarray(read_levels(cells, list(counts), spellings, markers)[cells.places])
+    return np.asarray(LevelReader(list(counts), spellings).read(cells, markers)[cells.places])
 
 
 def _refuse_missing(table: Table, name: str, values: Array, role: str) -> None:

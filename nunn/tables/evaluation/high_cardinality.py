@@ -74,7 +74,7 @@ def _unexplained(data: TableData, number: int) -> Array:
     """A value less its linear trend, since growth over time could hide how its subjects differ."""
     actual = data.targets[:, number]
     is_known = ~np.isnan(actual)
-    columns = len(data.schema.encoder.owners)
+    columns = len(data.schema.encoder.compared)
     if data.schema.targets[number].classes or is_known.sum() < MIN_ROWS_PER_SLOPE * columns:
         return actual
     terms = np.column_stack([np.ones(len(actual)), data.features.trend_terms()])

@@ -34,12 +34,13 @@ def leaks(
     is_known = ~np.isnan(actual)
     if len(columns) < 2 or is_known.sum() <= MIN_PAIRS:  # a single column has to explain it all
         return
-    inputs, differences = features.take(is_known).values, Differences(target, actual[is_known])
-    sample = np.random.default_rng(0).permutation(len(inputs))[:MAX_ROWS]
+    differences = Differences(target, actual[is_known])
+    sample = np.random.default_rng(0).permutation(is_known.sum())[:MAX_ROWS]
     max_unexplained = MAX_UNEXPLAINED_CLASSES if target.classes else MAX_UNEXPLAINED_VARIANCE
 
     @cache
     def naive_error() -> float:
+        inputs = features.values[np.ix_(is_known, features.encoder.compared)]
         return np.inf if times is None else _step_in_time(differences, inputs, times[is_known])
 
     def share_explained(column: Column, values: Array) -> float | None:
@@ -57,8 +58,8 @@ def leaks(
         return None
 
     found = {}
-    for values, (column, all_values) in zip(inputs.T, features.by_value(), strict=True):
-        share = share_explained(column, values)
+    for column, all_values in features.by_value():
+        share = share_explained(column, all_values[is_known])
         # A value that follows a counter is a curve. Classes that do may come from a sorted file.
         if share and (target.classes or not is_counter(column, all_values)):
             found[column.name] = _finding(column, target, share)

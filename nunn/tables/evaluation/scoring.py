@@ -137,10 +137,12 @@ class Evaluation:
             yield from (Notice(str(finding)) for finding in findings)
             if known:
                 column = self._level_columns[number]
+                [read_as] = [each for each in data.schema.columns if each.name == column]
+                kind = "category" if read_as.type.has_separate_parts else read_as.kind
                 yield Notice(
                     f"{target.name} is predicted worse for a new {column} than for a known one, "
                     f"so it is scored both ways. If you will predict for values of {column} that "
-                    f"training saw, set {column_setting(column, 'category')}. For unseen values, "
+                    f"training saw, set {column_setting(column, kind)}. For unseen values, "
                     f"set {setting('group', column)}"
                 )
         if data.options.is_warm_start:

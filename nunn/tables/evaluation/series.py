@@ -38,7 +38,8 @@ def _count_distinct(*matrices: Array) -> int:
 def numbered_series(features: Features, times: Array) -> list[str]:
     """The names of such columns that hold many whole numbers, which are codes and no quantities."""
     names = []
-    for number in series_columns(features.values, times) or ():
+    compared = features.encoder.compared
+    for number in compared[series_columns(features.values[:, compared], times) or []]:
         column, values = features.encoder.owners[number], features.values[:, number]
         are_codes = column.type.is_plain_number and not (values % 1).any()
         are_many = len(np.unique(values)) > MANY_LEVELS  # each of fewer has a quantile to itself

@@ -16,7 +16,7 @@ from nunn.errors import ModelFileError
 from nunn.formulas import maximum, minimum, trace, where
 from nunn.graph.graph import Node
 from nunn.graph.hash_lookup import HashLookup, HashTable, whole_numbers
-from nunn.graph.operations import Elementwise
+from nunn.graph.operations import Elementwise, Gather
 from nunn.settings import Settings
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.parsing.levels import UNSEEN
@@ -46,12 +46,19 @@ class KeyCodes(Settings):
     def fit(cls, encoder: Encoder, values: Array) -> Self:
         """The codes for [rows, values]."""
         scales, if_missing = [], []
-        for column, own in zip(encoder.owners, values.T, strict=True):
-            scales.append(1.0 if column.type.is_categorical else _scale_for(own))
+        compared = set(encoder.compared.tolist())
+        for position, (column, own) in enumerate(zip(encoder.owners, values.T, strict=True)):
+            is_scaled = position in compared and not column.type.is_categorical
+            scales.append(_scale_for(own) if is_scaled else 1.0)
             # Exports cannot tell those apart in a category that had no missing values.
             is_unseen = column.type.is_categorical and not column.has_missing
             if_missing.append(UNSEEN if is_unseen else MISSING_CODE)
         return cls(scales=scales, if_missing=if_missing)
+
+    def of_positions(self, positions: Array) -> Self:
+        """The codes for some of the values."""
+        scales, if_missing = np.take([self.scales, self.if_missing], positions, axis=1).tolist()
+        return self.changed(scales=scales, if_missing=if_missing)
 
     @property
     def operation(self) -> Elementwise:
@@ -159,9 +166,16 @@ class KeyTables(Settings):
             raise ModelFileError("its lookup tables do not match its columns")
 
     @cached_property
+    def positions(self) -> Array:
+        """Those of the values that are in some key."""
+        is_used = np.any(self.multipliers, axis=0)
+        return np.flatnonzero(is_used) if is_used.any() else np.zeros(1, int)
+
+    @cached_property
     def lookup(self) -> HashLookup:
-        """From the codes to each key's row."""
-        return HashLookup(np.array(self.multipliers, np.uint32), self.tables)
+        """From the codes of the values at `positions` to each key's row."""
+        multipliers = np.array(self.multipliers, np.uint32).take(self.positions, axis=1)
+        return HashLookup(multipliers, self.tables)
 
     def fitted(self, values: Array, y: Array, weights: Array) -> Self:
         """A copy with the counts and sums of these rows alone."""
@@ -169,7 +183,7 @@ class KeyTables(Settings):
 
     def updated(self, values: Array, y: Array, weights: Array) -> Self:
         """A copy with these rows added. `y` is [rows, outputs]."""
-        codes = self.codes.of(values)
+        codes = self.codes.of_positions(self.positions).of(values[:, self.positions])
         new_terms = weights[:, None] * np.column_stack([np.ones(len(y)), y])
         tables = []
         for number, multipliers in enumerate(self.lookup.multipliers):
@@ -182,4 +196,5 @@ class KeyTables(Settings):
 
     def node(self, values: Node) -> Node:
         """The node of one key's count and sums after another's. An unseen key has zeros."""
-        return self.lookup(self.codes.operation(values))
+        codes = self.codes.of_positions(self.positions)
+        return self.lookup(codes.operation(Gather(self.positions)(values)))

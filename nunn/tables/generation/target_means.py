@@ -70,7 +70,7 @@ class TargetMeans(FeatureGenerator):
         codes = KeyCodes.fit(encoder, rows.values)
         y = rows.informative(rows.y)
         size = 1 + y.shape[1]
-        best_keys = _KeySearch(codes, rows, residuals).best(max(1, MAX_FEATURES // size))
+        best_keys = _KeySearch(codes, rows, residuals).best(encoder, max(1, MAX_FEATURES // size))
         if not best_keys:
             return None
         max_entries = MAX_STORED_NUMBERS // (1 + size)
@@ -139,17 +139,17 @@ class _KeySearch:
         self._parts = rows.structure.parts(SCREENING_PARTS)
         self._scores: dict[Key, float] = {}
 
-    def best(self, count: int) -> list[Key]:
+    def best(self, encoder: Encoder, count: int) -> list[Key]:
         """It tries single columns, pairs, random sets and the whole row, and grows the best."""
-        random, width = self._random, len(self._codes)
-        pairs = list(combinations(range(width), 2))
-        self._try([position] for position in range(width))
+        random, usable = self._random, encoder.compared
+        width, pairs = len(usable), list(combinations(usable, 2))
+        self._try([position] for position in usable)
         self._try(pairs[number] for number in random.permutation(len(pairs))[:MAX_PAIRS])
         sizes = [width, *random.integers(1, width + 1, RANDOM_KEYS)]
-        self._try(random.permutation(width)[:size] for size in sizes)
+        self._try(random.permutation(usable)[:size] for size in sizes)
         for _ in range(GROWTH_ROUNDS):
             for key in sorted(self._scores, key=self._scores.__getitem__)[-GROWN_KEYS:]:
-                self._try([*key, k] for k in random.permutation(width)[:COLUMNS_TO_GROW_BY])
+                self._try([*key, k] for k in random.permutation(usable)[:COLUMNS_TO_GROW_BY])
         keys, scores = list(self._scores), list(self._scores.values())
         shortlist = [keys[number] for number in significant(scores)[:MAX_SHORTLISTED]]
         return self._least_redundant(shortlist, count)

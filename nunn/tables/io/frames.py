@@ -118,6 +118,8 @@ def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
     # NumPy has a null for floats and times only.
     is_exact = (dtype.is_integer() or dtype == nw.Boolean) and not series.null_count()
     fits_numpy = is_exact or dtype.is_float() or dtype in (nw.Datetime, nw.Duration)
+    # Each list then stays one array, where Python's floats would take several times the memory.
+    fits_numpy = fits_numpy or (isinstance(dtype, nw.List | nw.Array) and _holds_floats(series))
     try:
         values = series.to_numpy() if fits_numpy else series.to_list()
     except (OverflowError, ValueError) as error:
@@ -125,6 +127,10 @@ def cells_of_series(series: Any, *, is_category: bool = False) -> Cells:
             f"column '{series.name}' has a value that Python cannot hold ({error}): make it null"
         ) from None
     return cells_of_values(str(series.name), values, origin)
+
+
+def _holds_floats(lists: Any) -> bool:
+    return bool(lists.dtype.inner.is_float() and not lists.null_count())
 
 
 def _is_pandas(data: Any, kind: str) -> bool:

@@ -1,6 +1,7 @@
 """Tables from Python's objects: data frames, mappings, lists and arrays."""
 
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Number
 from os import PathLike
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from nunn.errors import DataError
 from nunn.tables.io import frames
 from nunn.tables.io.table import Table, name_key, numbered_names
-from nunn.tables.io.values import cells_of_values, is_single
+from nunn.tables.io.values import cells_of_values, is_list, is_single
 from nunn.tables.parsing.cells import Cells
 
 
@@ -38,21 +39,38 @@ def as_table(data: Any) -> Table:
     return _of_rows(np.asarray(data))
 
 
-def as_rows(data: Any, names: Collection[str]) -> tuple[Table, bool]:
+def as_rows(data: Any, names: Collection[str], list_names: Collection[str]) -> tuple[Table, bool]:
     """A table to predict from, and whether it was given as a single row.
 
-    Of a mapping, only the columns in `names` matter.
+    Of a mapping, only the columns in `names` matter. A cell in one of `list_names` may be a list.
     """
     if not isinstance(data, Mapping | list | tuple | np.ndarray | Table):
         data = frames.row_of(data, names) or data
     if isinstance(data, Mapping):
         keys = set(map(name_key, names))
         used = {key: value for key, value in data.items() if name_key(str(key)) in keys} or data
-        return as_table(used), all(map(is_single, used.values()))
+        list_keys = set(map(name_key, list_names))
+        cells = [(value, name_key(str(key)) in list_keys) for key, value in used.items()]
+        is_row = _is_one_row(cells)
+        return as_table({key: [used[key]] for key in used} if is_row else used), is_row
     table = as_table(data)
     if isinstance(data, list | tuple):
         return table, is_single(data[0])
     return table, isinstance(data, np.ndarray) and data.ndim == 1 and not data.dtype.names
+
+
+def _is_one_row(cells: list[tuple[Any, bool]]) -> bool:
+    """Whether a mapping's values, each with whether its cells may be lists, are single cells.
+
+    With no other column to tell by, a list of numbers is one vector, and a list of texts is rows.
+    """
+    others = [value for value, may_be_list in cells if not may_be_list]
+    lists = [value for value, may_be_list in cells if may_be_list and not is_single(value)]
+    if not (all(map(is_single, others)) and all(map(is_list, lists))):
+        return False
+    has_single_cell = len(lists) < len(cells)
+    sort = Number | str if has_single_cell else Number
+    return all(isinstance(item, sort) for value in lists for item in value[:1])
 
 
 def _cells(name: str, values: Any) -> Cells:

@@ -17,12 +17,19 @@ def is_single(value: Any) -> bool:
     return isinstance(value, str | bytes) or not isinstance(value, Iterable)
 
 
+def is_list(value: Any) -> bool:
+    """Whether a cell holds a list, in any of the forms that libraries give one."""
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+
+
 def cells_of_values(name: str, values: Any, origin: Origin = "typed") -> Cells:
-    """The cells of a list or a vector. Each value keeps its type."""
+    """The cells of a list or a vector. Each value keeps its type. A matrix's cells are its rows."""
     if not isinstance(values, np.ndarray):
         return _of_objects(list(values), origin)
+    if values.ndim == 2 and values.dtype.kind in "fiub" and not np.ma.is_masked(values):
+        return Cells.of_array(as_objects(list(values)), origin)
     if values.ndim != 1 or values.dtype.kind == "c":
-        raise DataError(f"column '{name}' must be one list of real numbers or text")
+        raise DataError(f"column '{name}' must be one list of real numbers, texts or vectors")
     if np.ma.is_masked(values):
         pairs = zip(np.ma.getdata(values), np.ma.getmaskarray(values), strict=True)
         return _of_objects([None if masked else value for value, masked in pairs], origin)

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from nunn.backend import Array
-from nunn.limits import MAX_CATEGORIES
 
 TEXT = np.dtypes.StringDType()
+MAX_PADDED = 1000
 
 Origin = Literal["file", "typed", "category"]
 """Text from a file has to be interpreted. A typed source's values are believed, and more so where
@@ -40,7 +40,7 @@ class Cells:
         """Text from a file, where the space around a cell means nothing."""
         written = np.array(texts, TEXT)
         values = np.strings.strip(written)
-        padded = written[written != values].tolist() if len(values) <= MAX_CATEGORIES else []
+        padded = written[written != values].tolist() if len(values) <= MAX_PADDED else []
         return cls(values, places, "file", padded=frozenset(padded))
 
     @classmethod

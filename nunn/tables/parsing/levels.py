@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -118,39 +118,49 @@ def places_by_loose_key(levels: Sequence[Label]) -> dict[str, int]:
     return {key: place for place, key in enumerate(keys) if shared[key] == 1}
 
 
-def read_levels(
-    cells: Cells,
-    levels: Sequence[Label],
-    spellings: Mapping[str, str | None],
-    markers: Collection[str],
-    hash_seed: int | None = None,
-) -> Array:
-    """Each value's level number, or else MISSING or UNSEEN."""
-    by_value = {(type(level), level): place for place, level in enumerate(levels)}
-    by_text: dict[str, float] = {level_text(level): place for place, level in enumerate(levels)}
-    for text, level in spellings.items():
-        by_text.setdefault(text, MISSING if level is None else by_text.get(level, UNSEEN))
+class LevelReader:
+    """Finds the level numbers of cells. It keeps its dictionaries, since levels may be many."""
 
-    by_key = cache(partial(places_by_loose_key, levels))
+    def __init__(
+        self,
+        levels: Sequence[Label],
+        spellings: Mapping[str, str | None],
+        hash_seed: int | None = None,
+    ) -> None:
+        self._levels = levels
+        self._hash_seed = hash_seed
+        by_text: dict[str, float] = {level_text(level): k for k, level in enumerate(levels)}
+        for text, level in spellings.items():
+            by_text.setdefault(text, MISSING if level is None else by_text.get(level, UNSEEN))
+        self._by_text = by_text
+        self._by_value = {
+            (type(level), level): k for k, level in enumerate(levels) if type(level) is not str
+        }
 
-    def stored(text: str) -> str:
-        return text if hash_seed is None else murmur(text, hash_seed)
+    def read(self, cells: Cells, markers: Collection[str]) -> Array:
+        """Each value's level number, or else MISSING or UNSEEN."""
+        return np.array([self._number_of(value, markers) for value in cells.objects()], float)
 
-    def place_of(value: Any) -> float:
-        text = level_text(value)
+    def _number_of(self, value: Any, markers: Collection[str]) -> float:
         if value is None:
             return MISSING
-        if isinstance(value, Label) and (type(value), value) in by_value:
-            return by_value[type(value), value]
-        if (place := by_text.get(stored(text))) is not None:
+        if isinstance(value, Label) and (type(value), value) in self._by_value:
+            return self._by_value[type(value), value]
+        text = level_text(value)
+        if (place := self._by_text.get(self._stored(text))) is not None:
             return place
         if is_missing_marker(text) or is_user_marker(text, markers):
             return MISSING
         # The hashes of a level's loose key are among its spellings.
-        loose = by_key() if hash_seed is None else by_text
-        return loose.get(stored(loose_key(text)), UNSEEN)
+        loose = self._by_loose_key if self._hash_seed is None else self._by_text
+        return loose.get(self._stored(loose_key(text)), UNSEEN)
 
-    return np.array(list(map(place_of, cells.objects())), float)
+    @cached_property
+    def _by_loose_key(self) -> dict[str, int]:
+        return places_by_loose_key(self._levels)
+
+    def _stored(self, text: str) -> str:
+        return text if self._hash_seed is None else murmur(text, self._hash_seed)
 
 
 def read_booleans(cells: Cells, markers: Collection[str]) -> Array:

@@ -5,15 +5,16 @@ Whatever is added starts at zero, so the grown model predicts as the old one did
 
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nunn.backend import Array
 from nunn.models.matrix import MlpMatrixNN
-from nunn.network.embedding import Embedding
 from nunn.plugins.selection import SideBySide
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.new_levels import grown_column
+from nunn.tables.config import gate_columns
 from nunn.tables.ensemble.weighted import WeightedEnsemble
 from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel
@@ -66,13 +67,19 @@ def _grown_network(net: MlpMatrixNN, encoder: Encoder, places: Array) -> MlpMatr
     """A copy that takes the new features. `places` is where its old inputs lie among them."""
     snapshot = net.snapshot()
     old = snapshot.definition
-    topology = old.topology
-    if embedding := old.chain.embedding:
-        sizes = {"columns": encoder.feature_columns.tolist(), "levels": encoder.levels}
-        larger = Embedding(**embedding.model_dump() | sizes)
-        topology = larger, *topology[1:]
+    bags, embedding = old.chain.bags, old.chain.embedding
+    lookups: list[Any] = []
+    if bags:
+        bags = bags.changed(counts=[shape.count for shape in encoder.bags])
+        lookups.append(bags)
+        values = sum(bags.sizes)  # which come before the other features
+        places = np.concatenate([range(values), values + places])
+    if embedding:
+        larger = embedding.changed(columns=gate_columns(encoder, bags), levels=encoder.levels)
+        lookups.append(larger)
         # The first layer reads the plain features, and then the embedded values.
         places = np.concatenate([places[: embedding.plain], range(larger.plain, larger.width)])
+    topology = *lookups, *old.topology[len(lookups) :]
     new = old.changed(inputs=encoder.width, topology=topology)
     state = np.zeros(new.state_shape, new.dtype)
     for old_row, new_row in zip(snapshot.state, state, strict=True):

@@ -56,6 +56,21 @@ typedef struct {
     size_t gates_at, parameters, quads;
 } Embedding;
 
+/* Python's `BagLookup`. */
+typedef struct {
+    int first_slot, slots, output, count, size;
+    double gain;
+    size_t offset;
+} BagLookup;
+
+/* Python's `EmbeddingBag`. Its values are the first plain inputs of the embedding. */
+typedef struct {
+    int count, slots, values; /* of all the bags together */
+    const BagLookup *lookups;
+    size_t parameters;
+    int has_average; /* whether the state's last slot is a moving average */
+} Bags;
+
 typedef struct Kernels Kernels;
 
 typedef struct {
@@ -66,6 +81,7 @@ typedef struct {
     const Formula *clipping;    /* or NULL */
     const Dropout *dropouts;    /* [hidden layers], or NULL */
     const Embedding *embedding; /* or NULL. With one, there is one part and no input scaling. */
+    const Bags *bags;           /* or NULL. They need an embedding. */
     Scaling input_scaling;      /* its vectors are padded to nunn_stride */
     Scaling targets, outputs;   /* each of their numbers fills a whole vector */
     int softmax, loss_input;
@@ -139,6 +155,8 @@ enum {
     MAP,
     REDUCE,
     TAKE,
+    GATHER_SUM,
+    SCATTER_ADD,
     EMBED,
     EMBED_GRADIENT,
     STORE_RESULT
@@ -201,6 +219,7 @@ size_t nunn_stride(const Kernels *kernels, int columns);
 size_t nunn_slot_size(const Network *net);
 void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain);
 size_t nunn_embedding_at(const Network *net); /* in a slot */
+size_t nunn_bags_at(const Network *net);
 size_t nunn_tables_bytes(const Network *net);
 void nunn_fill_tables(const Network *net); /* for prediction, whenever the state has changed */
 int nunn_state_is_finite(const Network *net);

@@ -1,6 +1,6 @@
 /* Gathers a batch's inputs, and looks for NaN and infinity in the same pass. */
 #pragma once
-#include "embedding.h"
+#include "bags.h"
 #include "entries.h"
 #include "sparse.h"
 
@@ -10,6 +10,8 @@ typedef struct {
     int64_t rows_left; /* in `order` */
     Matrix x;          /* the first layer's inputs */
     Matrix raw;        /* an embedding's */
+    Matrix slots;      /* the inputs of any bags before that */
+    int32_t *ids;      /* of one bag */
     Zeros zeros;
     uint64_t *used; /* if sparse: a bit for each input that is not zero in every row */
     Upcoming next;  /* the next batch's inputs */
@@ -20,7 +22,9 @@ static Batch take_batch(Arena *arena, const Network *net, int rows, bool is_spar
     const int inputs = net->slice_inputs || is_sparse ? 0 : net->sizes[0];
     const int spare_rows = net->embedding ? 1 : 0;
     Batch batch = {.x = take_matrix(arena, rows + spare_rows, inputs), .finite = true};
-    batch.raw = take_matrix(arena, rows, net->embedding ? net->inputs : 0);
+    batch.raw = take_matrix(arena, rows, net->embedding ? embedding_inputs(net) : 0);
+    batch.slots = take_matrix(arena, rows, net->bags ? net->inputs : 0);
+    batch.ids = take_ids(arena, net->bags);
     batch.zeros = take_zeros(arena, rows, inputs, false);
     batch.used = take(arena, words_for(net->sizes[0]), sizeof(uint64_t));
     return batch;
@@ -65,7 +69,9 @@ static void gather_columns(const Network *net, const Examples *examples, Batch *
 
 /* An embedding's outputs are dense, so no zeros are looked for. */
 static void gather_and_embed(const Network *net, const Examples *examples, Batch *batch) {
-    gather_columns(net, examples, batch, 0, net->inputs, batch->raw);
+    const Matrix slots = batch->slots;
+    gather_columns(net, examples, batch, 0, net->inputs, net->bags ? slots : batch->raw);
+    if (net->bags) embed_bags(net, slots.data, slots.stride, batch->rows, batch->ids, batch->raw);
     fill_tables(net);
     embed(net, batch->raw.data, batch->raw.stride, batch->rows, batch->x);
 }

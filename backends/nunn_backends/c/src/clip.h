@@ -36,8 +36,9 @@ static void measure_gradient(const Step *step, int part) {
             sum_of_squares(gradient + block->weights_at, block->rows, block->units, block->stride);
         total += sum_of_squares(gradient + block->biases_at, 1, block->biases, 0);
     }
-    const int embedding_vectors = (int)(embedding_size(step->net->embedding) / LANES);
-    total += sum_of_squares(gradient + embedding_at(step->net), embedding_vectors, LANES, LANES);
+    const size_t tables_at = bags_at(step->net);
+    const int table_vectors = (int)((step->net->slot_size - tables_at) / LANES);
+    total += sum_of_squares(gradient + tables_at, table_vectors, LANES, LANES);
     share_of(step, part, 0)->sum_of_squares = total;
 }
 

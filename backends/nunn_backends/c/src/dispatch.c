@@ -36,6 +36,8 @@ void nunn_exchange(const Network *net, void *slot, void *plain, int to_plain) {
 
 size_t nunn_embedding_at(const Network *net) { return net->kernels->embedding_at(net); }
 
+size_t nunn_bags_at(const Network *net) { return net->kernels->bags_at(net); }
+
 size_t nunn_tables_bytes(const Network *net) { return net->kernels->tables_bytes(net); }
 
 void nunn_fill_tables(const Network *net) {

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdatomic.h>
 
-#include "embedding.h"
+#include "bags.h"
 #include "entries.h"
 #include "output.h"
 #include "pool.h"
@@ -22,6 +22,8 @@ typedef struct {
 typedef struct {
     real *layers[2], *pack;
     Matrix inputs; /* of the first layer, after a scaling or an embedding */
+    Matrix bagged; /* the embedding's inputs, after any bags */
+    int32_t *ids;
     OutputTile tile;
 } Buffers;
 
@@ -40,6 +42,8 @@ static Buffers take_buffers(Arena *arena, const Network *net, int64_t rows, bool
     for (int k = 0; k < 2; k++) buffers.layers[k] = take(arena, height * widest, sizeof(real));
     const int changed_inputs = changes_inputs(net) && !is_sparse ? net->sizes[0] : 0;
     buffers.inputs = take_matrix(arena, height + 1, changed_inputs);
+    buffers.bagged = take_matrix(arena, height, net->bags ? embedding_inputs(net) : 0);
+    buffers.ids = take_ids(arena, net->bags);
     buffers.pack = take(arena, PACK_BYTES, 1);
     return buffers;
 }
@@ -79,8 +83,14 @@ static void enter_dense(const Network *net, const Buffers *buffers, const real *
         weigh(net, buffers, 0, net->plain, x, net->inputs, rows);
         return;
     }
-    if (net->embedding) embed(net, x, net->inputs, rows, buffers->inputs);
-    else scale_inputs(net, x, rows, buffers->inputs);
+    if (net->bags) {
+        embed_bags(net, x, net->inputs, rows, buffers->ids, buffers->bagged);
+        embed(net, buffers->bagged.data, buffers->bagged.stride, rows, buffers->inputs);
+    } else if (net->embedding) {
+        embed(net, x, net->inputs, rows, buffers->inputs);
+    } else {
+        scale_inputs(net, x, rows, buffers->inputs);
+    }
     weigh(net, buffers, 0, net->plain, buffers->inputs.data, buffers->inputs.stride, rows);
 }
 
@@ -173,7 +183,7 @@ static int infer(const Network *net, const Examples *examples, void *out, int th
     double *losses = take(&arena, blocks_for(rows), sizeof(double)), total = 0;
     Inference job = {net, examples, out, losses, arena.base + arena.used, 0, true};
     /* Threads wait for each other only at the end, so a long job always gains by a team. */
-    const bool is_long = (double)rows * (double)net->slot_size / LANES > 3e7;
+    const bool is_long = (double)rows * (double)dense_size(net) / LANES > 3e7;
     pool_run(run_blocks, &job, blocks_for(rows) < threads ? (int)blocks_for(rows) : threads,
              is_long ? NULL : net->inference, (double)rows);
     for (int64_t block = 0; block < blocks_for(rows); block++) total += losses[block];

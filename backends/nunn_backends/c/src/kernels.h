@@ -11,6 +11,7 @@ struct Kernels {
     __typeof__(nunn_slot_size) *slot_size;
     __typeof__(nunn_exchange) *exchange;
     __typeof__(nunn_embedding_at) *embedding_at;
+    __typeof__(nunn_bags_at) *bags_at;
     __typeof__(nunn_tables_bytes) *tables_bytes;
     __typeof__(nunn_fill_tables) *fill_tables;
     __typeof__(nunn_state_is_finite) *state_is_finite;

@@ -80,8 +80,18 @@ static size_t embedding_at(const Network *net) {
     return net->slot_size - embedding_size(net->embedding);
 }
 
+/* The bags' tables come just before those, and are read a little past their end too. */
+INLINE size_t bags_size(const Bags *bags) {
+    return bags ? (bags->parameters + QUAD + LANES - 1) / LANES * LANES : 0;
+}
+
+static size_t bags_at(const Network *net) { return embedding_at(net) - bags_size(net->bags); }
+
+/* The parameters that every row goes through. */
+INLINE size_t dense_size(const Network *net) { return net->slot_size - bags_size(net->bags); }
+
 static size_t slot_size(const Network *net) {
-    size_t offset = embedding_size(net->embedding);
+    size_t offset = bags_size(net->bags) + embedding_size(net->embedding);
     for (int part = 0; part < net->parts; part++)
         for (int layer = 0; layer < net->layers; layer++) next_block(net, part, layer, &offset);
     return offset;
@@ -146,8 +156,10 @@ static int state_is_finite(const Network *net) {
                         all_finite(state + block.weights_at + row * block.stride, block.units);
                 if (!finite) return false;
             }
-        if (net->embedding && !all_finite((real *)net->state + offset, net->embedding->parameters))
-            return false;
+        const real *tables = (real *)net->state + offset;
+        if (net->bags && !all_finite(tables, net->bags->parameters)) return false;
+        tables += bags_size(net->bags);
+        if (net->embedding && !all_finite(tables, net->embedding->parameters)) return false;
     }
     return true;
 }

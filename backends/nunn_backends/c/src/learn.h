@@ -24,7 +24,7 @@ static void update(const Step *step, const real *gradient, real factor, size_t a
 }
 
 /* Applies `factor` times a stored gradient to all of a part's parameters. */
-static void update_part(const Step *step, int part, const real *gradient, real factor) {
+static void update_part(const Step *step, int part, real *gradient, real factor) {
     const Network *net = step->net;
     for (int layer = 0; layer < net->layers; layer++) {
         const Block *block = &share_of(step, part, layer)->block;
@@ -35,6 +35,9 @@ static void update_part(const Step *step, int part, const real *gradient, real f
     const size_t at = embedding_at(net);
     if (net->embedding)
         update(step, gradient + at, factor, at, embedding_size(net->embedding), false);
+    if (net->bags)
+        update_bags(net, &step->call->work.bags, gradient + bags_at(net), factor,
+                    scalars_of(step, step->number, false));
 }
 
 /* Where the gradient of the parameters from `at` is computed. */
@@ -154,6 +157,18 @@ static void learn_from_entries(const Step *step, Share *share, Matrix delta) {
     }
 }
 
+/* From the delta of the embedding's outputs. */
+static void learn_bags(const Step *step, Matrix delta) {
+    const Network *net = step->net;
+    const Batch *batch = &step->thread->batch;
+    const BagWork *work = &step->call->work.bags;
+    real *stored = step->call->gradient;
+    real *gradient = stored ? stored + bags_at(net) : work->gradient;
+    if (stored) memset(gradient, 0, bags_size(net->bags) * sizeof(real));
+    add_bag_gradients(net, batch->slots, delta, step->rows, batch->ids, work->used, gradient);
+    if (!stored) update_bags(net, work, gradient, 1, scalars_of(step, step->number, false));
+}
+
 /* Passes the first layer's delta back to the embedding, so it comes before that layer's update. */
 static void learn_embedding(const Step *step, const Block *first_layer, Matrix delta) {
     const Network *net = step->net;
@@ -170,6 +185,7 @@ static void learn_embedding(const Step *step, const Block *first_layer, Matrix d
                              .c = work->delta.data,
                              .c_stride = work->delta.stride};
     compute(step, &product, NULL);
+    if (net->bags) learn_bags(step, work->delta);
     const size_t at = embedding_at(net);
     real *stored = step->call->gradient;
     embedding_gradient(net, step->thread->batch.raw, work->delta, step->rows, work->sums,

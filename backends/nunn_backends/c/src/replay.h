@@ -2,8 +2,8 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "bags.h"
 #include "dropout.h"
-#include "embedding.h"
 #include "matrix_calls.h"
 #include "pool.h"
 
@@ -81,6 +81,28 @@ static void run_embedding(const RecordedCall *call) {
     }
 }
 
+_Static_assert((MAX_SLOTS + LANES) * sizeof(int32_t) <= PACK_BYTES, "a bag's ids fit in a pack");
+
+/* The inputs are the table and the ids. */
+static void gather_sum(const RecordedCall *call, Slice rows, int32_t *ids) {
+    const Operand *table = &call->inputs[0], *slots = &call->inputs[1];
+    for (int i = rows.first; i < rows.end; i++) {
+        const int count = find_ids(row_in(slots, i), slots->columns, table->rows, ids);
+        sum_rows(table->data, table->stride, ids, count, 1, row_in(call->outputs, i),
+                 table->columns);
+    }
+}
+
+/* The inputs are the ids and the values. It needs a team of one. */
+static void scatter_add(const RecordedCall *call, int32_t *ids) {
+    const Operand *slots = &call->inputs[0], *values = &call->inputs[1], *out = call->outputs;
+    memset(out->data, 0, out->rows * out->stride * sizeof(real));
+    for (int i = 0; i < slots->rows; i++) {
+        const int count = find_ids(row_in(slots, i), slots->columns, out->rows, ids);
+        add_to_rows(out->data, out->stride, ids, count, 1, row_in(values, i), out->columns);
+    }
+}
+
 static void run_call(Replay *replay, const RecordedCall *call, int64_t step, Slice rows,
                      void *scratch) {
     const Feed *feed = replay->feed;
@@ -103,6 +125,8 @@ static void run_call(Replay *replay, const RecordedCall *call, int64_t step, Sli
         break;
     case REDUCE: reduce_rows(call, rows); break;
     case TAKE: take_rows(call, rows); break;
+    case GATHER_SUM: gather_sum(call, rows, scratch); break;
+    case SCATTER_ADD: scatter_add(call, scratch); break;
     case STORE_RESULT:
         store_unpadded(call->inputs, rows,
                        (real *)feed->results + step * call->inputs->rows * call->inputs->columns);

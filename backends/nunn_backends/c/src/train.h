@@ -45,7 +45,7 @@ INLINE int team_of(const Network *net) { return net->parts * net->row_parts / ne
  * shorter until it has timed both ways. */
 static int64_t steps_of_a_job(const Network *net, int batch) {
     const double work = net->training->alone > 0 || team_of(net) == 1 ? 1e7 : 1e6;
-    return 1 + (int64_t)(work * LANES / ((double)net->slot_size * (batch + 4)));
+    return 1 + (int64_t)(work * LANES / ((double)dense_size(net) * (batch + 4)));
 }
 
 static int train(const Network *net, const Examples *examples, const int64_t *order, int64_t rows,
@@ -67,6 +67,7 @@ static int train(const Network *net, const Examples *examples, const int64_t *or
                        .answer = gradient,
                        .is_narrow = is_narrow(net, examples)};
     Call *calls = take_calls(&(Arena){scratch, 0}, call, examples->starts);
+    if (net->bags) clear_bag_work(net, &calls->work.bags);
     Job *job = net->row_parts > 1 ? run_row_parts : run_steps;
     for (; calls->start < steps; calls->start = calls->end) {
         calls->end = calls->start + steps_of_a_job(net, batch);

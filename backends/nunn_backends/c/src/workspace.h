@@ -42,6 +42,7 @@ typedef struct {
     Thread *threads; /* [worker] */
     real *gradient;  /* a slot, with clipping or row parts */
     EmbeddingWork embedding;
+    BagWork bags;
 } Workspace;
 
 /* How many rows of a gradient are computed and applied at a time. A large batch takes more, so
@@ -63,6 +64,7 @@ static Workspace take_workspace(Arena *arena, const Network *net, int batch, boo
         work.embedding.sums = take_tables(arena, net->embedding);
         work.embedding.gradient = take(arena, embedding_size(net->embedding), sizeof(real));
     }
+    if (net->bags) work.bags = take_bag_work(arena, net);
     work.threads = take(arena, net->parts, sizeof(Thread));
     size_t offset = 0, strip = 0;
     int widest = net->slice_inputs ? net->sizes[0] : 0;

@@ -105,3 +105,10 @@ FUNCTION unsigned mix_bits(unsigned x) {
 FUNCTION bool is_kept(unsigned key, unsigned threshold, unsigned step, int row, int unit) {
     return mix_bits(mix_bits(mix_bits(key + step) + row) + unit) >= threshold;
 }
+
+/* The row that an id in a bag rounds to, or -1 if a table of `count` rows has none. */
+FUNCTION int row_of_id(real id, int count) {
+    if (!(id >= (real)-0.5 && id < count - (real)0.5)) return -1;
+    const int row = (int)(id + (real)0.5);
+    return row < count ? row : count - 1;
+}
