@@ -96,7 +96,8 @@ def in_rows_with_gradient(
     """
     if plan.update.average:
         new = [*new[:-1], new[0]]
-    has_gradient = algebra.reduce("max", *algebra.map(ABSOLUTE, gradient), 1)
+    [size] = algebra.map(ABSOLUTE, gradient)
+    has_gradient = algebra.reduce("max", size, 1)
     pairs = zip(new, old, strict=True)
     return [algebra.map(CHOOSE, has_gradient, *pair)[0] for pair in pairs]
 

@@ -150,7 +150,7 @@ def _save(run: Run[Any], config: TrainConfig, *, optimizer_state: bool) -> None:
     "--column",
     metavar="NAME=KIND",
     multiple=True,
-    help="number, category, boolean, date, time, duration, ignore, or a plugin's column type.",
+    help="number, category, boolean, date, time, duration, text, vector, ignore, or a plugin's.",
 )
 @file_options
 @click.option("--data", metavar="DATA", help="Use this data in place of the config file's.")

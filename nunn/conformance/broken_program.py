@@ -73,7 +73,9 @@ class SharedPredictor:
 class EagerTables(Plan):
     """Its bags' tables are updated as any other weights are."""
 
-    bag_tables = property(lambda _: [])  # type: ignore[assignment]
+    @property
+    def bag_tables(self) -> list[Any]:
+        return []
 
 
 class BrokenProgram(DefaultProgram):

@@ -120,7 +120,7 @@ def _embedding_bag(shapes: Sequence[BagShape], random: np.random.Generator) -> E
 def _after_bags(embedding: Embedding, bags: EmbeddingBag) -> Embedding:
     """The embedding, with the bags' values as more plain inputs."""
     columns = [number // 2 for number in range(sum(bags.sizes))]
-    return Embedding(**embedding.model_dump() | {"columns": [*columns, *embedding.columns]})
+    return embedding.changed(columns=[*columns, *embedding.columns])
 
 
 def _random_ids(bags: EmbeddingBag, rows: int, random: np.random.Generator) -> Array:

@@ -119,7 +119,7 @@ def routines(backend: ComputeBackend[Any], dtype: np.dtype[Any], ensemble: Ensem
     expect("x afterwards", x, exact(numbers[:INPUTS].T))
     for given, result in zip(orders, results, strict=True):
         rows = slice(len(given))
-        found, negated = np.hsplit(result, [plan.inputs])
+        found, negated = np.hsplit(result, [features.shape[1]])
         expect("the features", found, exact(features[rows]), in_rows(x=given))
         for (plan, state), own in zip(members, np.hsplit(negated, len(members)), strict=True):
             expect_outputs("a network's outputs", -own, plan, state, rounded[rows])

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -17,9 +18,12 @@ from nunn.formats.quantizing import QuantizedAffine
 from nunn.formats.written import Written
 from nunn.graph.operations import Affine
 from nunn.markup import render_code
+from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import TextLookup
 from nunn.tables.columns.schema import Schema
+from nunn.tables.parsing.characters import character_table
 from nunn.tables.parsing.levels import ascii_lower
+from nunn.tables.parsing.tokens import MAX_CHARACTERS, missing_tokens
 
 MISSING = -2  # in the table of levels, since some compilers refuse NAN in a static initialiser
 MAX_AVR_BYTES = 60_000  # of weights, which leaves some of the 64 KB for other constants
@@ -48,11 +52,13 @@ def _prefix(stem: str) -> str:
 
 def _level_entries(lookup: TextLookup) -> list[tuple[str, int, bool]]:
     """Each text of a category, with its level's number or MISSING, and whether any case matches."""
-    exact, folded, _ = lookup
+    exact, folded, seed = lookup
     in_any_case = {text for text, k in exact.items() if folded.get(ascii_lower(text), -1) == k}
     covered = set(map(ascii_lower, in_any_case))
     entries = [(text, k, text in in_any_case) for text, k in exact.items()]
     entries += [(text, k, True) for text, k in folded.items() if text not in covered]
+    if seed is not None:
+        entries.sort()
     return [(text, MISSING if k is None else k, is_any) for text, k, is_any in entries]
 
 
@@ -67,6 +73,7 @@ def _table_inputs(schema: Schema) -> dict[str, Any]:
     seeds = [-1 if lookup.hash_seed is None else lookup.hash_seed for lookup in lookups]
     return {
         "input_names": [name for column in schema.columns for name in column.part_names],
+        "first_inputs": {column.name: first for column, first in _first_inputs(schema)},
         "hash_seeds": seeds,
         "has_hashes": max(seeds) >= 0,
         "first_levels": list(accumulate(map(len, by_input), initial=0)),
@@ -75,9 +82,33 @@ def _table_inputs(schema: Schema) -> dict[str, Any]:
     }
 
 
+def _first_inputs(schema: Schema) -> Iterator[tuple[Column, int]]:
+    return zip(schema.columns, schema.encoder.first_values.tolist(), strict=True)
+
+
+def _text_inputs(schema: Schema, define: Definitions) -> dict[str, Any]:
+    """What the template needs to hash the cells of text columns."""
+    tokenizers = {k: own for column, k in _first_inputs(schema) if (own := column.type.tokenizer)}
+    if not tokenizers:
+        return {"tokenizers": {}}
+    starts, roles, shifts = character_table()
+    characters = {
+        "count": len(starts),
+        "starts": define.array("starts", starts, "int32"),
+        "roles": define.array("roles", roles, "int8"),
+        "shifts": define.array("shifts", shifts, "int32"),
+    }
+    return {
+        "tokenizers": tokenizers,
+        "characters": characters,
+        "max_characters": MAX_CHARACTERS,
+        "missing_tokens": missing_tokens(schema.gaps),
+    }
+
+
 def header(model: ExportedModel, stem: str) -> Written:
     """The header. Its names start with `stem`, so that several models can share a program."""
-    name, graph = _prefix(stem), model.graph
+    name, graph, schema = _prefix(stem), model.graph, model.schema
     define = Definitions(f"{name}_")
     statements = Statements(graph, name, define)
     scratch = {type_of(np.empty(0, dtype)): size for dtype, size in statements.scratch.items()}
@@ -100,7 +131,7 @@ def header(model: ExportedModel, stem: str) -> Written:
         read=partial(read_constant, name),
         max_avr_bytes=MAX_AVR_BYTES,
         lacking_on_avr=LACKING_ON_AVR,
-        **(_table_inputs(model.schema) if model.schema else {}),
+        **(_table_inputs(schema) | _text_inputs(schema, define) if schema else {}),
     )
     # Two models whose names come out alike then fail to compile, where one would pass for both.
     guard = f"{name.upper()}_NUNN_{zlib.crc32(body.encode()):08X}_H"

@@ -7,7 +7,8 @@ import numpy as np
 from nunn.backend import Array
 from nunn.formats.c_types import REALS, Real, read_constant, type_of
 from nunn.formats.definitions import Definitions, as_type
-from nunn.formats.quantizing import QuantizedAffine, QuantizedEmbed
+from nunn.formats.quantizing import QuantizedAffine, QuantizedEmbed, QuantizedGatherSum
+from nunn.graph.gather_sum import GatherSum
 from nunn.graph.graph import Graph, Node
 from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import (
@@ -154,6 +155,8 @@ class Statements:
                 yield from self._embedding(node, embed)
             case HashLookup() as lookup:
                 yield self._hash_lookup(node, lookup)
+            case GatherSum() as bag:
+                yield self._gather_sum(node, bag)
             case _:
                 yield _loop(node.width, f"({y})[k] = {self._expression(node, 'k')}")
 
@@ -169,6 +172,17 @@ class Statements:
             self._array(node),
         ]
         return f"{self._name}_hash_lookup({', '.join(arguments)});"
+
+    def _gather_sum(self, node: Node, bag: GatherSum) -> str:
+        real, [ids] = self.reals[node.dtype], node.inputs
+        dtype, scale = (
+            ("int8", bag.scale) if isinstance(bag, QuantizedGatherSum) else (real.dtype, 1)
+        )
+        table = f"{self._define.array('tables', bag.table, dtype)}, {real.number(scale)}"
+        sizes = f"{len(bag.table)}, {node.width}, {ids.width}"
+        return (
+            f"{self._name}_gather_sum({table}, {sizes}, {self._array(ids)}, {self._array(node)});"
+        )
 
     def _embedding(self, node: Node, embed: Embed) -> Iterator[str]:
         array, real, [x] = self._define.array, self.reals[node.dtype], node.inputs

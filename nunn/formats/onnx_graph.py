@@ -10,9 +10,11 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from nunn.backend import Array
+from nunn.errors import ConfigError
 from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
 from nunn.formulas import Formula
+from nunn.graph.gather_sum import GatherSum
 from nunn.graph.graph import Cast, Node
 from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import (
@@ -25,6 +27,7 @@ from nunn.graph.operations import (
     Scatter,
     Sum,
 )
+from nunn.remedies import column_setting
 from nunn.tables.columns.column import Column
 from nunn.tables.columns.column_type import TextLookup
 from nunn.tables.columns.encodings import QUANTILE
@@ -166,6 +169,14 @@ class _Builder:
             found = rows_at(add("Where", is_level, add("Min", level, last), last))
         return add("Flatten", found, axis=1)
 
+    def gather_sum(self, operation: GatherSum, ids: str) -> str:
+        add, constant = self.add, self.constant
+        rows, last = add("Floor", add("Add", ids, constant(0.5))), constant(len(operation.table))
+        rows = add("Where", add("GreaterOrEqual", rows, constant(0)), add("Min", rows, last), last)
+        then_zeros = constant(np.pad(operation.table, [(0, 1), (0, 0)]))
+        found = add("Gather", then_zeros, add("Cast", rows, to=INT64))
+        return add("ReduceSum", found, self.indices([1]), keepdims=0)
+
     def interpolate(self, operation: Interpolate, x: str) -> str:
         """The sum of a step for each pair of knots, since ONNX has no search."""
         counts = np.diff(operation.starts) - 1
@@ -218,6 +229,8 @@ class _Builder:
                 return self.interpolate(operation, x)
             case HashLookup() as lookup:
                 return self.hash_lookup(lookup, x)
+            case GatherSum() as bag:
+                return self.gather_sum(bag, x)
             case Affine(weights, bias):
                 return self.add("Gemm", x, self.constant(weights.T), self.constant(bias))
             case Embed() as embed:
@@ -226,6 +239,12 @@ class _Builder:
 
     def values_of(self, column: Column, gaps: Sequence[str]) -> str:
         """Declares a column's input, and gives its numbers or its level's number: [rows, parts]."""
+        if column.type.tokenizer:
+            raise ConfigError(
+                f"ONNX cannot split the text in '{column.name}' into words: export to .h, .mjs or "
+                f".py, or train with {column_setting(column.name, 'ignore')}, or with "
+                f"{column_setting(column.name, 'category')} if its cells repeat"
+            )
         lookup = column.type.text_lookup(gaps, has_missing=column.has_missing)
         parts = len(column.type.parts)
         shape: list[str | int] = ["rows"] if parts == 1 else ["rows", parts]

@@ -11,6 +11,7 @@ import numpy as np
 from nunn.backend import Array
 from nunn.errors import ConfigError
 from nunn.formats.exported_model import ExportedModel
+from nunn.graph.gather_sum import GatherSum
 from nunn.graph.graph import Graph, Input, Node, Operation
 from nunn.graph.operations import Affine, Elementwise, Embed, LookupTables, Scatter
 from nunn.network.algebra import MULTIPLY
@@ -60,6 +61,18 @@ class QuantizedEmbed(Embed):
         return Embed(self.factors, tables).apply(*inputs)
 
 
+@dataclass(frozen=True, eq=False)
+class QuantizedGatherSum(GatherSum):
+    """Its table is int8, in units of `scale`."""
+
+    kind = "quantized_gather_sum"
+
+    scale: float
+
+    def apply(self, *inputs: Array) -> Array:
+        return self.scale * super().apply(*inputs)
+
+
 def quantized(model: ExportedModel, values: Array) -> ExportedModel:
     """The model with int8 weights, calibrated on some rows of its inputs."""
     graph = model.graph.in_dtype("float64")
@@ -68,6 +81,10 @@ def quantized(model: ExportedModel, values: Array) -> ExportedModel:
         operation = node.operation
         if isinstance(operation, Embed) and operation.tables:
             return _quantized_embed(operation)(*inputs)
+        if isinstance(operation, GatherSum):
+            scale = float(_scales_for(np.abs(operation.table).max()))
+            table = np.round(operation.table / scale).astype(np.int8)
+            return QuantizedGatherSum(table, scale)(*inputs)
         if not isinstance(operation, Affine):
             return operation(*inputs) if inputs else node
         [x] = inputs

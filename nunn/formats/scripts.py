@@ -15,13 +15,16 @@ from nunn.backend import Array
 from nunn.formats.definitions import ARITHMETIC, FUNCTIONS, Definitions, Dialect
 from nunn.formats.exported_model import ExportedModel
 from nunn.formats.written import Written
+from nunn.graph.gather_sum import GatherSum
 from nunn.graph.graph import Node
 from nunn.graph.hash_lookup import HashLookup
 from nunn.graph.operations import Affine, Elementwise, Embed, Gather, Interpolate, Scatter, Sum
 from nunn.markup import render_code
 from nunn.tables.columns.schema import Schema
 from nunn.tables.parsing import dates, levels, missing
+from nunn.tables.parsing.characters import character_table
 from nunn.tables.parsing.murmur import murmur
+from nunn.tables.parsing.tokens import MAX_CHARACTERS, hash_tokens, missing_tokens
 
 JAVASCRIPT = Dialect(
     "javascript",
@@ -120,6 +123,8 @@ def _call(node: Node, inputs: list[str], define: Definitions, dialect: Dialect, 
         case HashLookup(multipliers) as lookup:
             arguments += [array("multipliers", multipliers), array("starts", lookup.starts)]
             arguments += [*map(array, ("hashes", "rows"), lookup.joined)]
+        case GatherSum(table):
+            arguments += [array("tables", table, dtype), str(table.shape[1])]
         case Affine(weights, bias):
             arguments += [array("weights", weights), array("biases", bias)]
         case Embed(factors, all_tables):
@@ -163,6 +168,12 @@ def _script(
     if cells:
         cells["forms"] = [list(map(pattern, own)) for own in cells["forms"]]
     define = Definitions("_")
+    parsers = {column["parser"] for column in cells["columns"]} if cells else set()
+    characters = []
+    if cells and model.schema and "text" in parsers:
+        cells["missing_tokens"] = missing_tokens(model.schema.gaps)
+        cells["max_characters"] = MAX_CHARACTERS
+        characters = [define.array("characters", each, "int32") for each in character_table()]
     text = render_code(
         template,
         model=model,
@@ -172,6 +183,9 @@ def _script(
         kinds={node.operation.kind for node in model.graph.nodes},
         define=define,
         literal=literal,
+        parsers=parsers,
+        characters=characters,
+        tokens_source=inspect.getsource(hash_tokens),
         murmur_source=inspect.getsource(murmur),
         base64_of=_base64_of,
     )

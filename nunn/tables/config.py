@@ -223,14 +223,14 @@ def _embedding_bags(candidate: Candidate, encoder: Encoder) -> EmbeddingBag | No
         return None
     slots, counts, gains = zip(*encoder.bags, strict=True)
     affordable = (2 ** max(0, math.floor(math.log2(MAX_BAG_VALUES / count))) for count in counts)
-    sizes = [min(candidate.category_embedding_size, size) for size in affordable]
+    sizes = tuple(min(candidate.category_embedding_size, size) for size in affordable)
     return EmbeddingBag(slots=slots, counts=counts, sizes=sizes, gains=gains)
 
 
-def gate_columns(encoder: Encoder, bags: EmbeddingBag | None) -> list[int]:
+def gate_columns(encoder: Encoder, bags: EmbeddingBag | None) -> tuple[int, ...]:
     """The column of each input of the embedding."""
     sources = bags.output_sources(encoder.width) if bags else slice(None)
-    return list(encoder.feature_columns[sources].tolist())
+    return tuple(encoder.feature_columns[sources].tolist())
 
 
 def _batch_size_for(rows: int) -> int:

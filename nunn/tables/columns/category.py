@@ -40,6 +40,7 @@ from nunn.tables.parsing.murmur import murmur
 from nunn.tables.parsing.readings import Readings
 
 MIN_IDENTIFIER_LEVELS = 21  # fewer texts are a category, however rarely they repeat
+MAX_DISTINCT_SHARE = 0.75  # of the rows
 BAG_GAIN = 0.5
 
 # Reasons to leave a column out.
@@ -97,14 +98,17 @@ class CategoryType(ColumnType):
     def fit(self, values: Array, limits: EncodingLimits) -> Self:
         counts = self.counts(values)
         commonest = np.sort(np.argsort(-counts, kind="stable")[: limits.max_levels])
-        levels = [self.levels[k] for k in commonest if counts[k] >= limits.min_level_rows]
+        # A bag shrinks a rare level toward the unknown one, so it can learn even from one row.
+        is_bag = np.count_nonzero(counts[commonest]) > MAX_DENSE_LEVELS
+        min_rows = 1 if is_bag else limits.min_level_rows
+        levels = [self.levels[k] for k in commonest[counts[commonest] >= min_rows].tolist()]
         # A row is like a new one if, without it, its level would not have been learned.
-        sure_rows = counts[commonest][counts[commonest] > limits.min_level_rows].sum()
+        sure_rows = counts[commonest][counts[commonest] > min_rows].sum()
         return self.changed(
             levels=levels,
             spellings=self.spellings | self._spellings_of_dropped(levels),
             is_embedded=len(levels) > MAX_ONE_HOT_LEVELS,
-            is_bag=len(levels) > MAX_DENSE_LEVELS,
+            is_bag=is_bag,
             unseen_share=(np.count_nonzero(~np.isnan(values)) - sure_rows) / len(values),
         )
 
@@ -188,6 +192,6 @@ def _with_float_spellings(texts: list[str]) -> list[str]:
 
 
 def _why_no_category(counts: Counter[str]) -> str | None:
-    if len(counts) >= MIN_IDENTIFIER_LEVELS and len(counts) > counts.total() / 2:
+    if len(counts) >= MIN_IDENTIFIER_LEVELS and len(counts) > MAX_DISTINCT_SHARE * counts.total():
         return IDENTIFIER if len(counts) == counts.total() else RARELY_REPEATS
     return None

@@ -47,6 +47,13 @@ class BagShape(NamedTuple):
     gain: float  # the lower it is, the more slowly the table learns
 
 
+class Tokenizer(NamedTuple):
+    """The settings of `hash_tokens` for a column."""
+
+    slots: int
+    trigrams: bool
+
+
 class ColumnType(Named):
     """One kind of column. Its fields are its settings, and whatever it learned in training.
 
@@ -192,7 +199,7 @@ class ColumnType(Named):
         return None
 
     @property
-    def tokenizer(self) -> dict[str, Any] | None:
+    def tokenizer(self) -> Tokenizer | None:
         """How an export hashes a cell into tokens, if it does."""
         return None
 
@@ -203,7 +210,8 @@ class ColumnType(Named):
                 f"a script cannot run the parse_cell of the column type '{self.name}': describe "
                 "its cells by a pattern, or export to C or ONNX, which take its numbers"
             )
-        return {"parser": "parts", "parts": list(self.parts), "forms": [self.pattern]}
+        parts = list(self.parts)
+        return {"parser": "parts", "parts": parts, "width": len(parts), "forms": [self.pattern]}
 
     def text_lookup(self, markers: Sequence[str], *, has_missing: bool) -> "TextLookup | None":
         """The texts that C and ONNX look up, or None if they take this type as numbers."""

@@ -83,7 +83,7 @@ def is_about_people(name: str) -> bool:
 
 
 def may_hold_titles(name: str) -> bool:
-    """Whether short phrases under this name need not be people's. A bare `name` is often a thing's."""
+    """Whether phrases under this name need not be people's. A bare `name` is often a thing's."""
     return _bare(name) == "name" or not is_about_people(name)
 
 

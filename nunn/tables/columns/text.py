@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 
 from nunn.backend import Array
 from nunn.tables.columns.cell_sample import CellSample
-from nunn.tables.columns.column_type import BagShape, ColumnType, Feature
+from nunn.tables.columns.column_type import BagShape, ColumnType, Feature, Tokenizer
 from nunn.tables.columns.encodings import BAG_ID
 from nunn.tables.columns.limits import EncodingLimits
 from nunn.tables.columns.text_recognition import looks_like_text
@@ -20,12 +20,10 @@ from nunn.tables.io.values import is_list
 from nunn.tables.parsing.cells import Cells
 from nunn.tables.parsing.characters import character_table, is_unspaced
 from nunn.tables.parsing.levels import level_text
-from nunn.tables.parsing.missing import is_missing_marker, is_user_marker
 from nunn.tables.parsing.readings import MISSING, UNREADABLE, Readings
-from nunn.tables.parsing.tokens import HASH_BITS, hash_tokens
+from nunn.tables.parsing.tokens import HASH_BITS, MAX_CHARACTERS, hash_tokens, missing_tokens
 from nunn.threads import map_in_threads
 
-MAX_CHARACTERS = 20_000  # of a cell, that are read
 MIN_TOKENS, USUAL_MAX_TOKENS, MAX_TOKENS = 32, 1024, 8192
 # A cell has room for a quarter more tokens than all but the longest 1% of training's cells have.
 LENGTH_QUANTILE, HEADROOM, SAMPLE_ROWS = 0.99, 1.25, 2000
@@ -99,7 +97,8 @@ class TextType(ColumnType):
         readable = [text or "" for text in texts]
         tokens = hash_tokens(readable, character_table(), len(self.parts), bool(self.trigrams))
         numbers = tokens.astype(float)
-        numbers[[is_missing_marker(t) or is_user_marker(t, markers) for t in readable]] = MISSING
+        is_marker = (tokens[:, None, :2] == missing_tokens(markers)).all(axis=2)
+        numbers[is_marker.any(axis=1)] = MISSING
         numbers[[text is None for text in texts]] = UNREADABLE
         return numbers
 
@@ -125,11 +124,11 @@ class TextType(ColumnType):
         return [Feature("", BAG_ID, [(scale,)], [slot]) for slot in range(len(self.parts))]
 
     @property
-    def tokenizer(self) -> dict[str, Any]:
-        return {"slots": len(self.parts), "trigrams": bool(self.trigrams), "limit": MAX_CHARACTERS}
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(len(self.parts), bool(self.trigrams))
 
     def script_parser(self, markers: Sequence[str], *, has_missing: bool) -> dict[str, Any]:
-        return {"parser": "text", "width": len(self.parts), **self.tokenizer}
+        return {"parser": "text", "width": len(self.parts), "trigrams": bool(self.trigrams)}
 
     def usual_ranges(self) -> list[tuple[float, float]]:
         ranges = [(-1.0, sys.float_info.max)] * len(self.parts)

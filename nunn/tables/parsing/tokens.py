@@ -4,12 +4,17 @@ The Python export has a copy of `hash_tokens`, so that function uses nothing but
 JavaScript and C exports do the same a character at a time.
 """
 
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
 
 from nunn.backend import Array
-from nunn.tables.parsing.characters import CharacterTable
+from nunn.tables.parsing.characters import CharacterTable, character_table
+from nunn.tables.parsing.missing import MISSING_MARKERS
 
 HASH_BITS = 23  # so that a float32 holds a hash
+MAX_CHARACTERS = 20_000  # of a cell, that are read
 
 
 def hash_tokens(
@@ -71,3 +76,15 @@ def hash_tokens(
         tokens[rows[fits], places[fits]] = hashes[fits] >> 9
         filled += counts
     return tokens
+
+
+def missing_tokens(markers: Sequence[str]) -> list[list[int]]:
+    """The first two tokens of each text that means "missing". A text is known by those alone, so
+    that the exports need no rules of their own for its case and spacing."""
+    return _first_two_tokens((*sorted(MISSING_MARKERS), *markers))
+
+
+@cache
+def _first_two_tokens(texts: tuple[str, ...]) -> list[list[int]]:
+    tokens = hash_tokens(list(texts), character_table(), 2, has_trigrams=False)
+    return list(np.unique(tokens, axis=0).tolist())
