@@ -10,7 +10,7 @@ from nunn.tables.columns.detection import COLUMN_TYPES
 # A module may import from its own level and from those before it.
 LEVELS = [
     {"cores", "errors", "limits", "extras", "files", "markup", "notices", "settings"},
-    {"remedies", "threads"},
+    {"remedies", "scratch", "threads"},
     {"formulas"},
     {"graph"},
     {"network"},

@@ -1,5 +1,6 @@
 """The settings of `nunn train`, from a TOML file and from flags."""
 
+import re
 import tomllib
 from contextlib import suppress
 from importlib.util import find_spec
@@ -92,13 +93,19 @@ def _read_toml(source: str) -> dict[str, Any]:
     return values
 
 
+def _name_and_kind(flag: str) -> tuple[str, str]:
+    """A column's name may have a = in it, and so may a kind's options, as in text:trigrams=true."""
+    with_options = re.fullmatch(r"(.*)=([\w/-]+:\w+=.*)", flag)
+    return (with_options[1], with_options[2]) if with_options else flag.rpartition("=")[::2]
+
+
 def read_config(source: str, flags: dict[str, Any]) -> TrainConfig:
     """The config in a TOML file, or for a data file. Flags that were given override the file."""
     is_file = is_config(source)
     values: dict[str, Any] = _read_toml(source) if is_file else {"data": source}
     given = {key: value for key, value in flags.items() if value not in (None, ())}
     if columns := given.pop("column", None):
-        kinds = dict(column.rpartition("=")[::2] for column in columns)
+        kinds = dict(map(_name_and_kind, columns))
         earlier = values.get("columns")
         given["columns"] = earlier | kinds if isinstance(earlier, dict) else kinds
     if weights := given.get("class_weight"):

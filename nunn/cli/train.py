@@ -33,9 +33,11 @@ from nunn.runs.run import ModelType, Run
 from nunn.runs.trainer import Monitoring
 from nunn.tables.config import MAX_EFFORT
 from nunn.tables.fit import TableRun
-from nunn.tables.io.files import read_whole
+from nunn.tables.io.files import large_blocks, read_whole
 from nunn.tables.io.layout import Expected
+from nunn.tables.io.spilled import SpilledTable, gathered
 from nunn.tables.model import TableModel
+from nunn.tables.preparation.large_tables import prepare_large
 from nunn.tables.preparation.prepare import prepare
 from nunn.training.history import History
 from nunn.training.progress_bar import has_terminal
@@ -62,7 +64,9 @@ def _image_run(config: TrainConfig, data: Path, validation: float | Path | None)
 def _table_run(config: TrainConfig, data: Path, validation: float | Path | None) -> TableRun:
     config.refuse({"augment"}, "a table")
     start = _saved_model(config, TableModel, "a table")
-    table = read_whole(data, config, start.schema.expected() if start else None)
+    blocks = large_blocks(data, config, start.schema.expected() if start else None)
+    source = gathered(blocks, needs_memory=bool(start or config.refine))
+    table = source.sample if isinstance(source, SpilledTable) else source
     targets = [config.target] if isinstance(config.target, str) else config.target
     if not (targets := targets or [each.name for each in (start.targets if start else [])]):
         raise ConfigError(
@@ -73,7 +77,10 @@ def _table_run(config: TrainConfig, data: Path, validation: float | Path | None)
     held_out = (
         read_whole(validation, config, expected) if isinstance(validation, Path) else validation
     )
-    run = TableRun(prepare(table, targets, config, validation=held_out, start=start))
+    if isinstance(source, SpilledTable):
+        run = TableRun(prepare_large(source, targets, config, held_out))
+    else:
+        run = TableRun(prepare(table, targets, config, validation=held_out, start=start))
     note(columns([("column", "read as"), *run.model.describe()]) + "\n")
     return run
 

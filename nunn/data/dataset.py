@@ -76,7 +76,9 @@ class Dataset:
         self.dtype = dtype
         self.classes = outputs.classes
         self.y: Array | LazyRows
-        if is_sparse(y):
+        if isinstance(y, LazyRows):
+            self.y = y
+        elif is_sparse(y):
             self.y = as_sparse(y, "y", outputs.width, outputs.noun)
         else:
             self.y = self._targets(as_array(y, "y", adopt), outputs)
@@ -88,8 +90,10 @@ class Dataset:
         self.signed = outputs.signed
         if outputs.width == 1 and not (outputs.takes_labels or isinstance(self.y, LazyRows)):
             self.signed = are_signs(self.y, or_all_positive=outputs.signed)
-        self.weights = None
-        if isinstance(weights, ScaledWeights):
+        self.weights: Any = None
+        if isinstance(weights, LazyRows):  # which count as they are, and come with a lazy x
+            self.weights = weights
+        elif isinstance(weights, ScaledWeights):
             self.weights = convert(weights.values, dtype)
         elif weights is not None:
             given = as_array(weights, "sample_weight", adopt)
@@ -121,7 +125,7 @@ class Dataset:
             if type(x) is np.ndarray and type(y) is np.ndarray:
                 return Rows(convert(x, dtype), convert(y, dtype), self.weights)
             which = slice(None)
-        weights = None if self.weights is None else self.weights[which]
+        weights = None if self.weights is None else convert(self.weights[which], dtype)
         return Rows(convert(x[which], dtype), convert(y[which], dtype), weights)
 
     def is_cheap_whole(self, *, for_a_device: bool = False) -> bool:

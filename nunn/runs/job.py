@@ -38,6 +38,15 @@ class FitArguments(NamedTuple):
     shuffle: bool = True
     target_loss: float | None = None
 
+    def in_parts(self, parts: int) -> "FitArguments":
+        """The same training, for epochs that each have only one of so many parts of the rows."""
+        patience = self.patience and parts * self.patience
+        return self._replace(epochs=parts * self.epochs, patience=patience)
+
+
+class SharedData:
+    """Rows that many jobs make their splits from. A cluster is sent them once, not with each."""
+
 
 SplitMaker = Callable[[], Split]  # so that rows are gathered only in the worker that needs them
 

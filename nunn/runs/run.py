@@ -1,7 +1,7 @@
 """A run: an untrained model for some data, the networks that will train it, and its results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from nunn.errors import ConfigError
@@ -15,6 +15,7 @@ from nunn.runs.progress import RunProgress
 from nunn.runs.review import Review
 from nunn.runs.runner import Runner
 from nunn.runs.trainer import Monitoring, Trainer
+from nunn.scratch import ScratchFile
 from nunn.training.history import History
 
 ModelType = TypeVar("ModelType")
@@ -28,6 +29,7 @@ class Run(ABC, Generic[ModelType]):
     histories: list[History]  # of each kept job
     n_jobs = 1  # the number of workers
     has_many_jobs = False
+    files: Sequence[ScratchFile] = ()  # that its jobs read
 
     def __init__(self) -> None:
         self.notices: list[Notice] = []  # training may add to them
@@ -38,11 +40,14 @@ class Run(ABC, Generic[ModelType]):
         """Before `train`, read what an earlier run with the same settings and data had done."""
         self._saved = checkpoints.read()
 
-    def train(self, monitoring: Monitoring | None = None) -> None:
-        """Train the model. After Ctrl-C, `model` holds what was learned so far."""
+    def train(self, monitoring: Monitoring | None = None, client: Any = None) -> None:
+        """Train the model, on a Dask cluster if `client` is one's. After Ctrl-C, `model` holds
+        what was learned so far."""
         trainer = Trainer(monitoring or Monitoring(), self.has_many_jobs)
         try:
-            self._train(Runner(trainer, self.n_jobs, self.progress, self._saved))
+            self._train(
+                Runner(trainer, self.n_jobs, self.progress, self._saved, self.files, client)
+            )
         finally:
             trainer.is_stopping = True
         self.histories = [job.history_in(trainer.finished) for job in self.jobs]

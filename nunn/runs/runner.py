@@ -1,10 +1,11 @@
-"""Fits batches of jobs in parallel, through joblib."""
+"""Fits batches of jobs in parallel, through joblib or on a Dask cluster."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from nunn.cores import configured_jobs, thread_limit, usable_cores
 from nunn.errors import DivergenceError
@@ -18,7 +19,11 @@ from nunn.runs.nested_stopping import NestedStopping
 from nunn.runs.progress import RunProgress
 from nunn.runs.snapshots import EpochSnapshots
 from nunn.runs.trainer import Trainer
+from nunn.scratch import ScratchFile
 from nunn.training.history import History
+
+if TYPE_CHECKING:
+    from nunn.runs.cluster import Cluster
 
 MAX_DIVERGED_SHARE = 0.2  # of the networks. More than a fold's worth of them calls for a warning.
 
@@ -35,7 +40,7 @@ def worker_count(jobs: int, cores: int) -> int:
 
 
 def _work(job: FitJob) -> int:
-    return job.net.parameter_count * job.arguments.epochs
+    return job.net.definition.chain.weights_read * job.arguments.epochs
 
 
 def _train(
@@ -100,6 +105,16 @@ class Runner:
     n_jobs: int
     progress: RunProgress = field(default_factory=RunProgress)
     saved: dict[str, Saved] = field(default_factory=dict)  # checkpoints to resume, by job name
+    files: Sequence[ScratchFile] = ()  # that the jobs read, and that only this process has
+    client: Any = None  # of a Dask cluster to fit on, in place of joblib's workers
+
+    @cached_property
+    def cluster(self) -> "Cluster | None":
+        if self.client is None:
+            return None
+        from nunn.runs.cluster import Cluster
+
+        return Cluster(self.client, self.files)
 
     @property
     def finished(self) -> dict[str, History]:
@@ -117,8 +132,6 @@ class Runner:
         The workers are threads, unless joblib's configuration says otherwise. A job that diverges
         does not stop the others.
         """
-        with needs_extra("tables"):
-            import joblib
         with self.progress.batch(jobs, share):
             for job in jobs:
                 self._restore(job)
@@ -127,17 +140,23 @@ class Runner:
             waiting = [job for job in jobs if job.name not in self.finished]
             # The longest come first, so that no core is left alone with one at the end.
             waiting.sort(key=_work, reverse=True)
-            workers = self._worker_count(waiting, joblib.cpu_count())
-            calls = (joblib.delayed(_train)(self.trainer, job, self.progress) for job in waiting)
-            # Processes share large arrays through a file. Mode "c" lets each write to its own copy.
-            parallel = partial(joblib.Parallel, prefer="threads", batch_size=1, mmap_mode="c")
-            with _start_method_left_open():
-                results = parallel(workers)(calls)
+            calls = [(self.trainer, job, self.progress) for job in waiting]
+            results = self.cluster.map(_train, calls) if self.cluster else self._in_joblib(calls)
             for job, (history, *trained) in zip(waiting, results, strict=True):
                 # These are copies, if another process trained it.
                 job.net, job.nested, job.snapshots = trained
                 job.has_failed = not history.loss
                 self.finished[job.name] = history
+
+    def _in_joblib(self, calls: list[tuple[Trainer, FitJob, RunProgress]]) -> list[Any]:
+        with needs_extra("tables"):
+            import joblib
+        workers = self._worker_count([job for _, job, _ in calls], joblib.cpu_count())
+        # Processes share large arrays through a file. Mode "c" lets each write to its own copy.
+        options = {"prefer": "threads", "batch_size": 1, "mmap_mode": "c"}
+        parallel = joblib.Parallel(workers, require="sharedmem" if self.files else None, **options)
+        with _start_method_left_open():
+            return list(parallel(joblib.delayed(_train)(*call) for call in calls))
 
     def _worker_count(self, jobs: Sequence[FitJob], cores: int) -> int:
         n_jobs = (configured_jobs() or -1) if self.n_jobs == -1 else self.n_jobs

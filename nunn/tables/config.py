@@ -36,10 +36,10 @@ MAX_EFFORT = 10
 BATCHES_PER_EPOCH = 32
 MIN_BATCH_SIZE, MAX_BATCH_SIZE = 8, 128
 LARGE_TABLE_ROWS, LARGE_TABLE_BATCH_SIZE = 20_000, 256
-# A small table gets more than the usual epochs, to reach the steps that it needs. A large one gets
-# fewer, to stay within the rows that a network can afford to see.
+# A small table gets more than the usual epochs, to reach the steps that it needs. In a large one they
+# fall with the root of the rows, so that more rows always mean more steps.
 USUAL_EPOCHS, MIN_EPOCHS, MAX_EPOCHS = 64, 3, 256
-MIN_STEPS, MAX_ROWS_SEEN = 4000, 4_000_000
+MIN_STEPS, ROWS_AT_USUAL_EPOCHS = 4000, 62_500
 PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cosine's late gains.
 MIN_PATIENCE = 4
 
@@ -195,7 +195,7 @@ class TableConfig(RunConfig, CellOptions):
         """The batch size, epochs and patience that suit a candidate on so many training rows."""
         batch_size = self.batch_size or _batch_size_for(rows)
         needed = min(MAX_EPOCHS, MIN_STEPS // math.ceil(rows / batch_size))
-        affordable = min(USUAL_EPOCHS, MAX_ROWS_SEEN // rows)
+        affordable = min(USUAL_EPOCHS, round(USUAL_EPOCHS * (ROWS_AT_USUAL_EPOCHS / rows) ** 0.5))
         epochs = max(round(candidate.epoch_share * max(needed, affordable)), MIN_EPOCHS)
         # A user who sets the epochs gets them all.
         patience = self.epochs or max(round(PATIENCE * epochs), MIN_PATIENCE)

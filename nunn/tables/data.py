@@ -17,6 +17,7 @@ from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.options import SchemaOptions
 from nunn.tables.columns.schema import Schema
+from nunn.tables.columns.stored_rows import StoredRows
 from nunn.tables.columns.target_scaling import fit_target
 from nunn.tables.io.table import Table
 
@@ -54,6 +55,7 @@ class TableData:
     weights: Array | None = None
     group_reasons: Sequence[str] = ()  # why rows were grouped, if the user named no groups
     notices: Sequence[Notice] = ()  # from reading the table
+    stored: StoredRows | None = None  # the whole table, if these rows are a sample of it
 
     @classmethod
     def of(

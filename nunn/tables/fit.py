@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product, zip_longest
 from numbers import Real
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,9 +42,13 @@ from nunn.tables.ensemble.selection import (
 )
 from nunn.tables.evaluation.record import TrainingRecord
 from nunn.tables.evaluation.scoring import Evaluation, SelectedEnsemble
+from nunn.tables.io.dask_frames import current_client, dask_blocks, is_dask_frame
+from nunn.tables.io.files import FileOptions, large_blocks
 from nunn.tables.io.objects import as_table
+from nunn.tables.io.spilled import SpilledTable, gathered
 from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel, Unfinished
+from nunn.tables.preparation.large_tables import prepare_large
 from nunn.tables.preparation.prepare import Prepared, prepare
 from nunn.training.history import History
 
@@ -61,6 +67,7 @@ class TableRun(Run[TableModel]):
         self.prepared = prepared
         self.config, self.data, start = prepared.config, prepared.data, prepared.start
         self.n_jobs = self.config.n_jobs
+        self.files = [] if self.data.stored is None else [self.data.stored.file]
         self.model = TableModel(self.data.schema, [])
         self.target_groups: list[Bags]
         """The bags of each target, or of each group of targets that share their networks."""
@@ -238,7 +245,8 @@ class TableRun(Run[TableModel]):
         ]
 
     def summary(self) -> dict[str, Any]:
-        summary = super().summary() | {"rows": len(self.data.targets)}
+        stored = self.data.stored
+        summary = super().summary() | {"rows": len(self.data.targets if stored is None else stored)}
         if words := "; ".join(self.describe_ensembles()):
             summary["ensemble"] = words
         return summary
@@ -250,7 +258,7 @@ class TableRun(Run[TableModel]):
             arrays.append(data.structure.times)
         if start:
             arrays += [net.network().parameters for own in start.networks for net in own]
-        checksum = 0
+        checksum = 0 if data.stored is None else data.stored.checksum
         for array in arrays:
             checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
         return checksum
@@ -281,17 +289,21 @@ def fit_table(
     progress: bool | None = None,
     **settings: Any,
 ) -> TableModel:
-    """Train an ensemble on a data frame, a mapping of columns or a list of mappings.
+    """Train an ensemble on a data frame, a mapping of columns, a list of mappings or a file.
 
+    A file, a folder of Parquet files or a Dask data frame may be larger than memory.
     `target` names one column or several, and `settings` are the keys of a config file.
     `validation` is a share of the rows, or a second table, to take the model's `scores` on. With
     `from_model`, a copy of that model trains further (a warm start), on the same targets.
     """
     config = TableConfig(**settings)
-    table = as_table(data)
-    names: Any = [target] if isinstance(target, str | int) else target
     if from_model is not None:
         require_type("from_model", from_model, TableModel, "a table model, as nunn.load gives")
+    needs_memory = sample_weight is not None or from_model is not None or bool(config.refine)
+    source = _read(data, config, from_model, needs_memory=needs_memory)
+    table = source.sample if isinstance(source, SpilledTable) else source
+    names: Any = [target] if isinstance(target, str | int) else target
+    if from_model is not None:
         names = names or [each.name for each in from_model.targets]
     if not isinstance(names, list | tuple) or not 0 < len(names) < len(table.columns):
         raise ConfigError(
@@ -300,12 +312,29 @@ def fit_table(
         )
     weights = None if sample_weight is None else row_weights(np.asarray(sample_weight), len(table))
     names, held_out = list(map(str, names)), _as_validation(validation)
-    run = TableRun(
-        prepare(table, names, config, weights=weights, validation=held_out, start=from_model)
-    )
-    run.train(Monitoring(progress=progress))
+    if isinstance(source, SpilledTable):
+        prepared = prepare_large(source, names, config, held_out)
+    else:
+        prepared = prepare(
+            table, names, config, weights=weights, validation=held_out, start=from_model
+        )
+    run = TableRun(prepared)
+    run.train(Monitoring(progress=progress), current_client() if is_dask_frame(data) else None)
     warn_of(run.notices)
     return run.model
+
+
+def _read(
+    data: Any, config: TableConfig, start: TableModel | None, *, needs_memory: bool
+) -> Table | SpilledTable:
+    if isinstance(data, str | PathLike):
+        options = FileOptions(decimal=config.decimal, gaps=config.gaps)
+        blocks = large_blocks(Path(data), options, start.schema.expected() if start else None)
+    elif is_dask_frame(data):
+        blocks = dask_blocks(data)
+    else:
+        return as_table(data)
+    return gathered(blocks, needs_memory=needs_memory)
 
 
 def _as_validation(validation: Any) -> float | Table | None:

@@ -274,7 +274,7 @@ def test_train_says_what_it_decided_and_the_config_overrides_it(cli):
         "day date",
         "colour category, 3 levels, with missing values",
         "planet left out: constant",
-        "remark left out: free text",
+        "remark left out: an identifier",
         "Dropped 7 of 240",
     ]:
         assert text in said

@@ -65,8 +65,8 @@ def test_a_few_long_rare_levels_do_not_make_a_category_free_text():
     tail = [f"Laptop, Paper, Server and device {k}" for k in range(8)]
     assert decided(["Laptop", "Paper"] * 56 + tail).startswith("category")
     assert decided(["Laptop", "Paper"] * 4 + tail).startswith("category")  # all of them repeat
-    remarks = [f"the parcel came late, on day {k}" for k in range(30)]
-    assert decided(["none"] * 90 + remarks) == "left out: free text"
+    remarks = [f"the parcel came {how} on day {k}" for k in range(15) for how in ("late", "wet")]
+    assert decided(["none"] * 90 + remarks).startswith("text")
 
 
 def test_tickets_are_left_out_though_most_are_numbers():

@@ -37,7 +37,7 @@ def test_a_clean_table_has_none(cli):
 def test_python_the_command_the_report_and_the_file_have_the_same(cli):
     table = SHOPS.assign(
         planet="Earth",
-        remark=[f"a remark of some length, number {k}" for k in range(600)],
+        remark=[f"R{k % 590}" for k in range(600)],
         invoice=1.2 * SHOPS.low,
         low=SHOPS.low.mask(SHOPS.index < 9),
     )

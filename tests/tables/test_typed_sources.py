@@ -54,7 +54,7 @@ def test_every_source_gives_the_same_model(source):
         ("day", "date"),
         ("clock", "time"),
         ("wait", "duration"),
-        ("tags", "left out: it holds lists or mappings"),
+        ("tags", "text, up to 32 tokens, with missing values"),
     ]
     np.testing.assert_array_equal(model.predict(data), quick_model(VALUES).predict(VALUES))
 

@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from heapq import nlargest
+from itertools import compress
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -23,7 +25,12 @@ from nunn.tables.columns.column_type import (
     TextLookup,
 )
 from nunn.tables.columns.encodings import BAG_ID, LEVEL_NUMBER, ONE_HOT
-from nunn.tables.columns.limits import MAX_DENSE_LEVELS, MAX_ONE_HOT_LEVELS, EncodingLimits
+from nunn.tables.columns.limits import (
+    MAX_DENSE_LEVELS,
+    MAX_ONE_HOT_LEVELS,
+    MIN_LEVEL_ROWS,
+    EncodingLimits,
+)
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells, as_objects
 from nunn.tables.parsing.levels import (
@@ -112,6 +119,24 @@ class CategoryType(ColumnType):
             unseen_share=(np.count_nonzero(~np.isnan(values)) - sure_rows) / len(values),
         )
 
+    def with_levels_among(self, counts: Counter[str], markers: Sequence[str], most: int) -> Self:
+        """A copy that was fitted to a sample, with the other levels of the whole column."""
+        texts = list(counts)
+        is_unseen = self.parse(Cells.of_array(as_objects(texts)), markers).first == UNSEEN
+        unseen = list(compress(texts, is_unseen))
+        is_bag = self.is_bag or len(self.levels) + len(unseen) > MAX_DENSE_LEVELS
+        unseen = [text for text in unseen if is_bag or counts[text] >= MIN_LEVEL_ROWS]
+        new = nlargest(most - len(self.levels), unseen, counts.__getitem__)
+        if not new:
+            return self
+        rare_rows = sum(count == 1 for count in counts.values())
+        levels = [*self.levels, *new]
+        return self.changed(
+            levels=levels,
+            is_bag=len(levels) > MAX_DENSE_LEVELS,
+            unseen_share=min(self.unseen_share, (rare_rows + 1) / counts.total()),
+        )
+
     def _spellings_of_dropped(self, kept: list[Label]) -> dict[str, str | None]:
         """A dropped level parses as any kept one that is spelt much like it. Exports need those."""
         dropped = sorted(map(str, set(self.levels) - set(kept)))
@@ -189,6 +214,12 @@ def _with_float_spellings(texts: list[str]) -> list[str]:
     """The texts, with both 1 and 1.0 for either. A missing value makes some programs write 1.0."""
     wholes = [text.removesuffix(".0") for text in texts if re.fullmatch(r"-?\d+(\.0)?", text)]
     return [*texts, *wholes, *(f"{whole}.0" for whole in wholes)]
+
+
+def repeats_in(counts: Counter[str], rows: int) -> bool:
+    """Whether a whole column is a category. Its counts may lack the rarest texts."""
+    uncounted_rows = rows - counts.total()
+    return len(counts) + uncounted_rows <= MAX_DISTINCT_SHARE * rows
 
 
 def _why_no_category(counts: Counter[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Decides a table's schema from its training rows, and reads those rows by it."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from nunn.errors import DataError
 from nunn.notices import Notice
 from nunn.remedies import column_setting
 from nunn.tables.columns import identifiers
-from nunn.tables.columns.category import CategoryType
+from nunn.tables.columns.category import RARELY_REPEATS, CategoryType, repeats_in
 from nunn.tables.columns.column import Column, Variable, encoding_limits, is_wide, split_by_column
 from nunn.tables.columns.detection import decide_input
 from nunn.tables.columns.encoder import Encoder
@@ -98,8 +99,14 @@ def read_by_schema(
 
 
 def _unlabelled_rows(target: Variable, values: Array, options: SchemaOptions) -> list[Notice]:
-    count = np.isnan(values).sum()
-    text = f"Dropped {count:,} of {len(values):,} rows, which have no {target.name}"
+    return unlabelled_notices(target, np.isnan(values).sum(), len(values), options)
+
+
+def unlabelled_notices(
+    target: Variable, count: int, rows: int, options: SchemaOptions
+) -> list[Notice]:
+    """A notice if `count` of the rows have no value of a target."""
+    text = f"Dropped {count:,} of {rows:,} rows, which have no {target.name}"
     if len(options.tasks) > 1:
         text += ", for that target"
     return [Notice(text)] if count else []
@@ -117,7 +124,13 @@ def _parse(table: Table, variables: list[Variable]) -> list[tuple[Variable, Arra
 def _input_variable(table: Table, name: str, options: SchemaOptions) -> Variable | str:
     if name == options.group and name not in options.kinds:
         return identifiers.GROUP
-    return decide_input(table, name, options.kinds.get(name), is_partial_fit=options.is_partial_fit)
+    decide = partial(decide_input, table, name, options.kinds.get(name))
+    decided = decide(is_partial_fit=options.is_partial_fit)
+    # Levels that rarely repeat in a sample may well do so in the whole table.
+    whole = options.whole if decided == RARELY_REPEATS else None
+    if whole and repeats_in(whole.text_counts(name), whole.rows):
+        return decide(is_partial_fit=True)
+    return decided
 
 
 def _target_variable(table: Table, name: str, options: SchemaOptions) -> Variable:
@@ -177,6 +190,12 @@ def _fit_inputs(
         if isinstance(column, str):
             left_out[variable.name] = column
             continue
+        # A level that the sample lacks is too rare to be worth a one-hot feature.
+        category = column.type
+        if options.whole and isinstance(category, CategoryType) and category.is_embedded:
+            counts = options.whole.text_counts(column.name)
+            larger = category.with_levels_among(counts, table.gaps, limits.max_levels)
+            column = column.changed(type=larger)
         if column.levels != variable.levels:
             [(_, values)] = _parse(table, [column])
         if may_identify_people(column, values[:, 0]):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from nunn.data.labels import Label
 from nunn.formulas import Loss
 from nunn.tables.columns.encoder import FeatureType
+from nunn.tables.io.spilled import SpilledTable
 
 
 class SchemaOptions(NamedTuple):
@@ -23,6 +24,7 @@ class SchemaOptions(NamedTuple):
     dtype: FeatureType = "float32"
     max_parameters: int | None = None
     loss: Loss | None = None  # if the user named one
+    whole: SpilledTable | None = None  # if the rows are only a sample of it
 
     def is_undecided(self, name: str) -> bool:
         """Whether the user has left it to nunn what becomes of a column."""

@@ -15,6 +15,7 @@ MAX_TEXTS = 1000  # that are looked at
 MAX_RARE_ROWS = 2  # of a cell that hardly repeats
 PHRASE_WORDS, SENTENCE_WORDS = 2, 4  # the mean number of words in a cell
 MIN_WORDINGS = 10  # different cells once their codes are taken out, unless they are sentences
+MAX_WORDING_SHARE = 0.8  # of the different cells
 MIN_RARE_SHARE = 0.1  # of the rows, for phrases
 MAX_DISTINCT_WORDS = 0.8  # as a share of all the words. With more, none could be learned.
 MAX_TAG_ROWS = 50  # the mean rows of a combination of tags. With more, each is learned as a level.
@@ -67,8 +68,9 @@ def _are_codes(texts: list[str], mean_words: float) -> bool:
     """Whether the cells are e-mail addresses, or differ mostly in codes, as `Store 17` does."""
     if sum(" " not in text and bool(EMAIL.search(text)) for text in texts) > len(texts) / 2:
         return True
-    wordings = {" ".join(_CODE.sub("", text).split()) for text in texts} - {""}
-    return len(wordings) < (2 if mean_words >= SENTENCE_WORDS else MIN_WORDINGS)
+    wordings = Counter(" ".join(_CODE.sub("", text).split()) for text in texts)
+    is_one_wording = max(wordings.values()) > MAX_WORDING_SHARE * len(texts)
+    return is_one_wording or (len(wordings) < MIN_WORDINGS and mean_words < SENTENCE_WORDS)
 
 
 def _are_misspellings(rare: list[str], counts: Counter[str]) -> bool:

@@ -28,7 +28,8 @@ from nunn.tables.columns.targets import Target
 from nunn.tables.config import TableConfig
 from nunn.tables.ensemble.folds import Folds
 from nunn.tables.ensemble.held_out_loss import HeldOutLoss
-from nunn.tables.ensemble.portfolio import portfolio
+from nunn.tables.ensemble.portfolio import portfolio, portfolio_on_disk
+from nunn.tables.ensemble.stored_folds import StoredFolds
 from nunn.tables.ensemble.weighted import from_averaging_space, to_averaging_space
 
 CHECKPOINTS = 8  # of each network, that ensemble selection chooses from
@@ -102,7 +103,7 @@ class Bag:
     def job(self, fold: int) -> BagJob:
         """The job that trains a fold's network."""
         if fold not in self.made_jobs:
-            rows = int(self.folds.splits[fold].train.sum())
+            rows = self.folds.training_rows(fold)
             job = self.new_job(str(fold + 1), fold, seed=self.seed + fold, rows=rows)
             if self.checkpoint_count > 1:
                 job.arguments = job.arguments._replace(patience=None)
@@ -127,6 +128,7 @@ class Bag:
             partial(folds.training, fold),
             partial(folds.validation, fold) if folds.holds_rows_out else None,
         )
+        job.arguments = job.arguments.in_parts(folds.epochs_per_pass)
         return BagJob(**vars(job), folds=folds)
 
     def kept_job(self, fold: int, checkpoint: int, temperature: float) -> BagJob:
@@ -203,7 +205,8 @@ class Bag:
             folds.y[is_training],
             None if folds.weights is None else folds.weights[is_training],
         )
-        backend, average = SideBySide(config.backend), config.average_for(self.candidate, len(y))
+        backend = SideBySide(config.backend)
+        average = config.average_for(self.candidate, folds.training_rows(fold))
         net = MlpMatrixNN(
             **config.arguments(self.definition, seed=seed, backend=backend, average=average)
         )
@@ -241,12 +244,14 @@ Bags = list[Bag]  # that compete for the same targets, on the same folds
 
 def new_bags(schema: Schema, folds: Folds, config: TableConfig) -> Bags:
     """A bag for each candidate of the portfolio. With no rows to compare them on, there is one."""
-    candidates = portfolio(config, schema, config.chosen_effort if folds.holds_rows_out else 0)
+    effort = config.chosen_effort if folds.holds_rows_out else 0
+    choose = portfolio_on_disk if isinstance(folds, StoredFolds) else portfolio
+    candidates = choose(config, schema, effort)
     has_choice = len(candidates) > 1 or (config.metric and folds.holds_rows_out)
     fixed_weight = None if has_choice else 1
     bags = []
     for number, (name, candidate) in enumerate(candidates.items()):
-        adapted = candidate.adapted(len(folds.y), len(folds.targets))
+        adapted = candidate.adapted(folds.rows, len(folds.targets))
         seed = SEEDS_PER_RUN * config.seed + SEEDS_PER_CANDIDATE * number
         bags.append(Bag(name, adapted, schema, folds, config, seed, fixed_weight))
     return bags

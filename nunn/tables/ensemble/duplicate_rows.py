@@ -77,8 +77,10 @@ class DuplicateRows(Settings):
         prior_rows = min(PRIOR_ROWS, key=lambda rows: row_losses(rows).sum())
         without = loss.by_row(out_of_fold)
         gains = np.bincount(numbers, without - row_losses(prior_rows))
-        doubt = STANDARD_ERRORS * np.sqrt(np.square(gains).sum())
-        if not gains.sum() > max(doubt, MIN_GAIN * abs(without.sum())):
+        # Each distinct row counts once as evidence, or one with many copies would be all the doubt.
+        mean_gains = gains / np.bincount(numbers)
+        is_sure = mean_gains.sum() > STANDARD_ERRORS * np.linalg.norm(mean_gains)
+        if not (is_sure and gains.sum() > MIN_GAIN * abs(without.sum())):
             return None
         max_entries = MAX_STORED_NUMBERS // (1 + terms.shape[1])
         tables = KeyTables(codes=codes, multipliers=multipliers.tolist(), max_entries=max_entries)

@@ -1,7 +1,7 @@
 """The folds of a cross-validation."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,11 @@ import numpy as np
 from nunn.backend import Array
 from nunn.data.arrays import LazyRows
 from nunn.errors import DataError
-from nunn.remedies import setting
-from nunn.runs.job import Split
+from nunn.runs.job import SharedData, Split
 from nunn.runs.splits import RowStructure, SplitMasks
 from nunn.tables.columns.encoder import Encoder
 from nunn.tables.columns.features import ChosenRows, Features
-from nunn.tables.config import FOLDS, TableConfig
+from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
 from nunn.tables.generation.generated import GeneratedFeatures
 from nunn.tables.generation.generator import LabelledRows
@@ -26,7 +25,7 @@ MAX_COMPARED_ROWS, MAX_COMPARED_PROBABILITIES = 5000, 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
+class Folds(SharedData):
     """The rows that have some targets, cut into folds. Masks and row numbers refer to those."""
 
     targets: list[int]  # their numbers in the schema
@@ -76,6 +75,20 @@ class Folds:
     def generated(self, held_out: int | None) -> GeneratedFeatures | None:
         """Any generated features for new rows. They know no target of the fold `held_out`."""
         return None
+
+    @property
+    def rows(self) -> int:
+        """The number of rows that the networks of all the folds learn from."""
+        return len(self.y)
+
+    @property
+    def epochs_per_pass(self) -> int:
+        """How many of a network's epochs go over its training rows once."""
+        return 1
+
+    def training_rows(self, fold: int) -> int:
+        """The number of rows that a fold's networks learn from."""
+        return int(self.splits[fold].train.sum())
 
     def training(self, fold: int) -> Split:
         """The rows that a fold's networks learn from."""
@@ -152,19 +165,3 @@ def make_folds(
     return Folds(
         targets, len(classes or ()), data.features, x, is_known, y, weights, structure, splits
     )
-
-
-def model_folds(
-    data: TableData, config: TableConfig, targets: list[int], count: int | None
-) -> Folds:
-    """The folds that the model's networks train on. With `refine`, the default is one of five."""
-    folds = make_folds(data, config, targets, count or FOLDS)
-    groups, needed = folds.structure.group_count, len(folds.splits)
-    if data.structure.has_given_groups and groups < needed:
-        can_set_folds = groups > 1 and not data.options.is_warm_start
-        remedy = f", or set {setting('folds', groups)}" if can_set_folds else ""
-        raise DataError(
-            f"{needed}-fold cross-validation needs at least {needed} groups, and the training rows "
-            f"of '{data.schema.targets[targets[0]].name}' have {groups}: give finer groups{remedy}"
-        )
-    return replace(folds, splits=folds.splits[:1]) if config.refine and not count else folds

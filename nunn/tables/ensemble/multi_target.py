@@ -11,7 +11,7 @@ from nunn.runs.runner import Runner
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
 from nunn.tables.ensemble.bagging import Bag, Bags, new_bags
-from nunn.tables.ensemble.folds import model_folds
+from nunn.tables.ensemble.model_folds import model_folds
 
 # A target keeps its own networks if sharing adds this share to its loss, beyond chance.
 TOLERATED_RISE, STANDARD_ERRORS = 0.05, 2

@@ -108,6 +108,7 @@ FOR_WIDE_TABLES = (
     ),
     Additive(number_embedding_size=4),
 )
+FOR_TABLES_ON_DISK = Quick(learning_rate=0.005), Long(hidden=(96, 96, 96), learning_rate=0.005)
 
 
 @cache
@@ -135,6 +136,15 @@ def portfolio(config: TableConfig, schema: Schema, effort: int) -> dict[str, Can
     candidates[Long.name] = _enlarged(Long(), effort)
     # A teacher's lookup tables would know the targets of the rows that it labels.
     return _without(candidates, "target_means") if config.max_parameters else candidates
+
+
+def portfolio_on_disk(config: TableConfig, schema: Schema, effort: int) -> dict[str, Candidate]:
+    """The candidates for a table that is too large for memory. None has generated features."""
+    if config.candidates or effort == 0:
+        named = portfolio(config, schema, effort).items()
+        return {name: own.changed(generated_features=None) for name, own in named}
+    is_wide = has_wide_features(schema.columns)
+    return _with_wider_copies(list(FOR_WIDE_TABLES if is_wide else FOR_TABLES_ON_DISK), effort)
 
 
 def _prefix(effort: int) -> Iterator[Candidate]:

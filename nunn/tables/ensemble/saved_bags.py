@@ -13,8 +13,8 @@ from nunn.plugins.selection import SideBySide
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
 from nunn.tables.ensemble.bagging import Bag, BagJob, Bags
-from nunn.tables.ensemble.folds import model_folds
 from nunn.tables.ensemble.generated_folds import GeneratedFolds
+from nunn.tables.ensemble.model_folds import model_folds
 from nunn.tables.ensemble.portfolio import Quick
 from nunn.tables.ensemble.weighted import WeightedEnsemble
 

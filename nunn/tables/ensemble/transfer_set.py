@@ -6,7 +6,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.models.scores import as_probabilities
-from nunn.runs.job import Split
+from nunn.runs.job import SharedData, Split
 from nunn.tables.columns.features import Features
 from nunn.tables.ensemble.weighted import WeightedEnsemble
 
@@ -16,7 +16,7 @@ MAX_SWAPPED = 0.4  # of a synthetic row's cells
 
 
 @dataclass(frozen=True, eq=False)
-class TransferSet:
+class TransferSet(SharedData):
     """A synthetic row is a real one with some cells of another row.
 
     The labels have no noise, and there are many of them, so a student comes far closer to its

@@ -27,14 +27,14 @@ LARGEST_GROUP = 0.25  # as a share of the rows, of those that nunn forms unasked
 def read_groups(table: Table, name: str) -> Array:
     """A number for each row, the same where a column's cells are."""
     groups = level_numbers(table[name], table.gaps)
-    _refuse_missing(table, name, groups, "group")
+    refuse_missing(table, name, groups, "group")
     return groups
 
 
 def read_time_column(table: Table, name: str, declared: Any) -> Array:
     """A number for each row, which grows with time. `declared` is its entry in `columns`."""
     times = CellReader([decide_time(table, name, declared)]).read(table)[:, 0]
-    _refuse_missing(table, name, times, "time")
+    refuse_missing(table, name, times, "time")
     if (count := len(np.unique(times))) < MIN_TIMES:
         raise DataError(
             f"the time column '{name}' needs at least {MIN_TIMES} different values, for training, "
@@ -50,7 +50,8 @@ def level_numbers(cells: Cells, markers: Collection[str]) -> Array:
     return np.asarray(LevelReader(list(counts), spellings).read(cells, markers)[cells.places])
 
 
-def _refuse_missing(table: Table, name: str, values: Array, role: str) -> None:
+def refuse_missing(table: Table, name: str, values: Array, role: str) -> None:
+    """Raise an error if a row has no group or no time."""
     if (is_missing := np.isnan(values)).any():
         raise DataError(
             f"{table.cell(name, int(is_missing.argmax()))}, but each row needs a {role}, and "

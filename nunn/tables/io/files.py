@@ -64,7 +64,12 @@ def read_table(
 
 def read_whole(path: Path, options: FileOptions, expected: Expected | None = None) -> Table:
     """One table of all the rows."""
-    return Table.joined(list(_named_blocks(path, options, expected or Expected(), WHOLE_BLOCK)))
+    return Table.joined(list(large_blocks(path, options, expected)))
+
+
+def large_blocks(path: Path, options: FileOptions, expected: Expected | None) -> Iterator[Table]:
+    """The rows, in blocks of the size that is quickest to read."""
+    return _named_blocks(path, options, expected or Expected(), WHOLE_BLOCK)
 
 
 def read_blocks(path: Path, options: FileOptions, expected: Expected) -> Iterator[Table]:

@@ -53,13 +53,19 @@ class Levels(NamedTuple):
     spellings: dict[str, str | None]
 
 
-def count_levels(cells: Cells, markers: Collection[str], *, join: bool = True) -> Levels:
-    """The levels of some training cells. With `join`, a rare spelling joins the common one."""
+def count_texts(cells: Cells) -> Counter[str]:
+    """The rows that have each text."""
     cells = cells.distinct()
     counts: Counter[str] = Counter()
     for value, count in zip(cells.objects(), cells.counts().tolist(), strict=True):
         if value is not None:
             counts[level_text(value)] += count
+    return counts
+
+
+def count_levels(cells: Cells, markers: Collection[str], *, join: bool = True) -> Levels:
+    """The levels of some training cells. With `join`, a rare spelling joins the common one."""
+    counts = count_texts(cells)
     usual = MISSING_MARKERS if cells.origin == "file" else {""}
     if is_na_a_code(counts):
         usual = usual - {"NA"}
