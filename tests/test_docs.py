@@ -21,7 +21,7 @@ from nunn.images.folders import SAMPLE
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SLOW = {"digits", "export", "recipes", "scikit-learn", "scores", "tables", "warm-start"}
-SLOW |= {"writing-backends", "writing-formulas", "writing-table-plugins"}
+SLOW |= {"writing-backends", "writing-formulas", "writing-table-plugins", "text-and-large-tables"}
 GUIDES = [page for page in PAGES if page.parent.name != "reference"]
 
 

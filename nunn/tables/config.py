@@ -34,10 +34,12 @@ MAX_EFFORT = 10
 
 # An epoch has about so many batches, each of a power of two rows.
 BATCHES_PER_EPOCH = 32
-MIN_BATCH_SIZE, MAX_BATCH_SIZE = 8, 128
-LARGE_TABLE_ROWS, LARGE_TABLE_BATCH_SIZE = 20_000, 256
-# A small table gets more than the usual epochs, to reach the steps that it needs. In a large one they
-# fall with the root of the rows, so that more rows always mean more steps.
+MIN_BATCH_SIZE = 8
+# The largest batch, from each number of rows on. Over a long run, the noise of small batches makes
+# a network lose its weaker effects.
+MAX_BATCH_SIZES = {0: 128, 20_000: 256, 125_000: 512, 400_000: 1024}
+# A small table gets more than the usual epochs, to reach the steps that it needs. In a large one
+# they fall with the root of the rows, so that a network still sees more rows in all.
 USUAL_EPOCHS, MIN_EPOCHS, MAX_EPOCHS = 64, 3, 256
 MIN_STEPS, ROWS_AT_USUAL_EPOCHS = 4000, 62_500
 PATIENCE = 0.35  # as a share of the epochs. With less, a network misses the cosine's late gains.
@@ -235,7 +237,7 @@ def gate_columns(encoder: Encoder, bags: EmbeddingBag | None) -> tuple[int, ...]
 
 def _batch_size_for(rows: int) -> int:
     power_of_two: float = 2 ** round(math.log2(rows / BATCHES_PER_EPOCH))
-    largest = MAX_BATCH_SIZE if rows < LARGE_TABLE_ROWS else LARGE_TABLE_BATCH_SIZE
+    largest = max(size for first, size in MAX_BATCH_SIZES.items() if rows >= first)
     return int(min(max(power_of_two, MIN_BATCH_SIZE), largest))
 
 

@@ -36,7 +36,7 @@ from nunn.tables.evaluation.leakage import leaks
 from nunn.tables.evaluation.record import TrainingRecord
 from nunn.tables.evaluation.timeline import timeline
 from nunn.tables.forward import compile_predictor, prediction_graph
-from nunn.tables.io.dask_frames import by_partition, is_dask_frame
+from nunn.tables.io.dask_frames import is_dask_frame, predict_by_partition
 from nunn.tables.io.objects import as_rows
 from nunn.threads import map_in_threads
 
@@ -150,8 +150,7 @@ class TableModel:
     def predict(self, data: Any) -> Array:
         """Each target's value or the probabilities of its classes, [rows, outputs]."""
         if is_dask_frame(data):
-            empty = np.empty((0, len(self.schema.output_names())))
-            return by_partition(data, self, "predict", empty)
+            return predict_by_partition(data, self)
         features, _, is_row = self.read(data, labelled=False)
         outputs = self._all_outputs(features)
         return outputs.reshape(-1) if is_row else outputs
@@ -186,10 +185,7 @@ class TableModel:
                 "classify is for a model with one classification target: use predict, or train "
                 "with task='classification'"
             )
-        labels = as_labels(self.targets[0].classes)
-        if is_dask_frame(data):
-            return by_partition(data, self, "classify", labels[:0])
-        return labels[self.predict(data).argmax(axis=-1)]
+        return as_labels(self.targets[0].classes)[self.predict(data).argmax(axis=-1)]
 
     @checks_keywords
     def evaluate(self, data: Any) -> dict[str, Scores]:

@@ -126,7 +126,8 @@ class CategoryType(ColumnType):
         unseen = list(compress(texts, is_unseen))
         is_bag = self.is_bag or len(self.levels) + len(unseen) > MAX_DENSE_LEVELS
         unseen = [text for text in unseen if is_bag or counts[text] >= MIN_LEVEL_ROWS]
-        new = nlargest(most - len(self.levels), unseen, counts.__getitem__)
+        # Sorted first, so that the order of the source's blocks decides nothing.
+        new = nlargest(most - len(self.levels), sorted(unseen), counts.__getitem__)
         if not new:
             return self
         rare_rows = sum(count == 1 for count in counts.values())

@@ -45,6 +45,11 @@ class StoredRows:
         """How many parts make one pass over the rows."""
         return math.ceil(self._runs / self._runs_per_part)
 
+    @cached_property
+    def relatives_share(self) -> float:
+        """Roughly, the share of the rows that have a relative."""
+        return float((self.part(0, 0)["relatives"] != NO_RELATIVE).any(axis=1).mean())
+
     @property
     def _runs(self) -> int:
         return math.ceil(len(self) / self._run_rows)

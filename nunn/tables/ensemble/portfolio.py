@@ -108,7 +108,8 @@ FOR_WIDE_TABLES = (
     ),
     Additive(number_embedding_size=4),
 )
-FOR_TABLES_ON_DISK = Quick(learning_rate=0.005), Long(hidden=(96, 96, 96), learning_rate=0.005)
+# With millions of rows, one larger network does better than several that share its time.
+FOR_TABLES_ON_DISK = (Long(hidden=(96, 96, 96), learning_rate=0.005),)
 
 
 @cache

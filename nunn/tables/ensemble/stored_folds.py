@@ -20,20 +20,13 @@ class StoredFolds(Folds):
     stored: StoredRows
     lines: Array  # of the sample's rows that have the targets
     known_share: float  # of the stored rows, that have them
-    relatives_share: float  # of the stored rows, that have a relative in the sample
 
     @classmethod
     def of(cls, folds: Folds, stored: StoredRows, lines: Array) -> "StoredFolds":
         """The same folds. `lines` are those of all the rows in `folds.x`."""
         own = {field.name: getattr(folds, field.name) for field in fields(Folds)}
-        relatives = stored.part(0, 0)["relatives"]
-        return cls(
-            **own,
-            stored=stored,
-            lines=lines[folds.is_known],
-            known_share=float(folds.is_known.mean()),
-            relatives_share=float((relatives >= 0).any(axis=1).mean()),
-        )
+        known_share = float(folds.is_known.mean())
+        return cls(**own, stored=stored, lines=lines[folds.is_known], known_share=known_share)
 
     @property
     def rows(self) -> int:
@@ -44,7 +37,7 @@ class StoredFolds(Folds):
         return self.stored.parts
 
     def training_rows(self, fold: int) -> int:
-        held_out_share = self.relatives_share * float(self.splits[fold].test.mean())
+        held_out_share = self.stored.relatives_share * float(self.splits[fold].test.mean())
         return round(self.rows * (1 - held_out_share))
 
     def training(self, fold: int) -> Split:

@@ -1,7 +1,7 @@
 """Dask data frames, which are read and predicted a partition at a time."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.errors import DataError
-from nunn.tables.io.objects import as_table
+from nunn.tables.io.objects import EMPTY_TABLE, as_table
 from nunn.tables.io.table import Table
 
 BLOCK_CELLS = 500_000
@@ -41,22 +41,20 @@ def dask_blocks(frame: Any) -> Iterator[Table]:
             yield replace(table, lines=rows_before + table.lines)
             rows_before += len(table)
     if not rows_before:
-        raise DataError("the table is empty: it needs at least one row and one column")
+        raise DataError(EMPTY_TABLE)
 
 
-def by_partition(frame: Any, model: Any, method: str, empty: Array) -> Array:
-    """A lazy Dask array of what a model's method gives. `empty` is its result for no rows."""
+def predict_by_partition(frame: Any, model: Any) -> Array:
+    """A model's outputs. Each partition is predicted where it is computed, and is not sent back."""
     import dask
-    import dask.array
 
     shared = dask.delayed(model, traverse=False)  # so that each worker is sent it once
-    call: Callable[..., Any] = dask.delayed(_call)
-    results = (call(shared, method, partition, empty) for partition in frame.to_delayed())
-    shape = np.nan, *empty.shape[1:]
-    arrays = [dask.array.from_delayed(each, shape, meta=empty) for each in results]
-    joined: Array = dask.array.concatenate(arrays)
-    return joined
+    predict = dask.delayed(_predict)
+    outputs = dask.compute(*(predict(shared, partition) for partition in frame.to_delayed()))
+    if not (filled := [each for each in outputs if each is not None]):
+        raise DataError(EMPTY_TABLE)
+    return np.concatenate(filled)
 
 
-def _call(model: Any, method: str, rows: Any, empty: Array) -> Array:
-    return np.asarray(getattr(model, method)(rows)) if len(rows) else empty
+def _predict(model: Any, rows: Any) -> Array | None:
+    return np.asarray(model.predict(rows)) if len(rows) else None

@@ -13,6 +13,8 @@ from nunn.tables.io.table import Table, name_key, numbered_names
 from nunn.tables.io.values import cells_of_values, is_list, is_single
 from nunn.tables.parsing.cells import Cells
 
+EMPTY_TABLE = "the table is empty: it needs at least one row and one column"
+
 
 def as_table(data: Any) -> Table:
     """A table from a data frame, a mapping of columns, a list of mappings, or unnamed rows."""
@@ -95,7 +97,7 @@ def _of_columns(pairs: Sequence[tuple[Any, Any]], *, has_names: bool = True) -> 
     if len(lengths) > 1:
         raise DataError(f"the columns have different lengths, {sorted(lengths)}: make them equal")
     if not any(lengths):
-        raise DataError("the table is empty: it needs at least one row and one column")
+        raise DataError(EMPTY_TABLE)
     return Table(columns, np.arange(lengths.pop()), has_names=has_names)
 
 
