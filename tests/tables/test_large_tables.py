@@ -224,7 +224,7 @@ def test_a_dask_frame_is_predicted_by_partition(monkeypatch):
 @pytest.mark.slow
 def test_jobs_spread_over_a_cluster_that_is_sent_the_table_once(monkeypatch):
     frames = {"on disk": table(), "in memory": table(1500)}
-    settings = {"candidates": ["quick", "sharp"], "epochs": 3}
+    settings = {"candidates": ["quick", "sharp"], "epochs": 3, "folds": 5}
     expected = {name: nunn.fit_table(saved(own), "y", **settings) for name, own in frames.items()}
     sent = []
     scatter = cluster.Cluster._scatter
