@@ -227,6 +227,19 @@ def test_each_interface_is_told_the_remedy_in_its_own_words(cli):
     assert list(nunn.read_table("t.csv", header=True).columns) == ["1.5", "2"]
 
 
+@pytest.mark.parametrize(
+    ("usual", "review"),
+    [
+        ("49,fine,5", '49,"Soft, warm\nnice, light",5'),
+        ("pos,fine", 'neg,"Great\nloved it, really"'),
+    ],
+)
+def test_the_lines_of_a_review_are_not_taken_for_rows(usual, review):
+    header = ",".join("abc"[: usual.count(",") + 1])
+    Path("t.csv").write_text("\n".join([header, *[usual] * 30, review, *[usual] * 9]))
+    assert nunn.read_table("t.csv")["b"][30] == review.split('"')[1]
+
+
 @pytest.mark.parametrize("column", [0, 1, 2])
 @pytest.mark.parametrize("marks", [('"', '"'), ('"big', '5"')])
 def test_stray_quotes_never_swallow_rows(column, marks):

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
@@ -20,12 +20,14 @@ from nunn.tables.io.rows import Block, data_rows
 from nunn.tables.io.sample import SAMPLE_ROWS, Record, is_figure, usual_width
 from nunn.tables.io.table import Table
 from nunn.tables.parsing.cells import Cells, factorize
+from nunn.tables.parsing.missing import is_missing_marker
 from nunn.threads import map_in_threads
 
 SEPARATORS = "\t;,|"  # in order of preference: the rarer in ordinary text, the surer a sign
 SPACES = " "  # any run of spaces and tabs
 MIN_BLOCK_LINES = 256  # so that the work on each column of a wide file is worth starting
 MIN_THREADED_BLOCK = 2 << 20  # on smaller ones, threads cost more memory than they save time
+MANY_EVEN_LINES = 6  # of a cell. So many do not all have a row's width by chance.
 NO_SPLIT = -np.inf
 BYTE_ORDER_MARK = "\ufeff"  # which each of several joined files may start with
 
@@ -225,13 +227,13 @@ def _split_any_lines(
             lines_taken += each.count("\n")
             yield from io.StringIO(each)
 
-    rows = []
+    rows: list[list[str]] = []
     lines = [lines_above]
     ragged = {}
     width = len(layout.names)
     for count, cells in _records(taken_lines(), separator):
         line = lines_above + count
-        if line > lines[-1] + 1 and _swallows_rows(cells, separator, width):
+        if line > lines[-1] + 1 and _swallows_rows(cells, rows, separator, width):
             raise DataError(
                 f"a quote on line {lines[-1] + 1} runs on to line {line}, over what look like "
                 'rows: check its quotes, and write one that is part of a cell as ""'
@@ -248,21 +250,31 @@ def _split_any_lines(
     return columns, np.array(lines[1:]), ragged
 
 
-def _swallows_rows(cells: Sequence[str], separator: str, width: int) -> bool:
-    """Whether a row that spans lines is really several, between two stray quotes."""
+def _swallows_rows(cells: list[str], earlier: list[list[str]], separator: str, width: int) -> bool:
+    """Whether a row that spans lines is really several, between two stray quotes.
+
+    The lines of a review have commas too, so it takes more than the right number of those.
+    """
     if len(cells) != width:
         return True
     if width == 1:  # then a quote that stands alone is all the evidence there is
         return cells[0].startswith("\n")
     lines = [line.split(separator) for line in separator.join(cells).splitlines()]
+    even = [line for line in lines if len(line) == width]
+    if len(even) <= max(1, len(lines) / 2):
+        return False
+    if len(even) == len(lines) >= MANY_EVEN_LINES:
+        return True
     figures = [k for k, cell in enumerate(cells) if is_figure(cell.strip())]
+    others = [k for k, cell in enumerate(cells) if "\n" not in cell]
+    known = {(k, row[k]) for row in [*earlier[-SAMPLE_ROWS:], cells] for k in others}
 
     def is_row(line: list[str]) -> bool:
-        if len(line) != width:
-            return False
-        return sum(is_figure(line[k].strip()) for k in figures) >= len(figures) / 2
+        if not figures:
+            return any((k, line[k]) in known for k in others)
+        return all(is_figure(line[k].strip()) or is_missing_marker(line[k]) for k in figures)
 
-    return sum(map(is_row, lines)) > max(1, len(lines) / 2)
+    return sum(map(is_row, even)) > max(1, len(lines) / 2)
 
 
 def _differs_in_empty_cells(cells: list[str], layout: Layout) -> bool:
