@@ -35,7 +35,7 @@ from nunn.tables.config import MAX_EFFORT
 from nunn.tables.fit import TableRun
 from nunn.tables.io.files import large_blocks, read_whole
 from nunn.tables.io.layout import Expected
-from nunn.tables.io.spilled import SpilledTable, gathered
+from nunn.tables.io.spilled import SpilledTable, join_or_spill
 from nunn.tables.model import TableModel
 from nunn.tables.preparation.large_tables import prepare_large
 from nunn.tables.preparation.prepare import prepare
@@ -65,7 +65,7 @@ def _table_run(config: TrainConfig, data: Path, validation: float | Path | None)
     config.refuse({"augment"}, "a table")
     start = _saved_model(config, TableModel, "a table")
     blocks = large_blocks(data, config, start.schema.expected() if start else None)
-    source = gathered(blocks, needs_memory=bool(start or config.refine))
+    source = join_or_spill(blocks, needs_memory=bool(start or config.refine))
     table = source.sample if isinstance(source, SpilledTable) else source
     targets = [config.target] if isinstance(config.target, str) else config.target
     if not (targets := targets or [each.name for each in (start.targets if start else [])]):

@@ -45,7 +45,7 @@ from nunn.tables.evaluation.scoring import Evaluation, SelectedEnsemble
 from nunn.tables.io.dask_frames import current_client, dask_blocks, is_dask_frame
 from nunn.tables.io.files import FileOptions, large_blocks
 from nunn.tables.io.objects import as_table
-from nunn.tables.io.spilled import SpilledTable, gathered
+from nunn.tables.io.spilled import SpilledTable, join_or_spill
 from nunn.tables.io.table import Table
 from nunn.tables.model import TableModel, Unfinished
 from nunn.tables.preparation.large_tables import prepare_large
@@ -334,7 +334,7 @@ def _read(
         blocks = dask_blocks(data)
     else:
         return as_table(data)
-    return gathered(blocks, needs_memory=needs_memory)
+    return join_or_spill(blocks, needs_memory=needs_memory)
 
 
 def _as_validation(validation: Any) -> float | Table | None:

@@ -85,6 +85,15 @@ def test_a_file_a_folder_and_a_dask_frame_give_the_same_model():
     assert all(np.array_equal(first, other) for other in others)
 
 
+def test_vectors_train_from_disk():
+    vectors = np.random.default_rng(0).normal(size=(ROWS, 3))
+    frame = pd.DataFrame({"v": vectors.tolist(), "y": vectors.sum(axis=1)})
+    frame.to_parquet("t.parquet")
+    model = nunn.fit_table("t.parquet", "y", **QUICK)
+    assert is_on_disk(model)
+    assert model.evaluate(frame)["y"]["r2"] > 0.95
+
+
 def test_a_small_file_trains_in_memory():
     frame = numbers(500)
     from_file, from_frame = (nunn.fit_table(data, "y", **QUICK) for data in (saved(frame), frame))
@@ -95,7 +104,7 @@ def learned_rows(frame, fold=0, validation=None, **settings):
     """The rows that a fold's network reads in one pass, and those that it is scored on."""
     frame = frame.assign(y=np.arange(len(frame)) * 7919 % len(frame))  # which names each row
     blocks = files.large_blocks(Path(saved(frame)), files.FileOptions(), None)
-    source = spilled.gathered(blocks, needs_memory=False)
+    source = spilled.join_or_spill(blocks, needs_memory=False)
     run = TableRun(
         prepare_large(source, ["y"], TableConfig(effort=0, folds=5, **settings), validation)
     )
@@ -134,11 +143,51 @@ def test_it_reads_no_row_from_a_held_out_stretch_of_time():
     assert learned.day.min() < held.day.min() < held.day.max() < learned.day.max()
 
 
-def test_duplicates_outside_the_sample_do_not_raise_the_score():
+def test_it_reads_the_rows_whose_identifier_is_a_placeholder():
+    customers = [f"p{k % 1501}" if k % 2 else "guest" for k in range(ROWS)]
+    learned, _ = learned_rows(numbers().assign(customer_id=customers))
+    assert (learned.customer_id == "guest").sum() > 0.9 * ROWS / 2
+
+
+def test_it_reads_no_row_that_is_later_than_the_validation_rows_of_other_groups():
+    frame = numbers().assign(shop=[f"s{k % 50}" for k in range(ROWS)], day=np.arange(ROWS) // 50)
+    learned, held = learned_rows(frame, validation=0.2, time="day", group="shop")
+    assert learned.day.max() < held.day.min()
+    assert not set(learned.shop) & set(held.shop)
+
+
+def test_a_second_table_is_checked_against_the_rows_outside_the_sample():
+    frame = numbers().assign(z=np.random.default_rng(1).normal(size=ROWS).round(4))
+    validation = pd.concat([frame[:200], frame[:100].assign(z=9.0)])
+    model = nunn.fit_table(saved(frame), "y", validation=validation, **QUICK)
+    assert any("200 of the 300 validation rows are duplicates" in each for each in model.notices)
+
+
+def test_a_flag_and_a_second_class_that_the_sample_lacks_are_kept():
+    is_rare = np.arange(ROWS) // 3 == 2334
+    frame = numbers().assign(flag=is_rare.astype(int), y=np.where(is_rare, "fraud", "fine"))
+    blocks = files.large_blocks(Path(saved(frame)), files.FileOptions(), None)
+    assert set(spilled.join_or_spill(blocks, needs_memory=False).sample["flag"].objects()) == {"0"}
+    model = nunn.fit_table("t.csv", "y", **QUICK)
+    assert [column.name for column in model.columns] == ["x", "flag"]
+    assert model.targets[0].classes == ["fine", "fraud"]
+
+
+def test_the_sample_does_not_follow_data_that_a_usual_seed_made():
+    frame = numbers().assign(u=np.random.default_rng(0).random(ROWS))
+    blocks = files.large_blocks(Path(saved(frame)), files.FileOptions(), None)
+    lines = spilled.join_or_spill(blocks, needs_memory=False).sample.lines
+    assert 0.45 < frame.u[lines - 2].mean() < 0.55
+
+
+@pytest.mark.parametrize("settings", [{}, {"columns": {"n": "number"}}, {"validation": 0.3}])
+def test_duplicates_outside_the_sample_do_not_raise_the_score(settings):
     random = np.random.default_rng(0)
     noise = pd.DataFrame(random.normal(size=(60, 9)).round(3)).add_prefix("x")
     frame = pd.concat([noise.assign(y=random.normal(size=60))] * 200)
-    assert nunn.fit_table(saved(frame), "y", epochs=10).scores["y"]["r2"] < 0.3
+    if "columns" in settings:
+        frame = frame.assign(n=np.arange(ROWS))
+    assert nunn.fit_table(saved(frame), "y", epochs=10, **settings).scores["y"]["r2"] < 0.3
 
 
 def test_a_class_that_the_sample_lacks_is_known_and_classes_are_weighted():

@@ -4,8 +4,17 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from exported import WARNINGS, assert_close, c_string, in_javascript, in_python, output_of
+from exported import (
+    WARNINGS,
+    assert_close,
+    assert_table_agrees,
+    c_string,
+    in_javascript,
+    in_python,
+    output_of,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import need_program, quick_model, table_run, write_table
@@ -262,3 +271,25 @@ def test_a_distilled_model_stays_within_its_budget():
     cells, y = reviews(200, np.random.default_rng(0))
     model = quick_model({"t": cells, "y": y}, max_parameters=2000, epochs=1)
     assert model.networks[0][0].parameter_count <= 2000
+
+
+def test_a_null_among_tags_is_skipped_and_mixed_lists_are_left_out():
+    random = np.random.default_rng(0)
+    tags = [random.choice(list("abcdef"), 2).tolist() for _ in range(200)]
+    columns = {"x": random.normal(size=200), "y": random.normal(size=200)}
+    model = quick_model(columns | {"tags": [*tags[1:], ["a", None]]})
+    rows = [{"tags": ["a", None, "b"], "x": 0}, {"tags": ["a", "b"], "x": 0}]
+    assert model.predict(rows[0]) == model.predict(rows[1])
+    rows.append({"tags": ["c"], "x": 2})
+    for run in (in_javascript, in_python):
+        assert_close(run(model, rows), model.predict(rows))
+    with pytest.warns(nunn.NunnWarning, match="'tags': it holds lists or mappings"):
+        quick_model(columns | {"tags": [*tags[1:], ["a", 0]]})
+
+
+def test_months_with_the_year_first_are_dates_and_not_text():
+    months = pd.date_range("1964-01", periods=120, freq="MS")
+    model = quick_model({"month": list(months.strftime("%Y %b")), "y": np.arange(120) / 7})
+    assert model.columns[0].kind == "date"
+    assert model.predict({"month": "1970 Mar"}) == model.predict({"month": "1970-03-01"})
+    assert_table_agrees(model, [{"month": "1970 Mar"}, {"month": "1965 Jan"}])

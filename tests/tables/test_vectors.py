@@ -91,3 +91,24 @@ def test_lists_of_many_lengths_are_left_out():
     cells = [own[: 1 + k % 5] for k, own in enumerate(COLUMNS["v"])]
     with pytest.warns(nunn.NunnWarning, match="'v': its lists are not numbers of one length"):
         quick_model(COLUMNS | {"v": cells})
+
+
+def test_lists_of_identifiers_are_left_out_if_even_a_few_are_longer():
+    cells = [[k, k + 1] for k in range(299)] + [[1, 2, 3]]
+    with pytest.warns(nunn.NunnWarning, match="'v': its lists are not numbers of one length"):
+        quick_model(COLUMNS | {"v": cells})
+
+
+def test_arrays_that_numpy_abbreviated_are_not_taken_for_text():
+    long_vectors = np.random.default_rng(0).normal(size=(300, 1200))
+    with pytest.warns(nunn.NunnWarning, match=r"'v': its arrays were written as text, with \.\.\."):
+        quick_model(from_csv(list(long_vectors)))
+
+
+@pytest.mark.parametrize("cells", [COLUMNS["v"], list(VECTORS)], ids=["lists", "arrays"])
+def test_a_vector_is_no_target_and_no_time(cells):
+    frame = pd.DataFrame(COLUMNS | {"v": cells})
+    with pytest.raises(DataError, match="'v' holds lists or mappings, so it cannot be a target"):
+        nunn.fit_table(frame, "v")
+    with pytest.raises(DataError, match="so it cannot be the time column"):
+        nunn.fit_table(frame, "y", time="v")

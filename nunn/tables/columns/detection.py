@@ -1,6 +1,7 @@
 """Chooses each column's type: the one that the user declared, or else the first that fits."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from nunn.errors import ConfigError, DataError
@@ -41,7 +42,7 @@ def decide_input(
     given = None if declared is None else declared_type(name, declared)
     if given is None and table.is_index(name):
         return INDEX
-    if cells.values.dtype == object and not all(map(is_single, cells.values)):
+    if _holds_collections(cells):
         if not (list_type := _type_of_lists(cells)) or (given and given.has_separate_parts):
             return "it holds lists or mappings"
         chosen = given or list_type()
@@ -55,6 +56,7 @@ def decide_input(
 
 def decide_time(table: Table, name: str, declared: Any) -> Variable:
     """The column that `time` names. It is parsed as a quantity, even if it is no such input."""
+    refuse_collections(table, name, "the time column")
     is_open = declared in (None, "ignore", CategoryType.name)
     variable = decide_input(
         table, name, guess_type(table[name], table.gaps) if is_open else declared
@@ -62,7 +64,7 @@ def decide_time(table: Table, name: str, declared: Any) -> Variable:
     if isinstance(variable, str) or not variable.type.is_quantity:
         raise DataError(
             f"{table.cell(name, 0)}, but a time column needs dates or numbers: choose another, or "
-            f"give its format, as {column_setting(name, '%Y %b')} does for 2024 Jan"
+            f"give its format, as {column_setting(name, '%Y_%m')} does for 2024_01"
         )
     return variable
 
@@ -82,15 +84,29 @@ def declared_type(name: str, declared: Any) -> ColumnType:
     return chosen
 
 
+def refuse_collections(table: Table, name: str, role: str) -> None:
+    """Raise an error if a column that needs one value in each cell has lists or mappings."""
+    if _holds_collections(table[name]):
+        raise DataError(
+            f"'{name}' holds lists or mappings, so it cannot be {role}: give each of its values "
+            "a column of its own"
+        )
+
+
+def _holds_collections(cells: Cells) -> bool:
+    return cells.values.dtype == object and not all(map(is_single, cells.values))
+
+
 def _type_of_lists(cells: Cells) -> type[ColumnType] | None:
     """Lists of texts are tags, and other flat lists may be vectors."""
     collections = [value for value in cells.values if not is_single(value)]
     if not all(map(is_list, collections)):
         return None
     firsts = [value[0] for value in collections if len(value)]
-    if not all(map(is_single, firsts)):
-        return None
-    return TextType if any(isinstance(item, str) for item in firsts) else VectorType
+    if not any(isinstance(item, str) for item in firsts):
+        return VectorType if all(map(is_single, firsts)) else None
+    items = chain.from_iterable(collections)
+    return TextType if all(isinstance(item, str | None) for item in items) else None
 
 
 def _plugin_types(name: str) -> list[type[ColumnType]]:

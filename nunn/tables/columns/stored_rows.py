@@ -9,17 +9,18 @@ import numpy as np
 
 from nunn.backend import Array
 from nunn.data.arrays import LazyRows
+from nunn.errors import DataError
 from nunn.scratch import ScratchFile
 
 PART_BYTES = 32 << 20  # that each network holds at a time
 # A part has so many runs of neighbouring rows, from all over the file, since that may be sorted.
 RUNS_PER_PART = 1024
-NO_RELATIVE = -1
+UNRELATED = -1
 
 
 class StoredRows:
     """A row has its features `x`, its targets `y` as the networks are to output them, and its
-    `relatives`: the rows of the sample that no split may separate it from, such as itself."""
+    `related` rows: those of the sample that no split may separate it from, such as itself."""
 
     def __init__(self, row_type: np.dtype[np.void], sample_lines: Array, set_aside: Array) -> None:
         """`set_aside` are those of the sample's lines that are validation rows."""
@@ -34,7 +35,7 @@ class StoredRows:
     @staticmethod
     def type_of_row(features: int, dtype: str, targets: int, keys: int) -> np.dtype[np.void]:
         """The record that holds one row."""
-        fields = [("x", dtype, features), ("y", dtype, targets), ("relatives", "int32", keys)]
+        fields = [("x", dtype, features), ("y", dtype, targets), ("related", "int32", keys)]
         return np.dtype([(name, own, (width,)) for name, own, width in fields])
 
     def __len__(self) -> int:
@@ -46,9 +47,9 @@ class StoredRows:
         return math.ceil(self._runs / self._runs_per_part)
 
     @cached_property
-    def relatives_share(self) -> float:
-        """Roughly, the share of the rows that have a relative."""
-        return float((self.part(0, 0)["relatives"] != NO_RELATIVE).any(axis=1).mean())
+    def related_share(self) -> float:
+        """Roughly, the share of the rows that are related to a row of the sample."""
+        return float((self.part(0, 0)["related"] != UNRELATED).any(axis=1).mean())
 
     @property
     def _runs(self) -> int:
@@ -62,7 +63,7 @@ class StoredRows:
 
     def held_out(self, lines: Array) -> Array:
         """A mask of the sample's rows that have those lines or are set aside. One more entry
-        follows, for NO_RELATIVE."""
+        follows, for UNRELATED."""
         return np.append(np.isin(self._sample_lines, np.append(lines, self._set_aside)), False)
 
     def part(self, seed: int, number: int) -> Array:
@@ -86,6 +87,7 @@ class EpochRows(LazyRows):
         """`is_usable` gives a mask of some stored rows. An epoch has `size` of those."""
         self._stored = stored
         self._is_usable = is_usable
+        self._loaded: tuple[Array, Array] | None = None
         self.shape = size, stored.row_type["x"].shape[0]
 
     def __getitem__(self, rows: slice | Array) -> Array:
@@ -93,23 +95,26 @@ class EpochRows(LazyRows):
 
     def field(self, name: str, rows: slice | Array) -> Array:
         """`x` or `y`, for some of this epoch's rows."""
+        self._loaded = self._loaded or self._load(0, 0)
         part, usable = self._loaded
         return np.asarray(part[name][usable[rows]])
 
     def begin_epoch(self, seed: int, epoch: int) -> None:
-        vars(self).pop("_loaded", None)  # first, so that two parts are never held
+        self._loaded = None  # first, so that two parts are never held
         self._loaded = self._load(seed, epoch - 1)
 
-    @cached_property
-    def _loaded(self) -> tuple[Array, Array]:
-        """A part, and the places in it of the epoch's rows."""
-        return self._load(0, 0)
-
-    def _load(self, seed: int, number: int) -> tuple[Array, Array]:
-        while not (is_usable := self._is_usable(part := self._stored.part(seed, number))).any():
-            number += 1  # the sample has usable rows, so some part has too
-        usable = np.random.default_rng([seed, number]).permutation(np.flatnonzero(is_usable))
-        return part, np.resize(usable, len(self))  # a few rows come twice, or wait for another pass
+    def _load(self, seed: int, first: int) -> tuple[Array, Array]:
+        """The next part that has usable rows, and the places in it of the epoch's rows."""
+        for number in range(first, first + 2 * self._stored.parts):  # which spans a whole pass
+            part = self._stored.part(seed, number)
+            if len(usable := np.flatnonzero(self._is_usable(part))):
+                usable = np.random.default_rng([seed, number]).permutation(usable)
+                # A few rows come twice, or wait for another pass.
+                return part, np.resize(usable, len(self))
+        raise DataError(
+            "every row shares a group or a time with a held-out row, so none is left to learn "
+            "from: give finer groups or times, or more folds"
+        )
 
 
 class EpochTargets(LazyRows):

@@ -18,7 +18,7 @@ from nunn.settings import suggest
 from nunn.tables.columns.category import CategoryType
 from nunn.tables.columns.column import Variable
 from nunn.tables.columns.column_type import ColumnType
-from nunn.tables.columns.detection import COLUMN_TYPES, guess_type
+from nunn.tables.columns.detection import COLUMN_TYPES, guess_type, refuse_collections
 from nunn.tables.columns.duration import DurationType
 from nunn.tables.columns.number import NumberType
 from nunn.tables.columns.quantity import QuantityType
@@ -42,6 +42,7 @@ def decide_target(table: Table, name: str, task: str | None, declared: Any) -> V
     """A column as a target. Numbers may still be classes, which `are_classes` then decides."""
     if task not in (None, *TASKS):
         raise ConfigError(f"unknown task '{task}'. {suggest(str(task), TASKS)}")
+    refuse_collections(table, name, "a target")
     cells = table[name]
     if declared is None:
         chosen = guess_type(cells, table.gaps)

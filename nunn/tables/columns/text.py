@@ -151,8 +151,9 @@ def _text_of(value: Any) -> str | None:
     if isinstance(value, str):
         return value[:MAX_CHARACTERS]
     if is_list(value):
-        are_texts = all(isinstance(item, str) for item in value)
-        return ", ".join(value)[:MAX_CHARACTERS] if are_texts else None
+        items = [item for item in value if item is not None]
+        are_texts = all(isinstance(item, str) for item in items)
+        return ", ".join(items)[:MAX_CHARACTERS] if are_texts else None
     if isinstance(value, dict | set):
         return None
     return "" if value is None else level_text(value)

@@ -20,7 +20,9 @@ from nunn.tables.parsing.readings import MISSING, UNREADABLE, Readings
 MAX_LENGTH = 2**14
 SAMPLE_ROWS = 200
 
-UNEVEN = "its lists are not numbers of one length"  # a reason to leave a column out
+# Reasons to leave a column out.
+UNEVEN = "its lists are not numbers of one length"
+ABBREVIATED = "its arrays were written as text, with ... for most numbers: pass lists, or Parquet"
 
 
 class VectorType(ColumnType):
@@ -47,17 +49,24 @@ class VectorType(ColumnType):
         texts = sample.texts[:SAMPLE_ROWS]
         if not (texts and texts[0].lstrip().startswith("[")):
             return False
-        return _usual_length(list(map(_numbers_in, texts))) > 1
+        return _is_abbreviated(texts[0]) or _usual_length(list(map(_numbers_in, texts))) > 1
 
     def learn_format(
         self, table: Table, name: str, *, is_declared: bool, is_partial_fit: bool
     ) -> Self | str:
         values = table[name].values
         cells = values[np.random.default_rng(0).permutation(len(values))].tolist()
-        present = [cell for cell in cells if not _is_missing(cell, table.gaps)][:SAMPLE_ROWS]
+        present = [cell for cell in cells if not _is_missing(cell, table.gaps)]
         if not present:
             return EMPTY
-        length = _usual_length(list(map(_numbers_in, present)))
+        if _is_abbreviated(present[0]):
+            return ABBREVIATED
+        lists = list(map(_numbers_in, present[:SAMPLE_ROWS]))
+        length = _usual_length(lists)
+        # Whole numbers may be identifiers, of which some rows have more.
+        may_be_identifiers = not is_declared and not (np.concatenate(lists) % 1).any()
+        if may_be_identifiers and any(len(_numbers_in(cell)) != length for cell in present):
+            return UNEVEN
         if length > MAX_LENGTH:
             return f"its lists have over {MAX_LENGTH:,} numbers"
         return self.changed(length=length) if length else UNEVEN
@@ -84,6 +93,12 @@ def _is_missing(cell: Any, markers: Sequence[str]) -> bool:
     if is_list(cell):
         return len(cell) == 0
     return cell == "[]" or is_missing_quantity(cell, markers)
+
+
+def _is_abbreviated(cell: Any) -> bool:
+    """Whether it is text as NumPy prints an array of over 1,000 numbers."""
+    is_cut = isinstance(cell, str) and "..." in cell
+    return is_cut and len(_numbers_in(cell.replace("...", ""))) > 1
 
 
 def _numbers_in(cell: Any) -> Array:

@@ -9,7 +9,7 @@ from nunn.tables.data import TableData
 from nunn.tables.ensemble.folds import Folds, make_folds
 from nunn.tables.ensemble.stored_folds import StoredFolds
 
-FOLDS_ON_DISK, MAX_RELATIVES_SHARE = 2, 0.4
+FOLDS_ON_DISK, MAX_RELATED_SHARE = 2, 0.4
 
 
 def model_folds(
@@ -32,7 +32,5 @@ def model_folds(
 
 def _default_count(data: TableData) -> int:
     """Where only a small sample is held out, more folds would train on nearly the same rows."""
-    is_little_held_out = (
-        data.stored is not None and data.stored.relatives_share <= MAX_RELATIVES_SHARE
-    )
+    is_little_held_out = data.stored is not None and data.stored.related_share <= MAX_RELATED_SHARE
     return FOLDS_ON_DISK if is_little_held_out else FOLDS

@@ -15,7 +15,7 @@ from nunn.tables.ensemble.folds import Folds
 
 @dataclass(frozen=True, eq=False)
 class StoredFolds(Folds):
-    """A fold's networks learn from every row but its held-out rows and their relatives."""
+    """A fold's networks learn from every row but its held-out rows and those related to them."""
 
     stored: StoredRows
     lines: Array  # of the sample's rows that have the targets
@@ -37,7 +37,7 @@ class StoredFolds(Folds):
         return self.stored.parts
 
     def training_rows(self, fold: int) -> int:
-        held_out_share = self.stored.relatives_share * float(self.splits[fold].test.mean())
+        held_out_share = self.stored.related_share * float(self.splits[fold].test.mean())
         return round(self.rows * (1 - held_out_share))
 
     def training(self, fold: int) -> Split:
@@ -51,7 +51,7 @@ class StoredFolds(Folds):
 
     def _is_usable(self, is_held_out: Array, rows: Array) -> Array:
         is_missing = np.isnan(rows["y"][:, self.targets]).any(axis=1)
-        return np.asarray(~(is_missing | is_held_out[rows["relatives"]].any(axis=1)))
+        return np.asarray(~(is_missing | is_held_out[rows["related"]].any(axis=1)))
 
     def _outputs(self, y: Array) -> Array:
         own = y[:, self.targets]

@@ -22,6 +22,7 @@ from nunn.tables.parsing.levels import LevelReader, count_levels
 MIN_TIMES = 3
 PLACEHOLDER_SHARE = 0.2  # an identifier or a row that fills more stands for "unknown"
 LARGEST_GROUP = 0.25  # as a share of the rows, of those that nunn forms unasked
+SAME_VALUE = "rows with the same {}"  # a reason to group rows
 
 
 def read_groups(table: Table, name: str) -> Array:
@@ -67,6 +68,12 @@ def identifier_columns(table: Table, schema: Schema) -> list[str]:
     ]
 
 
+def grouping_columns(table: Table, data: TableData) -> list[str]:
+    """The names of the identifier columns by which `find_structure` has grouped the rows."""
+    names = identifier_columns(table, data.schema)
+    return [name for name in names if SAME_VALUE.format(name) in data.group_reasons]
+
+
 def find_structure(raw: RawData, data: TableData) -> tuple[RowStructure, list[str]]:
     """The rows' groups and times and, in words, why any were grouped that the user did not."""
     times = None if raw.times is None else raw.times[data.rows]
@@ -95,7 +102,7 @@ def _grouping_keys(table: Table, data: TableData) -> Iterator[tuple[str, Array]]
         cells = table[name].distinct()
         if len(cells.values) < len(cells):
             numbers = level_numbers(cells, table.gaps)[data.rows]
-            yield f"rows with the same {name}", numbers
+            yield SAME_VALUE.format(name), numbers
     inputs = data.features.values
     if counters := counter_columns(data.features):  # duplicates may each have their own number
         inputs = np.delete(inputs, counters, axis=1)
@@ -103,8 +110,13 @@ def _grouping_keys(table: Table, data: TableData) -> Iterator[tuple[str, Array]]
         yield DUPLICATE_ROWS, groups
 
 
-def _without_placeholders(numbers: Array) -> Array:
-    """A row with a missing value, or with a value such as 0 for "unknown", is tied to no other."""
-    groups = label_encode(numbers)
-    is_alone = np.isnan(numbers) | (np.bincount(groups)[groups] > PLACEHOLDER_SHARE * len(groups))
-    return label_encode(np.where(is_alone, -1 - np.arange(len(groups)), groups))
+def are_placeholders(keys: Array) -> Array:
+    """A mask of the rows with a missing key, or with a common one, such as 0 for "unknown"."""
+    groups = label_encode(keys)
+    return np.isnan(keys) | (np.bincount(groups)[groups] > PLACEHOLDER_SHARE * len(groups))
+
+
+def _without_placeholders(keys: Array) -> Array:
+    """A group number for each row. A row with a placeholder is tied to no other."""
+    alone = -1 - np.arange(len(keys))
+    return label_encode(np.where(are_placeholders(keys), alone, label_encode(keys)))

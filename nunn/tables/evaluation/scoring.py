@@ -142,7 +142,7 @@ class Evaluation:
                 yield Notice(
                     f"{target.name} is predicted worse for a new {column} than for a known one, "
                     f"so it is scored both ways. If you will predict for values of {column} that "
-                    f"training saw, set {column_setting(column, kind)}. For unseen values, "
+                    f"training saw, say so with {column_setting(column, kind)}. For unseen values, "
                     f"set {setting('group', column)}"
                 )
         if data.options.is_warm_start:

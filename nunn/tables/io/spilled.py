@@ -23,6 +23,7 @@ FEW_ROWS, MAX_VALUES_IN_FEW_ROWS = 100_000, 100_000_000
 SAMPLE_VALUES, MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS = 3_000_000, 20_000, 250_000
 CHARACTERS_PER_VALUE, MAX_NUMBER_CHARACTERS = 3, 25  # a longer cell takes about so much memory
 MEASURED_CELLS = 20
+SAMPLE_SEED = 0x6E756E6E  # not a usual one, whose numbers may have made the data too
 MAX_COUNTED, KEPT_COUNTS = 2 * MAX_LEVELS, 3 * MAX_LEVELS // 2
 
 
@@ -91,7 +92,7 @@ class _Reservoir:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(SAMPLE_SEED)
         self._bound = 1.0  # a row that draws more cannot be among the lowest
         self._tables: list[Table] = []
         self._draws: list[Array] = []
@@ -116,7 +117,7 @@ class _Reservoir:
         self._draws = [draws[draws < self._bound]]
 
 
-def gathered(blocks: Iterable[Table], *, needs_memory: bool) -> Table | SpilledTable:
+def join_or_spill(blocks: Iterable[Table], *, needs_memory: bool) -> Table | SpilledTable:
     """All the blocks as one table in memory or, once they prove too large for that, on disk."""
     if needs_memory:
         return Table.joined(list(blocks))

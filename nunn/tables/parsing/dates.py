@@ -39,6 +39,7 @@ ONE_ORDER = [
     rf"{_ORDINAL}[-/ ]?{_NAME}[-/, ]*{YEAR}",
     rf"{_NAME}[-/ ]{_ORDINAL}[-/, ]+{YEAR}",
     rf"{_NAME}[- ](?P<year>\d{{4}})",
+    rf"(?P<year>\d{{4}})[- ]{_NAME}",
 ]
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _ONE_ORDER = [re.compile(pattern, re.IGNORECASE) for pattern in ONE_ORDER]

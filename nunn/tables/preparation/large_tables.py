@@ -10,22 +10,24 @@ from nunn.backend import Array
 from nunn.notices import Notice
 from nunn.tables.columns.features import Features
 from nunn.tables.columns.inference import unlabelled_notices
-from nunn.tables.columns.outliers import MAX_TYPOS, OUTLIER_JUMP
-from nunn.tables.columns.reader import CellReader
+from nunn.tables.columns.outliers import OUTLIER_JUMP
 from nunn.tables.columns.schema import SchemaReader, refuse_huge
 from nunn.tables.columns.stored_rows import StoredRows
 from nunn.tables.columns.target_scaling import refuse_values_outside
-from nunn.tables.columns.targets import Target
 from nunn.tables.config import TableConfig
 from nunn.tables.data import TableData
 from nunn.tables.io.spilled import SpilledTable
 from nunn.tables.io.table import Table
-from nunn.tables.parsing.levels import UNSEEN, level_text
+from nunn.tables.parsing.levels import UNSEEN
 from nunn.tables.preparation.prepare import Prepared, prepare
-from nunn.tables.preparation.relatives import relative_finders
+from nunn.tables.preparation.rare_rows import (
+    lines_of_duplicates,
+    lines_of_rare_targets,
+    lines_of_rare_values,
+)
+from nunn.tables.preparation.related_rows import related_row_finders
 from nunn.threads import map_in_threads
 
-MAX_NEW_CLASSES = 2000  # which is more than a target may have
 BLOCK_FEATURES = 2_000_000
 
 
@@ -40,17 +42,20 @@ def prepare_large(
     def prepared_from(sample: Table) -> Prepared:
         return prepare(sample, targets, config, validation=validation, whole=table)
 
-    sample = table.sample.with_options(config)
+    sample = _with_lines(table.sample.with_options(config), table, [*lines_of_rare_values(table)])
     prepared = prepared_from(sample)
-    if lines := sorted(set(_surprising_lines(table, prepared.data, config))):
-        sample = Table.joined([sample, table.rows_at(np.setdiff1d(lines, sample.lines))])
-        sample = sample.take(np.argsort(sample.lines))
-        prepared = prepared_from(sample)
+    lines = [*lines_of_rare_targets(table, prepared.data, config)]
+    if isinstance(validation, Table):
+        lines += lines_of_duplicates(table, validation, prepared.data, config)
+    if (larger := _with_lines(sample, table, lines)) is not sample:
+        sample, prepared = larger, prepared_from(larger)
 
     data, held_out = prepared.data, prepared.validation
     is_share = held_out is not None and not isinstance(validation, Table)
     set_aside = held_out.lines if held_out and is_share else np.empty(0, int)
-    stored, unlabelled = _stored_rows(table, sample, data, set_aside, config)
+    # A sample row that is on neither side of a split, or has no target, can hold out no other.
+    used = sample.take(np.isin(sample.lines, np.append(data.lines, set_aside)))
+    stored, unlabelled = _stored_rows(table, used, data, set_aside, config)
     table.file.close()
     scale = Notice(
         f"The table has {table.rows:,} rows, so the networks learn from its features on disk. A "
@@ -64,47 +69,21 @@ def prepare_large(
     )
 
 
-def _surprising_lines(table: SpilledTable, data: TableData, config: TableConfig) -> Iterator[int]:
-    """The lines of a few rows whose targets would have changed the schema, had it known them."""
-    for target, known in zip(data.schema.targets, data.targets.T, strict=True):
-        blocks = (block.with_options(config) for block in table.blocks([target.name]))
-        reader = CellReader([target], data.schema.gaps)
-        parsed = ((block, reader.read(block)[:, 0]) for block in blocks)
-        if target.classes:
-            yield from _lines_of_new_classes(target, parsed)
-        else:
-            yield from _lines_of_extremes(known[~np.isnan(known)], parsed)
-
-
-def _lines_of_new_classes(target: Target, parsed: Iterator[tuple[Table, Array]]) -> list[int]:
-    """One for each class that the sample lacks. Past some count, the target is refused anyway."""
-    lines: dict[str, int] = {}
-    for block, values in parsed:
-        for row in np.flatnonzero(values == UNSEEN).tolist():
-            if len(lines) < MAX_NEW_CLASSES:
-                lines.setdefault(level_text(block[target.name][row]), block.lines[row])
-    return list(lines.values())
-
-
-def _lines_of_extremes(known: Array, parsed: Iterator[tuple[Table, Array]]) -> list[int]:
-    """The furthest few if they may be outliers, and the lowest if a floor would exclude it."""
-    median, least_sign = np.median(known), np.sign(known.min())
-    far = OUTLIER_JUMP * np.abs(known - median).max()
-    furthest: list[tuple[float, int]] = []
-    lowest: list[tuple[float, int]] = []
-    for block, values in parsed:
-        is_far, is_low = np.abs(values - median) > far, np.sign(values) < least_sign
-        furthest += zip(np.abs(values[is_far] - median), block.lines[is_far], strict=True)
-        lowest += zip(values[is_low], block.lines[is_low], strict=True)
-        furthest, lowest = sorted(furthest)[-MAX_TYPOS:], sorted(lowest)[:1]
-    return [line for _, line in [*furthest, *lowest]]
+def _with_lines(sample: Table, table: SpilledTable, lines: list[int]) -> Table:
+    """The sample and those rows, in the table's order. It is the same object if it has them all."""
+    if not len(new := np.setdiff1d(lines, sample.lines)):
+        return sample
+    joined = Table.joined([sample, table.rows_at(new)])
+    return joined.take(np.argsort(joined.lines))
 
 
 def _stored_rows(
     table: SpilledTable, sample: Table, data: TableData, set_aside: Array, config: TableConfig
 ) -> tuple[StoredRows, list[Notice]]:
     """Check every cell against the schema, and write the rows that have a target."""
-    schema, finders = data.schema, relative_finders(sample, data)
+    schema = data.schema
+    sample_features, _ = SchemaReader(schema, labelled=False).read(sample)
+    finders = related_row_finders(sample, sample_features.values, data)
     sizes = schema.encoder.width, schema.dtype, len(schema.targets), len(finders)
     stored = StoredRows(StoredRows.type_of_row(*sizes), sample.lines, set_aside)
     reader = SchemaReader(schema, labelled=True)
@@ -117,13 +96,13 @@ def _stored_rows(
                 features, actual = reader.read(block)
                 _refuse_unlearnable(block, features, actual, data)
                 unlabelled[:] += np.isnan(actual).sum(axis=0)
-                relatives = np.column_stack([find(block, features.values) for find in finders])
-                yield features, actual, relatives
+                related = np.column_stack([find(block, features.values) for find in finders])
+                yield features, actual, related
 
     def encoded(parsed: tuple[Features, Array, Array]) -> Array:
-        features, actual, relatives = parsed
+        features, actual, related = parsed
         rows = np.empty(len(actual), stored.row_type)
-        rows["x"], rows["relatives"] = features[:], relatives
+        rows["x"], rows["related"] = features[:], related
         for number, (target, values) in enumerate(zip(schema.targets, actual.T, strict=True)):
             low, high = outlier_bounds[number]
             is_learned = (low < values) & (values < high)

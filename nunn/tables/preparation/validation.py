@@ -9,14 +9,14 @@ from nunn.backend import Array
 from nunn.errors import DataError
 from nunn.notices import Notice
 from nunn.runs.splits import SplitMasks
-from nunn.tables.columns.schema import Schema, SchemaReader
+from nunn.tables.columns.schema import SchemaReader
 from nunn.tables.columns.target_scaling import refuse_values_outside
 from nunn.tables.data import TableData
 from nunn.tables.evaluation.duplicates import duplicate_groups
 from nunn.tables.evaluation.groups import identifier_columns, merged_groups
 from nunn.tables.evaluation.high_cardinality import HighCardinality
 from nunn.tables.io.table import Table
-from nunn.tables.parsing.levels import level_text
+from nunn.tables.parsing.levels import count_texts, level_text
 
 TOLERATED_OVERLAP = 0.05  # as a share of the validation rows
 
@@ -86,7 +86,7 @@ def check_second_table(
         rows = np.flatnonzero(~is_duplicate)
         features, targets = validation.features.take(rows), validation.targets[rows]
         validation = TableData.of(table, rows, schema, training.options, features, targets)
-    notices += _shared_subjects(training_table, table, schema)
+    notices += _shared_subjects(training_table, table, training)
     has_every_target = not np.isnan(validation.targets).all(axis=0).any()
     return (validation if has_every_target else None), notices
 
@@ -101,14 +101,16 @@ def _duplicates_training(validation: TableData, training: TableData) -> Array:
     return np.isin(held, learned)
 
 
-def _shared_subjects(training: Table, validation: Table, schema: Schema) -> Iterator[Notice]:
+def _shared_subjects(training: Table, validation: Table, data: TableData) -> Iterator[Notice]:
     """A notice for each identifier column in which the two tables share many values."""
-    for name in identifier_columns(training, schema):
+    whole = data.options.whole
+    for name in identifier_columns(training, data.schema):
         if (cells := validation.columns.get(name)) is None:
             continue
-        known = set(map(level_text, training[name].objects())) - {"None", ""}
-        if len(known) >= len(training) / 2:  # then it may only number each file's rows
-            continue
+        counts = whole.text_counts(name) if whole else count_texts(training[name])
+        known = set(counts) - {""}
+        if len(known) >= (whole.rows if whole else len(training)) / 2:
+            continue  # it may only number each file's rows
         is_known = np.array([level_text(each) in known for each in cells.objects()])[cells.places]
         if is_known.mean() > TOLERATED_OVERLAP:
             yield Notice(
