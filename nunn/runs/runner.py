@@ -154,8 +154,9 @@ class Runner:
         workers = self._worker_count([job for _, job, _ in calls], joblib.cpu_count())
         # Processes share large arrays through a file. Mode "c" lets each write to its own copy.
         options = {"prefer": "threads", "batch_size": 1, "mmap_mode": "c"}
-        parallel = joblib.Parallel(workers, require="sharedmem" if self.files else None, **options)
+        require = "sharedmem" if self.files else None
         with _start_method_left_open():
+            parallel = joblib.Parallel(workers, require=require, **options)
             return list(parallel(joblib.delayed(_train)(*call) for call in calls))
 
     def _worker_count(self, jobs: Sequence[FitJob], cores: int) -> int:
