@@ -100,7 +100,7 @@ def test_a_failure_shows_the_shrunk_case_and_skips_are_not_passes(cli):
         word in report
         for word in ("got ", "expected ", "allowed error", "the device has no float64")
     )
-    assert report.endswith("21 skipped\n")
+    assert report.endswith("22 skipped\n")
 
 
 @pytest.mark.parametrize("kind", [*ACTIVATIONS[:-1], *LOSSES])
