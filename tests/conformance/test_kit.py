@@ -21,12 +21,15 @@ FLOAT64_TRAINING = tuple(f"{area}-float64" for area in ("training", "stages", "r
 def assert_conforms(choice, path, endings):
     checks = [each for each in conformance.backend_checks(choice) if each[0].endswith(endings)]
     assert checks, f"no check's label ends with {endings}"
+    recorded_areas = ("recorded steps",)
+    if path in (PATHS["opencl"], PATHS["cupy"]):  # whose epochs have no embedding bag
+        recorded_areas += ("embedding bag",)
     for label, run in checks:
         result = run()
         assert result.status == "passed", result.detail
         if label.startswith("routines") and path.startswith("native epoch"):
             assert result.detail == "one call"
-        elif label.startswith("recorded steps"):
+        elif label.startswith(recorded_areas):
             assert result.detail.startswith(("recorded step", "default program"))
             assert ("default program" in result.detail) == (path == "default program")
         elif not label.startswith(ARRAY_AREAS):
